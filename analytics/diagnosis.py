@@ -1,0 +1,156 @@
+"""Says in a few sentences where a run's time went. The first one is the answer."""
+
+from monitor.analysis.blockers import blocked_tasks
+from monitor.analysis.critical import CriticalPath, Link, describe
+from monitor.analysis.figures import Figures
+from monitor.analysis.path import PathEnd
+from monitor.analysis.reasons import Reason
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Snapshot, Task, timed_attempts
+from monitor.wording import Sentence, count, duration, listing, part_of
+
+LEADING_SHARE = 0.2  # of the run: such a cause goes into the first sentence
+NOTABLE_SHARE = 0.05
+
+Cause = tuple[float, Sentence]
+
+
+def diagnose(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures) -> list[Sentence]:
+    run = scheduling.run
+    if run.details["state"] == "waiting" and not counted.try_count:
+        return [[f"This run has not started. It has {count(counted.task_count, 'task')}."]]
+    causes = _causes(scheduling, path, counted)
+    leading = [text for seconds, text in causes if seconds >= LEADING_SHARE * run.duration][:2]
+    notable = [text for seconds, text in causes if seconds >= NOTABLE_SHARE * run.duration and text not in leading]
+    limit_bound = isinstance(path, CriticalPath) and path.limit_bound
+    work = [] if limit_bound else _work(run, path)
+    clauses = [clause for clause in (_trouble(run), _both(leading), work, *notable[:2]) if clause]
+    headline: Sentence = [_opening(run), *([": ", *clauses[0]] if clauses else []), "."]
+    return [headline, *map(_sentence, clauses[1:]), _guidance(path)]
+
+
+def _opening(run: Snapshot) -> str:
+    state, length = run.details["state"], duration(run.duration)
+    if "started_at" not in run.details:
+        return f"{'Failed' if state == 'error' else state.capitalize()}, with no times known"
+    openings = {"finished": "Finished in", "error": "Failed after", "cancelled": "Cancelled after"}
+    return f"{openings.get(state, 'Running for')} {length}"
+
+
+def _trouble(run: Snapshot) -> Sentence:
+    """What needs a person comes before where the time went."""
+    failed = [task for task in run.tasks.values() if task.state == "error"]
+    held = [task for task in run.tasks.values() if task.state == "held" and run.active]
+    if not failed:
+        return [*_names(held), " is held" if len(held) == 1 else " are held"] if held else []
+    text: Sentence = [*_names(sorted(failed, key=_first_start)), " failed"]
+    if run.active and (blocked := len(blocked_tasks(run))):
+        text.append(f", which blocks {count(blocked, 'task')}")
+    elif not run.active and (waiting := sum(task.state == "waiting" for task in run.tasks.values())):
+        text.append(f", and {count(waiting, 'task')} did not run")
+    return text
+
+
+def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures) -> list[Cause]:
+    """Time that went on something other than work. A limit that binds comes first, then the largest."""
+    run = scheduling.run
+    startup = scheduling.first_start if scheduling.graph.nodes else 0
+    causes: list[Cause] = [(startup, [f"{part_of(startup, run.duration)} went by before any task started"])]
+    last_end = max((node.end for node in scheduling.graph.nodes), default=run.duration)
+    since = "since the last task ended" if run.active else "after the last task ended"
+    causes.append((run.duration - last_end, [f"{part_of(run.duration - last_end, run.duration)} went by {since}"]))
+    if isinstance(path, PathEnd):
+        idle = last_end - startup - counted.busy_time
+        causes.append((idle, [f"nothing ran for {part_of(idle, run.duration)}"]))
+        lost = sum(end - start for start, end, _, attempt in timed_attempts(run.tasks.values()) if attempt.failed)
+        if lost:
+            share = lost / counted.processing_time
+            text = f"failed attempts took {share:.0%} of the processing time ({duration(lost)})"
+            causes.append((share * run.duration, [text]))
+        return _largest_first(causes)
+
+    reasons = [reason for reason in path.reasons() if reason.kind != "startup"]
+    waits = [(reason.seconds, _wait(run, path, reason)) for reason in reasons]
+    if path.retry:
+        causes.append((path.retry, _retries(path)))
+    if not path.limit_bound:
+        return _largest_first(causes + waits)
+    binding = next(wait for wait, reason in zip(waits, reasons, strict=True) if reason.kind == "limit")
+    waits.remove(binding)
+    return [(run.duration, binding[1]), *_largest_first(causes + waits)]
+
+
+def _largest_first(causes: list[Cause]) -> list[Cause]:
+    return sorted((cause for cause in causes if cause[0] > 1e-6), key=lambda cause: -cause[0])
+
+
+def _wait(run: Snapshot, path: CriticalPath, reason: Reason) -> Sentence:
+    def its_seconds(link: Link) -> float:
+        return sum(r.seconds for r in link.reasons if (r.kind, r.subject) == (reason.kind, reason.subject))
+
+    worst, length = max(path.links, key=its_seconds), duration(reason.seconds)
+    if reason.kind == "handover":
+        return [f"hand-overs from task to task took {length} on the critical path"]
+    who = worst.step.task.title if duration(its_seconds(worst)) == length else "the critical path"
+    if reason.kind == "unexplained":
+        return [who, f" waited {length} for no reason that the data shows"]
+    return [who, f" waited {length} for ", *describe(run, reason)]
+
+
+def _retries(path: CriticalPath) -> Sentence:
+    retried = sorted((link.step for link in path.links if link.step.retry), key=lambda step: -step.retry)
+    text: Sentence = [*_names([step.task for step in retried]), f" lost {duration(path.retry)} "]
+    if all(step.task.state == "resolved" for step in retried):
+        return [*text, "until someone resolved " + ("it" if len(retried) == 1 else "them")]
+    return [*text, "to earlier attempts and the pauses after them"]
+
+
+def _work(run: Snapshot, path: CriticalPath | PathEnd) -> Sentence:
+    if isinstance(path, PathEnd):
+        attempts = [(start - end, task.name) for start, end, task, _ in timed_attempts(run.tasks.values())]
+        if not attempts:
+            return []
+        length, name = min(attempts)
+        return ["the longest task, ", run.tasks[name].title, f", took {duration(-length)}"]
+    longest = max((link.step for link in path.links), key=lambda step: step.work)
+    if len(path.links) == 1:
+        return [longest.task.title, f" worked for {duration(longest.work)}"]
+    chain = f"a chain of {len(path.links):,} tasks worked for {duration(path.work)}, "
+    return [chain, longest.task.title, f" the longest at {duration(longest.work)}"]
+
+
+def _guidance(path: CriticalPath | PathEnd) -> Sentence:
+    if isinstance(path, PathEnd):
+        return ["There is no critical path. ", *path.note]
+    if path.limit_bound:
+        return [
+            "Gain and slack ignore limits, so they are no guide here:"
+            " raise the limit, or shorten the tasks that filled it."
+        ]
+    best = max(path.links, key=lambda link: link.gain)
+    if best.gain < 0.01 * path.length or not best.gain:
+        return ["Speeding up a single task gains next to nothing."]
+    takes_over = best.gain < 0.95 * best.step.work
+    return [
+        "Speeding up ",
+        best.step.task.title,
+        f" gains the most: up to {duration(best.gain)}",
+        ", and then another chain takes over." if takes_over else ".",
+    ]
+
+
+def _both(clauses: list[Sentence]) -> Sentence:
+    return [*clauses[0], "; and ", *clauses[1]] if len(clauses) == 2 else clauses[0] if clauses else []
+
+
+def _sentence(clause: Sentence) -> Sentence:
+    first = clause[0]
+    return [first[0].upper() + first[1:] if isinstance(first, str) else first, *clause[1:], "."]
+
+
+def _names(tasks: list[Task]) -> Sentence:
+    return listing([task.title for task in tasks])
+
+
+def _first_start(task: Task) -> tuple[float, str]:
+    return (task.attempts[-1].start or 0) if task.attempts else 0, task.name

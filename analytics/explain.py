@@ -1,0 +1,72 @@
+"""All that is said of one run: the same for the run page, the API and the command line."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.utils import timezone
+
+from analytics.diagnosis import diagnose
+from analytics.findings import Finding, findings
+from monitor.analysis.critical import CriticalPath, critical_path
+from monitor.analysis.figures import Figures, figures
+from monitor.analysis.path import PathEnd
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Snapshot
+from monitor.documents.validation import YEARS
+from monitor.refusals import Refusal, quote
+from monitor.store.lookup import find_task
+from monitor.store.read import StoredRun
+from monitor.wording import Sentence
+
+
+@dataclass(frozen=True)
+class Explanation:
+    stored: StoredRun
+    run: Snapshot
+    at: datetime | None
+    target: str | None  # None for the run as a whole
+    figures: Figures
+    scheduling: Scheduling
+    path: CriticalPath | None
+    path_note: Sentence
+    diagnosis: list[Sentence]
+    findings: list[Finding]
+
+    @property
+    def average(self) -> float:
+        return self.figures.processing_time / self.run.duration if self.run.duration else 0
+
+
+def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -> Explanation:
+    moment = _moment(at) if at else None
+    run = stored.snapshot(moment)
+    target = find_task(run, task) if task else None
+    scheduling = Scheduling(Precedence(run))
+    counted = figures(run)
+    whole = critical_path(scheduling)
+    path = critical_path(scheduling, target) if target else whole
+    return Explanation(
+        stored=stored,
+        run=run,
+        at=moment,
+        target=target,
+        figures=counted,
+        scheduling=scheduling,
+        path=None if isinstance(path, PathEnd) else path,
+        path_note=path.note,
+        diagnosis=diagnose(scheduling, whole, counted),
+        findings=findings(scheduling),
+    )
+
+
+def _moment(text: str) -> datetime:
+    # In an address, the + of an offset arrives as a space unless it was encoded.
+    for spelling in (text.strip(), "+".join(text.rsplit(" ", 1))):
+        try:
+            moment = datetime.fromisoformat(spelling)
+        except ValueError:
+            continue
+        if moment.year in YEARS:
+            return moment if moment.tzinfo else timezone.make_aware(moment)
+    raise Refusal(f"at: {quote(text)} should be a time such as 2026-03-14T05:40:00Z")

@@ -1,0 +1,169 @@
+"""The public JSON form of an explanation. The types are also its OpenAPI schema."""
+
+from typing_extensions import TypedDict
+
+from analytics.explain import Explanation
+from monitor.analysis.critical import CriticalPath, Link, describe
+from monitor.analysis.reasons import Reason
+from monitor.analysis.snapshot import Snapshot
+from monitor.documents.schema import WaitReason
+from monitor.states import RunState
+from monitor.wording import plain
+
+MOST_HOLDERS = 10
+
+
+class RunFigures(TypedDict):
+    id: int
+    namespace: str
+    scenario: str
+    key: str
+    state: RunState
+    stale: bool
+    started_at: str | None
+    finished_at: str | None
+    task_count: int
+    try_count: int
+    duration: float
+    processing_time: float
+    busy_time: float
+
+
+class WaitPart(TypedDict):
+    reason: WaitReason
+    seconds: float
+    inferred: bool
+    text: str
+    tasks: list[str]
+    freed_by: str | None
+
+
+class PathTask(TypedDict):
+    name: str
+    label: str
+    wait: float
+    retry: float
+    work: float
+    gain: float
+    reasons: list[WaitPart]
+
+
+class PathJson(TypedDict):
+    target: str
+    duration: float
+    limit_bound: bool
+    tasks: list[PathTask]
+
+
+class LimitJson(TypedDict):
+    scope: str
+    name: str | None
+    lever: str
+    value: float
+    inferred: bool
+
+
+FindingJson = TypedDict("FindingJson", {"kind": str, "from": str, "to": str, "text": str})
+
+
+class Parallelism(TypedDict):
+    peak: int
+    average: float
+    limits: list[LimitJson]
+    findings: list[FindingJson]
+
+
+class ExplanationJson(TypedDict):
+    run: RunFigures
+    diagnosis: list[str]
+    critical_path: PathJson | None
+    critical_path_note: str | None
+    slack: dict[str, float]
+    parallelism: Parallelism
+
+
+def as_json(explanation: Explanation) -> ExplanationJson:
+    path = explanation.path
+    return {
+        "run": _run(explanation),
+        "diagnosis": [plain(sentence) for sentence in explanation.diagnosis],
+        "critical_path": _path(explanation.run, path) if path else None,
+        "critical_path_note": plain(explanation.path_note) or None,
+        "slack": {name: _seconds(slack) for name, slack in sorted(path.slack.items())} if path else {},
+        "parallelism": _parallelism(explanation),
+    }
+
+
+def _run(explanation: Explanation) -> RunFigures:
+    run, row, counted = explanation.run, explanation.stored.row, explanation.figures
+    return {
+        "id": row.id,
+        "namespace": row.scenario.namespace,
+        "scenario": row.scenario.name,
+        "key": row.key,
+        "state": run.details["state"],
+        "stale": row.stale and not explanation.at,
+        "started_at": _time(run, 0) if "started_at" in run.details else None,
+        "finished_at": _time(run, run.duration) if "finished_at" in run.details and not run.active else None,
+        "task_count": counted.task_count,
+        "try_count": counted.try_count,
+        "duration": _seconds(run.duration),
+        "processing_time": counted.processing_time,
+        "busy_time": counted.busy_time,
+    }
+
+
+def _path(run: Snapshot, path: CriticalPath) -> PathJson:
+    return {
+        "target": path.target.name,
+        "duration": _seconds(path.length),
+        "limit_bound": path.limit_bound,
+        "tasks": [_path_task(run, link) for link in path.links],
+    }
+
+
+def _path_task(run: Snapshot, link: Link) -> PathTask:
+    return {
+        "name": link.step.task.name,
+        "label": link.step.task.title.label,
+        "wait": _seconds(link.step.wait),
+        "retry": _seconds(link.step.retry),
+        "work": _seconds(link.step.work),
+        "gain": _seconds(link.gain),
+        "reasons": [_wait_part(run, reason) for reason in link.reasons],
+    }
+
+
+def _wait_part(run: Snapshot, reason: Reason) -> WaitPart:
+    return {
+        "reason": reason.kind,
+        "seconds": _seconds(reason.seconds),
+        "inferred": reason.inferred,
+        "text": plain(describe(run, reason)),
+        "tasks": sorted(reason.holders, key=lambda name: (-reason.holders[name], name))[:MOST_HOLDERS],
+        "freed_by": reason.freed_by,
+    }
+
+
+def _parallelism(explanation: Explanation) -> Parallelism:
+    run = explanation.run
+    return {
+        "peak": round(explanation.scheduling.running.peak),
+        "average": round(explanation.average, 4),
+        "limits": [
+            {"scope": it.scope, "name": it.name or None, "lever": it.lever, "value": it.value, "inferred": it.inferred}
+            for it in explanation.scheduling.limits
+        ],
+        "findings": [
+            {"kind": it.kind, "from": _time(run, it.spans[0][0]), "to": _time(run, it.spans[-1][1]), "text": plain(it.text)}
+            for it in explanation.findings
+        ],
+    }
+
+
+def _seconds(value: float) -> float:
+    return round(float(value), 6) + 0.0  # adding zero turns -0.0 into 0.0
+
+
+def _time(run: Snapshot, offset: float) -> str:
+    return run.moment(offset).isoformat().replace("+00:00", "Z")

@@ -1,0 +1,101 @@
+"""What the shape of a run's parallelism curve says: plateau, tail and trough."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from operator import le
+from typing import Literal
+
+from monitor.analysis.critical import longest
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Snapshot, Span, timed_attempts
+from monitor.analysis.spans import common, joined, total, without
+from monitor.wording import Sentence, count, duration
+
+PLATEAU_SHARE, PLATEAU_USE = 0.15, 0.75
+TAIL_SHARE, TROUGH_SHARE = 0.2, 0.1
+LOW, HIGH = 0.25, 0.5  # of the peak
+SMALLEST_PEAK = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: Literal["plateau", "tail", "trough"]
+    spans: list[Span]
+    text: Sentence
+
+
+def findings(scheduling: Scheduling) -> list[Finding]:
+    if not scheduling.run.duration:
+        return []
+    found = _plateaus(scheduling)
+    if scheduling.running.peak >= SMALLEST_PEAK:
+        ceiling = max(scheduling.running.peak * LOW, 1)
+        low = scheduling.running.where(lambda running: running <= ceiling, 0, scheduling.run.duration)
+        found += _tail(scheduling, low, int(ceiling)) + _troughs(scheduling, low, int(ceiling))
+    return sorted(found, key=lambda finding: finding.spans[0])
+
+
+def _plateaus(scheduling: Scheduling) -> list[Finding]:
+    whole, plateaus = scheduling.run.duration, []
+    for limit in scheduling.limits:
+        nearly_full = limit.in_use.where(partial(le, limit.value * PLATEAU_USE), 0, whole)
+        waiting = scheduling.waiting(limit.tasks)
+        if spans := common(nearly_full, waiting.where(bool, 0, whole)):
+            text = (
+                f"For {duration(total(spans))} ({total(spans) / whole:.0%} of the run), ready tasks waited for"
+                f" {limit}, up to {waiting.peak:,.0f} at once. Raise it, unless tasks slow each other down."
+            )
+            plateaus.append(Finding("plateau", spans, [text]))
+    if total(joined(span for plateau in plateaus for span in plateau.spans)) < PLATEAU_SHARE * whole:
+        return []
+    large = [plateau for plateau in plateaus if total(plateau.spans) >= PLATEAU_SHARE * whole]
+    return large or [max(plateaus, key=lambda plateau: total(plateau.spans))]
+
+
+def _tail(scheduling: Scheduling, low: list[Span], ceiling: int) -> list[Finding]:
+    run = scheduling.run
+    waiting = scheduling.waiting(list(run.tasks.values())).where(bool, 0, run.duration)
+    calm = without(low, waiting)
+    if run.active or not calm or calm[-1][1] < run.duration or total(calm[-1:]) < TAIL_SHARE * run.duration:
+        return []
+    tasks = _time_within(run, calm[-1])
+    if not tasks:
+        return []
+    text = f"The last {duration(total(calm[-1:]))} ({total(calm[-1:]) / run.duration:.0%}) ran {_at_most(ceiling)}: "
+    advice = f". More capacity will not help; shorten or split {'it' if len(tasks) == 1 else 'them'}."
+    return [Finding("tail", calm[-1:], [text, *longest(run, tasks), advice])]
+
+
+def _troughs(scheduling: Scheduling, low: list[Span], ceiling: int) -> list[Finding]:
+    run, troughs = scheduling.run, []
+    high = scheduling.running.where(partial(le, scheduling.running.peak * HIGH), 0, run.duration)
+    for start, end in low:
+        if end - start >= TROUGH_SHARE * run.duration and high[0][1] <= start and end <= high[-1][0]:
+            length = f"For {duration(end - start)} in the middle"
+            if tasks := _time_within(run, (start, end)):
+                text: Sentence = [f"{length} it ran {_at_most(ceiling)}, while the rest waited for "]
+                text += [*longest(run, _ended_by(run, tasks, end)), "."]
+            else:
+                text = [f"{length}, nothing ran."]
+            troughs.append(Finding("trough", [(start, end)], text))
+    return troughs
+
+
+def _at_most(ceiling: int) -> str:
+    return "one task at a time" if ceiling == 1 else f"at most {count(ceiling, 'task')} at a time"
+
+
+def _time_within(run: Snapshot, span: Span) -> Counter[str]:
+    """How long each task ran in the span, in microseconds."""
+    tasks: Counter[str] = Counter()
+    for start, end, task, _ in timed_attempts(run.tasks.values()):
+        if start < span[1] and end > span[0]:
+            tasks[task.name] += round((min(end, span[1]) - max(start, span[0])) * 1e6)
+    return tasks
+
+
+def _ended_by(run: Snapshot, tasks: Counter[str], end: float) -> Counter[str]:
+    """A task that runs on past the trough held nothing back."""
+    ended = {name for name in tasks if any((attempt.end or 0) <= end for attempt in run.tasks[name].attempts)}
+    return Counter({name: tasks[name] for name in ended}) or tasks

@@ -1,0 +1,88 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
+
+from analytics.explain import Explanation, explain
+from analytics.explain_json import as_json
+from monitor.analysis.critical import CriticalPath, describe
+from monitor.analysis.snapshot import Snapshot
+from monitor.store.lookup import find_run
+from monitor.store.read import load_run
+from monitor.wording import Sentence, TaskName, count, duration
+from tasker_site import terminal
+from tasker_site.terminal import printable
+
+MOST_ROWS = 60
+
+
+class Command(terminal.Command):
+    help = "Say where a run's time went, and show its critical path."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        self.add_run_argument(parser)
+        parser.add_argument("--task", metavar="NAME", help="show the path to this task, not to the last one")
+        parser.add_argument("--at", metavar="TIME", help="the run as it stood at this ISO 8601 time")
+        self.add_json_option(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        explanation = explain(load_run(find_run(options["run"]).id), options["task"], options["at"])
+        if options["json"]:
+            self.print_json(as_json(explanation))
+            return
+        console = self.console()
+        console.print(_heading(explanation), "", sep="\n")
+        for sentence in explanation.diagnosis:
+            console.print(styled(sentence))
+        if explanation.path_note and (explanation.path or explanation.target):
+            console.print("", styled(explanation.path_note), sep="\n")
+        if explanation.path:
+            console.print("", _table(explanation.run, explanation.path), sep="\n")
+        peak = explanation.scheduling.running.peak
+        console.print(f"\nParallelism: {peak:.0f} at the peak, {explanation.average:.1f} on average.")
+        for finding in explanation.findings:
+            console.print(Text.assemble((f"{finding.kind.capitalize()}: ", "bold"), styled(finding.text)))
+
+
+def styled(sentence: Sentence) -> Text:
+    return Text.assemble(*((printable(str(part)), "cyan" if isinstance(part, TaskName) else "") for part in sentence))
+
+
+def _heading(explanation: Explanation) -> Text:
+    row, counted = explanation.stored.row, explanation.figures
+    return Text.assemble(
+        (printable(f"Run {row.id}: {row}"), "bold"),
+        " (stale: its source has gone silent)" if row.stale and not explanation.at else "",
+        f"\n{count(counted.task_count, 'task')}, {count(counted.try_count, 'try', 'tries')},"
+        f" processing time {duration(counted.processing_time)}, busy time {duration(counted.busy_time)}",
+    )
+
+
+def _table(run: Snapshot, path: CriticalPath) -> Table:
+    sums = {"Wait": duration(path.wait), "Retry": duration(path.retry), "Work": duration(path.work), "Gain": ""}
+    table = Table(
+        Column("Task", duration(path.length), overflow="fold"),
+        *(Column(name, total, justify="right", no_wrap=True) for name, total in sums.items()),
+        Column("Waited for (~ is inferred)", overflow="fold"),
+        title=Text(printable(f"Critical path to {path.target}"), "bold"),
+        title_justify="left",
+        box=box.SIMPLE,
+        show_footer=True,
+        show_edge=False,
+    )
+    for left_out, link in path.largest_links(MOST_ROWS):
+        if left_out:
+            table.add_row(f"({count(left_out, 'shorter step')})", style="dim")
+        reasons = [
+            styled([f"{'~' if reason.inferred else ''}{duration(reason.seconds)}: ", *describe(run, reason)])
+            for reason in link.reasons
+            if reason.kind != "handover" or len(link.reasons) == 1
+        ]
+        shares = (link.step.wait, link.step.retry, link.step.work, link.gain)
+        cells = (duration(share) if share >= 0.0005 else "–" for share in shares)
+        table.add_row(styled([link.step.task.title]), *cells, Text("\n").join(reasons))
+    if len(path.links) > MOST_ROWS:
+        table.caption = f"--json has all {len(path.links):,} steps."
+    return table

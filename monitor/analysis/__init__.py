@@ -1,0 +1,1 @@
+"""Pure analyses of one run. Nothing here imports Django."""

@@ -1,0 +1,92 @@
+"""The limits and loads of a run, and how much of each was in use."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from monitor.analysis.snapshot import Snapshot, Span, Task, timed_attempts
+from monitor.analysis.spans import Curve
+from monitor.documents.schema import CapacityDocument
+
+Scope = Literal["run", "group", "connection"]
+
+
+@dataclass(eq=False)
+class Limit:
+    scope: Scope
+    name: str
+    lever: Literal["limit", "load"]
+    value: float
+    tasks: list[Task] = field(repr=False)
+    inferred: bool = False
+
+    def __str__(self) -> str:
+        size = f"{'inferred ' if self.inferred else ''}{self.lever} of {self.value:g}"
+        return f"the {size}" if self.scope == "run" else f"the {size} on {self.scope} {self.name}"
+
+    def cost(self, task: Task) -> float:
+        return task.weight if self.lever == "load" else 1
+
+    @cached_property
+    def in_use(self) -> Curve:
+        return Curve.of((start, end, self.cost(task)) for start, end, task, _ in timed_attempts(self.tasks))
+
+    @cached_property
+    def occupants(self) -> list[tuple[float, float, Task]]:
+        """Who held a slot, in order of start. A slot is held until it is released, after the work ends."""
+        slots = [
+            (start, end + attempt.details.get("release_seconds", 0), task)
+            for start, end, task, attempt in timed_attempts(self.tasks)
+        ]
+        return sorted(slots, key=lambda slot: (slot[0], slot[2].name))
+
+    @cached_property
+    def _occupied(self) -> Curve:
+        return Curve.of((start, end, self.cost(task)) for start, end, task in self.occupants)
+
+    def no_room(self, cost: float, start: float, end: float) -> list[Span]:
+        return self._occupied.where(lambda used: used > 0 and used + cost > self.value + 1e-9, start, end)
+
+
+def running_curve(tasks: list[Task]) -> Curve:
+    return Curve.of((start, end, 1) for start, end, _, _ in timed_attempts(tasks))
+
+
+def members(run: Snapshot) -> dict[tuple[Scope, str], list[Task]]:
+    """The tasks of each group and connection."""
+    found: defaultdict[tuple[Scope, str], list[Task]] = defaultdict(list)
+    for task in run.tasks.values():
+        for scope in scopes_of(task)[:-1]:
+            found[scope].append(task)
+    return found
+
+
+def scopes_of(task: Task) -> list[tuple[Scope, str]]:
+    """Narrowest first, so that a wait names the limit nearest to the task."""
+    scopes: list[tuple[Scope, str]] = []
+    if connection := task.details.get("connection"):
+        scopes.append(("connection", connection))
+    if group := task.details.get("group"):
+        scopes.append(("group", group))
+    return [*scopes, ("run", "")]
+
+
+def stated_limits(run: Snapshot) -> list[Limit]:
+    details, everyone = run.details, list(run.tasks.values())
+    limits = []
+    if details.get("limit_inferred"):
+        if peak := running_curve(everyone).peak:
+            limits.append(Limit("run", "", "limit", peak, everyone, inferred=True))
+    elif "limit" in details:
+        limits.append(Limit("run", "", "limit", details["limit"], everyone))
+    if "load" in details:
+        limits.append(Limit("run", "", "load", details["load"], everyone))
+    for (scope, name), tasks in sorted(members(run).items()):
+        capacities = details.get("groups", {}) if scope == "group" else details.get("connections", {})
+        capacity: CapacityDocument = capacities.get(name, {})
+        if "limit" in capacity:
+            limits.append(Limit(scope, name, "limit", capacity["limit"], tasks))
+        if "load" in capacity:
+            limits.append(Limit(scope, name, "load", capacity["load"], tasks))
+    return limits

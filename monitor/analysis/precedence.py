@@ -1,0 +1,135 @@
+"""Which attempts could have held which: the graph that the path, slack, gain and waits are read from."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import attrgetter
+
+from monitor.analysis.snapshot import Attempt, Snapshot, Task
+from monitor.states import SUCCESSES
+
+CLOCK_SKEW = 1.0000005  # a second, and half the resolution of a stored time
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """An attempt, a resolution by hand, or the join of all that precedes a task that never ran."""
+
+    task: Task
+    start: float
+    end: float
+    position: int  # everything that could hold it comes earlier
+    holds_from: float = 0  # the earliest start of a child that it can have held
+    attempt: Attempt | None = None
+    previous: "Node | None" = None
+    joins: "list[Node] | None" = None
+    latest: "Node | None" = None  # of a join: the attempt in it that ended last
+
+    @property
+    def real(self) -> "Node":
+        return self.latest or self
+
+
+END = attrgetter("end")
+
+
+class Precedence:
+    def __init__(self, run: Snapshot) -> None:
+        self.run = run
+        self.nodes: list[Node] = []
+        self.of_task: dict[str, list[Node]] = {}
+        self._releasing: dict[str, list[Node]] = {}  # those that can hold children, by `holds_from`
+        self._joins: dict[str, Node] = {}
+        self._holders: dict[Node, list[Node]] = {}
+        for task in run.tasks.values():
+            self._add_attempts(task)
+            if task.name not in self.of_task:
+                self._add_join(task)
+
+    def could_hold(self, node: Node) -> list[Node]:
+        """The task's previous attempt and its parents' attempts, where they ended before `node` started."""
+        if node.joins is not None:
+            return node.joins
+        if node not in self._holders:
+            holders = self._holders[node] = self._ended_parents(node.task, node.start)
+            if node.previous and node.previous.end - CLOCK_SKEW <= node.start:
+                holders.append(node.previous)
+        return self._holders[node]
+
+    def holder(self, node: Node) -> Node | None:
+        """What held `node`; None for the run's start. It may be a join: see `Node.real`."""
+        return _last(self.could_hold(node))
+
+    def ready_since(self, task: Task) -> float:
+        """When the last parent ended, for a task that has yet to start."""
+        return max(map(END, self._ended_parents(task, self.run.duration)), default=0)
+
+    def last_finish(self) -> Node | None:
+        return _last([nodes[-1] for nodes in self.of_task.values()])
+
+    def _ended_parents(self, task: Task, start: float) -> list[Node]:
+        ended = []
+        pending, seen = [task], {task.name}
+        while pending:
+            for parent in pending.pop().parents:
+                if releasing := self._releasing.get(parent):
+                    if releasing[-1].holds_from <= start:
+                        ended.append(releasing[-1])
+                    elif count := bisect_right(releasing, start, key=attrgetter("holds_from")):
+                        ended.append(releasing[count - 1])
+                elif join := self._joins.get(parent):
+                    if join.end <= start:
+                        ended.append(join)
+                    elif parent not in seen:
+                        # Some of the join ended too late, so its members are taken one by one.
+                        seen.add(parent)
+                        pending.append(join.task)
+        return ended
+
+    def _add_attempts(self, task: Task) -> None:
+        nodes: list[Node] = []
+        releasing = []
+        resolved_at = task.details.get("resolved_at") if task.state == "resolved" else None
+        for attempt in task.attempts:
+            # With one time unknown, the attempt is an instant at the other.
+            start = attempt.end if attempt.start is None else attempt.start
+            if start is None:
+                continue
+            end = start if attempt.end is None else attempt.end
+            node = Node(task, start, end, len(self.nodes), end, attempt, nodes[-1] if nodes else None)
+            self.nodes.append(node)
+            nodes.append(node)
+            if attempt.outcome in SUCCESSES:
+                node.holds_from = end - CLOCK_SKEW
+                releasing.append(node)
+            elif attempt.outcome and attempt is task.attempts[-1] and not resolved_at:
+                releasing.append(node)
+        if resolved_at:
+            moment = max([self.run.offset(resolved_at), *map(END, nodes)])
+            node = Node(task, moment, moment, len(self.nodes), moment, None, nodes[-1] if nodes else None)
+            self.nodes.append(node)
+            nodes.append(node)
+            releasing.append(node)
+        if nodes:
+            if len(releasing) > 1:
+                releasing.sort(key=attrgetter("holds_from"))
+            self.of_task[task.name], self._releasing[task.name] = nodes, releasing
+
+    def _add_join(self, task: Task) -> None:
+        # One node stands for all ancestors, or a skipped task between two wide layers would cost their product.
+        members = self._ended_parents(task, float("inf"))
+        if last := _last(members):
+            join = Node(task, last.end, last.end, len(self.nodes), joins=members, latest=last.real)
+            self.nodes.append(join)
+            self._joins[task.name] = join
+
+
+def _last(nodes: Iterable[Node]) -> Node | None:
+    """The one that ended last. Ties go to the first name, so the order of the input never matters."""
+    last = None
+    for node in nodes:
+        if last is None or node.end > last.end:
+            last = node
+        elif node.end == last.end and node.real.task.name < last.real.task.name:
+            last = node
+    return last

@@ -1,0 +1,125 @@
+"""Splits each wait on a path among its reasons."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from monitor.analysis.limits import Limit
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Attempt, Span, Task, timed_attempts
+from monitor.analysis.spans import common, joined, total, without
+from monitor.documents.schema import WaitReason
+
+
+@dataclass(slots=True)
+class Reason:
+    kind: WaitReason
+    seconds: float
+    inferred: bool
+    subject: str = ""  # which limit
+    holders: Counter[str] = field(default_factory=Counter)  # the tasks in the way, in microseconds of it
+    freed_by: str | None = None
+
+
+class WaitSplitter:
+    """Ask about waits in order of time: the sweep over each limit's occupants only moves forward."""
+
+    def __init__(self, scheduling: Scheduling) -> None:
+        self.scheduling, self.run = scheduling, scheduling.run
+        self._sweeps: dict[Limit, _Sweep] = {}
+        self._partners: dict[str, set[str]] = {}
+        for task in self.run.tasks.values():
+            for partner in task.details.get("exclusive", ()):
+                if partner in self.run.tasks and partner != task.name:
+                    self._partners.setdefault(task.name, set()).add(partner)
+                    self._partners.setdefault(partner, set()).add(task.name)
+
+    def split(self, task: Task, attempt: Attempt | None, start: float, end: float) -> list[Reason]:
+        """What the source recorded comes first; what is left is inferred. The parts add up to the wait."""
+        wait = _OpenWait([(start, end)] if start < end else [])
+        if not wait.left:
+            return []
+        self._claim_recorded(wait, task, attempt)
+        wait.claim("startup", [(0, self.scheduling.first_start)], inferred=False)
+        if task.details.get("sensor"):
+            wait.claim("sensor", wait.left, inferred=False)
+        if attempt and "queued_at" in attempt.details:
+            wait.claim("queue", [(self.run.offset(attempt.details["queued_at"]), end)], inferred=False)
+        # With its start unknown, an attempt's own work hides in the wait, and nothing can be blamed.
+        if attempt is None or attempt.start is not None:
+            self._claim_inferred(wait, task, start, end)
+        wait.claim("unexplained", wait.left)
+        return sorted(wait.reasons.values(), key=lambda reason: -reason.seconds)
+
+    def _claim_recorded(self, wait: "_OpenWait", task: Task, attempt: Attempt | None) -> None:
+        for record in attempt.details.get("waits", ()) if attempt else ():
+            span = (self.run.offset(record["started_at"]), self.run.offset(record["finished_at"]))
+            holders = [(*span, name) for name in record.get("tasks", ())]
+            wait.claim(record["reason"], [span], False, record.get("subject", ""), holders)
+        wait.claim("hold", self.run.holds(task), inferred=False)
+
+    def _claim_inferred(self, wait: "_OpenWait", task: Task, start: float, end: float) -> None:
+        margin = self.scheduling.longest_handover
+        if total(wait.left) > margin:
+            partners = [self.run.tasks[name] for name in self._partners.get(task.name, ())]
+            busy = [(began, ended, other.name) for began, ended, other, _ in timed_attempts(partners)]
+            wait.claim("exclusive", [(began, ended) for began, ended, _ in busy], holders=busy)
+            for limit in self.scheduling.limits_on(task):
+                if full := limit.no_room(limit.cost(task), start, end):
+                    if full[0][0] - start <= margin:
+                        full[0] = (start, full[0][1])
+                    # A slot that passes from one task to the next was never free for this one.
+                    holders = self._sweeps.setdefault(limit, _Sweep(limit)).during(start, end)
+                    wait.claim("limit", joined(full, gap=margin), True, str(limit), holders)
+        unclaimed = total(wait.left)
+        handover = unclaimed if unclaimed <= margin else self.scheduling.handover
+        wait.claim("handover", _last_seconds(wait.left, handover))
+
+
+@dataclass(slots=True)
+class _OpenWait:
+    left: list[Span]
+    reasons: dict[tuple[str, str], Reason] = field(default_factory=dict)
+
+    def claim(
+        self,
+        kind: WaitReason,
+        spans: list[Span],
+        inferred: bool = True,
+        subject: str = "",
+        holders: list[tuple[float, float, str]] | None = None,
+    ) -> None:
+        claimed = common(self.left, joined(spans))
+        if total(claimed) < 1e-7:
+            return
+        self.left = without(self.left, claimed)
+        reason = self.reasons.setdefault((kind, subject), Reason(kind, 0, inferred, subject))
+        reason.seconds += total(claimed)
+        first, last = claimed[0][0], claimed[-1][1]
+        in_the_way = [(end, name, start) for start, end, name in holders or () if start < last and end > first]
+        for end, name, start in in_the_way:
+            reason.holders[name] += round((min(end, last) - max(start, first)) * 1e6)
+        if freed := [(-end, name) for end, name, _ in in_the_way if end <= last + 1e-6]:
+            reason.freed_by = min(freed)[1]
+
+
+class _Sweep:
+    def __init__(self, limit: Limit) -> None:
+        self._occupants, self._next = limit.occupants, 0
+        self._open: list[tuple[float, float, str]] = []
+
+    def during(self, start: float, end: float) -> list[tuple[float, float, str]]:
+        while self._next < len(self._occupants) and self._occupants[self._next][0] < end:
+            began, ended, task = self._occupants[self._next]
+            self._open.append((began, ended, task.name))
+            self._next += 1
+        self._open = [slot for slot in self._open if slot[1] > start]
+        return self._open
+
+
+def _last_seconds(spans: list[Span], seconds: float) -> list[Span]:
+    taken = []
+    for start, end in reversed(spans):
+        if seconds > 0:
+            taken.append((max(start, end - seconds), end))
+            seconds -= end - start
+    return taken

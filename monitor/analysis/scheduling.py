@@ -1,0 +1,125 @@
+"""How a run was scheduled: each wait, the limits in force, and the usual hand-over delay."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median_low
+
+from monitor.analysis.limits import Limit, Scope, running_curve, scopes_of, stated_limits
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.snapshot import Span, Task, timed_attempts
+from monitor.analysis.spans import Curve, joined, touches, without
+from monitor.states import COMPLETED
+
+ENOUGH_GAPS = 3
+LONGEST_HANDOVER = 60.0  # some schedulers look for work once a minute
+LONGEST_HANDOVER_OF_FEW = 5.0  # one long gap does not make a habit
+HANDOVER_SPREAD = 3  # up to this many times the usual delay is still a hand-over
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """A task was ready from `start` to `end`, and not running."""
+
+    task: Task
+    start: float
+    end: float
+    after_parent: bool
+    over: bool
+
+
+class Scheduling:
+    def __init__(self, graph: Precedence) -> None:
+        self.graph, self.run = graph, graph.run
+        self.running = running_curve(list(self.run.tasks.values()))
+        self.first_start = min((node.start for node in graph.nodes if node.attempt), default=self.run.duration)
+        self.waits = self._waits() if self.run.dependencies_known else []
+        self.limits = stated_limits(self.run)
+        self.handover = self._usual_handover(self.limits)
+        if "limit" not in self.run.details and self.running.peak:
+            self._try_peak_as_limit()
+
+    @property
+    def longest_handover(self) -> float:
+        return self.handover * HANDOVER_SPREAD
+
+    def limits_on(self, task: Task) -> list[Limit]:
+        return [limit for scope in scopes_of(task) for limit in self._limits_by_scope.get(scope, ())]
+
+    def waiting(self, tasks: list[Task]) -> Curve:
+        """How many were ready but waiting: start-up, hand-overs, holds and sensors aside."""
+        return Curve.of((*span, 1) for task in tasks for span in self._kept_waiting.get(task.name, ()))
+
+    @cached_property
+    def _limits_by_scope(self) -> dict[tuple[Scope, str], list[Limit]]:
+        found = defaultdict(list)
+        for limit in self.limits:
+            found[limit.scope, limit.name].append(limit)
+        return found
+
+    @cached_property
+    def _kept_waiting(self) -> dict[str, list[Span]]:
+        spans: defaultdict[str, list[Span]] = defaultdict(list)
+        for wait in self.waits:
+            start = max(wait.start, self.first_start)
+            if wait.end - start > self.longest_handover and not wait.task.details.get("sensor"):
+                holds = joined(self.run.holds(wait.task))
+                spans[wait.task.name] += without([(start + self.handover, wait.end)], holds)
+        return spans
+
+    def _waits(self) -> list[Wait]:
+        waits = []
+        for node in self.graph.nodes:
+            if node.attempt and node.attempt.start is not None:
+                holder = self.graph.holder(node)
+                if holder is None or holder.task is not node.task:
+                    ready = min(holder.end, node.start) if holder else 0
+                    waits.append(Wait(node.task, ready, node.start, holder is not None, over=True))
+        if self.run.details["state"] == "running":
+            for task in self.run.tasks.values():
+                unstarted = task.state == "waiting" and not task.attempts
+                if unstarted and all(self.run.tasks[parent].state in COMPLETED for parent in task.parents):
+                    ready = self.graph.ready_since(task)
+                    waits.append(Wait(task, ready, self.run.duration, bool(task.parents), over=False))
+        return waits
+
+    def _usual_handover(self, limits: list[Limit]) -> float:
+        """The median gap from a parent's end to its child's start, where no limit was in the way."""
+        full: defaultdict[tuple[Scope, str], list[list[Span]]] = defaultdict(list)
+        for limit in limits:
+            full[limit.scope, limit.name].append(limit.no_room(1, 0, self.run.duration))
+        gaps = [
+            wait.end - wait.start
+            for wait in self.waits
+            if wait.after_parent
+            and wait.over
+            and not any(
+                touches(spans, wait.start, wait.end) for scope in scopes_of(wait.task) for spans in full[scope]
+            )
+        ]
+        if len(gaps) < ENOUGH_GAPS:
+            gaps = self._gaps_after_any_end()
+        longest = LONGEST_HANDOVER if len(gaps) >= ENOUGH_GAPS else LONGEST_HANDOVER_OF_FEW
+        return median_low([gap for gap in gaps if gap <= longest] or [0])
+
+    def _gaps_after_any_end(self) -> list[float]:
+        ends = sorted(end for _, end, _, _ in timed_attempts(self.run.tasks.values()))
+        starts = (wait.end for wait in self.waits if wait.over)
+        return [start - ends[before - 1] for start in starts if (before := bisect_right(ends, start))]
+
+    def _try_peak_as_limit(self) -> None:
+        """Take the peak for a limit if most long waits ended just as a slot under it came free."""
+        peak = Limit("run", "", "limit", self.running.peak, list(self.run.tasks.values()), inferred=True)
+        handover = self._usual_handover([*self.limits, peak])
+        margin = handover * HANDOVER_SPREAD + 0.001
+        long_waits = [w for w in self.waits if w.over and w.end - max(w.start, self.first_start) > margin]
+        stated = {(limit.scope, limit.name) for limit in self.limits}
+        full = peak.no_room(1, 0, self.run.duration)
+        freed = sum(
+            touches(full, wait.end - margin, wait.end) and stated.isdisjoint(scopes_of(wait.task))
+            for wait in long_waits
+        )
+        if freed >= ENOUGH_GAPS and freed * 2 > len(long_waits):
+            self.limits.insert(0, peak)
+            self.handover = handover

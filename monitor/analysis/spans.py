@@ -1,0 +1,104 @@
+"""Stretches of time, and step curves over them."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from monitor.analysis.snapshot import Span
+
+
+def total(spans: Iterable[Span]) -> float:
+    return sum(end - start for start, end in spans)
+
+
+def joined(spans: Iterable[Span], gap: float = 0) -> list[Span]:
+    """The spans in order, with those that overlap, or lie within `gap`, made one."""
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start - result[-1][1] <= gap:
+            if end > result[-1][1]:
+                result[-1] = (result[-1][0], end)
+        elif end > start:
+            result.append((start, end))
+    return result
+
+
+def common(these: list[Span], those: list[Span]) -> list[Span]:
+    """The time in both. Each list is in order and free of overlaps."""
+    result = []
+    i = j = 0
+    while i < len(these) and j < len(those):
+        start, end = max(these[i][0], those[j][0]), min(these[i][1], those[j][1])
+        if start < end:
+            result.append((start, end))
+        if these[i][1] < those[j][1]:
+            i += 1
+        else:
+            j += 1
+    return result
+
+
+def without(these: list[Span], those: list[Span]) -> list[Span]:
+    """The time in `these` but not in `those`. Each list is in order and free of overlaps."""
+    ends = [float("-inf"), *(end for _, end in those)]
+    starts = [*(start for start, _ in those), float("inf")]
+    return common(these, list(zip(ends, starts, strict=True)))
+
+
+def touches(spans: list[Span], start: float, end: float) -> bool:
+    """Whether any of the ordered spans overlaps the one from `start` to `end`."""
+    position = bisect_right(spans, start, key=lambda span: span[1])
+    return position < len(spans) and spans[position][0] < end
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    """`values[i]` holds from `times[i]` until the next time. It is 0 before the first."""
+
+    times: list[float]
+    values: list[float]
+
+    @classmethod
+    def of(cls, amounts: Iterable[tuple[float, float, float]]) -> "Curve":
+        """The sum of the amounts, each of which holds from its start until just before its end."""
+        changes: defaultdict[float, float] = defaultdict(float)
+        for start, end, amount in amounts:
+            changes[start] += amount
+            changes[end] -= amount
+        times, values, value = [], [], 0.0
+        for time in sorted(changes):
+            if changes[time]:
+                value = round(value + changes[time], 9)  # fractional weights must return to 0
+                times.append(time)
+                values.append(value)
+        return cls(times, values)
+
+    @property
+    def peak(self) -> float:
+        return max(self.values, default=0)
+
+    def where(self, test: Callable[[float], bool], start: float, end: float) -> list[Span]:
+        """The stretches between `start` and `end` in which the value passes the test."""
+        stretches = []
+        position = bisect_right(self.times, start)
+        value = self.values[position - 1] if position else 0
+        while start < end:
+            until = min(self.times[position], end) if position < len(self.times) else end
+            if test(value):
+                stretches.append((start, until))
+            if until < end:
+                value = self.values[position]
+            start, position = until, position + 1
+        return joined(stretches)
+
+    def thinned(self, points: int) -> "Curve":
+        """About `points` steps, for drawing. Each slice of time keeps its peak and its last value."""
+        if len(self.times) <= points:
+            return self
+        width = (self.times[-1] - self.times[0]) / (points // 2)
+        slices: defaultdict[int, list[int]] = defaultdict(list)
+        for position, time in enumerate(self.times):
+            slices[int((time - self.times[0]) / width)].append(position)
+        kept = sorted({p for ps in slices.values() for p in (max(ps, key=self.values.__getitem__), ps[-1])})
+        return Curve([self.times[p] for p in kept], [self.values[p] for p in kept])

@@ -1,0 +1,51 @@
+"""Says what a task that is not done is waiting for."""
+
+from monitor.analysis.blockers import standing_of
+from monitor.analysis.critical import describe
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.reasons import WaitSplitter
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Task
+from monitor.documents.defaults import has_try_left
+from monitor.states import DEFAULT_RETRY_LIMIT
+from monitor.wording import Sentence, count, duration, listing
+
+BLOCKING = {"error": "failed", "cancelled": "was cancelled", "held": "is held"}
+
+
+def waiting_for(graph: Precedence, task: Task) -> Sentence:
+    """Empty for a task that runs or is done."""
+    run = graph.run
+    if task.state == "held":
+        return ["It is held, until someone releases it."]
+    if task.state == "error":
+        if not (run.active and has_try_left(task.details)):
+            return ["It has no try left, so it needs a person."]
+        left = task.details.get("retry_limit", DEFAULT_RETRY_LIMIT) - len(task.attempts)
+        return [f"It waits for its next try, with {count(left, 'try', 'tries')} left."]
+    if task.state != "waiting":
+        return []
+
+    standing = standing_of(run, task)
+    if blockers := standing.blockers:
+        state = BLOCKING[blockers[0].state] if len(blockers) == 1 else "need a person"
+        return ["It is blocked by ", *listing([blocker.title for blocker in blockers]), f", which {state}."]
+    if not run.active:
+        return ["The run ended before it could start."]
+    if not run.dependencies_known:
+        return ["The source does not say what it waits for."]
+    if standing.open_parents:
+        return ["It waits for ", *listing([parent.title for parent in standing.open_parents]), " to finish."]
+    if run.details["state"] == "waiting":
+        return ["It waits for the run to start."]
+    return _ready(graph, task)
+
+
+def _ready(graph: Precedence, task: Task) -> Sentence:
+    run, since = graph.run, graph.ready_since(task)
+    ready = f"It has been ready for {duration(run.duration - since)}"
+    reasons = WaitSplitter(Scheduling(graph)).split(task, None, since, run.duration)
+    if not reasons or reasons[0].kind in ("unexplained", "handover", "startup"):
+        return [ready, ", and its scheduler has not started it."]
+    inferred = " (inferred from what ran meanwhile)" if reasons[0].inferred else ""
+    return [ready, ", waiting for ", *describe(run, reasons[0]), f"{inferred}."]

@@ -1,0 +1,55 @@
+"""OpenAPI schemas for what is typed with pydantic rather than with a serializer."""
+
+from typing import Any
+
+from drf_spectacular.utils import OpenApiExample, OpenApiResponse
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from monitor.documents.schema import RunDocument
+from monitor.sources.importing import Remark
+from monitor.store.write import Receipt
+
+
+class ImportReport(TypedDict):
+    runs: list[Receipt]
+    notes: list[Remark]
+    passed_over: list[Remark]
+
+
+class Refused(TypedDict):
+    detail: str
+
+
+def schema_of(annotation: Any) -> dict[str, Any]:
+    """With its references written out, since they would point outside the OpenAPI document."""
+    schema = TypeAdapter(annotation).json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def inlined(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(inlined, part))
+        if not isinstance(part, dict):
+            return part
+        if "$ref" in part:
+            return inlined(definitions[part["$ref"].rpartition("/")[2]])
+        return {key: inlined(value) for key, value in part.items() if key != "title"}
+
+    return dict(inlined(schema))
+
+
+RUN_DOCUMENT = schema_of(RunDocument)
+REPORT = OpenApiResponse(schema_of(ImportReport), "What was stored.")
+REFUSAL = OpenApiResponse(schema_of(Refused), "The place and the cause. Nothing was stored.")
+EXAMPLE_DOCUMENT = OpenApiExample(
+    "Two tasks",
+    request_only=True,
+    value={
+        "scenario": "nightly",
+        "key": "2026-03-14",
+        "tasks": [
+            {"name": "extract", "attempts": [{"started_at": "2026-03-14T01:00:02Z", "finished_at": "2026-03-14T01:10:12Z"}]},
+            {"name": "load", "after": ["extract"], "attempts": [{"started_at": "2026-03-14T01:10:15Z", "finished_at": "2026-03-14T01:30:00Z"}]},
+        ],
+    },
+)

@@ -1,0 +1,90 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from monitor.models import Attempt, NamedTask, Run, Scenario, Task, choices
+from monitor.sources.context import FORMATS
+from monitor.states import RUN_STATES, TASK_STATES
+
+RUN_STATE_CHOICES, TASK_STATE_CHOICES = choices(RUN_STATES), choices(TASK_STATES)
+
+
+class ScenarioSerializer(serializers.ModelSerializer[Scenario]):
+    class Meta:
+        model = Scenario
+        fields = ("id", "namespace", "name", "is_example")
+
+
+class RunSerializer(serializers.ModelSerializer[Run]):
+    namespace = serializers.CharField(source="scenario.namespace")
+    scenario = serializers.CharField(source="scenario.name")
+    stale = serializers.BooleanField()
+    duration = serializers.FloatField(source="elapsed", allow_null=True)
+    task_states = serializers.DictField(child=serializers.IntegerField())
+    page = serializers.CharField(source="get_absolute_url", help_text="Its address in the console.")
+
+    class Meta:
+        model = Run
+        fields = (
+            *("id", "namespace", "scenario", "key", "date", "iteration", "version", "state", "stale"),
+            *("planned_at", "started_at", "finished_at", "duration", "processing_time", "busy_time"),
+            *("task_count", "try_count", "task_states", "dependencies_known", "initiator", "source_system", "page"),
+        )
+
+
+class AttemptSerializer(serializers.ModelSerializer[Attempt]):
+    duration = serializers.FloatField(allow_null=True)
+
+    class Meta:
+        model = Attempt
+        fields = ("id", "task", "number", "queued_at", "started_at", "finished_at", "duration", "outcome", "message")
+
+
+class TaskListSerializer(serializers.ListSerializer[Any]):
+    def to_representation(self, data: Any) -> list[Any]:
+        self.context["names"] = _parent_names(data)
+        return super().to_representation(data)
+
+
+class TaskSerializer(serializers.ModelSerializer[Task]):
+    name = serializers.CharField(source="named_task.name")
+    short_name = serializers.CharField(source="named_task")
+    after = serializers.SerializerMethodField(help_text="The names of its parents.")
+    duration = serializers.FloatField(source="elapsed", allow_null=True, help_text="Of its last attempt.")
+    attempts = AttemptSerializer(many=True)
+
+    class Meta:
+        model = Task
+        list_serializer_class = TaskListSerializer
+        fields = (
+            *("id", "run", "name", "short_name", "state", "blocked", "after", "level", "group", "connection"),
+            *("weight", "priority", "retry_limit", "retryable", "backoff_seconds", "started_at", "finished_at"),
+            *("duration", "critical_seconds", "try_count", "attempts"),
+        )
+
+    @extend_schema_field(serializers.ListField(child=serializers.CharField()))
+    def get_after(self, task: Task) -> list[str]:
+        names = self.context["names"] if "names" in self.context else _parent_names([task])
+        return [names[parent] for parent in task.parents]
+
+
+def _parent_names(tasks: list[Task]) -> dict[int, str]:
+    parents = {parent for task in tasks for parent in task.parents}
+    return dict(NamedTask.objects.filter(id__in=parents).values_list("id", "name"))
+
+
+class ImportSerializer(serializers.Serializer[None]):
+    """The files and options of `tasker import`. A file may be sent under any field name."""
+
+    files = serializers.ListField(child=serializers.FileField())
+    format = serializers.ChoiceField(FORMATS, required=False)
+    scenario = serializers.CharField(required=False)
+    namespace = serializers.CharField(required=False)
+    key = serializers.CharField(required=False)
+    limit = serializers.IntegerField(min_value=1, required=False)
+    timezone = serializers.CharField(required=False)
+    column = serializers.ListField(child=serializers.CharField(), required=False, help_text="As in task=Jobname.")
+    day_first = serializers.BooleanField(required=False)
+    month_first = serializers.BooleanField(required=False)
+    dependencies = serializers.FileField(required=False, help_text="A CSV file of task,after rows.")

@@ -1,0 +1,110 @@
+from typing import Any
+
+from django.db.models import Prefetch, QuerySet
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import generics
+from rest_framework.decorators import api_view, parser_classes
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.reverse import reverse
+
+from monitor.api import schemas
+from monitor.api.paging import ById, NewestFirst
+from monitor.api.serializers import AttemptSerializer, ImportSerializer, RunSerializer, ScenarioSerializer, TaskSerializer
+from monitor.filters import AnyTaskFilter, AttemptFilter, RunFilter
+from monitor.models import Attempt, Run, Scenario, Task
+from monitor.refusals import Refusal
+from monitor.sources.forms import OptionsForm, uploaded_files
+from monitor.sources.importing import import_files
+from monitor.sources.json_file import read_one_document
+from monitor.store.read import load_run
+from monitor.store.write import store
+
+RUNS = Run.objects.select_related("scenario")
+TASKS = Task.objects.select_related("named_task", "run").prefetch_related(
+    Prefetch("attempts", Attempt.objects.order_by("number"))
+)
+
+
+@extend_schema(exclude=True)
+@api_view()
+def index(request: Request) -> Response:
+    names = ("api-scenarios", "api-runs", "api-tasks", "api-attempts", "api-imports", "api-docs")
+    return Response({name.removeprefix("api-"): reverse(name, request=request) for name in names})
+
+
+class Scenarios(generics.ListAPIView[Scenario]):
+    queryset = Scenario.objects.all()
+    serializer_class, pagination_class = ScenarioSerializer, ById
+    filterset_fields = ("namespace", "name")
+
+
+@extend_schema_view(get=extend_schema(description="Runs, the newest first."))
+class Runs(generics.ListAPIView[Run]):
+    queryset = RUNS
+    serializer_class, pagination_class, filterset_class = RunSerializer, NewestFirst, RunFilter
+
+    @extend_schema(
+        request={"application/json": schemas.RUN_DOCUMENT},
+        responses={201: RunSerializer, 200: RunSerializer, 400: schemas.REFUSAL},
+        examples=[schemas.EXAMPLE_DOCUMENT],
+    )
+    def post(self, request: Request) -> Response:
+        """Store a run document. It may be partial: 201 means a new run, and 200 an updated one."""
+        (receipt,) = store([read_one_document(request.body)])
+        return Response(RunSerializer(RUNS.get(id=receipt.id)).data, status=201 if receipt.created else 200)
+
+
+class OneRun(generics.RetrieveAPIView[Run]):
+    queryset = RUNS
+    serializer_class = RunSerializer
+    lookup_field = "id"
+
+
+@extend_schema(responses={(200, "application/json"): schemas.RUN_DOCUMENT}, operation_id="runs_export")
+@api_view()
+def export(request: Request, id: int) -> Response:
+    """The run document. Importing it elsewhere gives the same run."""
+    return Response(load_run(get_object_or_404(Run, id=id).id).exported())
+
+
+class Tasks(generics.ListAPIView[Task]):
+    queryset = TASKS
+    serializer_class, pagination_class, filterset_class = TaskSerializer, ById, AnyTaskFilter
+
+
+class TasksOfRun(Tasks):
+    def filter_queryset(self, queryset: QuerySet[Any, Any]) -> QuerySet[Any, Any]:
+        return super().filter_queryset(queryset.filter(run=get_object_or_404(Run, id=self.kwargs["id"])))
+
+
+class OneTask(generics.RetrieveAPIView[Task]):
+    queryset = TASKS
+    serializer_class = TaskSerializer
+    lookup_field = "id"
+
+
+class Attempts(generics.ListAPIView[Attempt]):
+    queryset = Attempt.objects.all()
+    serializer_class, pagination_class, filterset_class = AttemptSerializer, ById, AttemptFilter
+
+
+class AttemptsOfTask(Attempts):
+    def filter_queryset(self, queryset: QuerySet[Any, Any]) -> QuerySet[Any, Any]:
+        return super().filter_queryset(queryset.filter(task=get_object_or_404(Task, id=self.kwargs["id"])))
+
+
+@extend_schema(request=ImportSerializer, responses={201: schemas.REPORT, 200: schemas.REPORT, 400: schemas.REFUSAL})
+@api_view(["POST"])
+@parser_classes([MultiPartParser])
+def imports(request: Request) -> Response:
+    """Import files, all or none. 200 means that every file was passed over."""
+    fields = request.query_params.copy()
+    fields.update(request.POST)
+    if unknown := sorted(fields.keys() - OptionsForm.base_fields.keys() - {"csrfmiddlewaretoken", "dependencies"}):
+        raise Refusal(f"{', '.join(unknown)}: not an option of import; with curl, send a file as -F files=@PATH")
+    files, dependencies = uploaded_files(request.FILES)
+    report = import_files(files, OptionsForm(fields).options(dependencies))
+    return Response(report.as_json(), status=201 if report.runs else 200)

@@ -1,0 +1,151 @@
+"""Works out what a document leaves unsaid: outcomes, states, the run's span and its date."""
+
+import datetime as dt
+from zoneinfo import ZoneInfo
+
+from monitor.analysis.levels import levels
+from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
+from monitor.refusals import Refusal, check_size, quote
+from monitor.states import ACTIVE_RUN_STATES, COMPLETED, DEFAULT_RETRY_LIMIT, STATE_AFTER, RunState, TaskState
+
+BEFORE_ALL = dt.datetime.min.replace(tzinfo=dt.UTC)
+
+
+def spell_out(document: RunDocument) -> None:
+    """Write on each task what the document says of all, so that tasks can be merged one by one."""
+    observed_at, failed = document.get("observed_at"), document.get("state") == "error"
+    for task in document["tasks"]:
+        if observed_at:
+            task.setdefault("observed_at", observed_at)
+        if len(task.get("attempts", ())) > 1:
+            task["attempts"] = _in_order(_without_repeats(task["attempts"]))
+        if failed and "retry_limit" not in task and _has_failed(task):
+            task.setdefault("retryable", False)
+
+
+def settle(document: RunDocument) -> dict[str, int]:
+    """Complete the document in place and check its graph. Returns each task's level."""
+    tasks = document["tasks"]
+    for task in tasks:
+        _settle_task(task)
+    check_size(len(tasks), sum(len(task["after"]) for task in tasks))
+    task_levels = levels({task["name"]: task["after"] for task in tasks})
+    for milestone in document.get("milestones", ()):
+        for name in milestone["tasks"]:
+            if name not in task_levels:
+                raise Refusal(f"milestone {quote(milestone['name'])}: unknown task {quote(name)}")
+    document.setdefault("dependencies_known", True)
+    if "state" not in document:
+        document["state"] = _run_state(document)
+    _settle_span(document)
+    return task_levels
+
+
+def default_date(document: RunDocument) -> dt.date | None:
+    start = document.get("started_at") or document.get("planned_at")
+    return start.astimezone(ZoneInfo(document.get("timezone", "UTC"))).date() if start else None
+
+
+def has_try_left(task: TaskDocument) -> bool:
+    tries = len(task["attempts"])
+    return tries < task.get("retry_limit", DEFAULT_RETRY_LIMIT) and (task.get("retryable", True) or not tries)
+
+
+def _has_failed(task: TaskDocument) -> bool:
+    attempts = task.get("attempts")
+    return task.get("state", STATE_AFTER[attempts[-1].get("outcome")] if attempts else None) == "error"
+
+
+def _settle_task(task: TaskDocument) -> None:
+    after = task.setdefault("after", [])
+    if len(after) > 1 and len(set(after)) < len(after):
+        task["after"] = list(dict.fromkeys(after))
+    attempts = task.setdefault("attempts", [])
+    if len(attempts) > 1:
+        attempts = task["attempts"] = _in_order(attempts)
+    if attempts and "outcome" not in attempts[-1] and "finished_at" in attempts[-1]:
+        # A task said to have failed did not succeed at its last attempt.
+        state = task.get("state")
+        attempts[-1]["outcome"] = state if state in ("error", "warning", "cancelled") else "finished"
+    for attempt in attempts[:-1]:
+        if "finished_at" in attempt:
+            attempt.setdefault("outcome", "finished")
+    if "state" not in task:
+        task["state"] = task_state(task)
+
+
+def task_state(task: TaskDocument) -> TaskState:
+    last: AttemptDocument = task["attempts"][-1] if task["attempts"] else {}
+    if "resolved_at" in task and task["resolved_at"] >= last.get("started_at", BEFORE_ALL):
+        return "resolved"
+    state = STATE_AFTER[last.get("outcome")] if task["attempts"] else "waiting"
+    if state == "waiting" and any("finished_at" not in hold for hold in task.get("holds", ())):
+        return "held"
+    return state
+
+
+def _without_repeats(attempts: list[AttemptDocument]) -> list[AttemptDocument]:
+    """Exports that overlap list an attempt twice, perhaps once as running and once as ended."""
+    ended = {a.get("started_at") for a in attempts if "finished_at" in a or "outcome" in a}
+    kept: dict[object, AttemptDocument] = {}
+    for position, attempt in enumerate(attempts):
+        if "id" in attempt or "started_at" not in attempt:
+            kept[position] = attempt
+        elif "finished_at" in attempt or "outcome" in attempt or attempt["started_at"] not in ended:
+            kept[attempt["started_at"], attempt.get("finished_at")] = attempt
+    return list(kept.values())
+
+
+def _in_order(attempts: list[AttemptDocument]) -> list[AttemptDocument]:
+    """By time. An attempt with no times stays behind the one that it was listed after."""
+    keyed = []
+    key = (BEFORE_ALL, BEFORE_ALL)
+    for position, attempt in enumerate(attempts):
+        if moment := attempt.get("started_at") or attempt.get("finished_at"):
+            key = (moment, attempt.get("finished_at", moment))
+        keyed.append((key, position))
+    return [attempts[position] for _, position in sorted(keyed)]
+
+
+def _run_state(document: RunDocument) -> RunState:
+    tasks = document["tasks"]
+    states = {task["state"] for task in tasks}
+    if states and states <= COMPLETED:
+        return "finished"
+    if "running" in states:
+        return "running"
+    if "finished_at" not in document:
+        if states <= {"waiting", "held"} and not any(task["attempts"] for task in tasks):
+            return "running" if "started_at" in document else "waiting"
+        if not states & {"error", "cancelled"} or _can_go_on(document):
+            return "running"
+    return "error" if "error" in states else "cancelled" if "cancelled" in states else "finished"
+
+
+def _can_go_on(document: RunDocument) -> bool:
+    completed = {task["name"] for task in document["tasks"] if task["state"] in COMPLETED}
+    for task in document["tasks"]:
+        if task["state"] == "held" or (task["state"] == "error" and has_try_left(task)):
+            return True
+        if task["state"] == "waiting" and document["dependencies_known"]:
+            if completed.issuperset(task["after"]):
+                return True
+    return False
+
+
+def _settle_span(document: RunDocument) -> None:
+    """A run's span covers all its attempts, whatever its source says."""
+    moments = [task["resolved_at"] for task in document["tasks"] if "resolved_at" in task]
+    for task in document["tasks"]:
+        for attempt in task["attempts"]:
+            if "started_at" in attempt:
+                moments.append(attempt["started_at"])
+            if "finished_at" in attempt:
+                moments.append(attempt["finished_at"])
+    if "started_at" in document:
+        moments.append(document["started_at"])
+    own_end = document.pop("finished_at", None)
+    if moments:
+        document["started_at"] = min(moments)
+    if document["state"] not in ACTIVE_RUN_STATES and (moments or own_end):
+        document["finished_at"] = max([*moments, own_end] if own_end else moments)

@@ -1,0 +1,60 @@
+"""A settled document as it stood at an earlier moment."""
+
+from datetime import datetime
+
+from monitor.analysis.levels import levels
+from monitor.documents.defaults import task_state
+from monitor.documents.schema import AttemptDocument, HoldDocument, RunDocument, TaskDocument
+from monitor.states import COMPLETED
+
+
+def rewound(document: RunDocument, moment: datetime) -> RunDocument:
+    if "finished_at" in document and document["finished_at"] <= moment:
+        return document
+    run = document.copy()
+    run.pop("finished_at", None)
+    started = "started_at" in run and run["started_at"] <= moment
+    run["state"] = "running" if started else "waiting"
+    if not started:
+        run.pop("started_at", None)
+
+    originals = {task["name"]: task for task in document["tasks"]}
+    tasks: dict[str, TaskDocument] = {}
+    for name in levels({name: task["after"] for name, task in originals.items()}):
+        task = tasks[name] = _task_at(originals[name], moment)
+        # A skip has no time of its own: it is known once the parents are done.
+        if originals[name]["state"] == "skipped" and not originals[name]["attempts"]:
+            if started and all(tasks[parent]["state"] in COMPLETED for parent in task["after"]):
+                task["state"] = "skipped"
+    run["tasks"] = [tasks[name] for name in originals]
+    return run
+
+
+def _task_at(original: TaskDocument, moment: datetime) -> TaskDocument:
+    task = original.copy()
+    task["attempts"] = []
+    for attempt in original["attempts"]:
+        if "finished_at" in attempt and attempt["finished_at"] <= moment:
+            task["attempts"].append(attempt)
+        elif "started_at" in attempt and attempt["started_at"] <= moment:
+            task["attempts"].append(_reopened(attempt))
+    if "holds" in task:
+        task["holds"] = [_hold_at(hold, moment) for hold in task["holds"] if hold["started_at"] <= moment]
+    if "resolved_at" in task and task["resolved_at"] > moment:
+        del task["resolved_at"]
+    task["state"] = task_state(task)
+    return task
+
+
+def _reopened(attempt: AttemptDocument) -> AttemptDocument:
+    reopened = attempt.copy()
+    reopened.pop("finished_at", None)
+    reopened.pop("outcome", None)
+    reopened.pop("message", None)
+    reopened.pop("release_seconds", None)
+    return reopened
+
+
+def _hold_at(hold: HoldDocument, moment: datetime) -> HoldDocument:
+    released = "finished_at" in hold and hold["finished_at"] <= moment
+    return hold if released else {"started_at": hold["started_at"]}

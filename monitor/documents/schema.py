@@ -1,0 +1,119 @@
+"""The shape of a run document. A key that is absent means "nothing new about this"."""
+
+import datetime as dt
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints, with_config
+from typing_extensions import TypedDict
+
+from monitor.documents.values import clean_message, valid_deadline, valid_zone
+from monitor.states import Outcome, RunState, TaskState
+
+DEFAULT_NAMESPACE = "default"
+NO_NUL = r"^[^\x00]*$"
+
+# 500 characters keep the widest name inside what a PostgreSQL index entry can hold.
+Name = Annotated[str, StringConstraints(min_length=1, max_length=500, pattern=NO_NUL)]
+ShortName = Annotated[str, StringConstraints(min_length=1, max_length=250, pattern=NO_NUL)]
+Label = Annotated[str, StringConstraints(max_length=250, pattern=NO_NUL)]
+Message = Annotated[str, BeforeValidator(clean_message)]
+Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
+Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
+Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]
+
+WaitReason = Literal[
+    "startup", "handover", "queue", "limit", "exclusive", "earlier_date", "hold", "sensor", "unexplained"
+]
+
+# A misspelt key would silently lose an edge or a time, so unknown keys are refused.
+strict_keys = with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))
+
+
+@strict_keys
+class WaitDocument(TypedDict):
+    reason: WaitReason
+    started_at: dt.datetime
+    finished_at: dt.datetime
+    subject: NotRequired[Label]
+    tasks: NotRequired[list[Name]]
+
+
+@strict_keys
+class AttemptDocument(TypedDict, total=False):
+    id: ShortName
+    queued_at: dt.datetime
+    started_at: dt.datetime
+    finished_at: dt.datetime
+    outcome: Outcome
+    message: Message
+    release_seconds: Amount
+    waits: list[WaitDocument]
+
+
+@strict_keys
+class HoldDocument(TypedDict):
+    started_at: dt.datetime
+    finished_at: NotRequired[dt.datetime]
+
+
+@strict_keys
+class TaskDocument(TypedDict):
+    name: Name
+    label: NotRequired[Name]
+    after: NotRequired[list[str]]
+    state: NotRequired[TaskState]
+    observed_at: NotRequired[dt.datetime]
+    group: NotRequired[Label]
+    connection: NotRequired[Label]
+    weight: NotRequired[Amount]
+    priority: NotRequired[Annotated[int, Field(ge=-(2**31), lt=2**31)]]
+    retry_limit: NotRequired[Count]
+    retryable: NotRequired[bool]
+    backoff_seconds: NotRequired[Count]
+    timeout_seconds: NotRequired[Positive]
+    exclusive: NotRequired[list[Name]]
+    multiday: NotRequired[Literal["independent", "in_order", "fully_processed"]]
+    sensor: NotRequired[bool]
+    holds: NotRequired[list[HoldDocument]]
+    resolved_at: NotRequired[dt.datetime]
+    attempts: NotRequired[list[AttemptDocument]]
+
+
+@strict_keys
+class CapacityDocument(TypedDict, total=False):
+    limit: Positive
+    load: Annotated[float, Field(gt=0, le=1_000_000_000)]
+
+
+@strict_keys
+class MilestoneDocument(TypedDict):
+    name: ShortName
+    tasks: Annotated[list[Name], Field(min_length=1)]
+    deadline: NotRequired[Annotated[str, AfterValidator(valid_deadline)]]
+
+
+@strict_keys
+class RunDocument(TypedDict):
+    scenario: ShortName
+    namespace: NotRequired[ShortName]
+    key: ShortName
+    date: NotRequired[dt.date]
+    iteration: NotRequired[Label]
+    version: NotRequired[Label]
+    state: NotRequired[RunState]
+    planned_at: NotRequired[dt.datetime]
+    started_at: NotRequired[dt.datetime]
+    finished_at: NotRequired[dt.datetime]
+    observed_at: NotRequired[dt.datetime]
+    heard_at: NotRequired[dt.datetime]
+    initiator: NotRequired[Label]
+    source_system: NotRequired[Label]
+    timezone: NotRequired[Annotated[str, AfterValidator(valid_zone)]]
+    dependencies_known: NotRequired[bool]
+    limit: NotRequired[Positive]
+    limit_inferred: NotRequired[bool]
+    load: NotRequired[Annotated[float, Field(gt=0, le=1_000_000_000)]]
+    groups: NotRequired[dict[ShortName, CapacityDocument]]
+    connections: NotRequired[dict[ShortName, CapacityDocument]]
+    milestones: NotRequired[list[MilestoneDocument]]
+    tasks: list[TaskDocument]

@@ -1,0 +1,32 @@
+"""Checks on single values of a run document."""
+
+import re
+from zoneinfo import ZoneInfo
+
+MAX_MESSAGE = 4000
+DEADLINE = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(\+\d{1,3}d)?|\+(\d{1,6}[dhms]){1,4}")
+
+
+def clean_message(message: object) -> object:
+    """Keep both ends of a long message: one says what ran, the other what went wrong."""
+    if not isinstance(message, str):
+        return message
+    if len(message) > MAX_MESSAGE:
+        kept = MAX_MESSAGE // 2 - 30
+        message = f"{message[:kept]}\n… {len(message) - 2 * kept:,} characters cut …\n{message[-kept:]}"
+    # PostgreSQL's text holds neither NUL nor half a surrogate pair.
+    return message.replace("\x00", "␀").encode(errors="replace").decode()
+
+
+def valid_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise ValueError("should be a time zone such as Europe/Prague") from None
+    return name
+
+
+def valid_deadline(deadline: str) -> str:
+    if not DEADLINE.fullmatch(deadline):
+        raise ValueError('should be a deadline such as "06:00", "06:00+1d" or "+90m"')
+    return deadline

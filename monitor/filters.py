@@ -1,0 +1,93 @@
+"""The filters on runs and tasks, shared by the Monitor and the API."""
+
+import django_filters as filters
+from django import forms
+from django.conf import settings
+from django.db.models import Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat
+from django.utils import timezone
+
+from monitor.models import Attempt, Run, Scenario, Task, choices
+from monitor.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STATES, TASK_STATES
+
+
+class IdFilter(filters.Filter):
+    field_class = forms.IntegerField
+
+
+def scenarios_called(name: str) -> list[int]:
+    """`NAME` or `NAMESPACE:NAME`. Ids as values, so that the planner can choose by them."""
+    scenarios = Scenario.objects.annotate(full=Concat("namespace", Value(":"), "name", output_field=TextField()))
+    return list(scenarios.filter(Q(name=name) | Q(full=name)).values_list("id", flat=True))
+
+
+class RunFilter(filters.FilterSet):
+    scenario = filters.CharFilter(method="of_scenario", help_text="NAME, or NAMESPACE:NAME.")
+    namespace = filters.CharFilter("scenario__namespace")
+    key = filters.CharFilter()
+    date = filters.DateFilter()
+    iteration = filters.CharFilter()
+    state = filters.ChoiceFilter(
+        method="in_state",
+        choices=choices((*RUN_STATES, "stale")),
+        help_text="A stale run counts as neither waiting nor running.",
+    )
+
+    class Meta:
+        model = Run
+        fields: list[str] = []
+
+    def of_scenario(self, runs: QuerySet[Run], _: str, name: str) -> QuerySet[Run]:
+        return runs.filter(scenario_id__in=scenarios_called(name))
+
+    def in_state(self, runs: QuerySet[Run], _: str, state: str) -> QuerySet[Run]:
+        silent = Q(dispatched=False, heard_at__lt=timezone.now() - settings.TASKER_STALE_AFTER)
+        if state == "stale":
+            return runs.filter(silent, state__in=ACTIVE_RUN_STATES)
+        return runs.filter(~silent if state in ACTIVE_RUN_STATES else Q(), state=state)
+
+
+class TaskFilter(filters.FilterSet):
+    q = filters.CharFilter(method="search", help_text="Words in its name or short name.")
+    name = filters.CharFilter("named_task__name")
+    chip = filters.ChoiceFilter(method="in_chip", choices=choices(tuple(CHIPS)))
+    state = filters.ChoiceFilter(choices=choices(TASK_STATES))
+    group = filters.CharFilter()
+    connection = filters.CharFilter()
+    critical = filters.BooleanFilter("critical_seconds", lookup_expr="isnull", exclude=True, help_text="On the critical path of its ended run.")
+    parents_of = IdFilter(method="are_parents", help_text="A task's id.")
+    children_of = IdFilter(method="are_children", help_text="A task's id.")
+
+    class Meta:
+        model = Task
+        fields: list[str] = []
+
+    def search(self, tasks: QuerySet[Task], _: str, words: str) -> QuerySet[Task]:
+        for word in words.split()[:10]:
+            tasks = tasks.filter(Q(named_task__name__icontains=word) | Q(named_task__label__icontains=word))
+        return tasks
+
+    def in_chip(self, tasks: QuerySet[Task], _: str, chip: str) -> QuerySet[Task]:
+        return tasks.filter(state__in=CHIPS[chip])
+
+    def are_parents(self, tasks: QuerySet[Task], _: str, task_id: int) -> QuerySet[Task]:
+        child = Task.objects.filter(id=task_id).first()
+        return tasks.filter(run_id=child.run_id, named_task_id__in=child.parents) if child else tasks.none()
+
+    def are_children(self, tasks: QuerySet[Task], _: str, task_id: int) -> QuerySet[Task]:
+        parent = Task.objects.filter(id=task_id).first()
+        return tasks.filter(run_id=parent.run_id, parents__contains=[parent.named_task_id]) if parent else tasks.none()
+
+
+class AnyTaskFilter(TaskFilter):
+    run = IdFilter("run_id")
+
+
+class AttemptFilter(filters.FilterSet):
+    run = IdFilter("task__run_id")
+    task = IdFilter("task_id")
+    outcome = filters.ChoiceFilter(choices=choices(OUTCOMES))
+
+    class Meta:
+        model = Attempt
+        fields: list[str] = []

@@ -1,0 +1,18 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from monitor.store.lookup import find_run
+from monitor.store.read import load_run
+from tasker_site import terminal
+
+
+class Command(terminal.Command):
+    help = "Print a run as a run document, which imports elsewhere as the same run."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        self.add_run_argument(parser)
+        parser.add_argument("--json", action="store_true", help="the output is JSON anyway")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.print_json(load_run(find_run(options["run"]).id).exported())

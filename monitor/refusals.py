@@ -1,0 +1,34 @@
+"""Bad input, and the stated limits on its size."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+MAX_TASKS = 100_000
+MAX_EDGES = 1_000_000
+MAX_FILE_BYTES = 1_000_000_000
+MAX_REQUEST_BYTES = 200_000_000
+
+
+class Refusal(Exception):
+    """Input that cannot be used. The message is for the person who supplied it."""
+
+
+@contextmanager
+def place(name: str) -> Iterator[None]:
+    """Put the name of a file, line or run in front of any refusal raised inside."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(f"{name}: {refusal}") from None
+
+
+def quote(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 160 else f"{text[:110]}…{text[-40:]}"
+
+
+def check_size(tasks: int, edges: int = 0) -> None:
+    if tasks > MAX_TASKS:
+        raise Refusal(f"a run may have at most {MAX_TASKS:,} tasks, and this one has more")
+    if edges > MAX_EDGES:
+        raise Refusal(f"a run may have at most {MAX_EDGES:,} edges, and this one has more")

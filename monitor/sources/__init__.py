@@ -1,0 +1,1 @@
+"""Each source turns foreign data into run documents, and does nothing else."""

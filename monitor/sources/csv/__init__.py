@@ -1,0 +1,1 @@
+"""A table with a row for each attempt: the way in for any scheduler."""

@@ -1,0 +1,74 @@
+"""States, numbers and durations, as schedulers write them."""
+
+import re
+
+from monitor.refusals import Refusal, quote
+from monitor.sources.csv.table import normal
+
+NOTHING = frozenset({"", "-", "--", "–", "—", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "\\n", "(null)"})
+
+STATE_WORDS = {
+    "finished": "finished, success, succeeded, successful, ok, ended ok, complete, completed, done, pass, passed, su",
+    "warning": "warning, warnings, warn, succeeded with warnings, completed with warnings",
+    "error": "error, errored, failed, fail, failure, ended not ok, not ok, nok, abend, abended, crashed, fa",
+    "retrying": "retry, retrying, retried, up for retry",
+    "timeout": "timeout, timed out",
+    "lost": "lost",
+    "cancelled": "cancelled, canceled, aborted, killed, terminated, stopped, te",
+    "running": "running, executing, in progress, started, active, deferred, up for reschedule, restarting, ru",
+    "skipped": "skipped, skip, cached, removed",
+    "held": "held, hold, on hold, paused",
+    "resolved": "resolved, resolved manually",
+    "waiting": "waiting, wait, pending, queued, scheduled, submitted, not started, blocked, upstream failed,"
+    " wait condition, wait resource",
+}
+STATES = {normal(word): state for state, words in STATE_WORDS.items() for word in words.split(",")}
+
+UNITS = {
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+}
+AMOUNT_WITH_UNIT = re.compile(r"(\d+(?:[.,]\d+)?) ?([a-z]+)[, ]*")
+HOURS_MINUTES_SECONDS = re.compile(r"(\d+):([0-5]?\d):([0-5]?\d(?:[.,]\d+)?)")
+LONGEST = 1e9
+
+
+def read_state(text: str) -> str:
+    if (state := STATES.get(normal(text))) is None:
+        raise Refusal(f"{quote(text)} is not a known state; use a word such as success, failed, running or skipped")
+    return state
+
+
+def read_number(text: str) -> float:
+    digits = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text)
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
+        raise Refusal(f"in {quote(text)} the comma could mark thousands or decimals; write it without, or with a point")
+    if re.fullmatch(r"\d{1,3}(,\d{3})+\.\d*|\d{1,3}(,\d{3}){2,}", digits):
+        digits = digits.replace(",", "")
+    elif re.fullmatch(r"\d{1,3}(\.\d{3})+,\d*|\d{1,3}(\.\d{3}){2,}", digits):
+        digits = digits.replace(".", "")
+    digits = digits.replace(",", ".")
+    if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", digits) or float(digits) > LONGEST:
+        raise Refusal(f"{quote(text)} is not a number between 0 and {LONGEST:,.0f}")
+    return float(digits)
+
+
+def read_duration(text: str) -> float:
+    """Seconds, from "318", "5m 18s", "0:05:18", "1 day 02:00:00" or "PT5M18S"."""
+    rest, seconds = text.lower(), 0.0
+    if not re.search(r"[a-df-z:]", rest):
+        return read_number(text)
+    if re.fullmatch(r"\d+:\d\d([.,]\d+)?", rest):
+        raise Refusal(f"the duration {quote(text)} could be hours or minutes; write it as h:mm:ss")
+    if re.fullmatch(r"p(\d+d)?(t.+)?", rest):
+        rest = rest[1:].replace("t", " ").strip()
+    while (part := AMOUNT_WITH_UNIT.match(rest)) and part[2] in UNITS:
+        seconds, rest = seconds + read_number(part[1]) * UNITS[part[2]], rest[part.end() :]
+    if clock := HOURS_MINUTES_SECONDS.fullmatch(rest):
+        seconds, rest = seconds + float(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", ".")), ""
+    if rest or seconds > LONGEST:
+        raise Refusal(f"{quote(text)} is not a duration that can be read, such as 318, 5m 18s or 0:05:18")
+    return seconds

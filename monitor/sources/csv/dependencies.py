@@ -1,0 +1,59 @@
+"""The parents of each task, from an `after` column or from a file of `task,after` rows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from monitor.refusals import Refusal, place, quote
+from monitor.sources.context import InputFile
+from monitor.sources.csv.cells import NOTHING
+from monitor.sources.csv.columns import SPELLINGS
+from monitor.sources.csv.table import open_table
+
+Parents = dict[str, dict[str, str]]  # of each task: its parents, each with the place that names it
+
+
+def parent_names(cell: str, child: str, known: Collection[str]) -> Iterator[str]:
+    """A name may itself hold a separator, and a step may name another of its job without the job."""
+    for part in [cell] if cell in known else re.split(r"[;|]", cell):
+        for name in map(str.strip, [part] if part.strip() in known else part.split(",")):
+            sibling = f"{child.rpartition('/')[0]}/{name}"
+            if name:
+                yield sibling if name not in known and sibling in known else name
+
+
+def read_dependencies(file: InputFile, known: Collection[str]) -> Parents:
+    with place(file.name):
+        table = open_table(file.read(-1), {name: SPELLINGS[name] for name in ("task", "after")})
+        task_at, after_at = table.position(SPELLINGS["task"]), table.position(SPELLINGS["after"])
+        if task_at is None or after_at is None:
+            missing = "task" if task_at is None else "after"
+            raise Refusal(f"line {table.header_line}: the column {quote(missing)} is missing; the header should be task,after")
+        parents: Parents = defaultdict(dict)
+        for line, cells in table.rows():
+            cells += [""] * (len(table.header) - len(cells))
+            its_parents = parents[cells[task_at]]
+            if cells[after_at] in known or cells[after_at].lower() not in NOTHING:
+                for name in parent_names(cells[after_at], cells[task_at], known):
+                    its_parents[name] = f"{file.name}: line {line}"
+        if parents and parents.keys().isdisjoint(known):
+            raise Refusal(f"none of its tasks, such as {quote(next(iter(parents)))}, is in the runs")
+    return dict(parents)
+
+
+def present_parents(
+    task: str, parents: dict[str, str], is_present: Callable[[str], bool], usual: Parents
+) -> Iterable[str]:
+    """A parent that this run lacks is looked through, to the parents that it has elsewhere in the files."""
+    found, seen = set(), set(parents)
+    pending = list(parents.items())
+    while pending:
+        name, where = pending.pop()
+        if is_present(name):
+            found.add(name)
+        elif name not in usual:
+            raise Refusal(f"{where}: task {quote(task)}: unknown parent {quote(name)}")
+        else:
+            pending += [parent for parent in usual[name].items() if parent[0] not in seen]
+            seen.update(usual[name])
+    return sorted(found)

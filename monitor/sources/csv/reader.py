@@ -1,0 +1,180 @@
+"""Groups the rows of a table into run documents."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import pairwise
+from pathlib import PurePath
+from typing import Any
+
+from monitor.documents.schema import RunDocument
+from monitor.documents.validation import validated
+from monitor.refusals import Refusal, check_size, place, quote
+from monitor.sources.context import Context, InputFile
+from monitor.sources.csv.columns import describe, find_columns, spellings_with
+from monitor.sources.csv.dependencies import Parents, parent_names, present_parents, read_dependencies
+from monitor.sources.csv.rows import Row, read_rows
+from monitor.sources.csv.splitting import split_into_runs
+from monitor.sources.csv.table import open_table
+from monitor.states import DEFAULT_RETRY_LIMIT, FAILURES, OUTCOMES
+
+AFTER_ALL = datetime.max.replace(tzinfo=UTC)
+Runs = dict[str, list[Row]]
+
+
+def read_table(file: InputFile, context: Context) -> Iterator[RunDocument]:
+    options = context.options
+    table = open_table(file.read(-1), spellings_with(options.columns))
+    columns = find_columns(table, options.columns)
+    context.note(describe(table, columns))
+    if options.scenario and "scenario" in columns:
+        context.note(f"the column {table.header[columns['scenario']]} names the scenarios, rather than --scenario")
+    graph_given = "after" in columns or options.dependencies is not None
+    if not graph_given:
+        context.note("with no `after` column and no --dependencies, there is no critical path")
+
+    scenarios: defaultdict[str, list[Row]] = defaultdict(list)
+    unnamed = options.scenario or PurePath(file.name).stem
+    for row in _within_limit(read_rows(table, columns, context)):
+        scenarios[row.cells.get("scenario", unnamed)].append(row)
+    names = {row.task for rows in scenarios.values() for row in rows}
+    listed = read_dependencies(options.dependencies, names) if options.dependencies and names else {}
+    for scenario, rows in scenarios.items():
+        runs = _runs(rows, columns, options.key)
+        graphs = _graphs(scenario, runs, listed, context) if graph_given else None
+        for key, its_rows in runs.items():
+            with place(f"run {quote(key)}"):
+                document = validated(_document(scenario, key, its_rows, graphs and graphs[key], context))
+            yield document
+
+
+def _within_limit(rows: Iterator[Row]) -> Iterator[Row]:
+    """Stops at the first run with too many tasks, rather than after the whole file."""
+    tasks: defaultdict[object, set[str]] = defaultdict(set)
+    for row in rows:
+        of_run = tasks[row.cells.get("scenario"), row.cells.get("run") or (row.date, row.cells.get("iteration"))]
+        of_run.add(row.task)
+        check_size(len(of_run))
+        yield row
+
+
+def _runs(rows: list[Row], columns: dict[str, int], chosen_key: str | None) -> Runs:
+    runs: Runs = defaultdict(list)
+    if "run" in columns or "date" in columns:
+        for row in rows:
+            runs[_key(row, "run" if "run" in columns else "date")].append(row)
+    elif chosen_key:
+        runs[chosen_key] = rows
+    else:
+        for its_rows in split_into_runs(rows):
+            first = its_rows[0].start or its_rows[0].end
+            if first is None:
+                raise Refusal("no task has started, so the run has no key; add a `run` column, or pass --key")
+            runs[first.isoformat().replace("+00:00", "Z")] += its_rows
+    if chosen_key and len(runs) > 1:
+        raise Refusal("it holds several runs, so --key cannot name them all")
+    for its_rows in runs.values():
+        _check_days(its_rows)
+    return {chosen_key or key: its_rows for key, its_rows in runs.items()}
+
+
+def _key(row: Row, column: str) -> str:
+    if column not in row.cells:
+        raise Refusal(f"line {row.line}: its {column} is empty, so it belongs to no run")
+    if column == "run":
+        return row.cells["run"]
+    return ".".join(filter(None, [str(row.date), row.cells.get("iteration")]))
+
+
+def _check_days(rows: list[Row]) -> None:
+    starts = sorted((row.start, row.line, row.cells["started_at"]) for row in rows if row.day_assumed and row.start)
+    for (early, line, text), (late, _, other) in pairwise(starts):
+        if late - early > timedelta(hours=12):
+            raise Refusal(f"line {line}: {quote(text)} may be before {quote(other)} or the day after; give the starts their dates")
+
+
+def _graphs(scenario: str, runs: Runs, listed: Parents, context: Context) -> dict[str, dict[str, list[str]]]:
+    names = {row.task for rows in runs.values() for row in rows}
+    usual: Parents = {name: {} for name in names} | {name: dict(parents) for name, parents in listed.items()}
+    stated: dict[str, Parents] = {}
+    for key, rows in runs.items():
+        stated[key] = {row.task: dict(listed.get(row.task, {})) for row in rows}
+        edges = 0
+        for row in rows:
+            parents = stated[key][row.task]
+            edges -= len(parents)
+            parents.update(dict.fromkeys(parent_names(row.cells.get("after", ""), row.task, names), f"line {row.line}"))
+            check_size(0, edges := edges + len(parents))
+            usual[row.task] |= parents
+    return {key: _graph(scenario, key, parents, usual, context) for key, parents in stated.items()}
+
+
+def _graph(scenario: str, key: str, parents: Parents, usual: Parents, context: Context) -> dict[str, list[str]]:
+    @cache
+    def stored_tasks() -> set[str]:
+        stored = context.stored.run(context.namespace, scenario, key)
+        return {task["name"] for task in stored["tasks"]} if stored else set()
+
+    def is_present(name: str) -> bool:
+        return name in parents or name in stored_tasks()
+
+    return {task: list(present_parents(task, its_parents, is_present, usual)) for task, its_parents in parents.items()}
+
+
+def _document(
+    scenario: str, key: str, rows: list[Row], graph: dict[str, list[str]] | None, context: Context
+) -> dict[str, Any]:
+    by_task: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in sorted(rows, key=_running_order):
+        by_task[row.task].append(row)
+    tasks = [_task(its_rows) | ({"after": graph[name]} if graph else {}) for name, its_rows in by_task.items()]
+    document = {
+        "scenario": scenario,
+        "key": key,
+        "date": min((row.date for row in rows if row.date), default=None),
+        "iteration": min((row.cells["iteration"] for row in rows if "iteration" in row.cells), default=None),
+        "timezone": context.options.timezone,
+        "source_system": "csv",
+        # An export of history says nothing of the time since its last row.
+        "heard_at": max((moment for row in rows if (moment := row.end or row.start)), default=None),
+        "dependencies_known": graph is not None,
+        "tasks": tasks,
+    }
+    return _filled(document) | context.options.run_fields()
+
+
+def _running_order(row: Row) -> tuple[datetime, datetime, bool, str]:
+    return row.start or row.end or AFTER_ALL, row.end or AFTER_ALL, row.state not in ("error", "retrying"), row.task
+
+
+def _task(rows: list[Row]) -> dict[str, Any]:
+    last = rows[-1]
+    attempts = [_attempt(row) for row in rows if row.start or row.end or row.state in FAILURES]
+    task: dict[str, Any] = {"name": last.task, "attempts": attempts}
+    for row in rows:
+        task |= _filled({"group": row.cells.get("group"), "connection": row.cells.get("connection"), "weight": row.weight})
+    if last.state == "retrying":
+        task |= {"retryable": True, "retry_limit": max(DEFAULT_RETRY_LIMIT, len(attempts) + 1)}
+    elif attempts and attempts[-1].get("outcome") in FAILURES:
+        task["retryable"] = False  # a last row that failed is final
+    if last.state in ("skipped", "held", "resolved", "cancelled") or (not attempts and last.state in ("finished", "warning", "running")):
+        task["state"] = last.state
+    return task
+
+
+def _attempt(row: Row) -> dict[str, Any]:
+    outcome = {"retrying": "error", "resolved": "error", "skipped": "finished"}.get(row.state or "", row.state)
+    return _filled(
+        {
+            "queued_at": row.queued,
+            "started_at": row.start,
+            "finished_at": row.end,
+            "outcome": outcome if outcome in OUTCOMES else None,
+            "message": row.cells.get("message"),
+        }
+    )
+
+
+def _filled(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}

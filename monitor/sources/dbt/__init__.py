@@ -1,0 +1,1 @@
+"""dbt's run_results.json, with the graph from its manifest.json."""

@@ -1,0 +1,111 @@
+"""The parts of dbt's two artifacts that we read. Everything else in them is ignored."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
+
+from monitor.refusals import Refusal, check_size, place, quote
+from monitor.sources.context import InputFile
+from monitor.sources.json_file import read_json
+
+# dbt's times are UTC, also where it leaves the zone out.
+Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+
+
+class Timing(BaseModel):
+    started_at: Time | None = None
+    completed_at: Time | None = None
+
+
+class Result(BaseModel):
+    unique_id: str
+    status: str
+    timing: list[Timing] = []
+    execution_time: float | None = None
+    message: str | float | None = None
+    batch_results: Any = None
+
+    @property
+    def start(self) -> datetime | None:
+        return min((part.started_at for part in self.timing if part.started_at), default=None)
+
+    @property
+    def end(self) -> datetime | None:
+        return max((part.completed_at for part in self.timing if part.completed_at), default=None)
+
+
+class ResultsMetadata(BaseModel):
+    generated_at: Time
+    invocation_id: str | None = None
+    env: dict[str, Any] = {}
+
+
+class RunResults(BaseModel):
+    metadata: ResultsMetadata
+    results: list[Result]
+    elapsed_time: Annotated[float, Field(ge=0, le=1e9)] = 0
+    args: dict[str, Any] = {}
+
+    @property
+    def command(self) -> str:
+        return str(self.args.get("which") or self.args.get("rpc_method") or "build")
+
+    @property
+    def is_retry(self) -> bool:
+        words = str(self.args.get("invocation_command", "")).split()
+        # Global options may come before the command, and a model may be called "retry".
+        return next((word for word in words[1:] if word in (self.command, "retry")), self.command) == "retry"
+
+
+class Dependencies(BaseModel):
+    nodes: list[str] = []
+
+
+class NodeConfig(BaseModel):
+    group: str | None = None
+
+
+class Node(BaseModel):
+    name: str | None = None
+    version: str | int | float | None = None
+    config: NodeConfig | None = None
+    depends_on: Dependencies | None = None
+
+
+class ManifestMetadata(BaseModel):
+    invocation_id: str | None = None
+    project_name: str | None = None
+
+
+class Manifest(BaseModel):
+    metadata: ManifestMetadata = ManifestMetadata()
+    nodes: dict[str, Node]
+    parent_map: dict[str, list[str]] | None = None
+
+    def parents(self) -> dict[str, list[str]]:
+        if self.parent_map is not None:
+            return self.parent_map
+        return {name: node.depends_on.nodes if node.depends_on else [] for name, node in self.nodes.items()}
+
+
+Artifact = TypeVar("Artifact", RunResults, Manifest)
+
+
+def read_artifact(file: InputFile, model: type[Artifact]) -> Artifact:
+    raw = next(read_json(file.read(-1)))[1]
+    if isinstance(raw, dict) and isinstance(raw.get("results"), list):
+        check_size(len(raw["results"]))
+    try:
+        return model.model_validate(raw)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "the file"
+        cause = "is missing" if problem["type"] == "missing" else f"cannot be {quote(problem['input'])}"
+        kind = "run_results.json" if model is RunResults else "manifest.json"
+        raise Refusal(f"not a {kind} of dbt 0.19 or later: {where} {cause}") from None
+
+
+def ended_at(results: InputFile) -> float:
+    with place(results.name):
+        return read_artifact(results, RunResults).metadata.generated_at.timestamp()

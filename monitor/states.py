@@ -1,0 +1,38 @@
+"""The states of runs, tasks and attempts, and the chips that group them."""
+
+from typing import Literal, get_args
+
+RunState = Literal["waiting", "running", "finished", "error", "cancelled"]
+TaskState = Literal[
+    "waiting", "running", "finished", "warning", "skipped", "error", "held", "resolved", "cancelled"
+]
+Outcome = Literal["finished", "warning", "error", "timeout", "lost", "cancelled"]
+
+RUN_STATES: tuple[RunState, ...] = get_args(RunState)
+TASK_STATES: tuple[TaskState, ...] = get_args(TaskState)
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+ACTIVE_RUN_STATES = ("waiting", "running")
+COMPLETED = frozenset({"finished", "warning", "skipped", "resolved"})
+SUCCESSES = frozenset({"finished", "warning"})
+FAILURES = frozenset({"error", "timeout", "lost"})
+
+CHIPS: dict[str, tuple[TaskState, ...]] = {
+    "error": ("error",),
+    "running": ("running",),
+    "success": ("finished", "warning", "skipped"),
+    "manual": ("held", "resolved", "cancelled"),
+    "waiting": ("waiting",),
+}
+
+STATE_AFTER: dict[Outcome | None, TaskState] = {
+    None: "running",
+    "finished": "finished",
+    "warning": "warning",
+    "error": "error",
+    "timeout": "error",
+    "lost": "error",
+    "cancelled": "cancelled",
+}
+
+DEFAULT_RETRY_LIMIT = 3

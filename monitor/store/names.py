@@ -1,0 +1,69 @@
+"""Gives scenarios and task names their ids."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from django.db import connection
+
+from monitor.models import NamedTask, Scenario
+from monitor.refusals import Refusal, quote
+from monitor.store import bulk
+
+
+class NamedTaskRow(NamedTuple):
+    id: int
+    scenario_id: int
+    name: str
+    label: str | None
+
+
+def lock_scenarios(wanted: Collection[tuple[str, str]], examples: bool) -> dict[tuple[str, str], int]:
+    """Ids by namespace and name, creating what is missing. The lock makes writers of a scenario take turns."""
+    found = _locked(wanted)
+    if missing := sorted(set(wanted) - found.keys()):
+        new = [Scenario(namespace=namespace, name=name, is_example=examples) for namespace, name in missing]
+        Scenario.objects.bulk_create(new, ignore_conflicts=True)
+        found |= _locked(missing)
+    for scenario in found.values():
+        # Removing the examples must never take a real run along.
+        if scenario.is_example != examples:
+            held = "example data; choose another namespace" if scenario.is_example else "real runs"
+            raise Refusal(f"the scenario {quote(str(scenario))} holds {held}")
+    return {key: scenario.id for key, scenario in found.items()}
+
+
+def _locked(wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Scenario]:
+    scenarios = Scenario.objects.raw(
+        "SELECT s.* FROM monitor_scenario s JOIN unnest(%s::text[], %s::text[]) AS w(namespace, name)"
+        " USING (namespace, name) ORDER BY s.id FOR NO KEY UPDATE OF s",
+        [[namespace for namespace, _ in wanted], [name for _, name in wanted]],
+    )
+    return {(scenario.namespace, scenario.name): scenario for scenario in scenarios}
+
+
+def name_tasks(labels: dict[int, dict[str, str | None]]) -> dict[int, dict[str, int]]:
+    """Takes each scenario's task names with their labels; returns their ids."""
+    ids: dict[int, dict[str, int]] = {scenario: {} for scenario in labels}
+    relabelled = []
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT id, scenario_id, name, label FROM monitor_namedtask"
+            " JOIN unnest(%s::integer[], %s::text[]) AS w(scenario_id, name) USING (scenario_id, name)",
+            [
+                [scenario for scenario, names in labels.items() for _ in names],
+                [name for names in labels.values() for name in names],
+            ],
+        )
+        for named_id, scenario, name, label in cursor.fetchall():
+            ids[scenario][name] = named_id
+            if labels[scenario][name] not in (None, label):
+                relabelled.append(NamedTaskRow(named_id, scenario, name, labels[scenario][name]))
+
+    missing = [(scenario, name) for scenario, names in labels.items() for name in names if name not in ids[scenario]]
+    new = []
+    for named_id, (scenario, name) in zip(bulk.reserve_ids(NamedTask, len(missing)), missing, strict=True):
+        ids[scenario][name] = named_id
+        new.append(NamedTaskRow(named_id, scenario, name, labels[scenario][name]))
+    bulk.insert(NamedTask, new)
+    bulk.update(NamedTask, relabelled)
+    return ids

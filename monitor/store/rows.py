@@ -1,0 +1,232 @@
+"""The rows that a settled document becomes, with all that is derived from it."""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pydantic_core import to_jsonable_python
+
+from monitor.analysis.blockers import blocked_tasks
+from monitor.analysis.figures import figures
+from monitor.analysis.path import path_end, walk_back
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.snapshot import Snapshot, Task, snapshot_of
+from monitor.documents.defaults import default_date
+from monitor.documents.schema import AttemptDocument, RunDocument
+from monitor.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES
+
+RUN_DETAILS = frozenset({"limit", "limit_inferred", "load", "groups", "connections", "milestones"})
+TASK_DETAILS = frozenset({"timeout_seconds", "exclusive", "multiday", "sensor", "holds", "resolved_at"})
+STILL_OPEN = frozenset({"waiting", "running", "held"})
+
+
+class RunRow(NamedTuple):
+    id: int
+    scenario_id: int
+    key: str
+    date: dt.date | None
+    date_given: bool
+    iteration: str | None
+    version: str | None
+    state: str
+    planned_at: dt.datetime | None
+    started_at: dt.datetime | None
+    finished_at: dt.datetime | None
+    observed_at: dt.datetime | None
+    heard_at: dt.datetime
+    initiator: str | None
+    source_system: str | None
+    timezone: str | None
+    dependencies_known: bool
+    details: Any
+    task_count: int
+    try_count: int
+    task_states: dict[str, int]
+    retried: bool
+    duration: float | None
+    processing_time: float | None
+    busy_time: float | None
+
+
+class TaskRow(NamedTuple):
+    id: int
+    run_id: int
+    named_task_id: int
+    position: int
+    state: str
+    observed_at: dt.datetime | None
+    parents: list[int]
+    group: str | None
+    connection: str | None
+    weight: float
+    priority: int
+    retry_limit: int
+    retryable: bool
+    backoff_seconds: int | None
+    details: Any
+    level: int
+    total_parents: int
+    completed_parents: int
+    blocked: bool
+    try_count: int
+    timed_out: bool
+    started_at: dt.datetime | None
+    finished_at: dt.datetime | None
+    last_attempted_at: dt.datetime | None
+    last_failure_at: dt.datetime | None
+    last_duration: float | None
+    critical_seconds: float | None
+
+
+class AttemptRow(NamedTuple):
+    task_id: int
+    number: int
+    queued_at: dt.datetime | None
+    started_at: dt.datetime | None
+    finished_at: dt.datetime | None
+    release_seconds: float | None
+    outcome: str | None
+    source_id: str | None
+    message: str | None
+    waits: Any
+
+
+@dataclass(slots=True)
+class Identity:
+    """The ids that a run and its tasks have, or are about to get."""
+
+    run: int
+    scenario: int
+    tasks: dict[str, int]
+    named_tasks: dict[str, int]
+
+
+class Rows(NamedTuple):
+    run: RunRow
+    tasks: list[TaskRow]
+    attempts: list[AttemptRow]
+
+
+def rows_of(document: RunDocument, levels: dict[str, int], ids: Identity, heard_at: dt.datetime) -> Rows:
+    run = snapshot_of(document, heard_at, order=levels)
+    run_row = _run_row(run, ids, heard_at)
+    completed = {name for name, task in run.tasks.items() if task.state in COMPLETED}
+    all_completed = len(completed) == len(run.tasks)
+    blocked = set() if all_completed else blocked_tasks(run)
+    critical = {} if run.active else _critical_seconds(run)
+    named_id = ids.named_tasks.__getitem__
+
+    tasks, attempts = [], []
+    for position, task in enumerate(document["tasks"]):
+        name, after = task["name"], task["after"]
+        task_id = ids.tasks[name]
+        for number, attempt in enumerate(task["attempts"], 1):
+            attempts.append(_attempt_row(task_id, number, attempt))
+        tasks.append(
+            TaskRow(
+                task_id,
+                ids.run,
+                named_id(name),
+                position,
+                task["state"],
+                task.get("observed_at"),
+                list(map(named_id, after)),
+                task.get("group") or None,
+                task.get("connection") or None,
+                task.get("weight", 1.0),
+                task.get("priority", 0),
+                task.get("retry_limit", DEFAULT_RETRY_LIMIT),
+                task.get("retryable", True),
+                task.get("backoff_seconds"),
+                _details(task, TASK_DETAILS),
+                levels[name],
+                len(after),
+                len(after) if all_completed else len(completed.intersection(after)),
+                name in blocked,
+                *_attempts_summary(run.tasks[name]),
+                critical.get(name),
+            )
+        )
+    return Rows(run_row, tasks, attempts)
+
+
+def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
+    document, counted = run.details, figures(run)
+    measured = not run.active and "started_at" in document
+    return RunRow(
+        id=ids.run,
+        scenario_id=ids.scenario,
+        key=document["key"],
+        date=document.get("date") or default_date(document),
+        date_given="date" in document,
+        iteration=document.get("iteration") or None,
+        version=document.get("version") or None,
+        state=document["state"],
+        planned_at=document.get("planned_at"),
+        started_at=document.get("started_at"),
+        finished_at=document.get("finished_at"),
+        observed_at=document.get("observed_at"),
+        heard_at=heard_at,
+        initiator=document.get("initiator") or None,
+        source_system=document.get("source_system") or None,
+        timezone=document.get("timezone"),
+        dependencies_known=document["dependencies_known"],
+        details=_details(document, RUN_DETAILS),
+        task_count=counted.task_count,
+        try_count=counted.try_count,
+        task_states=Counter([task.state for task in run.tasks.values()]),
+        retried=any(len(task.attempts) > 1 for task in run.tasks.values()),
+        duration=run.duration if measured else None,
+        processing_time=counted.processing_time if measured else None,
+        busy_time=counted.busy_time if measured else None,
+    )
+
+
+def _attempt_row(task_id: int, number: int, attempt: AttemptDocument) -> AttemptRow:
+    return AttemptRow(
+        task_id,
+        number,
+        attempt.get("queued_at"),
+        attempt.get("started_at"),
+        attempt.get("finished_at"),
+        attempt.get("release_seconds"),
+        attempt.get("outcome"),
+        attempt.get("id"),
+        attempt.get("message") or None,
+        to_jsonable_python(attempt["waits"]) if "waits" in attempt else None,
+    )
+
+
+Moment = dt.datetime | None
+
+
+def _attempts_summary(task: Task) -> tuple[int, bool, Moment, Moment, Moment, Moment, float | None]:
+    """The columns from `try_count` to `last_duration`."""
+    started = ended = attempted = failed = length = None
+    timed_out = False
+    for attempt in task.details["attempts"]:
+        start, ended = attempt.get("started_at"), attempt.get("finished_at")
+        started, attempted = started or start, ended or start
+        length = (ended - start).total_seconds() if start and ended else None
+        if attempt.get("outcome") in FAILURES:
+            failed = attempted or failed
+            timed_out = timed_out or attempt["outcome"] == "timeout"
+    if task.state in STILL_OPEN:
+        ended = None
+    elif task.state == "resolved":
+        ended = task.details.get("resolved_at", ended)
+    return len(task.attempts), timed_out, started, ended, attempted, failed, length
+
+
+def _critical_seconds(run: Snapshot) -> dict[str, float]:
+    graph = Precedence(run)
+    last = path_end(graph).node
+    return {step.task.name: round(step.end - step.ready, 6) for step in walk_back(graph, last)} if last else {}
+
+
+def _details(document: Mapping[str, object], keys: frozenset[str]) -> Any:
+    if keys.isdisjoint(document):
+        return None
+    return to_jsonable_python({key: document[key] for key in keys.intersection(document)})

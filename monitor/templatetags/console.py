@@ -1,0 +1,155 @@
+"""Tags and filters that keep figures, states and links the same on every screen."""
+
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.http import QueryDict
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import conditional_escape, format_html, format_html_join
+from django.utils.safestring import SafeString, mark_safe
+
+from monitor import wording
+from monitor.analysis.critical import CriticalPath, describe
+from monitor.analysis.reasons import Reason
+from monitor.analysis.snapshot import Snapshot
+from monitor.states import CHIPS
+from monitor.store.read import StoredRun
+from monitor.wording import Sentence, TaskName
+
+register = template.Library()
+
+NOTHING = "–"
+MOST_STEPS = 150
+ICONS = {"success": "finished", "manual": "held", "timeout": "error", "lost": "error", "unknown": "stale"}
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    return NOTHING if seconds is None else wording.duration(seconds)
+
+
+@register.filter
+def share(seconds: float) -> str:
+    return wording.duration(seconds) if seconds >= 0.0005 else NOTHING
+
+
+@register.filter
+def clock(moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return timezone.localtime(moment).strftime(pattern) if moment else NOTHING
+
+
+@register.filter
+def number(value: int) -> str:
+    return f"{value:,}"
+
+
+@register.simple_tag
+def zone() -> str:
+    return timezone.get_current_timezone_name()
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', ICONS.get(name, name))
+
+
+@register.simple_tag
+def badge(state: str) -> SafeString:
+    return format_html('<span class="badge {}">{}{}</span>', state, icon(state), state.capitalize())
+
+
+@register.simple_tag
+def progress(task_states: dict[str, int]) -> SafeString:
+    states = [state for chip in ("success", "manual", "error", "running", "waiting") for state in CHIPS[chip]]
+    parts = [(state, task_states[state]) for state in states if state in task_states]
+    label = ", ".join(f"{number:,} {state}" for state, number in parts)
+    bars = format_html_join("", '<i class="{}" style="flex-grow:{}"></i>', parts)
+    return format_html('<span class="progress" role="img" aria-label="{0}" title="{0}">{1}</span>', label, bars)
+
+
+@register.simple_tag(takes_context=True)
+def address(context: template.Context, without: str = "", **changes: object) -> str:
+    """The Monitor's address with some parameters changed. From another page, it starts afresh."""
+    request = context["request"]
+    query = request.GET.copy() if request.path == reverse("monitor") else QueryDict(mutable=True)
+    for name in without.split():
+        query.pop(name, None)
+    for name, value in changes.items():
+        query.setlist(name, [str(item) for item in (value if isinstance(value, list) else [value]) if item])
+    return f"{reverse('monitor')}?{query.urlencode()}".removesuffix("?")
+
+
+@register.simple_tag(takes_context=True)
+def keep(context: template.Context, names: str) -> SafeString:
+    """Hidden fields, for the parameters that a form should carry along."""
+    query = context["request"].GET
+    fields = ((name, value) for name in names.split() for value in query.getlist(name))
+    return format_html_join("", '<input type="hidden" name="{}" value="{}">', fields)
+
+
+@register.filter
+def toggled(items: list[int], item: int) -> list[int]:
+    return [other for other in items if other != item] if item in items else [*items, item]
+
+
+@register.inclusion_tag("partials/sort_header.html", takes_context=True)
+def sort_header(context: template.Context, parameter: str, first: str, title: str, kind: str = "") -> dict[str, Any]:
+    """`first` is the order that a first click gives, and a second click reverses it."""
+    column, current = first.removeprefix("-"), context[parameter]
+    active = current.removeprefix("-") == column
+    following = first if not active else column if current.startswith("-") else f"-{column}"
+    return {
+        "id": f"{parameter}-{column}",
+        "title": title,
+        "kind": kind,
+        "direction": active and ("descending" if current.startswith("-") else "ascending"),
+        "href": address(context, parameter.replace("sort", "page"), **{parameter: following}),
+    }
+
+
+@register.simple_tag(takes_context=True)
+def task_address(context: template.Context, stored: StoredRun, name: str) -> str:
+    scope = {} if context["request"].path == reverse("monitor") else {"run": stored.row.id}
+    return address(context, "", task=stored.task_ids[name], **scope)
+
+
+@register.simple_tag(takes_context=True)
+def task_link(context: template.Context, stored: StoredRun, task: TaskName) -> SafeString:
+    href = task_address(context, stored, task.name)
+    return format_html('<a class="task-name" href="{}" title="{}">{}</a>', href, task.name, task.label)
+
+
+@register.simple_tag(takes_context=True)
+def sentence(context: template.Context, stored: StoredRun, parts: Sentence) -> SafeString:
+    pieces = (task_link(context, stored, it) if isinstance(it, TaskName) else conditional_escape(it) for it in parts)
+    return mark_safe("".join(pieces))
+
+
+@register.inclusion_tag("partials/critical_path.html", takes_context=True)
+def path_table(context: template.Context, stored: StoredRun, run: Snapshot, path: CriticalPath) -> dict[str, Any]:
+    def percent(seconds: float) -> str:
+        return f"{100 * seconds / (path.length or 1):.2f}"
+
+    def reason_row(reason: Reason) -> dict[str, Any]:
+        freed_by = run.tasks.get(reason.freed_by or "")
+        return {"reason": reason, "text": describe(run, reason), "freed_by": freed_by and freed_by.title}
+
+    steps = [
+        {
+            "left_out": left_out,
+            "link": link,
+            "reasons": list(map(reason_row, link.reasons)),
+            "from": percent(link.step.ready),
+            "widths": {part: percent(getattr(link.step, part)) for part in ("wait", "retry", "work")},
+        }
+        for left_out, link in path.largest_links(MOST_STEPS)
+    ]
+    return {"request": context["request"], "stored": stored, "path": path, "steps": steps}
+
+
+@register.simple_tag(takes_context=True)
+def path_address(context: template.Context, stored: StoredRun, name: str) -> str:
+    href = task_address(context, stored, name)
+    return href if "path" in context["request"].GET else f"{href}&path=1"

@@ -1,0 +1,21 @@
+from django.urls import path
+
+from monitor.api import views as api
+from monitor.views.console import console
+from monitor.views.upload import upload
+
+urlpatterns = [
+    path("monitor/", console, name="monitor"),
+    path("import/", upload, name="import"),
+    path("api/v1/", api.index),
+    path("api/v1/scenarios/", api.Scenarios.as_view(), name="api-scenarios"),
+    path("api/v1/runs/", api.Runs.as_view(), name="api-runs"),
+    path("api/v1/runs/<int:id>/", api.OneRun.as_view()),
+    path("api/v1/runs/<int:id>/export/", api.export, name="api-export"),
+    path("api/v1/runs/<int:id>/tasks/", api.TasksOfRun.as_view()),
+    path("api/v1/tasks/", api.Tasks.as_view(), name="api-tasks"),
+    path("api/v1/tasks/<int:id>/", api.OneTask.as_view()),
+    path("api/v1/tasks/<int:id>/attempts/", api.AttemptsOfTask.as_view()),
+    path("api/v1/attempts/", api.Attempts.as_view(), name="api-attempts"),
+    path("api/v1/imports/", api.imports, name="api-imports"),
+]

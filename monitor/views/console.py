@@ -1,0 +1,34 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+from django.views.decorators.vary import vary_on_headers
+
+from monitor.models import Run, Scenario, Task
+from monitor.states import RUN_STATES, TASK_STATES
+from monitor.views.listing import MOST_CHOSEN_RUNS, ids, latest_of_each_scenario, run_list, task_list
+from monitor.views.panel import task_panel
+
+
+@require_safe
+@vary_on_headers("HX-Request")
+def console(request: HttpRequest) -> HttpResponse:
+    """The address holds every filter and the selection, and gives the page or only its content."""
+    query = request.GET
+    runs = run_list(query)
+    chosen_ids = ids(query, "run")[:MOST_CHOSEN_RUNS]
+    chosen = list(Run.objects.filter(id__in=chosen_ids).select_related("scenario").order_by("-listed_at"))
+    in_scope = chosen if chosen_ids else latest_of_each_scenario(runs["runs"].items)
+    task = Task.objects.filter(id__in=ids(query, "task")).select_related("named_task").first()
+    context = {
+        **runs,
+        **task_list(query, in_scope),
+        "scenarios": Scenario.objects.order_by("namespace", "name"),
+        "run_states": (*RUN_STATES, "stale"),
+        "task_states": TASK_STATES,
+        "chosen": chosen,
+        "chosen_ids": chosen_ids,
+        "scope_ids": [run.id for run in in_scope],
+        "panel": task and task_panel(task, with_path=bool(query.get("path"))),
+        "task_missing": bool(query.get("task")) and task is None,
+    }
+    return render(request, "monitor/content.html" if "HX-Request" in request.headers else "monitor/page.html", context)

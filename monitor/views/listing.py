@@ -1,0 +1,129 @@
+"""The two lists of the Monitor: runs, and the tasks of the chosen ones."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Case, Count, F, FloatField, Func, OrderBy, QuerySet, Value, When
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Coalesce, Extract, Lower, Now
+from django.http import QueryDict
+
+from monitor.filters import RunFilter, TaskFilter
+from monitor.models import Run, Task
+from monitor.states import CHIPS
+
+RUNS_PER_PAGE, TASKS_PER_PAGE = 25, 50
+MOST_CHOSEN_RUNS = 50
+
+URGENCY = ("error", "running", "held", "cancelled", "warning", "waiting", "resolved", "finished", "skipped")
+RUN_ORDERS: dict[str, tuple[Any, ...]] = {
+    "-start": ("-listed_at", "-id"),
+    "start": ("listed_at", "id"),
+    "-duration": (F("duration").desc(nulls_last=True), "-id"),
+    "duration": (F("duration").asc(nulls_first=True), "id"),
+}
+TASK_ORDERS: dict[str, Combinable] = {
+    "name": Lower(Coalesce("named_task__label", "named_task__name")),
+    "state": Func(Value(list(URGENCY)), F("state"), function="array_position", output_field=FloatField()),
+    "group": F("group"),
+    "connection": F("connection"),
+    "start": F("started_at"),
+    "duration": Case(
+        When(state="running", then=Extract(Now() - F("last_attempted_at"), "epoch")),
+        default="last_duration",
+        output_field=FloatField(),
+    ),
+    "tries": F("try_count"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Counts nothing, so a page of a million runs costs what a page of ten does."""
+
+    items: list[Any]
+    number: int
+    first: int
+    has_next: bool
+
+    @classmethod
+    def of(cls, rows: QuerySet[Any], number: int, size: int) -> "Page":
+        skipped = (number - 1) * size
+        items = list(rows[skipped : skipped + size + 1])
+        return cls(items[:size], number, skipped + 1, len(items) > size)
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.items) - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Chip:
+    name: str
+    count: int
+    asides: list[str]  # what must not hide inside the count
+
+
+def ids(query: QueryDict, name: str) -> list[int]:
+    return [int(text) for text in query.getlist(name) if text.isdecimal() and len(text) < 16 and int(text)]
+
+
+def run_list(query: QueryDict) -> dict[str, Any]:
+    given = {name: query.get(name) for name in ("scenario", "namespace", "date", "iteration")}
+    filtered = RunFilter({**given, "state": query.get("run_state")}, Run.objects.select_related("scenario"))
+    sort = query["run_sort"] if query.get("run_sort") in RUN_ORDERS else "-start"
+    page = Page.of(filtered.qs.order_by(*RUN_ORDERS[str(sort)]), max(ids(query, "run_page"), default=1), RUNS_PER_PAGE)
+    return {"runs": page, "run_sort": sort, "run_errors": filtered.errors, "runs_filtered": any(filtered.data.values())}
+
+
+def latest_of_each_scenario(runs: list[Run]) -> list[Run]:
+    return list({run.scenario_id: run for run in sorted(runs, key=lambda run: (run.listed_at, run.id))}.values())
+
+
+def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
+    in_scope = Task.objects.filter(run_id__in=[run.id for run in runs])
+    filtered = TaskFilter(query, in_scope)
+    without_chip = {name: value for name, value in query.items() if name != "chip"}
+    kinds = TaskFilter(without_chip, in_scope).qs.values_list("state", "blocked").annotate(Count("*"))
+    chips = _chips(list(kinds))
+
+    sort = str(query["sort"]) if query.get("sort", "").removeprefix("-") in TASK_ORDERS else "state"
+    order = OrderBy(TASK_ORDERS[sort.removeprefix("-")], descending=sort.startswith("-"), nulls_last=True)
+    tasks = filtered.qs.select_related("named_task").defer("parents").order_by(order, "started_at", "level", "id")
+    page = Page.of(tasks, max(ids(query, "page"), default=1), TASKS_PER_PAGE)
+    by_id = {run.id: run for run in runs}
+    for task in page.items:
+        task.run = by_id[task.run_id]
+
+    pairs = list(in_scope.values_list("group", "connection").distinct())
+    return {
+        "tasks": page,
+        "task_total": sum(chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}),
+        "task_errors": filtered.errors,
+        "tasks_filtered": any(query.get(name) for name in TaskFilter.base_filters),
+        "sort": sort,
+        "chips": chips,
+        "groups": sorted({name for name, _ in pairs if name} | {query.get("group", "")} - {""}),
+        "connections": sorted({name for _, name in pairs if name} | {query.get("connection", "")} - {""}),
+    }
+
+
+def _chips(kinds: list[tuple[str, bool, int]]) -> list[Chip]:
+    counts: Counter[str] = Counter()
+    for state, blocked, number in kinds:
+        counts[state] += number
+        counts["blocked"] += number * blocked
+    asides = {"success": ("warning", "skipped"), "waiting": ("blocked",)}
+    return [
+        Chip(
+            name,
+            sum(counts[state] for state in states),
+            [_aside(word, counts[word]) for word in asides.get(name, ()) if counts[word]],
+        )
+        for name, states in CHIPS.items()
+    ]
+
+
+def _aside(word: str, number: int) -> str:
+    return f"{number:,} {word}{'s' if word == 'warning' and number > 1 else ''}"

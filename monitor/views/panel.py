@@ -1,0 +1,81 @@
+"""What a task's detail panel shows."""
+
+from typing import Any
+
+from monitor.analysis import snapshot
+from monitor.analysis.blockers import blocked_tasks
+from monitor.analysis.critical import critical_path
+from monitor.analysis.path import path_end
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.waiting import waiting_for
+from monitor.models import Task
+from monitor.store.read import load_run
+from monitor.views.listing import URGENCY
+from monitor.wording import duration
+
+MOST_RELATIVES = 12
+MOST_ATTEMPTS = 200
+
+
+def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
+    stored = load_run(row.run_id)
+    run = stored.snapshot()
+    task, graph, blocked = run.tasks[row.named_task.name], Precedence(run), blocked_tasks(run)
+    end = path_end(graph, task.name)
+    children = [other for other in run.tasks.values() if task.name in other.parents]
+    return {
+        "row": row,
+        "stored": stored,
+        "run": run,
+        "task": task,
+        "waiting_for": waiting_for(graph, task),
+        "has_path": end.node is not None,
+        "path_note": end.note,
+        "path": critical_path(Scheduling(graph), task.name) if with_path and end.node else None,
+        "attempts": [_attempt(number, it) for number, it in enumerate(task.attempts, 1)][-MOST_ATTEMPTS:],
+        "relatives": [
+            _relatives("Parents", "parents_of", [run.tasks[name] for name in task.parents], blocked),
+            _relatives("Children", "children_of", children, blocked),
+        ],
+        "settings": _settings(run, task),
+    }
+
+
+def _attempt(number: int, attempt: snapshot.Attempt) -> dict[str, Any]:
+    seconds = None if attempt.start is None or attempt.end is None else attempt.end - attempt.start
+    state = attempt.outcome or ("running" if attempt.running else "unknown")
+    return {**attempt.details, "number": number, "state": state, "seconds": seconds}
+
+
+def _relatives(heading: str, parameter: str, tasks: list[snapshot.Task], blocked: set[str]) -> dict[str, Any]:
+    shown = sorted(tasks, key=lambda task: (URGENCY.index(task.state), task.title.label))[:MOST_RELATIVES]
+    return {
+        "heading": heading,
+        "parameter": parameter,
+        "count": len(tasks),
+        "shown": [(task.title, "blocked" if task.name in blocked else task.state) for task in shown],
+    }
+
+
+def _settings(run: snapshot.Snapshot, task: snapshot.Task) -> list[tuple[str, object]]:
+    details = task.details
+    group, connection = details.get("group", ""), details.get("connection", "")
+    settings = {
+        "Group": _with_capacity(group, run.details.get("groups", {}).get(group)),
+        "Connection": _with_capacity(connection, run.details.get("connections", {}).get(connection)),
+        "Weight": f"{task.weight:g}",
+        "Priority": str(details["priority"]),
+        "Tries": f"at most {details['retry_limit']}" if details["retryable"] else "not tried again by itself",
+        "Backoff": "backoff_seconds" in details and duration(details["backoff_seconds"]),
+        "Timeout": "timeout_seconds" in details and duration(details["timeout_seconds"]),
+        "Exclusive with": ", ".join(details.get("exclusive", ())),
+        "Multiday": details.get("multiday", "").replace("_", " "),
+        "Sensor": details.get("sensor") and "yes",
+    }
+    return [(name, value) for name, value in settings.items() if value]
+
+
+def _with_capacity(name: str, capacity: Any) -> str:
+    levers = ", ".join(f"{lever} {value:g}" for lever, value in (capacity or {}).items())
+    return f"{name} ({levers})" if levers else name

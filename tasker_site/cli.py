@@ -1,0 +1,67 @@
+"""The `tasker` command, which is also `manage.py`."""
+
+import os
+import signal
+import sys
+from importlib.metadata import version
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import ManagementUtility, get_commands, load_command_class
+from django.db import OperationalError
+
+from monitor.refusals import Refusal
+from tasker_site.cluster import ClusterError
+from tasker_site.database import database
+from tasker_site.terminal import printable
+
+OUR_COMMANDS = ("demo", "serve", "import", "runs", "explain", "export", "remove", "token")
+WITHOUT_DATABASE = {"help", "version", "check", "collectstatic", "findstatic", "diffsettings", "spectacular"}
+WITHOUT_MIGRATING = {"migrate", "makemigrations", "showmigrations", "sqlmigrate", "dbshell"}
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "tasker_site.settings"
+    # Leave by an exception, so that the private cluster is stopped on the way out.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) is not signal.SIG_IGN:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    try:
+        _dispatch(["tasker", *sys.argv[1:]])
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OperationalError as error:
+        sys.exit(f"tasker: cannot use the database: {error}")
+    except (Refusal, ClusterError, ImproperlyConfigured, OSError) as error:
+        sys.exit(f"tasker: {printable(str(error))}")
+
+
+def _dispatch(argv: list[str]) -> None:
+    if argv[1:] in (["--version"], ["version"]):
+        print(version("tasker-console"))
+        return
+    django.setup()
+    if argv[1:] in ([], ["help"], ["--help"], ["-h"]):
+        print(_help())
+    elif argv[1] in WITHOUT_DATABASE or argv[1] not in get_commands() or {"--help", "-h"} & set(argv):
+        ManagementUtility(argv).execute()
+    else:
+        with database(migrate=argv[1] not in WITHOUT_MIGRATING):
+            # Not through ManagementUtility, which would start Django's own reloader for `runserver`.
+            load_command_class(get_commands()[argv[1]], argv[1]).run_from_argv(argv)
+
+
+def _help() -> str:
+    commands = get_commands()
+    ours = [f"  {name:9}{load_command_class(commands[name], name).help}" for name in OUR_COMMANDS]
+    return "\n".join(
+        [
+            "Usage: tasker COMMAND [OPTIONS]\n",
+            *ours,
+            "\n`tasker COMMAND --help` gives the options. Django's commands work too, such as",
+            "changepassword, createsuperuser, dbshell and runserver; `tasker help --commands` lists them.",
+        ]
+    )

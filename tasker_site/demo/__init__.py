@@ -1,0 +1,1 @@
+"""Example scenarios with made-up history, for `tasker demo`."""

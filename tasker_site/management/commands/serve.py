@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from monitor.refusals import Refusal
+from tasker_site import server, terminal
+
+
+class Command(terminal.Command):
+    help = "Serve the console and the API."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        server.add_address_options(parser)
+        parser.add_argument("--workers", type=int, default=1, help="web processes (default: 1)")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if options["workers"] < 1:
+            raise Refusal("--workers should be 1 or more")
+        with server.listen(options["host"], options["port"]) as listener:
+            server.serve(listener, options["workers"])

@@ -1,0 +1,42 @@
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.core.management.base import CommandParser
+from django.db import transaction
+
+from monitor.refusals import Refusal, quote
+from tasker_site import terminal
+from tasker_site.accounts.models import Token
+from tasker_site.accounts.roles import ROLES, role_of, set_role
+
+
+class Command(terminal.Command):
+    help = "Print a new API token for a user, creating the user if need be."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("user", metavar="USER")
+        parser.add_argument("--role", choices=ROLES, help="set the user's role (a new user is a viewer)")
+
+    @transaction.atomic
+    def handle(self, *args: Any, **options: Any) -> None:
+        existing = User.objects.filter(username=options["user"]).first()
+        user = existing or _new_user(options["user"])
+        if not user.is_active:
+            raise Refusal(f"the user {quote(user.username)} is deactivated")
+        if options["role"] not in (None, role_of(user)):
+            if existing:
+                self.console(errors=True).print(f"{user} was {role_of(user)}, and is now {options['role']}.")
+            set_role(user, options["role"])
+        self.stdout.write(Token.issue(user))
+
+
+def _new_user(name: str) -> User:
+    user = User(username=name)
+    user.set_unusable_password()
+    try:
+        user.full_clean()
+    except ValidationError as error:
+        raise Refusal(f"{quote(name)}: {' '.join(error.messages)}") from None
+    user.save()
+    return user

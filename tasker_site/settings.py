@@ -1,0 +1,157 @@
+"""Everything that differs between installations comes from the environment: see docs/settings.md."""
+
+import socket
+from datetime import timedelta
+
+import django_stubs_ext
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from monitor.refusals import MAX_REQUEST_BYTES
+from tasker_site import assets, cluster
+from tasker_site.home import home_folder, secret_key
+
+django_stubs_ext.monkeypatch()
+env = environ.Env()
+
+TASKER_HOME = home_folder()
+TASKER_STALE_AFTER = timedelta(hours=env.float("TASKER_STALE_HOURS", 24))
+TASKER_URL = env.str("TASKER_URL", "").rstrip("/")
+
+SECRET_KEY = env.str("TASKER_SECRET_KEY", "") or secret_key(TASKER_HOME)
+DEBUG = env.bool("TASKER_DEBUG", False)
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", socket.gethostname(), *env.list("TASKER_ALLOWED_HOSTS", default=[])]
+if TASKER_URL:
+    ALLOWED_HOSTS.append(env.url("TASKER_URL").hostname)
+    CSRF_TRUSTED_ORIGINS = [TASKER_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = TASKER_URL.startswith("https:")
+SESSION_COOKIE_NAME = "tasker_session"
+
+TASKER_PRIVATE_CLUSTER = not env.str("DATABASE_URL", "")
+if TASKER_PRIVATE_CLUSTER:
+    database = {
+        "ENGINE": "django.db.backends.postgresql",
+        "HOST": str(cluster.Cluster(TASKER_HOME).socket_folder),
+        "PORT": cluster.PORT,
+        "USER": cluster.ROLE,
+        "NAME": cluster.DATABASE,
+    }
+elif env.str("DATABASE_URL").startswith(("postgres://", "postgresql://")):
+    database = env.db_url_config(env.str("DATABASE_URL"))
+else:
+    raise ImproperlyConfigured("DATABASE_URL should look like postgresql://user:password@host/database")
+pool = {"min_size": 1, "max_size": env.int("TASKER_POOL_SIZE", 10), "timeout": 30}
+database["OPTIONS"] = {"connect_timeout": 10, **database.get("OPTIONS", {}), "pool": pool}  # type: ignore[dict-item]
+DATABASES = {"default": {**database, "CONN_HEALTH_CHECKS": True}}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "tasker_site",
+    "tasker_site.accounts",
+    "monitor",
+    "analytics",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_filters",
+    "django_htmx",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "tasker_site.accounts.middleware.SignInRequiredMiddleware",
+    "tasker_site.accounts.middleware.user_timezone",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "tasker_site.urls"
+ASGI_APPLICATION = "tasker_site.asgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [assets.DATA / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "tasker_site.accounts.roles.role_context",
+            ],
+            "builtins": ["django.templatetags.static", "monitor.templatetags.console"],
+        },
+    }
+]
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+STATIC_URL = f"/static/{assets.fingerprint()}/"
+STATIC_ROOT = TASKER_HOME / STATIC_URL.strip("/")
+STATICFILES_DIRS = [assets.DATA / "static", ("plotly", assets.PLOTLY)]
+STORAGES = {
+    "default": {"BACKEND": "django.core.files.storage.InMemoryStorage"},
+    "staticfiles": {"BACKEND": "servestatic.storage.CompressedStaticFilesStorage"},
+}
+
+AUTHENTICATION_BACKENDS = ["tasker_site.accounts.backends.ProfileBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "home"
+LOGOUT_REDIRECT_URL = "login"
+
+TIME_ZONE = env.str("TASKER_TIMEZONE", "UTC")
+USE_I18N = False
+DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES
+DATA_UPLOAD_MAX_NUMBER_FILES = 500
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "tasker_site.accounts.api.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["tasker_site.accounts.api.ViewersReadOperatorsWrite"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "monitor.api.errors.with_refusals",
+    "URL_FORMAT_OVERRIDE": None,  # `format` is an option of imports
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Tasker Console API",
+    "DESCRIPTION": "Send `Authorization: Bearer TOKEN`. Durations are seconds; times are ISO 8601.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api/v1/",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_PERMISSIONS": REST_FRAMEWORK["DEFAULT_PERMISSION_CLASSES"],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": f"{STATIC_URL}icon.svg",
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
+    "ENUM_NAME_OVERRIDES": {
+        "RunState": "monitor.api.serializers.RUN_STATE_CHOICES",
+        "TaskState": "monitor.api.serializers.TASK_STATE_CHOICES",
+    },
+}
+
+# Django's default sends errors nowhere once DEBUG is off.
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "{asctime} {levelname} {message}", "style": "{"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+}

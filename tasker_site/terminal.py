@@ -1,0 +1,42 @@
+"""What our commands share: their base class, and output that treats users' text as text."""
+
+import json
+import os
+import re
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+from rich.console import Console
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """A name with an escape sequence in it must not steer the terminal."""
+    return CONTROL_CHARACTERS.sub("\ufffd", text)
+
+
+def command_name() -> str:
+    return os.environ.get("TASKER_COMMAND", "tasker")
+
+
+class Command(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
+    }
+
+    def add_json_option(self, parser: CommandParser) -> None:
+        parser.add_argument("--json", action="store_true", help="print JSON, and nothing else")
+
+    def add_run_argument(self, parser: CommandParser) -> None:
+        parser.add_argument("run", metavar="RUN", help="an id, SCENARIO/KEY, or SCENARIO for its latest run")
+
+    def print_json(self, value: Any) -> None:
+        self.stdout.write(json.dumps(value, indent=2))
+
+    def console(self, errors: bool = False) -> Console:
+        console = Console(stderr=errors, markup=False, highlight=False, emoji=False)
+        if not console.is_terminal:
+            console.width = 200
+        return console
