@@ -1,7 +1,9 @@
 """Says in a few sentences where a run's time went. The first one is the answer."""
 
-from monitor.analysis.blockers import blocked_tasks
-from monitor.analysis.critical import CriticalPath, Link, describe
+from typing import NamedTuple
+
+from monitor.analysis.blockers import blocked_tasks, is_stuck
+from monitor.analysis.critical import CriticalPath, Link, describe, longest
 from monitor.analysis.figures import Figures
 from monitor.analysis.path import PathEnd
 from monitor.analysis.reasons import Reason
@@ -11,30 +13,52 @@ from monitor.wording import Sentence, count, duration, listing, part_of
 
 LEADING_SHARE = 0.2  # of the run: such a cause goes into the first sentence
 NOTABLE_SHARE = 0.05
+MOST_REASONS = 5
 
-Cause = tuple[float, Sentence]
+
+class Cause(NamedTuple):
+    seconds: float
+    text: Sentence
+    subject: str = ""  # a limit, and the tasks that filled it
+    filled_by: Sentence = []
+
+    def in_full(self) -> Sentence:
+        return [*self.text, ", filled by ", *self.filled_by] if self.filled_by else self.text
 
 
-def diagnose(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures) -> list[Sentence]:
+def diagnose(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures, stale: bool) -> list[Sentence]:
     run = scheduling.run
     if run.details["state"] == "waiting" and not counted.try_count:
         return [[f"This run has not started. It has {count(counted.task_count, 'task')}."]]
     causes = _causes(scheduling, path, counted)
-    leading = [text for seconds, text in causes if seconds >= LEADING_SHARE * run.duration][:2]
-    notable = [text for seconds, text in causes if seconds >= NOTABLE_SHARE * run.duration and text not in leading]
+    leading = [cause for cause in causes if cause.seconds >= LEADING_SHARE * run.duration][:2]
+    notable = [cause for cause in causes[len(leading) :] if cause.seconds >= NOTABLE_SHARE * run.duration]
     limit_bound = isinstance(path, CriticalPath) and path.limit_bound
-    work = [] if limit_bound else _work(run, path)
-    clauses = [clause for clause in (_trouble(run), _both(leading), work, *notable[:2]) if clause]
-    headline: Sentence = [_opening(run), *([": ", *clauses[0]] if clauses else []), "."]
+    clauses = [
+        _trouble(run),
+        *_together(leading),
+        [] if limit_bound else _work(run, path),
+        *(cause.in_full() for cause in notable[:2]),
+    ]
+    clauses = [clause for clause in clauses if clause]
+    headline: Sentence = [_opening(run, stale), *([": ", *clauses[0]] if clauses else []), "."]
     return [headline, *map(_sentence, clauses[1:]), _guidance(path)]
 
 
-def _opening(run: Snapshot) -> str:
+def _together(causes: list[Cause]) -> list[Sentence]:
+    """Two causes share one sentence, which stays short by leaving the tasks in the way for the next."""
+    if len(causes) < 2:
+        return [cause.in_full() for cause in causes]
+    first, second = causes
+    return [[*first.text, ", and ", *second.text], *([it.subject, " was filled by ", *it.filled_by] for it in causes if it.filled_by)]
+
+
+def _opening(run: Snapshot, stale: bool) -> str:
     state, length = run.details["state"], duration(run.duration)
     if "started_at" not in run.details:
         return f"{'Failed' if state == 'error' else state.capitalize()}, with no times known"
     openings = {"finished": "Finished in", "error": "Failed after", "cancelled": "Cancelled after"}
-    return f"{openings.get(state, 'Running for')} {length}"
+    return f"{openings.get(state, 'Went silent after' if stale else 'Running for')} {length}"
 
 
 def _trouble(run: Snapshot) -> Sentence:
@@ -44,7 +68,9 @@ def _trouble(run: Snapshot) -> Sentence:
     if not failed:
         return [*_names(held), " is held" if len(held) == 1 else " are held"] if held else []
     text: Sentence = [*_names(sorted(failed, key=_first_start)), " failed"]
-    if run.active and (blocked := len(blocked_tasks(run))):
+    if not any(is_stuck(run, task) for task in failed):
+        text.append(", with a try left")
+    elif run.active and (blocked := len(blocked_tasks(run))):
         text.append(f", which blocks {count(blocked, 'task')}")
     elif not run.active and (waiting := sum(task.state == "waiting" for task in run.tasks.values())):
         text.append(f", and {count(waiting, 'task')} did not run")
@@ -55,46 +81,54 @@ def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figur
     """Time that went on something other than work. A limit that binds comes first, then the largest."""
     run = scheduling.run
     startup = scheduling.first_start if scheduling.graph.nodes else 0
-    causes: list[Cause] = [(startup, [f"{part_of(startup, run.duration)} went by before any task started"])]
     last_end = max((node.end for node in scheduling.graph.nodes), default=run.duration)
-    since = "since the last task ended" if run.active else "after the last task ended"
-    causes.append((run.duration - last_end, [f"{part_of(run.duration - last_end, run.duration)} went by {since}"]))
+    closing = run.duration - last_end
+    causes = [
+        Cause(startup, [f"{part_of(startup, run.duration)} went by before any task started"]),
+        Cause(closing, [f"{part_of(closing, run.duration)} went by {'since' if run.active else 'after'} the last task ended"]),
+    ]
     if isinstance(path, PathEnd):
-        idle = last_end - startup - counted.busy_time
-        causes.append((idle, [f"nothing ran for {part_of(idle, run.duration)}"]))
-        lost = sum(end - start for start, end, _, attempt in timed_attempts(run.tasks.values()) if attempt.failed)
-        if lost:
-            share = lost / counted.processing_time
-            text = f"failed attempts took {share:.0%} of the processing time ({duration(lost)})"
-            causes.append((share * run.duration, [text]))
-        return _largest_first(causes)
+        return _largest_first(causes + _losses(run, counted, idle=last_end - startup - counted.busy_time))
 
-    reasons = [reason for reason in path.reasons() if reason.kind != "startup"]
-    waits = [(reason.seconds, _wait(run, path, reason)) for reason in reasons]
     if path.retry:
-        causes.append((path.retry, _retries(path)))
-    if not path.limit_bound:
-        return _largest_first(causes + waits)
-    binding = next(wait for wait, reason in zip(waits, reasons, strict=True) if reason.kind == "limit")
-    waits.remove(binding)
-    return [(run.duration, binding[1]), *_largest_first(causes + waits)]
+        causes.append(Cause(path.retry, _retries(path)))
+    reasons = [reason for reason in path.reasons() if reason.kind != "startup"]
+    binding = [reason for reason in reasons if reason.kind == "limit"][: path.limit_bound]
+    causes += [_wait(run, path, reason) for reason in reasons[:MOST_REASONS] if reason not in binding]
+    return [_wait(run, path, reason)._replace(seconds=run.duration) for reason in binding] + _largest_first(causes)
+
+
+def _losses(run: Snapshot, counted: Figures, idle: float) -> list[Cause]:
+    """What can be said without a path."""
+    causes = [Cause(idle, [f"nothing ran for {part_of(idle, run.duration)}"])]
+    if lost := sum(end - start for start, end, _, attempt in timed_attempts(run.tasks.values()) if attempt.failed):
+        share = lost / counted.processing_time
+        text = f"failed attempts took {share:.0%} of the processing time ({duration(lost)})"
+        causes.append(Cause(share * run.duration, [text]))
+    return causes
 
 
 def _largest_first(causes: list[Cause]) -> list[Cause]:
-    return sorted((cause for cause in causes if cause[0] > 1e-6), key=lambda cause: -cause[0])
+    return sorted((cause for cause in causes if cause.seconds > 1e-6), key=lambda cause: -cause.seconds)
 
 
-def _wait(run: Snapshot, path: CriticalPath, reason: Reason) -> Sentence:
+def _wait(run: Snapshot, path: CriticalPath, reason: Reason) -> Cause:
     def its_seconds(link: Link) -> float:
         return sum(r.seconds for r in link.reasons if (r.kind, r.subject) == (reason.kind, reason.subject))
 
     worst, length = max(path.links, key=its_seconds), duration(reason.seconds)
     if reason.kind == "handover":
-        return [f"hand-overs from task to task took {length} on the critical path"]
-    who = worst.step.task.title if duration(its_seconds(worst)) == length else "the critical path"
+        return Cause(reason.seconds, [f"hand-overs from task to task took {length} on the critical path"])
+    waited: Sentence = [
+        worst.step.task.title if duration(its_seconds(worst)) == length else "the critical path",
+        f" waited {length} for ",
+    ]
     if reason.kind == "unexplained":
-        return [who, f" waited {length} for no reason that the data shows"]
-    return [who, f" waited {length} for ", *describe(run, reason)]
+        return Cause(reason.seconds, [*waited, "no reason that the data shows"])
+    if reason.kind == "limit" and reason.holders:
+        subject = reason.subject or "a limit"
+        return Cause(reason.seconds, [*waited, subject], subject, longest(run, reason.holders))
+    return Cause(reason.seconds, [*waited, *describe(run, reason)])
 
 
 def _retries(path: CriticalPath) -> Sentence:
@@ -112,11 +146,11 @@ def _work(run: Snapshot, path: CriticalPath | PathEnd) -> Sentence:
             return []
         length, name = min(attempts)
         return ["the longest task, ", run.tasks[name].title, f", took {duration(-length)}"]
-    longest = max((link.step for link in path.links), key=lambda step: step.work)
+    most = max((link.step for link in path.links), key=lambda step: step.work)
     if len(path.links) == 1:
-        return [longest.task.title, f" worked for {duration(longest.work)}"]
-    chain = f"a chain of {len(path.links):,} tasks worked for {duration(path.work)}, "
-    return [chain, longest.task.title, f" the longest at {duration(longest.work)}"]
+        return [most.task.title, f" worked for {duration(most.work)}"]
+    chain = f"a chain of {len(path.links):,} tasks worked for {duration(path.work)}; the longest, "
+    return [chain, most.task.title, f", took {duration(most.work)}"]
 
 
 def _guidance(path: CriticalPath | PathEnd) -> Sentence:
@@ -137,10 +171,6 @@ def _guidance(path: CriticalPath | PathEnd) -> Sentence:
         f" gains the most: up to {duration(best.gain)}",
         ", and then another chain takes over." if takes_over else ".",
     ]
-
-
-def _both(clauses: list[Sentence]) -> Sentence:
-    return [*clauses[0], "; and ", *clauses[1]] if len(clauses) == 2 else clauses[0] if clauses else []
 
 
 def _sentence(clause: Sentence) -> Sentence:

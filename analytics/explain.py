@@ -55,7 +55,7 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
         scheduling=scheduling,
         path=None if isinstance(path, PathEnd) else path,
         path_note=path.note,
-        diagnosis=diagnose(scheduling, whole, counted),
+        diagnosis=diagnose(scheduling, whole, counted, stale=stored.row.stale and not moment),
         findings=findings(scheduling),
     )
 

@@ -2,8 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
-from operator import le
 from typing import Literal
 
 from monitor.analysis.critical import longest
@@ -12,8 +10,8 @@ from monitor.analysis.snapshot import Snapshot, Span, timed_attempts
 from monitor.analysis.spans import common, joined, total, without
 from monitor.wording import Sentence, count, duration
 
-PLATEAU_SHARE, PLATEAU_USE = 0.15, 0.75
-TAIL_SHARE, TROUGH_SHARE = 0.2, 0.1
+PLATEAU_SHARE, TAIL_SHARE, TROUGH_SHARE = 0.15, 0.2, 0.1
+BLIP_SHARE = 0.02  # a wait this short does not end a tail
 LOW, HIGH = 0.25, 0.5  # of the peak
 SMALLEST_PEAK = 3
 
@@ -39,9 +37,8 @@ def findings(scheduling: Scheduling) -> list[Finding]:
 def _plateaus(scheduling: Scheduling) -> list[Finding]:
     whole, plateaus = scheduling.run.duration, []
     for limit in scheduling.limits:
-        nearly_full = limit.in_use.where(partial(le, limit.value * PLATEAU_USE), 0, whole)
         waiting = scheduling.waiting(limit.tasks)
-        if spans := common(nearly_full, waiting.where(bool, 0, whole)):
+        if spans := common(limit.nearly_full(0, whole), waiting.where(bool, 0, whole)):
             text = (
                 f"For {duration(total(spans))} ({total(spans) / whole:.0%} of the run), ready tasks waited for"
                 f" {limit}, up to {waiting.peak:,.0f} at once. Raise it, unless tasks slow each other down."
@@ -56,7 +53,7 @@ def _plateaus(scheduling: Scheduling) -> list[Finding]:
 def _tail(scheduling: Scheduling, low: list[Span], ceiling: int) -> list[Finding]:
     run = scheduling.run
     waiting = scheduling.waiting(list(run.tasks.values())).where(bool, 0, run.duration)
-    calm = without(low, waiting)
+    calm = without(low, [span for span in waiting if total([span]) > BLIP_SHARE * run.duration])
     if run.active or not calm or calm[-1][1] < run.duration or total(calm[-1:]) < TAIL_SHARE * run.duration:
         return []
     tasks = _time_within(run, calm[-1])
@@ -69,7 +66,8 @@ def _tail(scheduling: Scheduling, low: list[Span], ceiling: int) -> list[Finding
 
 def _troughs(scheduling: Scheduling, low: list[Span], ceiling: int) -> list[Finding]:
     run, troughs = scheduling.run, []
-    high = scheduling.running.where(partial(le, scheduling.running.peak * HIGH), 0, run.duration)
+    floor = scheduling.running.peak * HIGH
+    high = scheduling.running.where(lambda running: running >= floor, 0, run.duration)
     for start, end in low:
         if end - start >= TROUGH_SHARE * run.duration and high[0][1] <= start and end <= high[-1][0]:
             length = f"For {duration(end - start)} in the middle"

@@ -31,7 +31,11 @@ class Scenario(models.Model):
         constraints = [models.UniqueConstraint(name="scenario_name", fields=["name", "namespace"])]
 
     def __str__(self) -> str:
-        return self.name if self.namespace == "default" else f"{self.namespace}:{self.name}"
+        return self.name if self.namespace == "default" else self.full_name
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}:{self.name}"
 
 
 class NamedTask(models.Model):

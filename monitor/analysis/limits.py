@@ -10,6 +10,7 @@ from monitor.analysis.spans import Curve
 from monitor.documents.schema import CapacityDocument
 
 Scope = Literal["run", "group", "connection"]
+NEARLY_FULL = 0.75
 
 
 @dataclass(eq=False)
@@ -44,6 +45,9 @@ class Limit:
     @cached_property
     def _occupied(self) -> Curve:
         return Curve.of((start, end, self.cost(task)) for start, end, task in self.occupants)
+
+    def nearly_full(self, start: float, end: float) -> list[Span]:
+        return self.in_use.where(lambda used: used >= NEARLY_FULL * self.value, start, end)
 
     def no_room(self, cost: float, start: float, end: float) -> list[Span]:
         return self._occupied.where(lambda used: used > 0 and used + cost > self.value + 1e-9, start, end)

@@ -9,6 +9,8 @@ from monitor.analysis.snapshot import Attempt, Span, Task, timed_attempts
 from monitor.analysis.spans import common, joined, total, without
 from monitor.documents.schema import WaitReason
 
+OFTEN_FULL = 1 / 3
+
 
 @dataclass(slots=True)
 class Reason:
@@ -64,12 +66,9 @@ class WaitSplitter:
             busy = [(began, ended, other.name) for began, ended, other, _ in timed_attempts(partners)]
             wait.claim("exclusive", [(began, ended) for began, ended, _ in busy], holders=busy)
             for limit in self.scheduling.limits_on(task):
-                if full := limit.no_room(limit.cost(task), start, end):
-                    if full[0][0] - start <= margin:
-                        full[0] = (start, full[0][1])
-                    # A slot that passes from one task to the next was never free for this one.
+                if full := _without_room(limit, task, start, end, margin):
                     holders = self._sweeps.setdefault(limit, _Sweep(limit)).during(start, end)
-                    wait.claim("limit", joined(full, gap=margin), True, str(limit), holders)
+                    wait.claim("limit", full, True, str(limit), holders)
         unclaimed = total(wait.left)
         handover = unclaimed if unclaimed <= margin else self.scheduling.handover
         wait.claim("handover", _last_seconds(wait.left, handover))
@@ -114,6 +113,19 @@ class _Sweep:
             self._next += 1
         self._open = [slot for slot in self._open if slot[1] > start]
         return self._open
+
+
+def _without_room(limit: Limit, task: Task, start: float, end: float, margin: float) -> list[Span]:
+    """When the limit kept the task waiting. A slot that passes from one task to the next was never free."""
+    full = limit.no_room(limit.cost(task), start, end)
+    if not full:
+        return []
+    # Threads also do work that no attempt shows, so a limit that binds often looks a slot or two short.
+    if total(full) >= OFTEN_FULL * (full[-1][1] - start):
+        full = joined(full + limit.nearly_full(start, full[-1][1]))
+    if full[0][0] - start <= margin:
+        full[0] = (start, full[0][1])
+    return joined(full, gap=margin)
 
 
 def _last_seconds(spans: list[Span], seconds: float) -> list[Span]:

@@ -16,6 +16,7 @@ ENOUGH_GAPS = 3
 LONGEST_HANDOVER = 60.0  # some schedulers look for work once a minute
 LONGEST_HANDOVER_OF_FEW = 5.0  # one long gap does not make a habit
 HANDOVER_SPREAD = 3  # up to this many times the usual delay is still a hand-over
+JITTER = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,7 @@ class Scheduling:
 
     @property
     def longest_handover(self) -> float:
-        return self.handover * HANDOVER_SPREAD
+        return _longest(self.handover)
 
     def limits_on(self, task: Task) -> list[Limit]:
         return [limit for scope in scopes_of(task) for limit in self._limits_by_scope.get(scope, ())]
@@ -112,7 +113,7 @@ class Scheduling:
         """Take the peak for a limit if most long waits ended just as a slot under it came free."""
         peak = Limit("run", "", "limit", self.running.peak, list(self.run.tasks.values()), inferred=True)
         handover = self._usual_handover([*self.limits, peak])
-        margin = handover * HANDOVER_SPREAD + 0.001
+        margin = _longest(handover)
         long_waits = [w for w in self.waits if w.over and w.end - max(w.start, self.first_start) > margin]
         stated = {(limit.scope, limit.name) for limit in self.limits}
         full = peak.no_room(1, 0, self.run.duration)
@@ -123,3 +124,7 @@ class Scheduling:
         if freed >= ENOUGH_GAPS and freed * 2 > len(long_waits):
             self.limits.insert(0, peak)
             self.handover = handover
+
+
+def _longest(handover: float) -> float:
+    return max(handover * HANDOVER_SPREAD, handover + JITTER)

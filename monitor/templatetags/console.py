@@ -82,6 +82,12 @@ def address(context: template.Context, without: str = "", **changes: object) -> 
 
 
 @register.simple_tag(takes_context=True)
+def page_address(context: template.Context, parameter: str, page: int) -> str:
+    # Other runs have other tasks, so their list starts again too.
+    return address(context, "page", **{parameter: page if page > 1 else None})
+
+
+@register.simple_tag(takes_context=True)
 def keep(context: template.Context, names: str) -> SafeString:
     """Hidden fields, for the parameters that a form should carry along."""
     query = context["request"].GET

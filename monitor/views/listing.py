@@ -85,7 +85,7 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
     in_scope = Task.objects.filter(run_id__in=[run.id for run in runs])
     filtered = TaskFilter(query, in_scope)
     without_chip = {name: value for name, value in query.items() if name != "chip"}
-    kinds = TaskFilter(without_chip, in_scope).qs.values_list("state", "blocked").annotate(Count("*"))
+    kinds = TaskFilter(without_chip, in_scope).qs.values_list("state", "blocked").annotate(number=Count("*"))
     chips = _chips(list(kinds))
 
     sort = str(query["sort"]) if query.get("sort", "").removeprefix("-") in TASK_ORDERS else "state"

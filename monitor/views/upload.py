@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
@@ -33,7 +34,7 @@ def upload(request: HttpRequest) -> HttpResponse:
             if report.runs:
                 return _show(request, report)
             problems = [f"{passed.file}: passed over: {passed.text}" for passed in report.passed_over]
-    context = {"form": form, "problems": problems, "zones": zone_choices(), "most_bytes": MAX_REQUEST_BYTES}
+    context = {"form": form, "problems": problems, "zones": zone_choices(), "most_bytes": MAX_REQUEST_BYTES, "most_files": settings.DATA_UPLOAD_MAX_NUMBER_FILES}
     if "HX-Request" in request.headers:  # only the message is replaced, so the chosen files stay
         return render(request, "monitor/upload_problems.html", context)
     return render(request, "monitor/upload.html", context, status=400 if problems else 200)

@@ -1,0 +1,22 @@
+// What every htmx request shares: tidy addresses, and a failure that is shown.
+const notice = document.getElementById("request-failed");
+
+function show(text) {
+  notice.textContent = text;
+  notice.hidden = !text;
+}
+
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  if (detail.verb !== "get") return;
+  for (const [name, value] of [...detail.formData]) if (value === "") detail.formData.delete(name);
+});
+document.addEventListener("htmx:beforeSwap", () => show(""));
+document.addEventListener("htmx:sendError", () => show("The console does not answer. Is it still running?"));
+document.addEventListener("htmx:responseError", ({ detail }) => {
+  show(`The console answered with error ${detail.xhr.status}. Reload the page and try again.`);
+});
+
+// The address may have changed since the page was loaded.
+document.getElementById("zone")?.addEventListener("click", ({ currentTarget }) => {
+  currentTarget.search = new URLSearchParams({ next: location.pathname + location.search });
+});

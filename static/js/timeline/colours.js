@@ -1,0 +1,17 @@
+// The page's colours as Plotly needs them: resolved for the present theme.
+const NAMES = ["card", "line", "line-strong", "ink", "muted", "accent", "error", "running", "success", "warning", "manual", "waiting"];
+
+export function pageColours() {
+  const probe = document.body.appendChild(document.createElement("i"));
+  const colours = {};
+  for (const name of NAMES) {
+    probe.style.color = `var(--${name})`;
+    colours[name] = getComputedStyle(probe).color;
+  }
+  probe.remove();
+  return colours;
+}
+
+export function faded(colour, opacity) {
+  return colour.replace("rgb(", "rgba(").replace(")", `, ${opacity})`);
+}

@@ -1,0 +1,48 @@
+// The whole figure: the rows in view above the curves, on one time axis.
+import { barTraces, pathTrace } from "./bars.js";
+import { curveTraces, findingShapes, highest, limitShapes } from "./curves.js";
+
+export const ROW = 20;
+const TOP = 8;
+const GAP = 12;
+const RUNNING = 92;
+const WAITING = 44;
+const AXIS = 26;
+
+// Where each part begins, in pixels from the top.
+export function geometry(rowsHigh, curve) {
+  const running = TOP + rowsHigh * ROW + GAP;
+  const waiting = curve.waiting.x.length ? running + RUNNING + GAP : null;
+  const bottom = waiting ? waiting + WAITING : running + RUNNING;
+  return { rows: TOP, rowsHigh, running, waiting, bottom, height: bottom + AXIS };
+}
+
+export function figure(data, view) {
+  const { rows, curve, colours, clock, range, width, places, compact } = view;
+  const domain = (top, height) => [Math.max(1 - (top + height) / places.bottom, 0), 1 - top / places.bottom];
+  const counts = (top, tickvals) => ({ range: [0, top], tickvals, fixedrange: true, gridcolor: colours.line, zerolinecolor: colours["line-strong"] });
+  const [most, mostWaiting] = [highest(curve), Math.max(1, ...curve.waiting.y)];
+  const layout = {
+    width, height: places.height,
+    margin: { l: 34, r: 16, t: 0, b: AXIS },
+    paper_bgcolor: colours.card, plot_bgcolor: colours.card,
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colours.muted },
+    hoverlabel: { bgcolor: colours.card, bordercolor: colours["line-strong"], align: "left", font: { size: 12, color: colours.ink } },
+    showlegend: false, barmode: "overlay", hovermode: "closest",
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    xaxis: {
+      range: [...range], ...clock.ticks(range, Math.max(width / 110, 3)),
+      anchor: places.waiting ? "y3" : "y2", gridcolor: colours.line, zeroline: false, tickangle: 0, ticks: "outside", tickcolor: colours.line,
+    },
+    yaxis: { domain: domain(places.rows, places.rowsHigh * ROW), range: [(compact ? rows.length : places.rowsHigh) - 0.5, -0.5], visible: false, fixedrange: true },
+    yaxis2: { domain: domain(places.running, RUNNING), ...counts(most * 1.24, [0, most]) },
+    ...(places.waiting && { yaxis3: { domain: domain(places.waiting, WAITING), ...counts(mostWaiting * 1.1, [0, mostWaiting]) } }),
+    shapes: [...findingShapes(curve === data.curves[0] ? data.findings : [], colours), ...limitShapes(curve, colours)],
+  };
+  const traces = [
+    ...barTraces(rows, { ...view, hasPath: data.path.length > 0 }),
+    pathTrace(rows, data.path, colours),
+    ...curveTraces(curve, data.duration, colours),
+  ];
+  return { data: traces, layout, config: { displayModeBar: false, showSendToCloud: false, doubleClick: false, showTips: false } };
+}
