@@ -26,7 +26,9 @@ class Cause(NamedTuple):
         return [*self.text, ", filled by ", *self.filled_by] if self.filled_by else self.text
 
 
-def diagnose(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures, stale: bool) -> list[Sentence]:
+def diagnose(
+    scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures, stale: bool
+) -> list[Sentence]:
     run = scheduling.run
     if run.details["state"] == "waiting" and not counted.try_count:
         return [[f"This run has not started. It has {count(counted.task_count, 'task')}."]]
@@ -50,7 +52,10 @@ def _together(causes: list[Cause]) -> list[Sentence]:
     if len(causes) < 2:
         return [cause.in_full() for cause in causes]
     first, second = causes
-    return [[*first.text, ", and ", *second.text], *([it.subject, " was filled by ", *it.filled_by] for it in causes if it.filled_by)]
+    return [
+        [*first.text, ", and ", *second.text],
+        *([it.subject, " was filled by ", *it.filled_by] for it in causes if it.filled_by),
+    ]
 
 
 def _opening(run: Snapshot, stale: bool) -> str:
@@ -82,10 +87,13 @@ def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figur
     run = scheduling.run
     startup = scheduling.first_start if scheduling.graph.nodes else 0
     last_end = max((node.end for node in scheduling.graph.nodes), default=run.duration)
-    closing = run.duration - last_end
+    closing, after = run.duration - last_end, "since" if run.active else "after"
     causes = [
         Cause(startup, [f"{part_of(startup, run.duration)} went by before any task started"]),
-        Cause(closing, [f"{part_of(closing, run.duration)} went by {'since' if run.active else 'after'} the last task ended"]),
+        Cause(
+            closing,
+            [f"{part_of(closing, run.duration)} went by {after} the last task ended"],
+        ),
     ]
     if isinstance(path, PathEnd):
         return _largest_first(causes + _losses(run, counted, idle=last_end - startup - counted.busy_time))
@@ -95,13 +103,17 @@ def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figur
     reasons = [reason for reason in path.reasons() if reason.kind != "startup"]
     binding = [reason for reason in reasons if reason.kind == "limit"][: path.limit_bound]
     causes += [_wait(run, path, reason) for reason in reasons[:MOST_REASONS] if reason not in binding]
-    return [_wait(run, path, reason)._replace(seconds=run.duration) for reason in binding] + _largest_first(causes)
+    return [_wait(run, path, reason)._replace(seconds=run.duration) for reason in binding] + _largest_first(
+        causes
+    )
 
 
 def _losses(run: Snapshot, counted: Figures, idle: float) -> list[Cause]:
     """What can be said without a path."""
     causes = [Cause(idle, [f"nothing ran for {part_of(idle, run.duration)}"])]
-    if lost := sum(end - start for start, end, _, attempt in timed_attempts(run.tasks.values()) if attempt.failed):
+    if lost := sum(
+        end - start for start, end, _, attempt in timed_attempts(run.tasks.values()) if attempt.failed
+    ):
         share = lost / counted.processing_time
         text = f"failed attempts took {share:.0%} of the processing time ({duration(lost)})"
         causes.append(Cause(share * run.duration, [text]))

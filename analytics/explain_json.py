@@ -151,11 +151,22 @@ def _parallelism(explanation: Explanation) -> Parallelism:
         "peak": round(explanation.scheduling.running.peak),
         "average": round(explanation.average, 4),
         "limits": [
-            {"scope": it.scope, "name": it.name or None, "lever": it.lever, "value": it.value, "inferred": it.inferred}
+            {
+                "scope": it.scope,
+                "name": it.name or None,
+                "lever": it.lever,
+                "value": it.value,
+                "inferred": it.inferred,
+            }
             for it in explanation.scheduling.limits
         ],
         "findings": [
-            {"kind": it.kind, "from": _time(run, it.spans[0][0]), "to": _time(run, it.spans[-1][1]), "text": plain(it.text)}
+            {
+                "kind": it.kind,
+                "from": _time(run, it.spans[0][0]),
+                "to": _time(run, it.spans[-1][1]),
+                "text": plain(it.text),
+            }
             for it in explanation.findings
         ],
     }

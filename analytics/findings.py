@@ -40,8 +40,9 @@ def _plateaus(scheduling: Scheduling) -> list[Finding]:
         waiting = scheduling.waiting(limit.tasks)
         if spans := common(limit.nearly_full(0, whole), waiting.where(bool, 0, whole)):
             text = (
-                f"For {duration(total(spans))} ({total(spans) / whole:.0%} of the run), ready tasks waited for"
-                f" {limit}, up to {waiting.peak:,.0f} at once. Raise it, unless tasks slow each other down."
+                f"For {duration(total(spans))} ({total(spans) / whole:.0%} of the run), ready tasks"
+                f" waited for {limit}, up to {waiting.peak:,.0f} at once."
+                " Raise it, unless tasks slow each other down."
             )
             plateaus.append(Finding("plateau", spans, [text]))
     if total(joined(span for plateau in plateaus for span in plateau.spans)) < PLATEAU_SHARE * whole:
@@ -59,7 +60,8 @@ def _tail(scheduling: Scheduling, low: list[Span], ceiling: int) -> list[Finding
     tasks = _time_within(run, calm[-1])
     if not tasks:
         return []
-    text = f"The last {duration(total(calm[-1:]))} ({total(calm[-1:]) / run.duration:.0%}) ran {_at_most(ceiling)}: "
+    length = total(calm[-1:])
+    text = f"The last {duration(length)} ({length / run.duration:.0%}) ran {_at_most(ceiling)}: "
     advice = f". More capacity will not help; shorten or split {'it' if len(tasks) == 1 else 'them'}."
     return [Finding("tail", calm[-1:], [text, *longest(run, tasks), advice])]
 
@@ -81,7 +83,7 @@ def _troughs(scheduling: Scheduling, low: list[Span], ceiling: int) -> list[Find
 
 
 def _at_most(ceiling: int) -> str:
-    return "one task at a time" if ceiling == 1 else f"at most {count(ceiling, 'task')} at a time"
+    return f"at most {'one task' if ceiling == 1 else count(ceiling, 'task')} at a time"
 
 
 def _time_within(run: Snapshot, span: Span) -> Counter[str]:

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from typing import Any
 
+from analytics.diagnosis import NOTABLE_SHARE
 from analytics.explain import Explanation
+from analytics.findings import BLIP_SHARE
+from monitor.analysis.critical import CriticalPath
 from monitor.analysis.limits import Scope, members, running_curve
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Task
-from monitor.analysis.spans import Curve
+from monitor.analysis.spans import Curve, joined
 
 CURVE_POINTS = 2000
 MOST_CURVES = 30
@@ -47,9 +50,23 @@ def timeline(explanation: Explanation, zone: str) -> dict[str, Any]:
         "zone": zone,
         "rows": rows,
         "path": [[round(link.step.ready, 4), round(link.step.end, 4)] for link in path.links] if path else [],
-        "curves": _curves(scheduling),
-        "findings": [{"kind": it.kind, "from": it.spans[0][0], "to": it.spans[-1][1]} for it in explanation.findings],
+        "curves": _curves(scheduling, _binding_limit(path)),
+        "bands": _bands(explanation),
     }
+
+
+def _bands(explanation: Explanation) -> list[dict[str, Any]]:
+    """The stretches that are shaded and named on the curve."""
+    whole, startup = explanation.run.duration, explanation.scheduling.first_start
+    named = [(finding.kind.capitalize(), finding.spans) for finding in explanation.findings]
+    if startup >= NOTABLE_SHARE * whole > 0:
+        named.append(("Start-up", [(0, startup)]))
+    bands = []
+    for title, exact in named:
+        spans = joined(exact, gap=BLIP_SHARE * whole)
+        widest = max(spans, key=lambda span: span[1] - span[0])
+        bands += [{"title": title if span == widest else "", "span": span} for span in spans]
+    return bands
 
 
 def _bars(graph: Precedence, task: Task) -> list[Bar]:
@@ -60,23 +77,35 @@ def _bars(graph: Precedence, task: Task) -> list[Bar]:
             bars.append(["pause", round(node.previous.end, 4), round(node.start, 4)])
         span = round(node.start, 4), round(node.end, 4)
         if attempt := node.attempt:
-            kind = "error" if attempt.failed else attempt.outcome or ("running" if attempt.running else "unknown")
+            kind = (
+                "error"
+                if attempt.failed
+                else attempt.outcome or ("running" if attempt.running else "unknown")
+            )
             message = attempt.details.get("message", "")[:LONGEST_MESSAGE] if kind != "finished" else ""
             known = attempt.start is not None and attempt.end is not None
-            bars.append([kind, *span, numbers[id(attempt)], message if known else f"Its length is unknown. {message}"])
+            bars.append(
+                [kind, *span, numbers[id(attempt)], message if known else f"Its length is unknown. {message}"]
+            )
         else:
             bars.append(["resolved", *span])
     return bars
 
 
-def _curves(scheduling: Scheduling) -> list[dict[str, Any]]:
+def _binding_limit(path: CriticalPath | None) -> str | None:
+    return next(r.subject for r in path.reasons() if r.kind == "limit") if path and path.limit_bound else None
+
+
+def _curves(scheduling: Scheduling, binding: str | None) -> list[dict[str, Any]]:
     """The whole run, then its groups and connections, those with a limit first."""
     limited = {(limit.scope, limit.name) for limit in scheduling.limits}
     parts = sorted(members(scheduling.run).items(), key=lambda part: (part[0] not in limited, part[0]))
+    proof = {(limit.scope, limit.name) for limit in scheduling.limits if str(limit) == binding}
     whole: tuple[Scope, str] = ("run", "")
     return [
         {
             "title": f"{scope.capitalize()} {name}" if name else "Whole run",
+            "chosen": (scope, name) in proof,
             "running": _points(running_curve(tasks) if name else scheduling.running),
             "waiting": _points(scheduling.waiting(tasks)),
             "limits": [

@@ -52,7 +52,9 @@ class IndexedSearchAdmin(ReadOnlyAdmin):
     def matching(self, text: str) -> Q:
         return Q(id__in=[])
 
-    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> tuple[QuerySet[Any], bool]:
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
+    ) -> tuple[QuerySet[Any], bool]:
         text = search_term.strip()
         if not text:
             return queryset, False
@@ -60,7 +62,9 @@ class IndexedSearchAdmin(ReadOnlyAdmin):
 
 
 def list_link(model: str, parameter: str, value: int, text: str) -> str:
-    return format_html('<a href="{}?{}={}">{}</a>', reverse(f"admin:monitor_{model}_changelist"), parameter, value, text)
+    return format_html(
+        '<a href="{}?{}={}">{}</a>', reverse(f"admin:monitor_{model}_changelist"), parameter, value, text
+    )
 
 
 def length(seconds: float | None) -> str | None:
@@ -81,7 +85,17 @@ class ScenarioAdmin(ReadOnlyAdmin):
 
 @admin.register(Run)
 class RunAdmin(IndexedSearchAdmin):
-    list_display = ("id", "scenario", "key", "date", "state", "started_at", "took", "its_tasks", "source_system")
+    list_display = (
+        "id",
+        "scenario",
+        "key",
+        "date",
+        "state",
+        "started_at",
+        "took",
+        "its_tasks",
+        "source_system",
+    )
     list_display_links = ("id", "key")
     list_filter = ("state", "scenario")
     list_select_related = ("scenario",)
@@ -89,7 +103,9 @@ class RunAdmin(IndexedSearchAdmin):
 
     def matching(self, text: str) -> Q:
         scenario, _, key = text.partition("/")
-        return Q(scenario_id__in=scenarios_called(text)) | Q(scenario_id__in=scenarios_called(scenario), key=key)
+        return Q(scenario_id__in=scenarios_called(text)) | Q(
+            scenario_id__in=scenarios_called(scenario), key=key
+        )
 
     @admin.display(description="Duration")
     def took(self, run: Run) -> str | None:
@@ -102,7 +118,17 @@ class RunAdmin(IndexedSearchAdmin):
 
 @admin.register(Task)
 class TaskAdmin(IndexedSearchAdmin):
-    list_display = ("id", "named_task", "run", "state", "group", "connection", "started_at", "took", "its_attempts")
+    list_display = (
+        "id",
+        "named_task",
+        "run",
+        "state",
+        "group",
+        "connection",
+        "started_at",
+        "took",
+        "its_attempts",
+    )
     list_display_links = ("id", "named_task")
     list_filter = ("state",)
     list_select_related = ("named_task", "run__scenario")

@@ -6,18 +6,22 @@ from django.conf import settings
 from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
+from drf_spectacular.utils import extend_schema_field
 
 from monitor.models import Attempt, Run, Scenario, Task, choices
 from monitor.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STATES, TASK_STATES
 
 
+@extend_schema_field(int)
 class IdFilter(filters.Filter):
     field_class = forms.IntegerField
 
 
 def scenarios_called(name: str) -> list[int]:
     """`NAME` or `NAMESPACE:NAME`. Ids as values, so that the planner can choose by them."""
-    scenarios = Scenario.objects.annotate(full=Concat("namespace", Value(":"), "name", output_field=TextField()))
+    scenarios = Scenario.objects.annotate(
+        full=Concat("namespace", Value(":"), "name", output_field=TextField())
+    )
     return list(scenarios.filter(Q(name=name) | Q(full=name)).values_list("id", flat=True))
 
 
@@ -54,7 +58,12 @@ class TaskFilter(filters.FilterSet):
     state = filters.ChoiceFilter(choices=choices(TASK_STATES))
     group = filters.CharFilter()
     connection = filters.CharFilter()
-    critical = filters.BooleanFilter("critical_seconds", lookup_expr="isnull", exclude=True, help_text="On the critical path of its ended run.")
+    critical = filters.BooleanFilter(
+        "critical_seconds",
+        lookup_expr="isnull",
+        exclude=True,
+        help_text="On the critical path of its ended run.",
+    )
     parents_of = IdFilter(method="are_parents", help_text="A task's id.")
     children_of = IdFilter(method="are_children", help_text="A task's id.")
 
@@ -76,7 +85,11 @@ class TaskFilter(filters.FilterSet):
 
     def are_children(self, tasks: QuerySet[Task], _: str, task_id: int) -> QuerySet[Task]:
         parent = Task.objects.filter(id=task_id).first()
-        return tasks.filter(run_id=parent.run_id, parents__contains=[parent.named_task_id]) if parent else tasks.none()
+        return (
+            tasks.filter(run_id=parent.run_id, parents__contains=[parent.named_task_id])
+            if parent
+            else tasks.none()
+        )
 
 
 class AnyTaskFilter(TaskFilter):

@@ -18,7 +18,9 @@ def choices(values: tuple[str, ...]) -> list[tuple[str, str]]:
 
 
 def ends_after_its_start(name: str) -> models.CheckConstraint:
-    return models.CheckConstraint(name=f"{name}_ends_after_start", condition=Q(finished_at__gte=F("started_at")))
+    return models.CheckConstraint(
+        name=f"{name}_ends_after_start", condition=Q(finished_at__gte=F("started_at"))
+    )
 
 
 class Scenario(models.Model):
@@ -99,7 +101,9 @@ class Run(models.Model):
             models.Index(name="run_by_date", fields=["date"]),
             models.Index(F("duration").desc(nulls_last=True), name="run_by_duration"),
             models.Index(name="run_by_iteration", fields=["iteration"], condition=Q(iteration__isnull=False)),
-            models.Index(name="run_unfinished", fields=["state", "listed_at"], condition=~Q(state="finished")),
+            models.Index(
+                name="run_unfinished", fields=["state", "listed_at"], condition=~Q(state="finished")
+            ),
         ]
 
     def __str__(self) -> str:
@@ -112,7 +116,9 @@ class Run(models.Model):
         """The scenario's run just before or after this one."""
         runs = Run.objects.filter(scenario_id=self.scenario_id)
         if later:
-            runs = runs.filter(listed_at__gte=self.listed_at).exclude(listed_at=self.listed_at, id__lte=self.id)
+            runs = runs.filter(listed_at__gte=self.listed_at).exclude(
+                listed_at=self.listed_at, id__lte=self.id
+            )
             return runs.order_by("listed_at", "id").first()
         runs = runs.filter(listed_at__lte=self.listed_at).exclude(listed_at=self.listed_at, id__gte=self.id)
         return runs.order_by("-listed_at", "-id").first()
@@ -161,7 +167,9 @@ class Task(models.Model):
     finished_at = models.DateTimeField(null=True)
     last_attempted_at = models.DateTimeField(null=True)
     last_failure_at = models.DateTimeField(null=True)
-    last_duration = models.FloatField(null=True, help_text="Seconds of its last attempt, once that has ended.")
+    last_duration = models.FloatField(
+        null=True, help_text="Seconds of its last attempt, once that has ended."
+    )
     critical_seconds = models.FloatField(
         null=True, help_text="Its wait, retry and work on the critical path of its run, once that has ended."
     )
@@ -170,7 +178,9 @@ class Task(models.Model):
         constraints = [
             models.UniqueConstraint(name="task_once_in_run", fields=["run", "named_task"]),
             models.CheckConstraint(name="task_state", condition=Q(state__in=TASK_STATES)),
-            models.CheckConstraint(name="task_parents", condition=Q(completed_parents__lte=F("total_parents"))),
+            models.CheckConstraint(
+                name="task_parents", condition=Q(completed_parents__lte=F("total_parents"))
+            ),
         ]
         indexes = [
             models.Index(name="task_history", fields=["named_task", "run"]),
@@ -224,4 +234,8 @@ class Attempt(models.Model):
 
     @property
     def duration(self) -> float | None:
-        return (self.finished_at - self.started_at).total_seconds() if self.started_at and self.finished_at else None
+        return (
+            (self.finished_at - self.started_at).total_seconds()
+            if self.started_at and self.finished_at
+            else None
+        )

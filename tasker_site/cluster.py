@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from psycopg.conninfo import make_conninfo
+
 from tasker_site.home import locked, make_home
 from tasker_site.postgres_programs import OLDEST_MAJOR, find_programs
 
@@ -38,6 +40,10 @@ class Cluster:
         if plain and len(str(self.folder)) <= LONGEST_SOCKET_FOLDER:
             return self.folder
         return Path("/tmp") / f"tasker-{hashlib.sha256(bytes(self.folder)).hexdigest()[:16]}"
+
+    @property
+    def conninfo(self) -> str:
+        return make_conninfo(host=str(self.socket_folder), port=PORT, user=ROLE, dbname=DATABASE)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -66,7 +72,9 @@ class Cluster:
         major = int(version_file.read_text()) if version_file.exists() else None
         if programs := find_programs(major):
             return programs
-        wanted = f"{major}, which made the database in {self.folder}," if major else f"{OLDEST_MAJOR} or later"
+        wanted = (
+            f"{major}, which made the database in {self.folder}," if major else f"{OLDEST_MAJOR} or later"
+        )
         package = f"postgresql-{major}" if major else "postgresql"
         raise ClusterError(
             f"PostgreSQL {wanted} was not found. Install it (`sudo apt-get install {package}`, or"
@@ -93,13 +101,15 @@ class Cluster:
             time.sleep(0.1)  # a command that was killed left it starting or stopping
 
     def _accepts_connections(self) -> bool:
-        command = [str(self.programs / "pg_isready"), "-h", str(self.socket_folder), "-p", str(PORT)]
-        return subprocess.run([*command, "-U", ROLE, "-d", DATABASE, "-q"], check=False).returncode == 0
+        command = [str(self.programs / "pg_isready"), "--quiet", "--dbname", self.conninfo]
+        return subprocess.run(command, check=False).returncode == 0
 
     def _start(self) -> None:
         sockets = "{}" if self.socket_folder == self.folder else self.socket_folder
         options = f"-c listen_addresses='' -p {PORT} -k '{sockets}' -c log_checkpoints=off"
-        self._run("pg_ctl", "start", "-D", "{}/data", "-l", "{}/log", "-t", str(STARTUP_SECONDS), "-o", options)
+        self._run(
+            "pg_ctl", "start", "-D", "{}/data", "-l", "{}/log", "-t", str(STARTUP_SECONDS), "-o", options
+        )
 
     @cached_property
     def _owner(self) -> pwd.struct_passwd | None:

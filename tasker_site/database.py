@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
+import psycopg
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import connection, connections
 from django.db.migrations.executor import MigrationExecutor
@@ -11,6 +14,25 @@ from django.db.migrations.executor import MigrationExecutor
 from tasker_site.cluster import Cluster
 
 MIGRATION_LOCK = 0x7A5C_0001
+
+
+def connection_settings(address: str, pool_size: int) -> dict[str, Any]:
+    """PostgreSQL's own library reads the address, so whatever works with psql works here."""
+    try:
+        options: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(address)
+    except psycopg.ProgrammingError:  # its message may quote the password
+        raise ImproperlyConfigured(
+            "DATABASE_URL should look like postgresql://user:password@host/name"
+        ) from None
+    parts = {name.upper(): options.pop(name, "") for name in ("user", "password", "host", "port")}
+    pool = {"min_size": 1, "max_size": pool_size, "timeout": 30}
+    return {
+        "ENGINE": "django.db.backends.postgresql",
+        "NAME": options.pop("dbname", parts["USER"]),
+        **parts,
+        "OPTIONS": {"connect_timeout": 10, **options, "pool": pool},
+        "CONN_HEALTH_CHECKS": True,
+    }
 
 
 @contextmanager
@@ -21,7 +43,7 @@ def database(migrate: bool = True) -> Iterator[None]:
         stack.callback(_disconnect)
         # The pool would hide why it cannot connect behind a timeout.
         with connection.wrap_database_errors:
-            guard = connection.Database.connect(**connection.get_connection_params())  # type: ignore[attr-defined]
+            guard = psycopg.connect(**connection.get_connection_params())
         with guard:
             if migrate and _is_behind():
                 guard.execute(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")

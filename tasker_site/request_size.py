@@ -12,7 +12,7 @@ Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[dict[str, Any], Receive, Send], Awaitable[None]]
 
 
-def with_size_limit(application: Application) -> Application:
+def with_size_limit(application: Callable[..., Awaitable[None]]) -> Application:
     async def limited(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         if int(dict(scope["headers"]).get(b"content-length", 0)) > MAX_REQUEST_BYTES:
             await _refuse(send)

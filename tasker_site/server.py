@@ -58,7 +58,9 @@ def console_address() -> str | None:
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except (OSError, OverflowError) as error:
         raise Refusal(f"cannot listen on {host}:{port} ({error}); choose another --port or --host") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -79,7 +81,8 @@ def _allow_host(host: str) -> None:
 
 def _greet(address: str) -> None:
     if admin := ensure_admin():
-        print(f"Sign in with these. The password is shown only this once.\n  username: {admin[0]}\n  password: {admin[1]}")
+        print("Sign in with these. The password is shown only this once.")
+        print(f"  username: {admin[0]}\n  password: {admin[1]}")
     else:
         print(f"Lost your password? `{command_name()} changepassword admin` sets a new one.")
     connection.close()

@@ -5,10 +5,11 @@ from datetime import timedelta
 
 import django_stubs_ext
 import environ
-from django.core.exceptions import ImproperlyConfigured
 
 from monitor.refusals import MAX_REQUEST_BYTES
-from tasker_site import assets, cluster
+from tasker_site import assets
+from tasker_site.cluster import Cluster
+from tasker_site.database import connection_settings
 from tasker_site.home import home_folder, secret_key
 
 django_stubs_ext.monkeypatch()
@@ -20,7 +21,13 @@ TASKER_URL = env.str("TASKER_URL", "").rstrip("/")
 
 SECRET_KEY = env.str("TASKER_SECRET_KEY", "") or secret_key(TASKER_HOME)
 DEBUG = env.bool("TASKER_DEBUG", False)
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", socket.gethostname(), *env.list("TASKER_ALLOWED_HOSTS", default=[])]
+ALLOWED_HOSTS = [
+    "localhost",
+    "127.0.0.1",
+    "[::1]",
+    socket.gethostname(),
+    *env.list("TASKER_ALLOWED_HOSTS", default=[]),
+]
 if TASKER_URL:
     ALLOWED_HOSTS.append(env.url("TASKER_URL").hostname)
     CSRF_TRUSTED_ORIGINS = [TASKER_URL]
@@ -28,21 +35,12 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = TASKER_URL.startswith("https:")
 SESSION_COOKIE_NAME = "tasker_session"
 
 TASKER_PRIVATE_CLUSTER = not env.str("DATABASE_URL", "")
-if TASKER_PRIVATE_CLUSTER:
-    database = {
-        "ENGINE": "django.db.backends.postgresql",
-        "HOST": str(cluster.Cluster(TASKER_HOME).socket_folder),
-        "PORT": cluster.PORT,
-        "USER": cluster.ROLE,
-        "NAME": cluster.DATABASE,
-    }
-elif env.str("DATABASE_URL").startswith(("postgres://", "postgresql://")):
-    database = env.db_url_config(env.str("DATABASE_URL"))
-else:
-    raise ImproperlyConfigured("DATABASE_URL should look like postgresql://user:password@host/database")
-pool = {"min_size": 1, "max_size": env.int("TASKER_POOL_SIZE", 10), "timeout": 30}
-database["OPTIONS"] = {"connect_timeout": 10, **database.get("OPTIONS", {}), "pool": pool}  # type: ignore[dict-item]
-DATABASES = {"default": {**database, "CONN_HEALTH_CHECKS": True}}
+DATABASES = {
+    "default": connection_settings(
+        env.str("DATABASE_URL", "") or Cluster(TASKER_HOME).conninfo,
+        pool_size=env.int("TASKER_POOL_SIZE", 10),
+    )
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [

@@ -45,5 +45,7 @@ def standing_of(run: Snapshot, task: Task) -> Standing:
                     blockers.append(parent)
                 elif parent.state == "waiting":
                     pending.append(parent)
-    open_parents = [run.tasks[name] for name in sorted(task.parents) if run.tasks[name].state not in COMPLETED]
+    open_parents = [
+        run.tasks[name] for name in sorted(task.parents) if run.tasks[name].state not in COMPLETED
+    ]
     return Standing(open_parents, sorted(blockers, key=lambda blocker: blocker.name))

@@ -114,4 +114,6 @@ def describe(run: Snapshot, reason: Reason) -> Sentence:
 def longest(run: Snapshot, holders: Counter[str]) -> Sentence:
     names = sorted(holders, key=lambda name: (-holders[name], name))[:3]
     # A recorded holder may belong to another run.
-    return listing([run.tasks[name].title if name in run.tasks else name for name in names], total=len(holders))
+    return listing(
+        [run.tasks[name].title if name in run.tasks else name for name in names], total=len(holders)
+    )

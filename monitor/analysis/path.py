@@ -66,7 +66,9 @@ def _end_for_task_without_times(graph: Precedence, run: Snapshot, task: Task) ->
     failed = [blocker for blocker in standing_of(run, task).blockers if blocker.name in graph.of_task]
     if failed:
         node = graph.of_task[failed[0].name][-1]
-        return PathEnd(node, [task.title, " has not started. Its path ends at ", node.task.title, ", which blocks it."])
+        return PathEnd(
+            node, [task.title, " has not started. Its path ends at ", node.task.title, ", which blocks it."]
+        )
     return PathEnd(None, [task.title, " has not started." if run.active else " never started."])
 
 

@@ -88,6 +88,7 @@ class Precedence:
 
     def _add_attempts(self, task: Task) -> None:
         nodes: list[Node] = []
+        node = None
         releasing = []
         resolved_at = task.details.get("resolved_at") if task.state == "resolved" else None
         for attempt in task.attempts:
@@ -96,7 +97,7 @@ class Precedence:
             if start is None:
                 continue
             end = start if attempt.end is None else attempt.end
-            node = Node(task, start, end, len(self.nodes), end, attempt, nodes[-1] if nodes else None)
+            node = Node(task, start, end, len(self.nodes), end, attempt, previous=node)
             self.nodes.append(node)
             nodes.append(node)
             if attempt.outcome in SUCCESSES:
@@ -106,7 +107,7 @@ class Precedence:
                 releasing.append(node)
         if resolved_at:
             moment = max([self.run.offset(resolved_at), *map(END, nodes)])
-            node = Node(task, moment, moment, len(self.nodes), moment, None, nodes[-1] if nodes else None)
+            node = Node(task, moment, moment, len(self.nodes), moment, previous=node)
             self.nodes.append(node)
             nodes.append(node)
             releasing.append(node)
@@ -116,7 +117,7 @@ class Precedence:
             self.of_task[task.name], self._releasing[task.name] = nodes, releasing
 
     def _add_join(self, task: Task) -> None:
-        # One node stands for all ancestors, or a skipped task between two wide layers would cost their product.
+        # Without this one node, a skipped task between two wide layers would cost their product.
         members = self._ended_parents(task, float("inf"))
         if last := _last(members):
             join = Node(task, last.end, last.end, len(self.nodes), joins=members, latest=last.real)
@@ -128,8 +129,10 @@ def _last(nodes: Iterable[Node]) -> Node | None:
     """The one that ended last. Ties go to the first name, so the order of the input never matters."""
     last = None
     for node in nodes:
-        if last is None or node.end > last.end:
-            last = node
-        elif node.end == last.end and node.real.task.name < last.real.task.name:
+        if (
+            last is None
+            or node.end > last.end
+            or (node.end == last.end and node.real.task.name < last.real.task.name)
+        ):
             last = node
     return last

@@ -66,7 +66,7 @@ class WaitSplitter:
             busy = [(began, ended, other.name) for began, ended, other, _ in timed_attempts(partners)]
             wait.claim("exclusive", [(began, ended) for began, ended, _ in busy], holders=busy)
             for limit in self.scheduling.limits_on(task):
-                if full := _without_room(limit, task, start, end, margin):
+                if wait.left and (full := _without_room(limit, task, wait.left[0][0], end, margin)):
                     holders = self._sweeps.setdefault(limit, _Sweep(limit)).during(start, end)
                     wait.claim("limit", full, True, str(limit), holders)
         unclaimed = total(wait.left)
@@ -94,7 +94,9 @@ class _OpenWait:
         reason = self.reasons.setdefault((kind, subject), Reason(kind, 0, inferred, subject))
         reason.seconds += total(claimed)
         first, last = claimed[0][0], claimed[-1][1]
-        in_the_way = [(end, name, start) for start, end, name in holders or () if start < last and end > first]
+        in_the_way = [
+            (end, name, start) for start, end, name in holders or () if start < last and end > first
+        ]
         for end, name, start in in_the_way:
             reason.holders[name] += round((min(end, last) - max(start, first)) * 1e6)
         if freed := [(-end, name) for end, name, _ in in_the_way if end <= last + 1e-6]:

@@ -34,7 +34,9 @@ class Scheduling:
     def __init__(self, graph: Precedence) -> None:
         self.graph, self.run = graph, graph.run
         self.running = running_curve(list(self.run.tasks.values()))
-        self.first_start = min((node.start for node in graph.nodes if node.attempt), default=self.run.duration)
+        self.first_start = min(
+            (node.start for node in graph.nodes if node.attempt), default=self.run.duration
+        )
         self.waits = self._waits() if self.run.dependencies_known else []
         self.limits = stated_limits(self.run)
         self.handover = self._usual_handover(self.limits)
@@ -96,7 +98,9 @@ class Scheduling:
             if wait.after_parent
             and wait.over
             and not any(
-                touches(spans, wait.start, wait.end) for scope in scopes_of(wait.task) for spans in full[scope]
+                touches(spans, wait.start, wait.end)
+                for scope in scopes_of(wait.task)
+                for spans in full[scope]
             )
         ]
         if len(gaps) < ENOUGH_GAPS:

@@ -62,7 +62,10 @@ class Snapshot:
 
     def holds(self, task: Task) -> list[Span]:
         return [
-            (self.offset(hold["started_at"]), self.offset(hold.get("finished_at", self.moment(self.duration))))
+            (
+                self.offset(hold["started_at"]),
+                self.offset(hold.get("finished_at", self.moment(self.duration))),
+            )
             for hold in task.details.get("holds", ())
         ]
 

@@ -48,8 +48,15 @@ EXAMPLE_DOCUMENT = OpenApiExample(
         "scenario": "nightly",
         "key": "2026-03-14",
         "tasks": [
-            {"name": "extract", "attempts": [{"started_at": "2026-03-14T01:00:02Z", "finished_at": "2026-03-14T01:10:12Z"}]},
-            {"name": "load", "after": ["extract"], "attempts": [{"started_at": "2026-03-14T01:10:15Z", "finished_at": "2026-03-14T01:30:00Z"}]},
+            {
+                "name": "extract",
+                "attempts": [{"started_at": "2026-03-14T01:00:02Z", "finished_at": "2026-03-14T01:10:12Z"}],
+            },
+            {
+                "name": "load",
+                "after": ["extract"],
+                "attempts": [{"started_at": "2026-03-14T01:10:15Z", "finished_at": "2026-03-14T01:30:00Z"}],
+            },
         ],
     },
 )

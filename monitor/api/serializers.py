@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -29,7 +30,15 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         fields = (
             *("id", "namespace", "scenario", "key", "date", "iteration", "version", "state", "stale"),
             *("planned_at", "started_at", "finished_at", "duration", "processing_time", "busy_time"),
-            *("task_count", "try_count", "task_states", "dependencies_known", "initiator", "source_system", "page"),
+            *(
+                "task_count",
+                "try_count",
+                "task_states",
+                "dependencies_known",
+                "initiator",
+                "source_system",
+                "page",
+            ),
         )
 
 
@@ -38,13 +47,17 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
 
     class Meta:
         model = Attempt
-        fields = ("id", "task", "number", "queued_at", "started_at", "finished_at", "duration", "outcome", "message")
-
-
-class TaskListSerializer(serializers.ListSerializer[Any]):
-    def to_representation(self, data: Any) -> list[Any]:
-        self.context["names"] = _parent_names(data)
-        return super().to_representation(data)
+        fields = (
+            "id",
+            "task",
+            "number",
+            "queued_at",
+            "started_at",
+            "finished_at",
+            "duration",
+            "outcome",
+            "message",
+        )
 
 
 class TaskSerializer(serializers.ModelSerializer[Task]):
@@ -56,22 +69,32 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
 
     class Meta:
         model = Task
-        list_serializer_class = TaskListSerializer
         fields = (
             *("id", "run", "name", "short_name", "state", "blocked", "after", "level", "group", "connection"),
-            *("weight", "priority", "retry_limit", "retryable", "backoff_seconds", "started_at", "finished_at"),
+            *(
+                "weight",
+                "priority",
+                "retry_limit",
+                "retryable",
+                "backoff_seconds",
+                "started_at",
+                "finished_at",
+            ),
             *("duration", "critical_seconds", "try_count", "attempts"),
         )
 
     @extend_schema_field(serializers.ListField(child=serializers.CharField()))
     def get_after(self, task: Task) -> list[str]:
-        names = self.context["names"] if "names" in self.context else _parent_names([task])
-        return [names[parent] for parent in task.parents]
+        return [self._parent_names[parent] for parent in task.parents]
 
-
-def _parent_names(tasks: list[Task]) -> dict[int, str]:
-    parents = {parent for task in tasks for parent in task.parents}
-    return dict(NamedTask.objects.filter(id__in=parents).values_list("id", "name"))
+    @cached_property
+    def _parent_names(self) -> dict[int, str]:
+        """One query serves a whole page."""
+        shown: Any = self.root.instance
+        parents = {
+            parent for task in (shown if isinstance(shown, list) else [shown]) for parent in task.parents
+        }
+        return dict(NamedTask.objects.filter(id__in=parents).values_list("id", "name"))
 
 
 class ImportSerializer(serializers.Serializer[None]):
@@ -84,7 +107,9 @@ class ImportSerializer(serializers.Serializer[None]):
     key = serializers.CharField(required=False)
     limit = serializers.IntegerField(min_value=1, required=False)
     timezone = serializers.CharField(required=False)
-    column = serializers.ListField(child=serializers.CharField(), required=False, help_text="As in task=Jobname.")
+    column = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="As in task=Jobname."
+    )
     day_first = serializers.BooleanField(required=False)
     month_first = serializers.BooleanField(required=False)
     dependencies = serializers.FileField(required=False, help_text="A CSV file of task,after rows.")

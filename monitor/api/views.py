@@ -12,7 +12,13 @@ from rest_framework.reverse import reverse
 
 from monitor.api import schemas
 from monitor.api.paging import ById, NewestFirst
-from monitor.api.serializers import AttemptSerializer, ImportSerializer, RunSerializer, ScenarioSerializer, TaskSerializer
+from monitor.api.serializers import (
+    AttemptSerializer,
+    ImportSerializer,
+    RunSerializer,
+    ScenarioSerializer,
+    TaskSerializer,
+)
 from monitor.filters import AnyTaskFilter, AttemptFilter, RunFilter
 from monitor.models import Attempt, Run, Scenario, Task
 from monitor.refusals import Refusal
@@ -96,15 +102,21 @@ class AttemptsOfTask(Attempts):
         return super().filter_queryset(queryset.filter(task=get_object_or_404(Task, id=self.kwargs["id"])))
 
 
-@extend_schema(request=ImportSerializer, responses={201: schemas.REPORT, 200: schemas.REPORT, 400: schemas.REFUSAL})
+@extend_schema(
+    request=ImportSerializer, responses={201: schemas.REPORT, 200: schemas.REPORT, 400: schemas.REFUSAL}
+)
 @api_view(["POST"])
 @parser_classes([MultiPartParser])
 def imports(request: Request) -> Response:
     """Import files, all or none. 200 means that every file was passed over."""
     fields = request.query_params.copy()
     fields.update(request.POST)
-    if unknown := sorted(fields.keys() - OptionsForm.base_fields.keys() - {"csrfmiddlewaretoken", "dependencies"}):
-        raise Refusal(f"{', '.join(unknown)}: not an option of import; with curl, send a file as -F files=@PATH")
+    if unknown := sorted(
+        fields.keys() - OptionsForm.base_fields.keys() - {"csrfmiddlewaretoken", "dependencies"}
+    ):
+        raise Refusal(
+            f"{', '.join(unknown)}: not an option of import; with curl, send a file as -F files=@PATH"
+        )
     files, dependencies = uploaded_files(request.FILES)
     report = import_files(files, OptionsForm(fields).options(dependencies))
     return Response(report.as_json(), status=201 if report.runs else 200)

@@ -124,13 +124,12 @@ def _run_state(document: RunDocument) -> RunState:
 
 def _can_go_on(document: RunDocument) -> bool:
     completed = {task["name"] for task in document["tasks"] if task["state"] in COMPLETED}
-    for task in document["tasks"]:
-        if task["state"] == "held" or (task["state"] == "error" and has_try_left(task)):
-            return True
-        if task["state"] == "waiting" and document["dependencies_known"]:
-            if completed.issuperset(task["after"]):
-                return True
-    return False
+    return any(
+        task["state"] == "held"
+        or (task["state"] == "error" and has_try_left(task))
+        or (task["state"] == "waiting" and document["dependencies_known"] and completed >= set(task["after"]))
+        for task in document["tasks"]
+    )
 
 
 def _settle_span(document: RunDocument) -> None:

@@ -25,8 +25,8 @@ def merged(stored: RunDocument, incoming: RunDocument) -> RunDocument:
 
     run: RunDocument = {**incoming, **stored} if outdated else {**stored, **incoming}
     run["tasks"] = list(tasks.values())
-    if "limit" in incoming and not outdated:
-        run["limit_inferred"] = incoming.get("limit_inferred", False)
+    if "limit" in incoming and "limit_inferred" not in incoming and not outdated:
+        run.pop("limit_inferred", None)
     if "groups" in stored and "groups" in incoming and not outdated:
         run["groups"] = stored["groups"] | incoming["groups"]
     if "connections" in stored and "connections" in incoming and not outdated:

@@ -23,9 +23,9 @@ def rewound(document: RunDocument, moment: datetime) -> RunDocument:
     for name in levels({name: task["after"] for name, task in originals.items()}):
         task = tasks[name] = _task_at(originals[name], moment)
         # A skip has no time of its own: it is known once the parents are done.
-        if originals[name]["state"] == "skipped" and not originals[name]["attempts"]:
-            if started and all(tasks[parent]["state"] in COMPLETED for parent in task["after"]):
-                task["state"] = "skipped"
+        skipped = started and originals[name]["state"] == "skipped" and not originals[name]["attempts"]
+        if skipped and all(tasks[parent]["state"] in COMPLETED for parent in task["after"]):
+            task["state"] = "skipped"
     run["tasks"] = [tasks[name] for name in originals]
     return run
 

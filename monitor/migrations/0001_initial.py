@@ -7,192 +7,394 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='Scenario',
+            name="Scenario",
             fields=[
-                ('id', models.AutoField(primary_key=True, serialize=False)),
-                ('namespace', models.TextField()),
-                ('name', models.TextField()),
-                ('is_example', models.BooleanField(default=False)),
+                ("id", models.AutoField(primary_key=True, serialize=False)),
+                ("namespace", models.TextField()),
+                ("name", models.TextField()),
+                ("is_example", models.BooleanField(default=False)),
             ],
             options={
-                'constraints': [models.UniqueConstraint(fields=('name', 'namespace'), name='scenario_name')],
+                "constraints": [models.UniqueConstraint(fields=("name", "namespace"), name="scenario_name")],
             },
         ),
         migrations.CreateModel(
-            name='Run',
+            name="Run",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('key', models.TextField()),
-                ('date', models.DateField(help_text='The processing date.', null=True)),
-                ('date_given', models.BooleanField(help_text='If not, the date follows the start.')),
-                ('iteration', models.TextField(null=True)),
-                ('version', models.TextField(null=True)),
-                ('state', models.TextField(choices=[('waiting', 'Waiting'), ('running', 'Running'), ('finished', 'Finished'), ('error', 'Error'), ('cancelled', 'Cancelled')])),
-                ('planned_at', models.DateTimeField(null=True)),
-                ('started_at', models.DateTimeField(null=True)),
-                ('finished_at', models.DateTimeField(null=True)),
-                ('observed_at', models.DateTimeField(help_text='When the source saw this state.', null=True)),
-                ('heard_at', models.DateTimeField(help_text='The last sign of life from the source.')),
-                ('listed_at', models.GeneratedField(db_persist=True, expression=django.db.models.functions.comparison.Coalesce('started_at', 'planned_at', 'finished_at', 'heard_at'), output_field=models.DateTimeField())),
-                ('initiator', models.TextField(null=True)),
-                ('source_system', models.TextField(null=True)),
-                ('timezone', models.TextField(null=True)),
-                ('dispatched', models.BooleanField(db_default=False, help_text='Run by this console, not mirrored.')),
-                ('dependencies_known', models.BooleanField()),
-                ('details', models.JSONField(help_text='Limits, groups, connections and milestones.', null=True)),
-                ('task_count', models.IntegerField()),
-                ('try_count', models.IntegerField()),
-                ('task_states', models.JSONField(help_text='How many tasks are in each state.')),
-                ('retried', models.BooleanField(help_text='A task was tried again.')),
-                ('duration', models.FloatField(help_text='Seconds; set when the run ends, like the next two.', null=True)),
-                ('processing_time', models.FloatField(null=True)),
-                ('busy_time', models.FloatField(null=True)),
-                ('scenario', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='runs', to='monitor.scenario')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.TextField()),
+                ("date", models.DateField(help_text="The processing date.", null=True)),
+                ("date_given", models.BooleanField(help_text="If not, the date follows the start.")),
+                ("iteration", models.TextField(null=True)),
+                ("version", models.TextField(null=True)),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("waiting", "Waiting"),
+                            ("running", "Running"),
+                            ("finished", "Finished"),
+                            ("error", "Error"),
+                            ("cancelled", "Cancelled"),
+                        ]
+                    ),
+                ),
+                ("planned_at", models.DateTimeField(null=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                ("observed_at", models.DateTimeField(help_text="When the source saw this state.", null=True)),
+                ("heard_at", models.DateTimeField(help_text="The last sign of life from the source.")),
+                (
+                    "listed_at",
+                    models.GeneratedField(
+                        db_persist=True,
+                        expression=django.db.models.functions.comparison.Coalesce(
+                            "started_at", "planned_at", "finished_at", "heard_at"
+                        ),
+                        output_field=models.DateTimeField(),
+                    ),
+                ),
+                ("initiator", models.TextField(null=True)),
+                ("source_system", models.TextField(null=True)),
+                ("timezone", models.TextField(null=True)),
+                (
+                    "dispatched",
+                    models.BooleanField(db_default=False, help_text="Run by this console, not mirrored."),
+                ),
+                ("dependencies_known", models.BooleanField()),
+                (
+                    "details",
+                    models.JSONField(help_text="Limits, groups, connections and milestones.", null=True),
+                ),
+                ("task_count", models.IntegerField()),
+                ("try_count", models.IntegerField()),
+                ("task_states", models.JSONField(help_text="How many tasks are in each state.")),
+                ("retried", models.BooleanField(help_text="A task was tried again.")),
+                (
+                    "duration",
+                    models.FloatField(
+                        help_text="Seconds; set when the run ends, like the next two.", null=True
+                    ),
+                ),
+                ("processing_time", models.FloatField(null=True)),
+                ("busy_time", models.FloatField(null=True)),
+                (
+                    "scenario",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="runs",
+                        to="monitor.scenario",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='NamedTask',
+            name="NamedTask",
             fields=[
-                ('id', models.AutoField(primary_key=True, serialize=False)),
-                ('name', models.TextField()),
-                ('label', models.TextField(help_text='A shorter name to show, if there is one.', null=True)),
-                ('scenario', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='named_tasks', to='monitor.scenario')),
+                ("id", models.AutoField(primary_key=True, serialize=False)),
+                ("name", models.TextField()),
+                ("label", models.TextField(help_text="A shorter name to show, if there is one.", null=True)),
+                (
+                    "scenario",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="named_tasks",
+                        to="monitor.scenario",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Task',
+            name="Task",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('position', models.IntegerField(help_text="Its place in the run's document.")),
-                ('state', models.TextField(choices=[('waiting', 'Waiting'), ('running', 'Running'), ('finished', 'Finished'), ('warning', 'Warning'), ('skipped', 'Skipped'), ('error', 'Error'), ('held', 'Held'), ('resolved', 'Resolved'), ('cancelled', 'Cancelled')])),
-                ('observed_at', models.DateTimeField(null=True)),
-                ('parents', django.contrib.postgres.fields.ArrayField(base_field=models.IntegerField(), help_text='The named tasks that it comes after.', size=None)),
-                ('group', models.TextField(null=True)),
-                ('connection', models.TextField(null=True)),
-                ('weight', models.FloatField()),
-                ('priority', models.IntegerField()),
-                ('retry_limit', models.IntegerField()),
-                ('retryable', models.BooleanField()),
-                ('backoff_seconds', models.IntegerField(null=True)),
-                ('details', models.JSONField(help_text='The rarer levers, holds, and the time of a resolution.', null=True)),
-                ('level', models.IntegerField(help_text='The longest chain from a root.')),
-                ('total_parents', models.IntegerField()),
-                ('completed_parents', models.IntegerField()),
-                ('blocked', models.BooleanField(help_text='It waits below a task that failed for good or was cancelled.')),
-                ('try_count', models.IntegerField()),
-                ('timed_out', models.BooleanField()),
-                ('started_at', models.DateTimeField(help_text='Of its first attempt.', null=True)),
-                ('finished_at', models.DateTimeField(null=True)),
-                ('last_attempted_at', models.DateTimeField(null=True)),
-                ('last_failure_at', models.DateTimeField(null=True)),
-                ('last_duration', models.FloatField(help_text='Seconds of its last attempt, once that has ended.', null=True)),
-                ('critical_seconds', models.FloatField(help_text='Its wait, retry and work on the critical path of its run, once that has ended.', null=True)),
-                ('named_task', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='tasks', to='monitor.namedtask')),
-                ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='tasks', to='monitor.run')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("position", models.IntegerField(help_text="Its place in the run's document.")),
+                (
+                    "state",
+                    models.TextField(
+                        choices=[
+                            ("waiting", "Waiting"),
+                            ("running", "Running"),
+                            ("finished", "Finished"),
+                            ("warning", "Warning"),
+                            ("skipped", "Skipped"),
+                            ("error", "Error"),
+                            ("held", "Held"),
+                            ("resolved", "Resolved"),
+                            ("cancelled", "Cancelled"),
+                        ]
+                    ),
+                ),
+                ("observed_at", models.DateTimeField(null=True)),
+                (
+                    "parents",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.IntegerField(),
+                        help_text="The named tasks that it comes after.",
+                        size=None,
+                    ),
+                ),
+                ("group", models.TextField(null=True)),
+                ("connection", models.TextField(null=True)),
+                ("weight", models.FloatField()),
+                ("priority", models.IntegerField()),
+                ("retry_limit", models.IntegerField()),
+                ("retryable", models.BooleanField()),
+                ("backoff_seconds", models.IntegerField(null=True)),
+                (
+                    "details",
+                    models.JSONField(
+                        help_text="The rarer levers, holds, and the time of a resolution.", null=True
+                    ),
+                ),
+                ("level", models.IntegerField(help_text="The longest chain from a root.")),
+                ("total_parents", models.IntegerField()),
+                ("completed_parents", models.IntegerField()),
+                (
+                    "blocked",
+                    models.BooleanField(
+                        help_text="It waits below a task that failed for good or was cancelled."
+                    ),
+                ),
+                ("try_count", models.IntegerField()),
+                ("timed_out", models.BooleanField()),
+                ("started_at", models.DateTimeField(help_text="Of its first attempt.", null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                ("last_attempted_at", models.DateTimeField(null=True)),
+                ("last_failure_at", models.DateTimeField(null=True)),
+                (
+                    "last_duration",
+                    models.FloatField(
+                        help_text="Seconds of its last attempt, once that has ended.", null=True
+                    ),
+                ),
+                (
+                    "critical_seconds",
+                    models.FloatField(
+                        help_text="Its wait, retry and work on the critical path of its run, once that has ended.",
+                        null=True,
+                    ),
+                ),
+                (
+                    "named_task",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="tasks",
+                        to="monitor.namedtask",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="tasks",
+                        to="monitor.run",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Attempt',
+            name="Attempt",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('queued_at', models.DateTimeField(null=True)),
-                ('started_at', models.DateTimeField(null=True)),
-                ('finished_at', models.DateTimeField(null=True)),
-                ('release_seconds', models.FloatField(help_text='How long it kept its slot after its end.', null=True)),
-                ('number', models.IntegerField()),
-                ('outcome', models.TextField(choices=[('finished', 'Finished'), ('warning', 'Warning'), ('error', 'Error'), ('timeout', 'Timeout'), ('lost', 'Lost'), ('cancelled', 'Cancelled')], null=True)),
-                ('source_id', models.TextField(help_text='What its source calls it.', null=True)),
-                ('message', models.TextField(null=True)),
-                ('waits', models.JSONField(help_text='The recorded reasons why it did not start sooner.', null=True)),
-                ('task', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='attempts', to='monitor.task')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("queued_at", models.DateTimeField(null=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "release_seconds",
+                    models.FloatField(help_text="How long it kept its slot after its end.", null=True),
+                ),
+                ("number", models.IntegerField()),
+                (
+                    "outcome",
+                    models.TextField(
+                        choices=[
+                            ("finished", "Finished"),
+                            ("warning", "Warning"),
+                            ("error", "Error"),
+                            ("timeout", "Timeout"),
+                            ("lost", "Lost"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        null=True,
+                    ),
+                ),
+                ("source_id", models.TextField(help_text="What its source calls it.", null=True)),
+                ("message", models.TextField(null=True)),
+                (
+                    "waits",
+                    models.JSONField(
+                        help_text="The recorded reasons why it did not start sooner.", null=True
+                    ),
+                ),
+                (
+                    "task",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="attempts",
+                        to="monitor.task",
+                    ),
+                ),
             ],
         ),
         migrations.AddIndex(
-            model_name='run',
-            index=models.Index(fields=['listed_at', 'id'], name='run_by_time'),
+            model_name="run",
+            index=models.Index(fields=["listed_at", "id"], name="run_by_time"),
         ),
         migrations.AddIndex(
-            model_name='run',
-            index=models.Index(fields=['scenario', 'listed_at', 'id'], name='run_of_scenario_by_time'),
+            model_name="run",
+            index=models.Index(fields=["scenario", "listed_at", "id"], name="run_of_scenario_by_time"),
         ),
         migrations.AddIndex(
-            model_name='run',
-            index=models.Index(fields=['date'], name='run_by_date'),
+            model_name="run",
+            index=models.Index(fields=["date"], name="run_by_date"),
         ),
         migrations.AddIndex(
-            model_name='run',
-            index=models.Index(models.OrderBy(models.F('duration'), descending=True, nulls_last=True), name='run_by_duration'),
+            model_name="run",
+            index=models.Index(
+                models.OrderBy(models.F("duration"), descending=True, nulls_last=True), name="run_by_duration"
+            ),
         ),
         migrations.AddIndex(
-            model_name='run',
-            index=models.Index(condition=models.Q(('iteration__isnull', False)), fields=['iteration'], name='run_by_iteration'),
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("iteration__isnull", False)),
+                fields=["iteration"],
+                name="run_by_iteration",
+            ),
         ),
         migrations.AddIndex(
-            model_name='run',
-            index=models.Index(condition=models.Q(('state', 'finished'), _negated=True), fields=['state', 'listed_at'], name='run_unfinished'),
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("state", "finished"), _negated=True),
+                fields=["state", "listed_at"],
+                name="run_unfinished",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='run',
-            constraint=models.UniqueConstraint(fields=('scenario', 'key'), name='run_key'),
+            model_name="run",
+            constraint=models.UniqueConstraint(fields=("scenario", "key"), name="run_key"),
         ),
         migrations.AddConstraint(
-            model_name='run',
-            constraint=models.CheckConstraint(condition=models.Q(('state__in', ('waiting', 'running', 'finished', 'error', 'cancelled'))), name='run_state'),
+            model_name="run",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("state__in", ("waiting", "running", "finished", "error", "cancelled"))),
+                name="run_state",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='run',
-            constraint=models.CheckConstraint(condition=models.Q(('finished_at__gte', models.F('started_at'))), name='run_ends_after_start'),
+            model_name="run",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("finished_at__gte", models.F("started_at"))), name="run_ends_after_start"
+            ),
         ),
         migrations.AddConstraint(
-            model_name='namedtask',
-            constraint=models.UniqueConstraint(fields=('name', 'scenario'), name='named_task_name'),
+            model_name="namedtask",
+            constraint=models.UniqueConstraint(fields=("name", "scenario"), name="named_task_name"),
         ),
         migrations.AddIndex(
-            model_name='task',
-            index=models.Index(fields=['named_task', 'run'], name='task_history'),
+            model_name="task",
+            index=models.Index(fields=["named_task", "run"], name="task_history"),
         ),
         migrations.AddIndex(
-            model_name='task',
-            index=models.Index(condition=models.Q(('state', 'finished'), _negated=True), fields=['state', 'id'], name='task_unfinished'),
+            model_name="task",
+            index=models.Index(
+                condition=models.Q(("state", "finished"), _negated=True),
+                fields=["state", "id"],
+                name="task_unfinished",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='task',
-            constraint=models.UniqueConstraint(fields=('run', 'named_task'), name='task_once_in_run'),
+            model_name="task",
+            constraint=models.UniqueConstraint(fields=("run", "named_task"), name="task_once_in_run"),
         ),
         migrations.AddConstraint(
-            model_name='task',
-            constraint=models.CheckConstraint(condition=models.Q(('state__in', ('waiting', 'running', 'finished', 'warning', 'skipped', 'error', 'held', 'resolved', 'cancelled'))), name='task_state'),
+            model_name="task",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    (
+                        "state__in",
+                        (
+                            "waiting",
+                            "running",
+                            "finished",
+                            "warning",
+                            "skipped",
+                            "error",
+                            "held",
+                            "resolved",
+                            "cancelled",
+                        ),
+                    )
+                ),
+                name="task_state",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='task',
-            constraint=models.CheckConstraint(condition=models.Q(('completed_parents__lte', models.F('total_parents'))), name='task_parents'),
+            model_name="task",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("completed_parents__lte", models.F("total_parents"))), name="task_parents"
+            ),
         ),
         migrations.AddIndex(
-            model_name='attempt',
-            index=models.Index(condition=models.Q(('outcome__in', ['warning', 'error', 'timeout', 'lost', 'cancelled'])), fields=['outcome', 'id'], name='attempt_unsuccessful'),
+            model_name="attempt",
+            index=models.Index(
+                condition=models.Q(("outcome__in", ["warning", "error", "timeout", "lost", "cancelled"])),
+                fields=["outcome", "id"],
+                name="attempt_unsuccessful",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='attempt',
-            constraint=models.UniqueConstraint(fields=('task', 'number'), name='attempt_number'),
+            model_name="attempt",
+            constraint=models.UniqueConstraint(fields=("task", "number"), name="attempt_number"),
         ),
         migrations.AddConstraint(
-            model_name='attempt',
-            constraint=models.CheckConstraint(condition=models.Q(('outcome__in', ('finished', 'warning', 'error', 'timeout', 'lost', 'cancelled'))), name='attempt_outcome'),
+            model_name="attempt",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    ("outcome__in", ("finished", "warning", "error", "timeout", "lost", "cancelled"))
+                ),
+                name="attempt_outcome",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='attempt',
-            constraint=models.CheckConstraint(condition=models.Q(('finished_at', None), ('outcome__isnull', False), _connector='OR'), name='attempt_ends_with_outcome'),
+            model_name="attempt",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("finished_at", None), ("outcome__isnull", False), _connector="OR"),
+                name="attempt_ends_with_outcome",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='attempt',
-            constraint=models.CheckConstraint(condition=models.Q(('finished_at__gte', models.F('started_at'))), name='attempt_ends_after_start'),
+            model_name="attempt",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("finished_at__gte", models.F("started_at"))),
+                name="attempt_ends_after_start",
+            ),
         ),
     ]

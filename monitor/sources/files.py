@@ -23,8 +23,8 @@ HEAD_BYTES = 4096
 def files_at(paths: list[str], format: Format | None) -> list[InputFile]:
     found: dict[Path, InputFile] = {}
     for path in map(Path, paths):
-        for file in _files_in(path, format) if path.is_dir() else [path]:
-            found.setdefault(file.resolve(), local_file(file))
+        for each in _files_in(path, format) if path.is_dir() else [path]:
+            found.setdefault(each.resolve(), local_file(each))
     kinds = {file: kind_of(file, format) for file in found.values()}
     with_manifest = {file.folder for file, kind in kinds.items() if kind == "manifest"}
     for file, kind in kinds.items():
@@ -66,8 +66,12 @@ def _files_in(folder: Path, format: Format | None) -> list[Path]:
     # A dbt project is full of seeds and other JSON, none of which is a run.
     files = sorted(folder.rglob(RESULTS)) if format in (None, "dbt") else []
     if not files and format != "dbt":
-        suffixes = {"json": JSON_SUFFIXES, "csv": TABLE_SUFFIXES, None: JSON_SUFFIXES | TABLE_SUFFIXES}[format]
-        files = sorted(path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.is_file())
+        suffixes = {"json": JSON_SUFFIXES, "csv": TABLE_SUFFIXES, None: JSON_SUFFIXES | TABLE_SUFFIXES}[
+            format
+        ]
+        files = sorted(
+            path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.is_file()
+        )
     if format in (None, "dbt") and folder / MANIFEST in files:
         raise Refusal(f"{folder}: it has no {RESULTS}, which dbt writes at the end of a build, run or test")
     if not files:

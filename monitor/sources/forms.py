@@ -20,7 +20,9 @@ class LinesWidget(forms.Textarea):
 
 
 class OptionsForm(forms.Form):
-    format = forms.ChoiceField(choices=[("", "Detect it"), *zip(FORMATS, FORMATS, strict=True)], required=False)
+    format = forms.ChoiceField(
+        choices=[("", "Detect it"), *zip(FORMATS, FORMATS, strict=True)], required=False
+    )
     scenario = forms.CharField(max_length=250, required=False)
     namespace = forms.CharField(max_length=250, required=False)
     key = forms.CharField(max_length=250, required=False)
@@ -39,19 +41,26 @@ class OptionsForm(forms.Form):
 
     def options(self, dependencies: InputFile | None) -> Options:
         if not self.is_valid():
-            raise Refusal("; ".join(f"{name}: {' '.join(map(str, errors))}" for name, errors in self.errors.items()))
+            raise Refusal(
+                "; ".join(f"{name}: {' '.join(map(str, errors))}" for name, errors in self.errors.items())
+            )
         data = self.cleaned_data
         if data["day_first"] and data["month_first"]:
             raise Refusal("choose day first or month first, not both")
         return Options(
-            **{name: data[name] or None for name in ("format", "scenario", "namespace", "key", "limit", "timezone")},
+            **{
+                name: data[name] or None
+                for name in ("format", "scenario", "namespace", "key", "limit", "timezone")
+            },
             columns=parse_mapping([line for line in data["column"].splitlines() if line.strip()]),
             day_first=True if data["day_first"] else False if data["month_first"] else None,
             dependencies=dependencies,
         )
 
 
-def uploaded_files(files: MultiValueDict[str, UploadedFile]) -> tuple[list[InputFile], InputFile | None]:
+def uploaded_files(
+    files: "MultiValueDict[str, UploadedFile[bytes]]",
+) -> tuple[list[InputFile], InputFile | None]:
     """The files to import, whatever their fields are called, and the one sent as `dependencies`."""
     uploads = [_input(file) for name, sent in files.lists() if name != "dependencies" for file in sent]
     if not uploads:
@@ -60,7 +69,7 @@ def uploaded_files(files: MultiValueDict[str, UploadedFile]) -> tuple[list[Input
     return uploads, _input(dependencies) if dependencies else None
 
 
-def _input(file: UploadedFile) -> InputFile:
+def _input(file: "UploadedFile[bytes]") -> InputFile:
     def read(size: int) -> bytes:
         file.seek(0)
         return bytes(file.read(size))

@@ -75,4 +75,8 @@ def _documents_with_places(data: bytes) -> Iterator[tuple[str, Any]]:
 
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value is not None} if None in fields.values() else fields
+    return (
+        {key: value for key, value in fields.items() if value is not None}
+        if None in fields.values()
+        else fields
+    )

@@ -15,7 +15,9 @@ RUNS_SEARCHED_FOR_RETRY = 200
 
 class StoredRuns:
     def run(self, namespace: str, scenario: str, key: str) -> RunDocument | None:
-        return _document(Run.objects.filter(scenario__namespace=namespace, scenario__name=scenario, key=key).first())
+        return _document(
+            Run.objects.filter(scenario__namespace=namespace, scenario__name=scenario, key=key).first()
+        )
 
     def run_to_retry(
         self, namespace: str, project: str, tasks: Collection[str], retry_id: str, started_at: datetime
@@ -27,7 +29,9 @@ class StoredRuns:
         runs = Run.objects.filter(id__in=recent).order_by(*NEWEST_FIRST)
         joined = runs.filter(tasks__named_task__name=min(tasks), tasks__attempts__source_id=retry_id)
         failed = runs.filter(state="error", tasks__named_task__name__in=list(tasks))
-        return _document(joined.first() or failed.annotate(held=Count("tasks")).filter(held=len(tasks)).first())
+        return _document(
+            joined.first() or failed.annotate(held=Count("tasks")).filter(held=len(tasks)).first()
+        )
 
 
 def _document(run: Run | None) -> RunDocument | None:

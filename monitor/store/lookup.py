@@ -44,6 +44,8 @@ def find_task(run: Snapshot, reference: str) -> str:
         return names[0]
     if names:
         raise Refusal(f"{quote(reference)} could be {' or '.join(names[:MOST_SUGGESTIONS])}")
-    similar = sorted({t.title.label for t in run.tasks.values() if reference.lower() in t.name.lower()}, key=len)
+    similar = sorted(
+        {t.title.label for t in run.tasks.values() if reference.lower() in t.name.lower()}, key=len
+    )
     hint = f"; did you mean {', '.join(similar[:MOST_SUGGESTIONS])}?" if similar else ""
     raise Refusal(f"this run has no task {quote(reference)}{hint}")

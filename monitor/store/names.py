@@ -18,7 +18,7 @@ class NamedTaskRow(NamedTuple):
 
 
 def lock_scenarios(wanted: Collection[tuple[str, str]], examples: bool) -> dict[tuple[str, str], int]:
-    """Ids by namespace and name, creating what is missing. The lock makes writers of a scenario take turns."""
+    """Ids by namespace and name, creating what is missing. Writers of one scenario take turns."""
     found = _locked(wanted)
     if missing := sorted(set(wanted) - found.keys()):
         new = [Scenario(namespace=namespace, name=name, is_example=examples) for namespace, name in missing]
@@ -59,7 +59,9 @@ def name_tasks(labels: dict[int, dict[str, str | None]]) -> dict[int, dict[str, 
             if labels[scenario][name] not in (None, label):
                 relabelled.append(NamedTaskRow(named_id, scenario, name, labels[scenario][name]))
 
-    missing = [(scenario, name) for scenario, names in labels.items() for name in names if name not in ids[scenario]]
+    missing = [
+        (scenario, name) for scenario, names in labels.items() for name in names if name not in ids[scenario]
+    ]
     new = []
     for named_id, (scenario, name) in zip(bulk.reserve_ids(NamedTask, len(missing)), missing, strict=True):
         ids[scenario][name] = named_id

@@ -1,5 +1,6 @@
 """The one loader: stored runs as documents, for `export`, for merging and for every analysis."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,9 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
+from psycopg import adapters
+from psycopg.pq import Format
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -16,6 +20,7 @@ from monitor.documents.rewind import rewound
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument, WaitDocument
 from monitor.models import Attempt, Run, Task
 
+NATIVE_TIME_LOADER = adapters.get_loader(adapters.types["timestamptz"].oid, Format.TEXT)
 TASK = TypeAdapter(TaskDocument)
 WAITS = TypeAdapter(list[WaitDocument])
 
@@ -68,11 +73,13 @@ def load_run(run_id: int) -> StoredRun:
 
 
 def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
+    if not run_ids:
+        return []
     with _one_view_of_the_database():
         runs = list(Run.objects.filter(id__in=run_ids).select_related("scenario").order_by("listed_at", "id"))
         tasks = Task.objects.filter(run_id__in=run_ids).order_by("run_id", "position")
-        task_rows = list(
-            tasks.values_list("id", "run_id", "named_task_id", "parents", "details", *TASK_COLUMNS.values())
+        task_rows = _fetch(
+            tasks, "id", "run_id", "named_task_id", "parents", "details", *TASK_COLUMNS.values()
         )
         attempts = _attempts_by_task(run_ids)
 
@@ -81,7 +88,7 @@ def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
     for task_id, run_id, _, parents, details, *values in task_rows:
         task = {key: value for key, value in zip(TASK_COLUMNS, values, strict=True) if value is not None}
         if details:
-            task |= TASK.validate_python({"name": task["name"], **details})
+            task |= TASK.validate_python({"name": task["name"], **json.loads(details)})
         task["after"] = list(map(name_of, parents))
         task["attempts"] = attempts[task_id]
         stored[run_id].document["tasks"].append(cast(TaskDocument, task))
@@ -100,13 +107,23 @@ def _one_view_of_the_database() -> Iterator[None]:
         yield
 
 
+def _fetch(rows: QuerySet[Any], *columns: str) -> list[tuple[Any, ...]]:
+    """Like `values_list`, with JSON left as text. Django would parse times in Python, five times slower."""
+    with connection.cursor() as cursor:
+        cursor.adapters.register_loader("timestamptz", NATIVE_TIME_LOADER)
+        cursor.execute(*rows.values_list(*columns).query.sql_with_params())
+        return list(cursor.fetchall())
+
+
 def _attempts_by_task(run_ids: Sequence[int]) -> defaultdict[int, list[AttemptDocument]]:
     found: defaultdict[int, list[AttemptDocument]] = defaultdict(list)
     rows = Attempt.objects.filter(task__run_id__in=run_ids).order_by("task_id", "number")
-    for task_id, *values in rows.values_list("task_id", *ATTEMPT_COLUMNS.values()):
-        attempt = {key: value for key, value in zip(ATTEMPT_COLUMNS, values, strict=True) if value is not None}
+    for task_id, *values in _fetch(rows, "task_id", *ATTEMPT_COLUMNS.values()):
+        attempt = {
+            key: value for key, value in zip(ATTEMPT_COLUMNS, values, strict=True) if value is not None
+        }
         if "waits" in attempt:
-            attempt["waits"] = WAITS.validate_python(attempt["waits"])
+            attempt["waits"] = WAITS.validate_json(attempt["waits"])
         found[task_id].append(cast(AttemptDocument, attempt))
     return found
 

@@ -223,7 +223,9 @@ def _attempts_summary(task: Task) -> tuple[int, bool, Moment, Moment, Moment, Mo
 def _critical_seconds(run: Snapshot) -> dict[str, float]:
     graph = Precedence(run)
     last = path_end(graph).node
-    return {step.task.name: round(step.end - step.ready, 6) for step in walk_back(graph, last)} if last else {}
+    return (
+        {step.task.name: round(step.end - step.ready, 6) for step in walk_back(graph, last)} if last else {}
+    )
 
 
 def _details(document: Mapping[str, object], keys: frozenset[str]) -> Any:

@@ -54,7 +54,9 @@ def store(documents: Sequence[RunDocument], examples: bool = False) -> list[Rece
     for key, change in changes.items():
         writes.add(change, identities[key])
         run = change.document
-        receipts.append(Receipt(identities[key].run, run["namespace"], run["scenario"], key[1], not change.before))
+        receipts.append(
+            Receipt(identities[key].run, run["namespace"], run["scenario"], key[1], not change.before)
+        )
     writes.flush()
     return receipts
 
@@ -109,7 +111,7 @@ def _stored_runs(keys: list[RunKey]) -> list[StoredRun]:
             [[scenario for scenario, _ in keys], [key for _, key in keys]],
         )
         ids = [run_id for (run_id,) in cursor.fetchall()]
-    return load_runs(ids) if ids else []
+    return load_runs(ids)
 
 
 def _identities(changes: dict[RunKey, _Change]) -> dict[RunKey, Identity]:
@@ -168,7 +170,9 @@ class _Writes:
         self.tasks += [task for task in after.tasks if tasks.get(task.id, task) != task]
         attempts = {attempt[:2]: attempt for attempt in before.attempts}
         self.new_attempts += [attempt for attempt in after.attempts if attempt[:2] not in attempts]
-        self.attempts += [attempt for attempt in after.attempts if attempts.get(attempt[:2], attempt) != attempt]
+        self.attempts += [
+            attempt for attempt in after.attempts if attempts.get(attempt[:2], attempt) != attempt
+        ]
 
     def flush(self) -> None:
         bulk.insert(Run, self.new_runs)

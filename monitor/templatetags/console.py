@@ -52,7 +52,9 @@ def zone() -> str:
 
 @register.simple_tag
 def icon(name: str) -> SafeString:
-    return format_html('<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', ICONS.get(name, name))
+    return format_html(
+        '<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', ICONS.get(name, name)
+    )
 
 
 @register.simple_tag
@@ -66,7 +68,9 @@ def progress(task_states: dict[str, int]) -> SafeString:
     parts = [(state, task_states[state]) for state in states if state in task_states]
     label = ", ".join(f"{number:,} {state}" for state, number in parts)
     bars = format_html_join("", '<i class="{}" style="flex-grow:{}"></i>', parts)
-    return format_html('<span class="progress" role="img" aria-label="{0}" title="{0}">{1}</span>', label, bars)
+    return format_html(
+        '<span class="progress" role="img" aria-label="{0}" title="{0}">{1}</span>', label, bars
+    )
 
 
 @register.simple_tag(takes_context=True)
@@ -101,7 +105,9 @@ def toggled(items: list[int], item: int) -> list[int]:
 
 
 @register.inclusion_tag("partials/sort_header.html", takes_context=True)
-def sort_header(context: template.Context, parameter: str, first: str, title: str, kind: str = "") -> dict[str, Any]:
+def sort_header(
+    context: template.Context, parameter: str, first: str, title: str, kind: str = ""
+) -> dict[str, Any]:
     """`first` is the order that a first click gives, and a second click reverses it."""
     column, current = first.removeprefix("-"), context[parameter]
     active = current.removeprefix("-") == column
@@ -129,12 +135,16 @@ def task_link(context: template.Context, stored: StoredRun, task: TaskName) -> S
 
 @register.simple_tag(takes_context=True)
 def sentence(context: template.Context, stored: StoredRun, parts: Sentence) -> SafeString:
-    pieces = (task_link(context, stored, it) if isinstance(it, TaskName) else conditional_escape(it) for it in parts)
+    pieces = (
+        task_link(context, stored, it) if isinstance(it, TaskName) else conditional_escape(it) for it in parts
+    )
     return mark_safe("".join(pieces))
 
 
 @register.inclusion_tag("partials/critical_path.html", takes_context=True)
-def path_table(context: template.Context, stored: StoredRun, run: Snapshot, path: CriticalPath) -> dict[str, Any]:
+def path_table(
+    context: template.Context, stored: StoredRun, run: Snapshot, path: CriticalPath
+) -> dict[str, Any]:
     def percent(seconds: float) -> str:
         return f"{100 * seconds / (path.length or 1):.2f}"
 

@@ -31,4 +31,6 @@ def console(request: HttpRequest) -> HttpResponse:
         "panel": task and task_panel(task, with_path=bool(query.get("path"))),
         "task_missing": bool(query.get("task")) and task is None,
     }
-    return render(request, "monitor/content.html" if "HX-Request" in request.headers else "monitor/page.html", context)
+    return render(
+        request, "monitor/content.html" if "HX-Request" in request.headers else "monitor/page.html", context
+    )

@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, Count, F, FloatField, Func, OrderBy, QuerySet, Value, When
-from django.db.models.expressions import Combinable
+from django.db.models import Case, Count, Expression, F, FloatField, Func, OrderBy, QuerySet, Value, When
 from django.db.models.functions import Coalesce, Extract, Lower, Now
 from django.http import QueryDict
 
@@ -23,7 +22,7 @@ RUN_ORDERS: dict[str, tuple[Any, ...]] = {
     "-duration": (F("duration").desc(nulls_last=True), "-id"),
     "duration": (F("duration").asc(nulls_first=True), "id"),
 }
-TASK_ORDERS: dict[str, Combinable] = {
+TASK_ORDERS: dict[str, Expression | F] = {
     "name": Lower(Coalesce("named_task__label", "named_task__name")),
     "state": Func(Value(list(URGENCY)), F("state"), function="array_position", output_field=FloatField()),
     "group": F("group"),
@@ -73,12 +72,21 @@ def run_list(query: QueryDict) -> dict[str, Any]:
     given = {name: query.get(name) for name in ("scenario", "namespace", "date", "iteration")}
     filtered = RunFilter({**given, "state": query.get("run_state")}, Run.objects.select_related("scenario"))
     sort = query["run_sort"] if query.get("run_sort") in RUN_ORDERS else "-start"
-    page = Page.of(filtered.qs.order_by(*RUN_ORDERS[str(sort)]), max(ids(query, "run_page"), default=1), RUNS_PER_PAGE)
-    return {"runs": page, "run_sort": sort, "run_errors": filtered.errors, "runs_filtered": any(filtered.data.values())}
+    page = Page.of(
+        filtered.qs.order_by(*RUN_ORDERS[str(sort)]), max(ids(query, "run_page"), default=1), RUNS_PER_PAGE
+    )
+    return {
+        "runs": page,
+        "run_sort": sort,
+        "run_errors": filtered.errors,
+        "runs_filtered": any([*given.values(), query.get("run_state")]),
+    }
 
 
 def latest_of_each_scenario(runs: list[Run]) -> list[Run]:
-    return list({run.scenario_id: run for run in sorted(runs, key=lambda run: (run.listed_at, run.id))}.values())
+    return list(
+        {run.scenario_id: run for run in sorted(runs, key=lambda run: (run.listed_at, run.id))}.values()
+    )
 
 
 def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
@@ -90,7 +98,9 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
 
     sort = str(query["sort"]) if query.get("sort", "").removeprefix("-") in TASK_ORDERS else "state"
     order = OrderBy(TASK_ORDERS[sort.removeprefix("-")], descending=sort.startswith("-"), nulls_last=True)
-    tasks = filtered.qs.select_related("named_task").defer("parents").order_by(order, "started_at", "level", "id")
+    tasks = (
+        filtered.qs.select_related("named_task").defer("parents").order_by(order, "started_at", "level", "id")
+    )
     page = Page.of(tasks, max(ids(query, "page"), default=1), TASKS_PER_PAGE)
     by_id = {run.id: run for run in runs}
     for task in page.items:
@@ -99,7 +109,9 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
     pairs = list(in_scope.values_list("group", "connection").distinct())
     return {
         "tasks": page,
-        "task_total": sum(chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}),
+        "task_total": sum(
+            chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}
+        ),
         "task_errors": filtered.errors,
         "tasks_filtered": any(query.get(name) for name in TaskFilter.base_filters),
         "sort": sort,

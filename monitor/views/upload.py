@@ -34,7 +34,13 @@ def upload(request: HttpRequest) -> HttpResponse:
             if report.runs:
                 return _show(request, report)
             problems = [f"{passed.file}: passed over: {passed.text}" for passed in report.passed_over]
-    context = {"form": form, "problems": problems, "zones": zone_choices(), "most_bytes": MAX_REQUEST_BYTES, "most_files": settings.DATA_UPLOAD_MAX_NUMBER_FILES}
+    context = {
+        "form": form,
+        "problems": problems,
+        "zones": zone_choices(),
+        "most_bytes": MAX_REQUEST_BYTES,
+        "most_files": settings.DATA_UPLOAD_MAX_NUMBER_FILES,
+    }
     if "HX-Request" in request.headers:  # only the message is replaced, so the chosen files stay
         return render(request, "monitor/upload_problems.html", context)
     return render(request, "monitor/upload.html", context, status=400 if problems else 200)
@@ -49,5 +55,7 @@ def _show(request: HttpRequest, report: Report) -> HttpResponse:
     if len(report.runs) == 1:
         address = reverse("run", args=[report.runs[0].id])
     else:
-        address = reverse("monitor") + "?" + "&".join(f"run={run.id}" for run in report.runs[-MOST_CHOSEN_RUNS:])
+        address = (
+            reverse("monitor") + "?" + "&".join(f"run={run.id}" for run in report.runs[-MOST_CHOSEN_RUNS:])
+        )
     return HttpResponseClientRedirect(address) if "HX-Request" in request.headers else redirect(address)

@@ -29,7 +29,9 @@ def may_operate(user: User | AnonymousUser) -> bool:
 def set_role(user: User, role: Role) -> None:
     user.is_superuser = user.is_staff = role == "admin"
     user.save()
-    user.profile, _ = Profile.objects.update_or_create(user=user, defaults={"is_operator": role == "operator"})
+    user.profile, _ = Profile.objects.update_or_create(
+        user=user, defaults={"is_operator": role == "operator"}
+    )
 
 
 def role_context(request: HttpRequest) -> dict[str, bool]:

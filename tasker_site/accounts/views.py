@@ -26,7 +26,8 @@ class ZoneForm(forms.Form):
 def preferences(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
     zone = ZoneForm(
-        request.POST if "timezone" in request.POST else None, initial={"timezone": timezone.get_current_timezone_name()}
+        request.POST if "timezone" in request.POST else None,
+        initial={"timezone": timezone.get_current_timezone_name()},
     )
     password = PasswordChangeForm(user, request.POST if "old_password" in request.POST else None)
     password.fields["old_password"].widget.attrs.pop("autofocus")
@@ -37,6 +38,10 @@ def preferences(request: HttpRequest) -> HttpResponse:
         update_session_auth_hash(request, password.save())
         messages.success(request, "Your password is changed.")
     else:
-        return render(request, "accounts/preferences.html", {"zone": zone, "password": password, "role": role_of(user)})
+        return render(
+            request, "accounts/preferences.html", {"zone": zone, "password": password, "role": role_of(user)}
+        )
     back = request.GET.get("next", "")
-    return redirect(back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else "preferences")
+    return redirect(
+        back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else "preferences"
+    )

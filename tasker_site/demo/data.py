@@ -34,7 +34,9 @@ def store_history(now: datetime) -> None:
         latest = (now - timedelta(hours=hour + 4)).replace(hour=hour, minute=0, second=0, microsecond=0)
         for days_ago in reversed(range(DAYS)):
             start = latest - timedelta(days=days_ago)
-            documents.append(simulate(example, str(start.date()), start, doomed=example is BILLING and not days_ago))
+            documents.append(
+                simulate(example, str(start.date()), start, doomed=example is BILLING and not days_ago)
+            )
     remove_examples()
     store(documents, examples=True)
 
@@ -47,7 +49,10 @@ class RunInProgress:
 
     def advance(self, now: datetime) -> None:
         so_far = rewound(self._plan, now)
-        store([{**so_far, "observed_at": now, "tasks": [task.copy() for task in so_far["tasks"]]}], examples=True)
+        store(
+            [{**so_far, "observed_at": now, "tasks": [task.copy() for task in so_far["tasks"]]}],
+            examples=True,
+        )
         if "finished_at" in so_far:
             self._plan = self._planned(now)
 

@@ -25,7 +25,10 @@ class Example:
 
 def _warehouse() -> Example:
     sources = {"orders": 11, "customers": 5, "products": 3, "payments": 8, "clickstream": 17, "fx_rates": 1.5}
-    jobs = [Job("reindex", 31, group="upkeep", connection="dwh"), Job("vacuum", 19, group="upkeep", connection="dwh")]
+    jobs = [
+        Job("reindex", 31, group="upkeep", connection="dwh"),
+        Job("vacuum", 19, group="upkeep", connection="dwh"),
+    ]
     for source, minutes in sources.items():
         flaky = {"clickstream": "Connection reset by peer after 1,482,113 rows"}.get(source, "")
         jobs += [
@@ -36,7 +39,15 @@ def _warehouse() -> Example:
     jobs += [
         Job("dim_customer", 6, ("load_customers",), "model"),
         Job("dim_product", 3, ("load_products",), "model"),
-        Job("fact_sales", 22, ("load_orders", "load_payments", "load_fx_rates", "dim_customer", "dim_product"), "model", "dwh", deadlock, 0.15),
+        Job(
+            "fact_sales",
+            22,
+            ("load_orders", "load_payments", "load_fx_rates", "dim_customer", "dim_product"),
+            "model",
+            "dwh",
+            deadlock,
+            0.15,
+        ),
         Job("fact_sessions", 12, ("load_clickstream", "dim_customer"), "model", "dwh"),
         Job("mart_sales", 9, ("fact_sales",), "marts"),
         Job("mart_finance", 14, ("fact_sales",), "marts"),
@@ -52,7 +63,15 @@ def _billing() -> Example:
     jobs += [
         Job("rate_usage", 14, tuple(job.name for job in jobs), "rate"),
         *(Job(f"invoice_{region}", 8 - at, ("rate_usage",), "invoice") for at, region in enumerate(regions)),
-        Job("post_to_ledger", 6, tuple(f"invoice_{region}" for region in regions), "close", "erp", "HTTP 503 from the ledger: the period is locked", 0.3),
+        Job(
+            "post_to_ledger",
+            6,
+            tuple(f"invoice_{region}" for region in regions),
+            "close",
+            "erp",
+            "HTTP 503 from the ledger: the period is locked",
+            0.3,
+        ),
         Job("send_invoices", 4, ("post_to_ledger",), "close"),
         Job("revenue_report", 3, ("post_to_ledger",), "close"),
     ]
@@ -60,7 +79,10 @@ def _billing() -> Example:
 
 
 def _features() -> Example:
-    shards = [Job(f"features_{shard:02}", 1.2 + shard % 4 * 0.3, ("snapshot",), "features") for shard in range(1, 25)]
+    shards = [
+        Job(f"features_{shard:02}", 1.2 + shard % 4 * 0.3, ("snapshot",), "features")
+        for shard in range(1, 25)
+    ]
     jobs = [
         Job("snapshot", 1.5),
         *shards,

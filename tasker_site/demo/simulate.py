@@ -30,8 +30,13 @@ def simulate(example: Example, key: str, start: datetime, doomed: bool = False) 
         failed = job.fails > 0 and (doomed or chance.random() < job.fails)
         began = now + chance.uniform(0.8, 2.2)
         ended = began + job.minutes * 60 * pace * chance.lognormvariate(0, 0.1) * (0.6 if failed else 1)
-        times = {"started_at": start + timedelta(seconds=began), "finished_at": start + timedelta(seconds=ended)}
-        attempts[job.name].append({**times, "outcome": "error", "message": job.failure} if failed else {**times})
+        times = {
+            "started_at": start + timedelta(seconds=began),
+            "finished_at": start + timedelta(seconds=ended),
+        }
+        attempts[job.name].append(
+            {**times, "outcome": "error", "message": job.failure} if failed else {**times}
+        )
         in_use.update(["all jobs", job.connection])
         heapq.heappush(events, (ended, "failed" if failed else "finished", job.name))
 
@@ -55,7 +60,9 @@ def simulate(example: Example, key: str, start: datetime, doomed: bool = False) 
             heapq.heappush(events, (now + BACKOFF_SECONDS, "backed off", name))
 
 
-def _document(example: Example, key: str, start: datetime, attempts: dict[str, list[dict[str, Any]]]) -> RunDocument:
+def _document(
+    example: Example, key: str, start: datetime, attempts: dict[str, list[dict[str, Any]]]
+) -> RunDocument:
     tasks = [
         {
             "name": job.name,

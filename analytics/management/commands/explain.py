@@ -47,7 +47,9 @@ class Command(terminal.Command):
 
 
 def styled(sentence: Sentence) -> Text:
-    return Text.assemble(*((printable(str(part)), "cyan" if isinstance(part, TaskName) else "") for part in sentence))
+    return Text.assemble(
+        *((printable(str(part)), "cyan" if isinstance(part, TaskName) else "") for part in sentence)
+    )
 
 
 def _heading(explanation: Explanation) -> Text:
@@ -61,7 +63,12 @@ def _heading(explanation: Explanation) -> Text:
 
 
 def _table(run: Snapshot, path: CriticalPath) -> Table:
-    sums = {"Wait": duration(path.wait), "Retry": duration(path.retry), "Work": duration(path.work), "Gain": ""}
+    sums = {
+        "Wait": duration(path.wait),
+        "Retry": duration(path.retry),
+        "Work": duration(path.work),
+        "Gain": "",
+    }
     table = Table(
         Column("Task", duration(path.length), overflow="fold"),
         *(Column(name, total, justify="right", no_wrap=True) for name, total in sums.items()),

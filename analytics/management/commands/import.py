@@ -51,7 +51,9 @@ class Command(terminal.Command):
         for note in report.notes:
             errors.print(printable(f"{note.file}: {note.text}"), style="dim", soft_wrap=True)
         for passed in report.passed_over:
-            errors.print(printable(f"{passed.file}: passed over: {passed.text}"), style="yellow", soft_wrap=True)
+            errors.print(
+                printable(f"{passed.file}: passed over: {passed.text}"), style="yellow", soft_wrap=True
+            )
         if options["json"]:
             self.print_json(report.as_json())
         else:
@@ -59,10 +61,20 @@ class Command(terminal.Command):
 
     def _import(self, files: list[InputFile], options: Options) -> Report:
         console = self.console(errors=True)
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.completed:,} tasks")
-        with Progress(*columns, TimeElapsedColumn(), console=console, transient=True, disable=not console.is_terminal) as bar:
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.completed:,} tasks"),
+        )
+        with Progress(
+            *columns, TimeElapsedColumn(), console=console, transient=True, disable=not console.is_terminal
+        ) as bar:
             job = bar.add_task("", total=None)
-            return import_files(files, options, lambda name, tasks: bar.update(job, description=printable(name), advance=tasks))
+            return import_files(
+                files,
+                options,
+                lambda name, tasks: bar.update(job, description=printable(name), advance=tasks),
+            )
 
     def _summarise(self, report: Report) -> None:
         console, runs = self.console(), report.runs
@@ -71,9 +83,13 @@ class Command(terminal.Command):
         for receipt in runs[-MOST_DIAGNOSED:]:
             stored = load_run(receipt.id)
             heading = printable(f"Run {receipt.id}, {stored.row}{' (stale)' if stored.row.stale else ''}. ")
-            console.print(Text.assemble((heading, "bold"), styled(explain(stored).diagnosis[0])), soft_wrap=True)
+            console.print(
+                Text.assemble((heading, "bold"), styled(explain(stored).diagnosis[0])), soft_wrap=True
+            )
         updated = sum(not receipt.created for receipt in runs)
-        console.print(f"\nImported {count(len(runs), 'run')}" + (f" ({updated:,} stored before)." if updated else "."))
+        console.print(
+            f"\nImported {count(len(runs), 'run')}" + (f" ({updated:,} stored before)." if updated else ".")
+        )
         if runs:
             address = console_address()
             page = (address or DEFAULT_ADDRESS) + reverse("run", args=[runs[-1].id])

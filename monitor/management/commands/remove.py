@@ -27,5 +27,7 @@ class Command(terminal.Command):
 def _exactly(reference: str) -> Run:
     run = find_run(reference)
     if reference != str(run.id) and not reference.endswith(f"/{run.key}"):
-        raise Refusal(f"{quote(reference)} is a scenario; name the run to remove by its id, or as SCENARIO/KEY")
+        raise Refusal(
+            f"{quote(reference)} is a scenario; name the run to remove by its id, or as SCENARIO/KEY"
+        )
     return run

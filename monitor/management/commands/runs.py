@@ -45,5 +45,12 @@ def _table(runs: list[Run]) -> Table:
     )
     for run in runs:
         state = "stale" if run.stale else run.state
-        table.add_row(str(run.id), printable(str(run)), state, clock(run.started_at), duration(run.elapsed), f"{run.task_count:,}")
+        table.add_row(
+            str(run.id),
+            printable(str(run)),
+            state,
+            clock(run.started_at),
+            duration(run.elapsed),
+            f"{run.task_count:,}",
+        )
     return table

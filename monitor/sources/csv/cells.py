@@ -5,22 +5,25 @@ import re
 from monitor.refusals import Refusal, quote
 from monitor.sources.csv.table import normal
 
-NOTHING = frozenset({"", "-", "--", "–", "—", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "\\n", "(null)"})
+NOTHING = frozenset(
+    {"", "-", "--", "–", "—", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "\\n", "(null)"}
+)
 
 STATE_WORDS = {
-    "finished": "finished, success, succeeded, successful, ok, ended ok, complete, completed, done, pass, passed, su",
+    "finished": "finished, success, succeeded, successful, ok, ended ok, complete, completed, done,"
+    " pass, passed, su",
     "warning": "warning, warnings, warn, succeeded with warnings, completed with warnings",
     "error": "error, errored, failed, fail, failure, ended not ok, not ok, nok, abend, abended, crashed, fa",
     "retrying": "retry, retrying, retried, up for retry",
     "timeout": "timeout, timed out",
     "lost": "lost",
     "cancelled": "cancelled, canceled, aborted, killed, terminated, stopped, te",
-    "running": "running, executing, in progress, started, active, deferred, up for reschedule, restarting, ru",
+    "running": "running, executing, in progress, started, active, deferred, up for reschedule, ru",
     "skipped": "skipped, skip, cached, removed",
     "held": "held, hold, on hold, paused",
     "resolved": "resolved, resolved manually",
-    "waiting": "waiting, wait, pending, queued, scheduled, submitted, not started, blocked, upstream failed,"
-    " wait condition, wait resource",
+    "waiting": "waiting, wait, pending, queued, scheduled, submitted, not started, blocked,"
+    " upstream failed, wait condition, wait resource",
 }
 STATES = {normal(word): state for state, words in STATE_WORDS.items() for word in words.split(",")}
 
@@ -38,14 +41,18 @@ LONGEST = 1e9
 
 def read_state(text: str) -> str:
     if (state := STATES.get(normal(text))) is None:
-        raise Refusal(f"{quote(text)} is not a known state; use a word such as success, failed, running or skipped")
+        raise Refusal(
+            f"{quote(text)} is not a known state; use a word such as success, failed, running or skipped"
+        )
     return state
 
 
 def read_number(text: str) -> float:
     digits = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text)
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
-        raise Refusal(f"in {quote(text)} the comma could mark thousands or decimals; write it without, or with a point")
+        raise Refusal(
+            f"in {quote(text)} the comma could mark thousands or decimals; write it without, or with a point"
+        )
     if re.fullmatch(r"\d{1,3}(,\d{3})+\.\d*|\d{1,3}(,\d{3}){2,}", digits):
         digits = digits.replace(",", "")
     elif re.fullmatch(r"\d{1,3}(\.\d{3})+,\d*|\d{1,3}(\.\d{3}){2,}", digits):
@@ -68,7 +75,10 @@ def read_duration(text: str) -> float:
     while (part := AMOUNT_WITH_UNIT.match(rest)) and part[2] in UNITS:
         seconds, rest = seconds + read_number(part[1]) * UNITS[part[2]], rest[part.end() :]
     if clock := HOURS_MINUTES_SECONDS.fullmatch(rest):
-        seconds, rest = seconds + float(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", ".")), ""
+        seconds, rest = (
+            seconds + float(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", ".")),
+            "",
+        )
     if rest or seconds > LONGEST:
         raise Refusal(f"{quote(text)} is not a duration that can be read, such as 318, 5m 18s or 0:05:18")
     return seconds

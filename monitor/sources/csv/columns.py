@@ -30,7 +30,9 @@ def parse_mapping(pairs: list[str]) -> dict[str, str]:
         if not header.strip():
             raise Refusal(f"--column {quote(pair)} should look like task=Jobname")
         if normal(name) not in ours:
-            raise Refusal(f"--column {quote(pair)}: the name before = should be one of {', '.join(SPELLINGS)}")
+            raise Refusal(
+                f"--column {quote(pair)}: the name before = should be one of {', '.join(SPELLINGS)}"
+            )
         mapping[ours[normal(name)]] = header.strip()
     return mapping
 
@@ -56,8 +58,15 @@ def find_columns(table: Table, mapping: dict[str, str]) -> dict[str, int]:
     elif "duration" not in columns:
         raise _missing(table, "the column 'finished_at' is missing; name it, or 'duration', with --column")
 
-    job, step = (table.position([name for name in names if normal(name) not in taken]) for names in (JOB, STEP))
-    if job is not None and step is not None and "task" not in mapping and table.position(["task", "task_name"]) is None:
+    job, step = (
+        table.position([name for name in names if normal(name) not in taken]) for names in (JOB, STEP)
+    )
+    if (
+        job is not None
+        and step is not None
+        and "task" not in mapping
+        and table.position(["task", "task_name"]) is None
+    ):
         columns["task"], columns["step"] = job, step
     for name, (time, header) in DAYS.items():
         if (position := table.position([header])) not in (None, *columns.values()) and time in columns:

@@ -28,7 +28,10 @@ def read_dependencies(file: InputFile, known: Collection[str]) -> Parents:
         task_at, after_at = table.position(SPELLINGS["task"]), table.position(SPELLINGS["after"])
         if task_at is None or after_at is None:
             missing = "task" if task_at is None else "after"
-            raise Refusal(f"line {table.header_line}: the column {quote(missing)} is missing; the header should be task,after")
+            raise Refusal(
+                f"line {table.header_line}: the column {quote(missing)} is missing;"
+                " the header should be task,after"
+            )
         parents: Parents = defaultdict(dict)
         for line, cells in table.rows():
             cells += [""] * (len(table.header) - len(cells))

@@ -28,8 +28,14 @@ def read_table(file: InputFile, context: Context) -> Iterator[RunDocument]:
     table = open_table(file.read(-1), spellings_with(options.columns))
     columns = find_columns(table, options.columns)
     context.note(describe(table, columns))
+    if not table.text.isascii() and not table.encoding.lower().startswith("utf"):
+        context.note(
+            f"it is not UTF-8, and was read as {table.encoding}; if accents look wrong, save it as UTF-8"
+        )
     if options.scenario and "scenario" in columns:
-        context.note(f"the column {table.header[columns['scenario']]} names the scenarios, rather than --scenario")
+        context.note(
+            f"the column {table.header[columns['scenario']]} names the scenarios, rather than --scenario"
+        )
     graph_given = "after" in columns or options.dependencies is not None
     if not graph_given:
         context.note("with no `after` column and no --dependencies, there is no critical path")
@@ -42,10 +48,10 @@ def read_table(file: InputFile, context: Context) -> Iterator[RunDocument]:
     listed = read_dependencies(options.dependencies, names) if options.dependencies and names else {}
     for scenario, rows in scenarios.items():
         runs = _runs(rows, columns, options.key)
-        graphs = _graphs(scenario, runs, listed, context) if graph_given else None
+        graphs = _graphs(scenario, runs, listed, context) if graph_given else {}
         for key, its_rows in runs.items():
             with place(f"run {quote(key)}"):
-                document = validated(_document(scenario, key, its_rows, graphs and graphs[key], context))
+                document = validated(_document(scenario, key, its_rows, graphs.get(key), context))
             yield document
 
 
@@ -53,7 +59,9 @@ def _within_limit(rows: Iterator[Row]) -> Iterator[Row]:
     """Stops at the first run with too many tasks, rather than after the whole file."""
     tasks: defaultdict[object, set[str]] = defaultdict(set)
     for row in rows:
-        of_run = tasks[row.cells.get("scenario"), row.cells.get("run") or (row.date, row.cells.get("iteration"))]
+        of_run = tasks[
+            row.cells.get("scenario"), row.cells.get("run") or (row.date, row.cells.get("iteration"))
+        ]
         of_run.add(row.task)
         check_size(len(of_run))
         yield row
@@ -88,10 +96,15 @@ def _key(row: Row, column: str) -> str:
 
 
 def _check_days(rows: list[Row]) -> None:
-    starts = sorted((row.start, row.line, row.cells["started_at"]) for row in rows if row.day_assumed and row.start)
+    starts = sorted(
+        (row.start, row.line, row.cells["started_at"]) for row in rows if row.day_assumed and row.start
+    )
     for (early, line, text), (late, _, other) in pairwise(starts):
         if late - early > timedelta(hours=12):
-            raise Refusal(f"line {line}: {quote(text)} may be before {quote(other)} or the day after; give the starts their dates")
+            raise Refusal(
+                f"line {line}: {quote(text)} may be before {quote(other)} or the day after;"
+                " give the starts their dates"
+            )
 
 
 def _graphs(scenario: str, runs: Runs, listed: Parents, context: Context) -> dict[str, dict[str, list[str]]]:
@@ -104,13 +117,17 @@ def _graphs(scenario: str, runs: Runs, listed: Parents, context: Context) -> dic
         for row in rows:
             parents = stated[key][row.task]
             edges -= len(parents)
-            parents.update(dict.fromkeys(parent_names(row.cells.get("after", ""), row.task, names), f"line {row.line}"))
+            parents.update(
+                dict.fromkeys(parent_names(row.cells.get("after", ""), row.task, names), f"line {row.line}")
+            )
             check_size(0, edges := edges + len(parents))
             usual[row.task] |= parents
     return {key: _graph(scenario, key, parents, usual, context) for key, parents in stated.items()}
 
 
-def _graph(scenario: str, key: str, parents: Parents, usual: Parents, context: Context) -> dict[str, list[str]]:
+def _graph(
+    scenario: str, key: str, parents: Parents, usual: Parents, context: Context
+) -> dict[str, list[str]]:
     @cache
     def stored_tasks() -> set[str]:
         stored = context.stored.run(context.namespace, scenario, key)
@@ -119,7 +136,10 @@ def _graph(scenario: str, key: str, parents: Parents, usual: Parents, context: C
     def is_present(name: str) -> bool:
         return name in parents or name in stored_tasks()
 
-    return {task: list(present_parents(task, its_parents, is_present, usual)) for task, its_parents in parents.items()}
+    return {
+        task: list(present_parents(task, its_parents, is_present, usual))
+        for task, its_parents in parents.items()
+    }
 
 
 def _document(
@@ -128,7 +148,9 @@ def _document(
     by_task: defaultdict[str, list[Row]] = defaultdict(list)
     for row in sorted(rows, key=_running_order):
         by_task[row.task].append(row)
-    tasks = [_task(its_rows) | ({"after": graph[name]} if graph else {}) for name, its_rows in by_task.items()]
+    tasks = [
+        _task(its_rows) | ({"after": graph[name]} if graph else {}) for name, its_rows in by_task.items()
+    ]
     document = {
         "scenario": scenario,
         "key": key,
@@ -145,7 +167,12 @@ def _document(
 
 
 def _running_order(row: Row) -> tuple[datetime, datetime, bool, str]:
-    return row.start or row.end or AFTER_ALL, row.end or AFTER_ALL, row.state not in ("error", "retrying"), row.task
+    return (
+        row.start or row.end or AFTER_ALL,
+        row.end or AFTER_ALL,
+        row.state not in ("error", "retrying"),
+        row.task,
+    )
 
 
 def _task(rows: list[Row]) -> dict[str, Any]:
@@ -153,18 +180,24 @@ def _task(rows: list[Row]) -> dict[str, Any]:
     attempts = [_attempt(row) for row in rows if row.start or row.end or row.state in FAILURES]
     task: dict[str, Any] = {"name": last.task, "attempts": attempts}
     for row in rows:
-        task |= _filled({"group": row.cells.get("group"), "connection": row.cells.get("connection"), "weight": row.weight})
+        task |= _filled(
+            {"group": row.cells.get("group"), "connection": row.cells.get("connection"), "weight": row.weight}
+        )
     if last.state == "retrying":
         task |= {"retryable": True, "retry_limit": max(DEFAULT_RETRY_LIMIT, len(attempts) + 1)}
     elif attempts and attempts[-1].get("outcome") in FAILURES:
         task["retryable"] = False  # a last row that failed is final
-    if last.state in ("skipped", "held", "resolved", "cancelled") or (not attempts and last.state in ("finished", "warning", "running")):
+    if last.state in ("skipped", "held", "resolved", "cancelled") or (
+        not attempts and last.state in ("finished", "warning", "running")
+    ):
         task["state"] = last.state
     return task
 
 
 def _attempt(row: Row) -> dict[str, Any]:
-    outcome = {"retrying": "error", "resolved": "error", "skipped": "finished"}.get(row.state or "", row.state)
+    outcome = {"retrying": "error", "resolved": "error", "skipped": "finished"}.get(
+        row.state or "", row.state
+    )
     return _filled(
         {
             "queued_at": row.queued,

@@ -71,13 +71,17 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, has_end_column: bo
     start = times.moment(cells["started_at"], day) if "started_at" in cells else None
     end = None
     if "finished_at" in cells:
-        end = times.moment(cells["finished_at"], cells.get("finished_day") or day or _day_of(start, times), start)
+        end = times.moment(
+            cells["finished_at"], cells.get("finished_day") or day or _day_of(start, times), start
+        )
     elif start and not has_end_column and "duration" in cells:
         end = start + dt.timedelta(seconds=read_duration(cells["duration"]))
     try:
         check_span(start, end)
     except Refusal:
-        raise Refusal(f"the end, {quote(cells['finished_at'])}, is before its start, {quote(cells['started_at'])}") from None
+        raise Refusal(
+            f"the end, {quote(cells['finished_at'])}, is before its start, {quote(cells['started_at'])}"
+        ) from None
     if state in NEVER_RAN and (start == end or state != "skipped"):
         start = end = None  # such times say when the scheduler decided, not when the task ran
     return Row(

@@ -23,7 +23,9 @@ def split_into_runs(rows: list[Row]) -> list[list[Row]]:
             starts.append(max(range(position, earlier, -1), key=gaps.__getitem__))
         if row.state in SUCCEEDED and row.end:
             succeeded[row.task] = position
-    runs = [[row for _, row in timed[start:end]] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+    runs = [
+        [row for _, row in timed[start:end]] for start, end in zip(starts, [*starts[1:], None], strict=True)
+    ]
     runs[-1] += [row for row in rows if not (row.start or row.end)]
     return runs
 

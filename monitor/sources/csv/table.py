@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import chardet
+from chardet import EncodingEra
 
 from monitor.refusals import MAX_FILE_BYTES, Refusal, quote
 
@@ -26,6 +27,7 @@ def normal(header: str) -> str:
 @dataclass(frozen=True, slots=True)
 class Table:
     text: str
+    encoding: str
     separator: str
     header: list[str]
     header_end: int  # an offset in `text`
@@ -36,7 +38,10 @@ class Table:
         headers = [normal(cell) for cell in self.header]
         for name in map(normal, names):
             if headers.count(name) > 1:
-                raise Refusal(f"line {self.header_line}: two columns are called {quote(self.header[headers.index(name)])}")
+                raise Refusal(
+                    f"line {self.header_line}:"
+                    f" two columns are called {quote(self.header[headers.index(name)])}"
+                )
             if name in headers:
                 return headers.index(name)
         return None
@@ -54,7 +59,10 @@ class Table:
                     f"line {line}: it has more cells than the header, from {quote(extra)} on;"
                     f" put a value with {self.separator!r} in it between double quotes"
                 )
-            if self.header_line + reader.line_num > line and stream.tell() == len(self.text) - self.header_end:
+            if (
+                self.header_line + reader.line_num > line
+                and stream.tell() == len(self.text) - self.header_end
+            ):
                 _check_quotes_close(self.text, line, self.separator)
             filled = "".join(cells)
             if filled and cells != self.header and not DECORATION.fullmatch(filled):
@@ -64,26 +72,36 @@ class Table:
 
 def open_table(data: bytes, wanted: Mapping[str, Sequence[str]]) -> Table:
     """The header is the first line with the most of the `wanted` columns, each given with its spellings."""
-    text = _text(data)
+    text, encoding = _text(data)
     spellings = [set(map(normal, names)) for names in wanted.values()]
     best: Table | None = None
     best_score = (-1, 0)
     for number, line in enumerate(islice(re.finditer(r"[^\n]*\n?", text), LINES_ABOVE_HEADER), 1):
         for separator in SEPARATORS:
-            cells = [cell.strip() for cell in next(csv.reader([line[0]], delimiter=separator, skipinitialspace=True), [])]
+            cells = [
+                cell.strip()
+                for cell in next(csv.reader([line[0]], delimiter=separator, skipinitialspace=True), [])
+            ]
             headers = set(map(normal, cells)) - {""}
             score = (sum(not headers.isdisjoint(names) for names in spellings), len(headers) > 1)
             if headers and (score > best_score or best is None):
-                best, best_score = Table(text, separator, cells, line.end(), number), score
+                best, best_score = Table(text, encoding, separator, cells, line.end(), number), score
     if best is None:
         raise Refusal("it is empty")
     return best
 
 
-def _text(data: bytes) -> str:
-    encoding = chardet.detect(data, max_bytes=len(data) or 1)["encoding"]
+def _text(data: bytes) -> tuple[str, str]:
+    guess = chardet.detect(
+        data,
+        max_bytes=len(data) or 1,
+        encoding_era=EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        exclude_encodings=["big5"],  # it claims Western files that have only a few accents
+    )
+    encoding = guess["encoding"] or "binary"
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding=encoding or "not text").read()
+        return io.TextIOWrapper(io.BytesIO(data), encoding=encoding).read(), encoding
     except (LookupError, UnicodeError):
         raise Refusal("it is not a text file; save a spreadsheet as CSV, and unpack an archive") from None
 

@@ -18,7 +18,10 @@ CLOCK = re.compile(
     r"(?:\s*(?P<name>[a-z]{1,5}\b)?\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?\b)?)",
     re.IGNORECASE,
 )
-MONTHS = "january february march april may june july august september october november december".split()
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|t")
 SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -37,11 +40,13 @@ def settle_day_first(cells: Iterable[tuple[int, str]]) -> bool:
                 ambiguous = ambiguous or (line, text)
     if len(proof) == 2:
         (line, text), (other_line, other) = proof[True], proof[False]
-        raise Refusal(f"line {line}: {quote(text)} has the day first, but {quote(other)} on line {other_line} has not")
+        raise Refusal(
+            f"line {line}: {quote(text)} has the day first, but {quote(other)} on line {other_line} has not"
+        )
     if ambiguous and not proof:
         raise Refusal(
-            f"line {ambiguous[0]}: nothing in the file says whether {quote(ambiguous[1])} has the day or the month"
-            " first; pass --day-first or --month-first"
+            f"line {ambiguous[0]}: nothing in the file says whether {quote(ambiguous[1])}"
+            " has the day or the month first; pass --day-first or --month-first"
         )
     return True in proof
 
@@ -71,7 +76,9 @@ class TimeReader:
         try:
             written = self._parse(text, day)
         except (ValueError, OverflowError):
-            raise Refusal(f"{quote(text)} is not a date and time that can be read, such as 2026-03-14 01:00:00") from None
+            raise Refusal(
+                f"{quote(text)} is not a date and time that can be read, such as 2026-03-14 01:00:00"
+            ) from None
         if written.year not in YEARS:
             raise Refusal(f"{quote(text)} should lie between 1970 and 2199")
         return written
@@ -110,7 +117,10 @@ class TimeReader:
         for fold in (0, 1):
             if (zoned := local.replace(tzinfo=self.zone, fold=fold)).tzname() == name:
                 return zoned
-        raise Refusal(f"{quote(text)} names the zone {name}; pass a --timezone that uses it, such as Europe/Prague for CET")
+        raise Refusal(
+            f"{quote(text)} names the zone {name}; pass a --timezone that uses it,"
+            " such as Europe/Prague for CET"
+        )
 
 
 def is_time_of_day(text: str) -> bool:

@@ -25,7 +25,9 @@ OUTCOMES: dict[str, Outcome] = {
 def read_invocation(file: InputFile, manifest_file: InputFile | None, context: Context) -> RunDocument:
     results = read_artifact(file, RunResults)
     if results.command in RAN_NOTHING:
-        raise PassedOver(f"it comes from `dbt {RAN_NOTHING[results.command]}`, which compiles but runs nothing")
+        raise PassedOver(
+            f"it comes from `dbt {RAN_NOTHING[results.command]}`, which compiles but runs nothing"
+        )
     if not results.results:
         raise PassedOver("dbt selected no nodes, so nothing ran")
     manifest = _manifest(manifest_file, results, context)

@@ -18,8 +18,9 @@ function style(kind, strong, colours, compact) {
   const opacity = strong ? 1 : OFF_PATH;
   if (kind === "slack") return { width: 0.4, marker: { color: faded(colours.accent, 0.1), line: { color: faded(colours.accent, 0.7), width: compact ? 0 : 1 } } };
   if (kind === "wait" || kind === "pause") {
-    if (compact) return { width: 0.8, marker: { color: faded(colours.waiting, strong ? 0.7 : 0.14) } };
-    const pattern = { shape: "/", size: 5, solidity: 0.35, fgcolor: colours.waiting, fgopacity: opacity, bgcolor: "rgba(0,0,0,0)" };
+    const hatch = kind === "wait" ? colours.waiting : colours.error;
+    if (compact) return { width: 0.8, marker: { color: faded(hatch, strong ? 0.7 : 0.14) } };
+    const pattern = { shape: "/", size: 5, solidity: 0.35, fgcolor: hatch, fgopacity: opacity, bgcolor: "rgba(0,0,0,0)" };
     return { width: strong ? 0.5 : 0.3, marker: { pattern } };
   }
   // The outline keeps the shortest attempts visible.

@@ -31,14 +31,14 @@ export function limitShapes(curve, colours) {
   return curve.limits.map(({ lever, value, inferred }) => ({
     type: "line", xref: "paper", x0: 0, x1: 1, yref: "y2", y0: value, y1: value,
     line: { color: colours.ink, width: 1, dash: inferred ? "dot" : "dash" },
-    label: { text: `${inferred ? "inferred " : ""}${lever} ${value}`, textposition: "end", yanchor: "top", font: { size: 11, color: colours.ink } },
+    label: { text: `${inferred ? "inferred " : ""}${lever} ${value}`, textposition: "end", yanchor: "bottom", padding: 2, font: { size: 11, color: colours.ink } },
   }));
 }
 
-export function findingShapes(findings, colours) {
-  return findings.map(({ kind, from, to }) => ({
+export function bandShapes(bands, colours) {
+  return bands.map(({ title, span: [from, to] }) => ({
     type: "rect", xref: "x", x0: from, x1: to, yref: "y2 domain", y0: 0, y1: 1,
-    layer: "below", fillcolor: faded(colours.warning, 0.1), line: { width: 0 },
-    label: { text: kind[0].toUpperCase() + kind.slice(1), textposition: "top left", padding: 2, font: { size: 11, color: colours.warning } },
+    layer: "below", fillcolor: faded(colours.warning, 0.1), line: { color: colours.card, width: 1 },
+    label: { text: title, textposition: "top left", padding: 2, font: { size: 11, color: colours.warning } },
   }));
 }

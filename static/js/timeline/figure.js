@@ -1,6 +1,6 @@
 // The whole figure: the rows in view above the curves, on one time axis.
 import { barTraces, pathTrace } from "./bars.js";
-import { curveTraces, findingShapes, highest, limitShapes } from "./curves.js";
+import { bandShapes, curveTraces, highest, limitShapes } from "./curves.js";
 
 export const ROW = 20;
 const TOP = 8;
@@ -37,7 +37,7 @@ export function figure(data, view) {
     yaxis: { domain: domain(places.rows, places.rowsHigh * ROW), range: [(compact ? rows.length : places.rowsHigh) - 0.5, -0.5], visible: false, fixedrange: true },
     yaxis2: { domain: domain(places.running, RUNNING), ...counts(most * 1.24, [0, most]) },
     ...(places.waiting && { yaxis3: { domain: domain(places.waiting, WAITING), ...counts(mostWaiting * 1.1, [0, mostWaiting]) } }),
-    shapes: [...findingShapes(curve === data.curves[0] ? data.findings : [], colours), ...limitShapes(curve, colours)],
+    shapes: [...bandShapes(data.bands, colours), ...limitShapes(curve, colours)],
   };
   const traces = [
     ...barTraces(rows, { ...view, hasPath: data.path.length > 0 }),

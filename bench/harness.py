@@ -1,0 +1,42 @@
+import gc
+import json
+import time
+from collections.abc import Callable
+from typing import Any
+
+from django.db import connection
+
+from monitor.sources.context import InputFile, Options
+from monitor.sources.importing import Report, import_files
+
+TABLES = ("monitor_scenario", "monitor_namedtask", "monitor_run", "monitor_task", "monitor_attempt")
+
+
+def seconds(action: Callable[[], object]) -> float:
+    gc.collect()
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def sql(statement: str, *parameters: object) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description else []
+
+
+def empty_tables() -> None:
+    sql(f"TRUNCATE {', '.join(TABLES)}")
+    sql("CHECKPOINT")
+
+
+def as_lines(documents: list[dict[str, Any]]) -> bytes:
+    return "\n".join(map(json.dumps, documents)).encode()
+
+
+def import_bytes(name: str, data: bytes) -> Report:
+    return import_files([InputFile(name, lambda size: data if size < 0 else data[:size])], Options())
+
+
+def verdict(value: float, most: float) -> str:
+    return f"(at most {most:g}: {'met' if value <= most else 'MISSED'})"

@@ -1,0 +1,47 @@
+"""Chromium against a real `tasker demo`."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.processes import Installation
+
+
+@pytest.fixture(scope="session")
+def browser_type_launch_args(browser_type_launch_args):
+    names = (os.environ.get("TASKER_CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    assert path, "Install Chromium, or name it in TASKER_CHROMIUM."
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    return {**browser_type_launch_args, "executable_path": path, "args": quiet}
+
+
+@pytest.fixture(scope="session")
+def tasker(tmp_path_factory):
+    return Installation(tmp_path_factory.mktemp("browser") / "home")
+
+
+@pytest.fixture(scope="session")
+def server(tasker):
+    with tasker.serving("demo", "--port", "0") as server:
+        yield server
+
+
+@pytest.fixture
+def console(new_context, server):
+    """A signed-in page. A script error, or a request to any other host, fails the test."""
+    page = new_context(base_url=server.address, viewport={"width": 1280, "height": 800}).new_page()
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on(
+        "request", lambda it: it.url.startswith((server.address, "data:", "blob:")) or faults.append(it.url)
+    )
+    page.on("response", lambda it: it.status < 400 or faults.append(it.url))
+    page.goto("/")
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill(server.password)
+    page.get_by_role("button", name="Sign in").click()
+    page.wait_for_url("**/monitor/")
+    yield page
+    assert faults == []

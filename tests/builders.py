@@ -1,0 +1,95 @@
+"""Short ways to write runs. Times are seconds since START."""
+
+import html
+import json
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from monitor.analysis.critical import critical_path
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import snapshot_of
+from monitor.documents.defaults import settle, spell_out
+from monitor.documents.validation import validated
+from monitor.sources.context import InputFile, Options
+from monitor.sources.importing import import_files
+from monitor.store.read import load_run
+from monitor.store.write import store
+
+ROOT = Path(__file__).parent.parent
+START = datetime(2026, 3, 14, 1, tzinfo=UTC)
+MINUTE, HOUR = 60, 3600
+
+
+def at(seconds):
+    return (START + timedelta(seconds=seconds)).isoformat().replace("+00:00", "Z")
+
+
+def attempt(start, end=None, outcome=None, **more):
+    times = {
+        name: at(time) for name, time in (("started_at", start), ("finished_at", end)) if time is not None
+    }
+    return times | ({"outcome": outcome} if outcome else {}) | more
+
+
+def task(name, *attempts, after=None, **more):
+    """An attempt may be a tuple of the arguments of `attempt`."""
+    tries = [attempt(*it) if isinstance(it, tuple) else it for it in attempts]
+    return {"name": name, "attempts": tries} | ({} if after is None else {"after": after.split()}) | more
+
+
+def document(*tasks, **more):
+    return {"scenario": "nightly", "key": "1", "tasks": list(tasks), **more}
+
+
+def settled(raw):
+    run = validated(raw)
+    spell_out(run)
+    settle(run)
+    return run
+
+
+def scheduling_of(*tasks, now=0, **more):
+    return Scheduling(
+        Precedence(snapshot_of(settled(document(*tasks, **more)), START + timedelta(seconds=now)))
+    )
+
+
+def path_of(*tasks, target=None, **more):
+    return critical_path(scheduling_of(*tasks, **more), target)
+
+
+def shares(path):
+    return [
+        (it.step.task.name, *(round(s, 6) for s in (it.step.wait, it.step.retry, it.step.work)))
+        for it in path.links
+    ]
+
+
+def save(*tasks, **more):
+    """Stores a run, and gives it back as loaded."""
+    return load_run(store([validated(document(*tasks, **more))])[0].id)
+
+
+def file(name, content):
+    if isinstance(content, Path):
+        content = content.read_bytes()
+    elif not isinstance(content, bytes):
+        content = (content if isinstance(content, str) else json.dumps(content)).encode()
+    return InputFile(name, lambda size: content if size < 0 else content[:size])
+
+
+def imported(*files, **options):
+    """The exports of the runs that the files give."""
+    return [load_run(run.id).exported() for run in import_files(list(files), Options(**options)).runs]
+
+
+def by_name(exported):
+    return {it["name"]: it for it in exported["tasks"]}
+
+
+def text_of(response):
+    without_scripts = re.sub(r"<script.*?</script>", "", response.content.decode(), flags=re.DOTALL)
+    spaced = re.sub(r"</(td|th|dt|dd|li|p)>", " ", without_scripts)
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", spaced)).split())

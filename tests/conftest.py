@@ -1,0 +1,54 @@
+import os
+
+import pytest
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.test import Client
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from tasker_site.accounts.roles import set_role
+from tasker_site.cluster import Cluster
+
+# Playwright keeps an event loop running in the tests' thread.
+os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    with Cluster(settings.TASKER_HOME).in_use():
+        yield
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    return True  # the whole cluster is thrown away
+
+
+def signed_in(role):
+    user = User.objects.create_user(role)
+    set_role(user, role)
+    client = Client()
+    client.force_login(user)
+    client.user = user
+    return client
+
+
+@pytest.fixture
+def viewer(db):
+    return signed_in("viewer")
+
+
+@pytest.fixture
+def operator(db):
+    return signed_in("operator")
+
+
+@pytest.fixture
+def admin(db):
+    return signed_in("admin")

@@ -1,0 +1,35 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from monitor.models import Run, Scenario
+from monitor.refusals import Refusal
+from tasker_site.demo.data import RunInProgress, remove_examples, store_history
+from tests.builders import save, task
+
+pytestmark = pytest.mark.django_db
+
+
+def test_examples_are_marked_in_the_past_and_removed_without_the_real_runs():
+    real, now = save(task("a", (0, 1)), namespace="examples"), timezone.now()
+    store_history(now)
+    store_history(now)
+    examples = Run.objects.filter(
+        scenario__is_example=True, scenario__namespace="examples", finished_at__lt=now
+    )
+    assert set(examples.values_list("state", flat=True)) == {"finished", "error"}
+    with pytest.raises(Refusal, match="holds example data"):
+        save(task("a"), namespace="examples", scenario="billing")
+    assert examples.count() == remove_examples() == 90
+    assert (Run.objects.get(), Scenario.objects.count()) == (real.row, 1)
+
+
+def test_the_run_in_progress_advances_ends_and_is_followed_by_the_next():
+    now = timezone.now()
+    run, done = RunInProgress(now), []
+    for minutes in (0, 5, 60, 61):
+        run.advance(now + timedelta(minutes=minutes))
+        done.append(Run.objects.earliest("id").task_states["finished"])
+    assert 0 < done[0] < done[1] < done[2] == 28
+    assert list(Run.objects.order_by("id").values_list("state", flat=True)) == ["finished", "running"]
