@@ -1,5 +1,6 @@
 """The `tasker` command, which is also `manage.py`."""
 
+import io
 import os
 import signal
 import sys
@@ -22,6 +23,8 @@ WITHOUT_MIGRATING = {"migrate", "makemigrations", "showmigrations", "sqlmigrate"
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "tasker_site.settings"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     # Leave by an exception, so that the private cluster is stopped on the way out.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) is not signal.SIG_IGN:

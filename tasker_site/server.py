@@ -1,10 +1,13 @@
 """Runs the console under uvicorn."""
 
+import fcntl
 import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
+from typing import TextIO
 
 import uvicorn
 from django.conf import settings
@@ -40,8 +43,8 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False) -> No
     import_module("tasker_site.asgi")  # prepares the static files, before anyone is told to come
     host, port = listener.getsockname()[:2]
     address = f"http://{_in_address(LOOPBACK.get(host, host))}:{port}"
-    _greet(settings.TASKER_URL or address)
     with _address_noted(address):
+        _greet(settings.TASKER_URL or address)
         if reload:
             ChangeReload(config, target=uvicorn.Server(config).run, sockets=[listener]).run()
         elif workers > 1:
@@ -52,8 +55,15 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False) -> No
 
 def console_address() -> str | None:
     """Where the console answers, if we know that it does."""
-    noted = settings.TASKER_HOME / "address"
-    return settings.TASKER_URL or (noted.read_text() if noted.exists() else None)
+    if settings.TASKER_URL:
+        return str(settings.TASKER_URL)
+    with _address_file() as noted:
+        try:
+            fcntl.flock(noted, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:  # a server holds it
+            noted.seek(0)
+            return noted.read()
+    return None
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -91,10 +101,13 @@ def _greet(address: str) -> None:
 
 @contextmanager
 def _address_noted(address: str) -> Iterator[None]:
-    make_home(settings.TASKER_HOME)
-    noted = settings.TASKER_HOME / "address"
-    noted.write_text(address)
-    try:
+    with _address_file() as noted:
+        fcntl.flock(noted, fcntl.LOCK_SH)
+        noted.truncate(0)
+        print(address, end="", file=noted, flush=True)
         yield
-    finally:
-        noted.unlink(missing_ok=True)
+
+
+def _address_file() -> TextIO:
+    make_home(settings.TASKER_HOME)
+    return Path(settings.TASKER_HOME, "address").open("a+")

@@ -188,7 +188,8 @@ def test_a_request_past_the_limit_is_refused_before_its_body_is_sent(tasker):
         socket.create_connection(("127.0.0.1", urlsplit(server.address).port), 60) as client,
     ):
         client.sendall(
-            f"POST /api/v1/runs/ HTTP/1.1\r\nHost: localhost\r\nContent-Length: {MAX_REQUEST_BYTES + 1}\r\n\r\n".encode()
+            "POST /api/v1/runs/ HTTP/1.1\r\nHost: localhost\r\n"
+            f"Content-Length: {MAX_REQUEST_BYTES + 1}\r\n\r\n".encode()
         )
         reply = client.makefile().read()
     assert reply.startswith("HTTP/1.1 413")

@@ -1,6 +1,7 @@
 """States, numbers and durations, as schedulers write them."""
 
 import re
+from collections.abc import Iterable
 
 from monitor.refusals import Refusal, quote
 from monitor.sources.csv.table import normal
@@ -36,6 +37,7 @@ UNITS = {
 }
 AMOUNT_WITH_UNIT = re.compile(r"(\d+(?:[.,]\d+)?) ?([a-z]+)[, ]*")
 HOURS_MINUTES_SECONDS = re.compile(r"(\d+):([0-5]?\d):([0-5]?\d(?:[.,]\d+)?)")
+THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 LONGEST = 1e9
 
 
@@ -47,27 +49,38 @@ def read_state(text: str) -> str:
     return state
 
 
-def read_number(text: str) -> float:
+def settle_decimal_mark(cells: Iterable[str], separator: str) -> str | None:
+    """Whether the file's numbers have a decimal point or comma; None if it does not show."""
+    for text in cells:
+        number = re.fullmatch(r"[\d.,]*\d([.,])\d+", text)
+        if number and not THOUSANDS_OR_DECIMALS.fullmatch(text) and text.count(number[1]) == 1:
+            return number[1]
+    # Semicolons are what spreadsheets separate with where the comma marks decimals.
+    return None if separator == ";" else ""
+
+
+def read_number(text: str, mark: str | None = "") -> float:
+    """With `mark` empty, a point is taken for the decimal mark, as programs write it, but a comma is not."""
     digits = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text)
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
+    if (doubt := THOUSANDS_OR_DECIMALS.fullmatch(digits)) and not mark and (doubt[1] == "," or mark is None):
         raise Refusal(
-            f"in {quote(text)} the comma could mark thousands or decimals; write it without, or with a point"
+            f"the {doubt[1]!r} in {quote(text)} could mark thousands or decimals;"
+            " write it with two or four decimals, or with no mark"
         )
-    if re.fullmatch(r"\d{1,3}(,\d{3})+\.\d*|\d{1,3}(,\d{3}){2,}", digits):
-        digits = digits.replace(",", "")
-    elif re.fullmatch(r"\d{1,3}(\.\d{3})+,\d*|\d{1,3}(\.\d{3}){2,}", digits):
-        digits = digits.replace(".", "")
+    grouped = re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?", digits)
+    if grouped and (not doubt or doubt[1] != (mark or ".")):
+        digits = digits.replace(grouped[1], "")
     digits = digits.replace(",", ".")
     if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", digits) or float(digits) > LONGEST:
         raise Refusal(f"{quote(text)} is not a number between 0 and {LONGEST:,.0f}")
     return float(digits)
 
 
-def read_duration(text: str) -> float:
+def read_duration(text: str, mark: str | None = "") -> float:
     """Seconds, from "318", "5m 18s", "0:05:18", "1 day 02:00:00" or "PT5M18S"."""
     rest, seconds = text.lower(), 0.0
     if not re.search(r"[a-df-z:]", rest):
-        return read_number(text)
+        return read_number(text, mark)
     if re.fullmatch(r"\d+:\d\d([.,]\d+)?", rest):
         raise Refusal(f"the duration {quote(text)} could be hours or minutes; write it as h:mm:ss")
     if re.fullmatch(r"p(\d+d)?(t.+)?", rest):

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from monitor.documents.validation import check_span
 from monitor.refusals import Refusal, quote
 from monitor.sources.context import Context
-from monitor.sources.csv.cells import NOTHING, read_duration, read_number, read_state
+from monitor.sources.csv.cells import NOTHING, read_duration, read_number, read_state, settle_decimal_mark
 from monitor.sources.csv.table import Table
 from monitor.sources.csv.times import TimeReader, is_time_of_day, settle_day_first
 
@@ -33,13 +33,16 @@ class Row:
 
 
 def read_rows(table: Table, columns: dict[str, int], context: Context) -> Iterator[Row]:
+    def column_cells(*names: str) -> Iterator[tuple[int, str]]:
+        positions = [columns[name] for name in names if name in columns]
+        for line, cells in table.rows() if positions else ():
+            yield from ((line, cells[at]) for at in positions if at < len(cells))
+
     day_first = context.options.day_first
     if day_first is None:
-        positions = [columns[name] for name in TIME_COLUMNS if name in columns]
-        day_first = settle_day_first(
-            (line, cells[at]) for line, cells in table.rows() for at in positions if at < len(cells)
-        )
+        day_first = settle_day_first(column_cells(*TIME_COLUMNS))
     times = TimeReader(ZoneInfo(context.options.timezone or "UTC"), day_first)
+    mark = settle_decimal_mark((text for _, text in column_cells("duration", "weight")), table.separator)
     for line, raw in table.rows():
         cells = {
             name: text
@@ -50,9 +53,9 @@ def read_rows(table: Table, columns: dict[str, int], context: Context) -> Iterat
             context.note(f"line {line} is a total, not a task, and is left out")
             continue
         try:
-            if len(table.header) > 2 and len(raw) == 1 and " " in raw[0]:
-                raise Refusal(f"{quote(raw[0])} is not a row of the table")
-            yield _row(line, cells, times, "finished_at" in columns)
+            if len(raw) == 1:
+                raise Refusal(f"{quote(raw[0])} is not a row of the table: it has only one cell")
+            yield _row(line, cells, times, mark)
         except Refusal as refusal:
             raise Refusal(f"line {line}: {refusal}") from None
 
@@ -65,7 +68,7 @@ def _is_sum(raw: list[str]) -> bool:
     return next(cell for cell in raw if cell).lower().rstrip(":") in SUMS
 
 
-def _row(line: int, cells: dict[str, str], times: TimeReader, has_end_column: bool) -> Row:
+def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None) -> Row:
     state = read_state(cells["state"]) if "state" in cells else None
     day = cells.get("started_day") or cells.get("date", "")
     start = times.moment(cells["started_at"], day) if "started_at" in cells else None
@@ -74,8 +77,8 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, has_end_column: bo
         end = times.moment(
             cells["finished_at"], cells.get("finished_day") or day or _day_of(start, times), start
         )
-    elif start and not has_end_column and "duration" in cells:
-        end = start + dt.timedelta(seconds=read_duration(cells["duration"]))
+    elif start and "duration" in cells:
+        end = start + dt.timedelta(seconds=read_duration(cells["duration"], mark))
     try:
         check_span(start, end)
     except Refusal:
@@ -93,7 +96,7 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, has_end_column: bo
         end=None if state == "running" else end,
         queued=times.moment(cells["queued_at"], day) if start and "queued_at" in cells else None,
         date=times.day(cells["date"]) if "date" in cells else None,
-        weight=read_number(cells["weight"]) if "weight" in cells else None,
+        weight=read_number(cells["weight"], mark) if "weight" in cells else None,
         day_assumed=start is not None and "started_day" not in cells and is_time_of_day(cells["started_at"]),
     )
 

@@ -15,7 +15,7 @@ from monitor.refusals import MAX_FILE_BYTES, Refusal, quote
 SEPARATORS = ",;\t|"
 LINES_ABOVE_HEADER = 50
 # What psql, sqlcmd and the like print under the header and after the last row.
-DECORATION = re.compile(r"[-=+ ]+|\(?\d+ rows?( affected| selected)?\.?\)?", re.IGNORECASE)
+DECORATION = re.compile(r"[-=+` ]+|\(?\d+ rows?( affected| selected)?\.?\)?", re.IGNORECASE)
 
 csv.field_size_limit(MAX_FILE_BYTES)
 
@@ -99,10 +99,10 @@ def _text(data: bytes) -> tuple[str, str]:
         prefer_superset=True,
         exclude_encodings=["big5"],  # it claims Western files that have only a few accents
     )
-    encoding = guess["encoding"] or "binary"
+    encoding = guess["encoding"] or "utf-8"
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding=encoding).read(), encoding
-    except (LookupError, UnicodeError):
+    except UnicodeError:
         raise Refusal("it is not a text file; save a spreadsheet as CSV, and unpack an archive") from None
 
 

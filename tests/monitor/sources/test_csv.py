@@ -108,6 +108,20 @@ def test_spellings_of_one_duration(text):
     assert read_duration(text) == 318
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "seconds"),
+    [
+        ("15.000", "1,5", 15_000),
+        ("15.000", "1.5", 15),
+        ("15,000", "1.234,5", 15),
+        ("1,234,567", "1", 1_234_567),
+    ],
+)
+def test_one_row_settles_the_decimal_mark_for_the_whole_file(first, second, seconds):
+    (run,) = table("task;start;duration", f"a;{at(0)};{first}", f"b;{at(0)};{second}")
+    assert by_name(run)["a"]["attempts"][0]["finished_at"] == at(seconds)
+
+
 def test_one_row_settles_day_and_month_for_the_whole_file():
     runs = table("task,start,duration", "a,04/03/2026 01:00,1", "a,13/03/2026 01:00,1")
     assert [run["date"] for run in runs] == ["2026-03-04", "2026-03-13"]
@@ -224,7 +238,8 @@ HEADER = "task,start,end,after,state"
     [
         (
             ["task,end", "a,1"],
-            "line 1: the column 'started_at' is missing; name it with --column started_at=HEADER. The header has: task, end",
+            "line 1: the column 'started_at' is missing; name it with --column started_at=HEADER."
+            " The header has: task, end",
         ),
         (["task,start", f"a,{at(0)}"], "the column 'finished_at' is missing"),
         (["task,start,Start,end"], "two columns are called 'start'"),
