@@ -14,6 +14,7 @@ from monitor.wording import Sentence, count, duration, listing, part_of
 LEADING_SHARE = 0.2  # of the run: such a cause goes into the first sentence
 NOTABLE_SHARE = 0.05
 MOST_REASONS = 5
+LONGEST_QUOTE = 140
 
 
 class Cause(NamedTuple):
@@ -35,16 +36,16 @@ def diagnose(
     causes = _causes(scheduling, path, counted)
     leading = [cause for cause in causes if cause.seconds >= LEADING_SHARE * run.duration][:2]
     notable = [cause for cause in causes[len(leading) :] if cause.seconds >= NOTABLE_SHARE * run.duration]
-    limit_bound = isinstance(path, CriticalPath) and path.limit_bound
+    mostly_waiting = isinstance(path, CriticalPath) and path.work < path.length / 2 and leading
     clauses = [
         _trouble(run),
         *_together(leading),
-        [] if limit_bound else _work(run, path),
+        [] if mostly_waiting else _work(run, path),
         *(cause.in_full() for cause in notable[:2]),
     ]
     clauses = [clause for clause in clauses if clause]
     headline: Sentence = [_opening(run, stale), *([": ", *clauses[0]] if clauses else []), "."]
-    return [headline, *map(_sentence, clauses[1:]), _guidance(path)]
+    return [headline, *_last_words(run), *map(_sentence, clauses[1:]), _guidance(path)]
 
 
 def _together(causes: list[Cause]) -> list[Sentence]:
@@ -80,6 +81,16 @@ def _trouble(run: Snapshot) -> Sentence:
     elif not run.active and (waiting := sum(task.state == "waiting" for task in run.tasks.values())):
         text.append(f", and {count(waiting, 'task')} did not run")
     return text
+
+
+def _last_words(run: Snapshot) -> list[Sentence]:
+    """The message of the task that failed first."""
+    failed = [task for task in run.tasks.values() if task.state == "error" and task.attempts]
+    first = min(failed, key=_first_start, default=None)
+    if first is None or not (message := " ".join(first.attempts[-1].message.split())):
+        return []
+    cut = message if len(message) <= LONGEST_QUOTE else f"{message[:LONGEST_QUOTE]}…"
+    return [[first.title, f" said: “{cut}”"]]
 
 
 def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures) -> list[Cause]:

@@ -82,7 +82,7 @@ def _bars(graph: Precedence, task: Task) -> list[Bar]:
                 if attempt.failed
                 else attempt.outcome or ("running" if attempt.running else "unknown")
             )
-            message = attempt.details.get("message", "")[:LONGEST_MESSAGE] if kind != "finished" else ""
+            message = attempt.message[:LONGEST_MESSAGE] if kind != "finished" else ""
             known = attempt.start is not None and attempt.end is not None
             bars.append(
                 [kind, *span, numbers[id(attempt)], message if known else f"Its length is unknown. {message}"]

@@ -1,5 +1,6 @@
 """A run as the analyses see it. Every time is in seconds since the run's start."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,6 +11,7 @@ from monitor.states import ACTIVE_RUN_STATES, FAILURES, Outcome, TaskState
 from monitor.wording import TaskName
 
 Span = tuple[float, float]
+COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass(slots=True)
@@ -19,6 +21,10 @@ class Attempt:
     outcome: Outcome | None
     running: bool
     details: AttemptDocument
+
+    @property
+    def message(self) -> str:
+        return COLOUR_CODE.sub("", self.details.get("message", ""))
 
     @property
     def failed(self) -> bool:

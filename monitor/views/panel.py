@@ -1,6 +1,5 @@
 """What a task's detail panel shows."""
 
-import re
 from typing import Any
 
 from monitor.analysis import snapshot
@@ -17,7 +16,6 @@ from monitor.wording import duration
 
 MOST_RELATIVES = 12
 MOST_ATTEMPTS = 200
-COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
 def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
@@ -47,8 +45,7 @@ def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
 def _attempt(number: int, attempt: snapshot.Attempt) -> dict[str, Any]:
     seconds = None if attempt.start is None or attempt.end is None else attempt.end - attempt.start
     state = attempt.outcome or ("running" if attempt.running else "unknown")
-    message = COLOUR_CODE.sub("", attempt.details.get("message", ""))
-    return {**attempt.details, "message": message, "number": number, "state": state, "seconds": seconds}
+    return {**attempt.details, "message": attempt.message, "number": number, "state": state, "seconds": seconds}
 
 
 def _relatives(heading: str, parameter: str, tasks: list[snapshot.Task], blocked: set[str]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from analytics.findings import findings
 from monitor.analysis.critical import critical_path
 from monitor.analysis.figures import figures
 from monitor.wording import plain
-from tests.builders import at, scheduling_of, task
+from tests.builders import at, attempt, scheduling_of, task
 
 
 def said(*tasks, **more):
@@ -77,6 +77,11 @@ def test_a_long_start_up_is_said_beside_the_limit():
         "x waited 55 s for the limit of 1, and 85 s of its 202 s went by before any task started."
     )
     assert sentences[1] == "The limit of 1 was filled by filler."
+
+
+def test_a_failure_is_quoted_without_its_colour_codes():
+    failed = attempt(0, 9, "error", message="\x1b[31mDatabase Error\x1b[0m\n  division by zero")
+    assert said(task("a", failed), state="error")[1] == "a said: “Database Error division by zero”"
 
 
 def test_otherwise_it_ends_with_the_best_gain():

@@ -23,7 +23,7 @@ async function start() {
     const chosen = Object.fromEntries(new FormData(controls));
     const words = chosen.find.toLowerCase().split(/\s+/);
     const rows = data.rows.filter((row) => words.every((word) => row.label.toLowerCase().includes(word)));
-    if (chosen.rows === "path") rows.sort((a, b) => (a.step || 1e9) - (b.step || 1e9));
+    if (chosen.rows === "path") rows.sort((a, b) => rank(a) - rank(b));
     const curve = data.curves.find(({ title }) => title === chosen.curve) ?? data.curves[0];
     const places = geometry(Math.min(Math.max(rows.length, 2), ROWS_IN_VIEW), curve);
     const compact = chosen.rows === "all" && rows.length > ROWS_IN_VIEW;
@@ -83,6 +83,11 @@ async function start() {
   new ResizeObserver(() => chart.clientWidth !== chart.layout.width && redraw()).observe(chart);
   arrange();
   if (location.search || controls.elements.find.value) redraw();
+}
+
+// The path in its order, then what failed, then the rest.
+function rank(row) {
+  return row.step || (row.state === "error" ? 1e8 : 1e9);
 }
 
 function rowLabels(rows, { places, compact, curve }) {
