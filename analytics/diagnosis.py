@@ -2,19 +2,19 @@
 
 from typing import NamedTuple
 
-from monitor.analysis.blockers import blocked_tasks, is_stuck
+from analytics.situation import caveats, going_on, last_words, names, trouble, without_an_end
 from monitor.analysis.critical import CriticalPath, Link, describe, longest
 from monitor.analysis.figures import Figures
 from monitor.analysis.path import PathEnd
 from monitor.analysis.reasons import Reason
 from monitor.analysis.scheduling import Scheduling
-from monitor.analysis.snapshot import Snapshot, Task, timed_attempts
-from monitor.wording import Sentence, count, duration, listing, part_of
+from monitor.analysis.snapshot import Snapshot, timed_attempts
+from monitor.wording import Sentence, count, duration, part_of
 
 LEADING_SHARE = 0.2  # of the run: such a cause goes into the first sentence
 NOTABLE_SHARE = 0.05
 MOST_REASONS = 5
-LONGEST_QUOTE = 140
+LATE_START = 60
 
 
 class Cause(NamedTuple):
@@ -37,15 +37,20 @@ def diagnose(
     leading = [cause for cause in causes if cause.seconds >= LEADING_SHARE * run.duration][:2]
     notable = [cause for cause in causes[len(leading) :] if cause.seconds >= NOTABLE_SHARE * run.duration]
     mostly_waiting = isinstance(path, CriticalPath) and path.work < path.length / 2 and leading
-    clauses = [
-        _trouble(run),
-        *_together(leading),
-        [] if mostly_waiting else _work(run, path),
-        *(cause.in_full() for cause in notable[:2]),
-    ]
+    work = [] if mostly_waiting else _work(run, path)
+    if needs_a_person := trouble(run):
+        # Tuning is beside the point until that is mended.
+        clauses, advice = [needs_a_person, *_together(leading[:1])], []
+    else:
+        clauses = [*_together(leading), work, *(cause.in_full() for cause in notable[:2])]
+        advice = [_guidance(path)] if isinstance(path, CriticalPath) else []
     clauses = [clause for clause in clauses if clause]
     headline: Sentence = [_opening(run, stale), *([": ", *clauses[0]] if clauses else []), "."]
-    return [headline, *_last_words(run), *map(_sentence, clauses[1:]), _guidance(path)]
+    no_path: list[Sentence] = (
+        [["There is no critical path. ", *path.note]] if isinstance(path, PathEnd) else []
+    )
+    rest = map(_sentence, clauses[1:])
+    return [headline, *last_words(run), *going_on(run), *rest, *advice, *no_path, *caveats(run)]
 
 
 def _together(causes: list[Cause]) -> list[Sentence]:
@@ -64,33 +69,11 @@ def _opening(run: Snapshot, stale: bool) -> str:
     if "started_at" not in run.details:
         return f"{'Failed' if state == 'error' else state.capitalize()}, with no times known"
     openings = {"finished": "Finished in", "error": "Failed after", "cancelled": "Cancelled after"}
-    return f"{openings.get(state, 'Went silent after' if stale else 'Running for')} {length}"
-
-
-def _trouble(run: Snapshot) -> Sentence:
-    """What needs a person comes before where the time went."""
-    failed = [task for task in run.tasks.values() if task.state == "error"]
-    held = [task for task in run.tasks.values() if task.state == "held" and run.active]
-    if not failed:
-        return [*_names(held), " is held" if len(held) == 1 else " are held"] if held else []
-    text: Sentence = [*_names(sorted(failed, key=_first_start)), " failed"]
-    if not any(is_stuck(run, task) for task in failed):
-        text.append(", with a try left")
-    elif run.active and (blocked := len(blocked_tasks(run))):
-        text.append(f", which blocks {count(blocked, 'task')}")
-    elif not run.active and (waiting := sum(task.state == "waiting" for task in run.tasks.values())):
-        text.append(f", and {count(waiting, 'task')} did not run")
-    return text
-
-
-def _last_words(run: Snapshot) -> list[Sentence]:
-    """The message of the task that failed first."""
-    failed = [task for task in run.tasks.values() if task.state == "error" and task.attempts]
-    first = min(failed, key=_first_start, default=None)
-    if first is None or not (message := " ".join(first.attempts[-1].message.split())):
-        return []
-    cut = message if len(message) <= LONGEST_QUOTE else f"{message[:LONGEST_QUOTE]}…"
-    return [[first.title, f" said: “{cut}”"]]
+    opening = f"{openings.get(state, 'Went silent after' if stale else 'Running for')} {length}"
+    late = -run.offset(run.details.get("planned_at", run.origin))
+    if late >= max(LATE_START, NOTABLE_SHARE * run.duration):
+        return f"Started {duration(late)} later than planned, and {opening[0].lower()}{opening[1:]}"
+    return opening
 
 
 def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures) -> list[Cause]:
@@ -98,14 +81,10 @@ def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figur
     run = scheduling.run
     startup = scheduling.first_start if scheduling.graph.nodes else 0
     last_end = max((node.end for node in scheduling.graph.nodes), default=run.duration)
-    closing, after = run.duration - last_end, "since" if run.active else "after"
-    causes = [
-        Cause(startup, [f"{part_of(startup, run.duration)} went by before any task started"]),
-        Cause(
-            closing,
-            [f"{part_of(closing, run.duration)} went by {after} the last task ended"],
-        ),
-    ]
+    causes = [Cause(startup, [f"{part_of(startup, run.duration)} went by before any task started"])]
+    if (closing := run.duration - last_end) and not without_an_end(run):
+        went_by = f"{part_of(closing, run.duration)} went by after the last task ended"
+        causes.append(Cause(closing, [f"nothing has run for {duration(closing)}" if run.active else went_by]))
     if isinstance(path, PathEnd):
         return _largest_first(causes + _losses(run, counted, idle=last_end - startup - counted.busy_time))
 
@@ -156,7 +135,7 @@ def _wait(run: Snapshot, path: CriticalPath, reason: Reason) -> Cause:
 
 def _retries(path: CriticalPath) -> Sentence:
     retried = sorted((link.step for link in path.links if link.step.retry), key=lambda step: -step.retry)
-    text: Sentence = [*_names([step.task for step in retried]), f" lost {duration(path.retry)} "]
+    text: Sentence = [*names([step.task for step in retried]), f" lost {duration(path.retry)} "]
     if all(step.task.state == "resolved" for step in retried):
         return [*text, "until someone resolved " + ("it" if len(retried) == 1 else "them")]
     return [*text, "to earlier attempts and the pauses after them"]
@@ -169,6 +148,8 @@ def _work(run: Snapshot, path: CriticalPath | PathEnd) -> Sentence:
             return []
         length, name = min(attempts)
         return ["the longest task, ", run.tasks[name].title, f", took {duration(-length)}"]
+    if not path.work:
+        return []
     most = max((link.step for link in path.links), key=lambda step: step.work)
     if len(path.links) == 1:
         return [most.task.title, f" worked for {duration(most.work)}"]
@@ -176,9 +157,7 @@ def _work(run: Snapshot, path: CriticalPath | PathEnd) -> Sentence:
     return [chain, most.task.title, f", took {duration(most.work)}"]
 
 
-def _guidance(path: CriticalPath | PathEnd) -> Sentence:
-    if isinstance(path, PathEnd):
-        return ["There is no critical path. ", *path.note]
+def _guidance(path: CriticalPath) -> Sentence:
     if path.limit_bound:
         return [
             "Gain and slack ignore limits, so they are no guide here:"
@@ -199,11 +178,3 @@ def _guidance(path: CriticalPath | PathEnd) -> Sentence:
 def _sentence(clause: Sentence) -> Sentence:
     first = clause[0]
     return [first[0].upper() + first[1:] if isinstance(first, str) else first, *clause[1:], "."]
-
-
-def _names(tasks: list[Task]) -> Sentence:
-    return listing([task.title for task in tasks])
-
-
-def _first_start(task: Task) -> tuple[float, str]:
-    return (task.attempts[-1].start or 0) if task.attempts else 0, task.name

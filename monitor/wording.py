@@ -43,7 +43,7 @@ def duration(seconds: float) -> str:
 
 def part_of(part: float, whole: float) -> str:
     """Short runs read in seconds, so that the two figures compare at a glance."""
-    if part >= 10 and whole < 600:
+    if part >= 10 and whole < 240:
         return f"{part:.0f} s of its {whole:.0f} s"
     return f"{duration(part)} of its {duration(whole)}"
 

@@ -65,7 +65,14 @@ class Precedence:
         return max(map(END, self._ended_parents(task, self.run.duration)), default=0)
 
     def last_finish(self) -> Node | None:
-        return _last([nodes[-1] for nodes in self.of_task.values()])
+        """Of tasks that end together, one that held another did not end last."""
+        ends = [nodes[-1] for nodes in self.of_task.values()]
+        latest = max(map(END, ends), default=0)
+        tied = [node for node in ends if node.end == latest]
+        held_another = (
+            {holder.real for node in tied if (holder := self.holder(node))} if len(tied) > 1 else ()
+        )
+        return _last(node for node in tied if node not in held_another)
 
     def _ended_parents(self, task: Task, start: float) -> list[Node]:
         ended = []

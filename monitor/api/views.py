@@ -25,6 +25,7 @@ from monitor.refusals import Refusal
 from monitor.sources.forms import OptionsForm, uploaded_files
 from monitor.sources.importing import import_files
 from monitor.sources.json_file import read_one_document
+from monitor.sources.stored import StoredRuns
 from monitor.store.read import load_run
 from monitor.store.write import store
 
@@ -59,7 +60,7 @@ class Runs(generics.ListAPIView[Run]):
     )
     def post(self, request: Request) -> Response:
         """Store a run document. It may be partial: 201 means a new run, and 200 an updated one."""
-        (receipt,) = store([read_one_document(request.body)])
+        (receipt,) = store([read_one_document(request.body, StoredRuns())])
         return Response(RunSerializer(RUNS.get(id=receipt.id)).data, status=201 if receipt.created else 200)
 
 

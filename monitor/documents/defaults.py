@@ -35,6 +35,8 @@ def settle(document: RunDocument) -> dict[str, int]:
             if name not in task_levels:
                 raise Refusal(f"milestone {quote(milestone['name'])}: unknown task {quote(name)}")
     document.setdefault("dependencies_known", True)
+    if document.get("caveat") == "":
+        del document["caveat"]
     if "state" not in document:
         document["state"] = _run_state(document)
     _settle_span(document)

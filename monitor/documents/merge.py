@@ -7,22 +7,29 @@ from datetime import datetime
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.documents.validation import check_span
 from monitor.refusals import place, quote
+from monitor.states import CHIPS
+
+Pairs = list[tuple[int | None, AttemptDocument]]
 
 
 def merged(stored: RunDocument, incoming: RunDocument) -> RunDocument:
     """States that no longer follow from the attempts are dropped, for `settle` to work out again."""
     tasks = {task["name"]: task for task in stored["tasks"]}
-    outdated = _is_before(incoming.get("observed_at"), stored.get("observed_at"))
-    progressed = False
+    progressed = any_behind = False
     for task in incoming["tasks"]:
         before = tasks.get(task["name"])
         if before is not None:
             with place(f"task {quote(task['name'])}"):
-                task, reopens = _merged_task(before, task)
-            outdated |= reopens and "observed_at" not in incoming
+                task, behind = _merged_task(before, task)
+            any_behind |= behind
         tasks[task["name"]] = task
         progressed |= before is None or _progress(task) != _progress(before)
+    if any_behind:
+        incoming = incoming.copy()
+        incoming.pop("state", None)
+        incoming.pop("finished_at", None)
 
+    outdated = _is_before(incoming.get("observed_at"), stored.get("observed_at"))
     run: RunDocument = {**incoming, **stored} if outdated else {**stored, **incoming}
     run["tasks"] = list(tasks.values())
     if "limit" in incoming and "limit_inferred" not in incoming and not outdated:
@@ -55,42 +62,54 @@ def _is_before(moment: datetime | None, other: datetime | None) -> bool:
 
 
 def _merged_task(stored: TaskDocument, incoming: TaskDocument) -> tuple[TaskDocument, bool]:
-    """Also tells whether `incoming` shows an ended attempt as open, which dates it."""
+    """Also tells whether the attempts show that `incoming` is the older of the two."""
     outdated = _is_before(incoming.get("observed_at"), stored.get("observed_at"))
+    pairs = _matched(stored["attempts"], incoming.get("attempts", []))
     attempts = list(stored["attempts"])
-    reopens = False
-    for position, attempt in _matched(stored["attempts"], incoming.get("attempts", [])):
+    for position, attempt in pairs:
         if position is None:
             attempts.append(attempt)
             continue
         before = attempts[position]
-        stale = "outcome" in before and "outcome" not in attempt and "finished_at" not in attempt
-        reopens |= stale
-        attempt = {**attempt, **before} if outdated or stale else {**before, **attempt}
+        attempt = {**attempt, **before} if outdated or _reopens(before, attempt) else {**before, **attempt}
         check_span(attempt.get("started_at"), attempt.get("finished_at"))
         attempts[position] = attempt
 
-    newer = _is_before(stored.get("observed_at"), incoming.get("observed_at"))
-    outdated |= reopens and not newer
+    behind = not outdated and _is_behind(stored, incoming, pairs)
     task: TaskDocument = {**incoming, **stored} if outdated else {**stored, **incoming}
     task["attempts"] = attempts
     if "holds" in stored and "holds" in incoming:
-        first, second = (incoming, stored) if outdated else (stored, incoming)
+        first, second = (incoming, stored) if outdated or behind else (stored, incoming)
         holds = {hold["started_at"]: hold for hold in first["holds"] + second["holds"]}
         task["holds"] = [holds[start] for start in sorted(holds)]
-    state_given = "state" in incoming and not outdated
-    if state_given:
-        return task, reopens
-    # A late report of an earlier attempt must not undo a state that was observed after it.
-    tried_since = _tries(task) != _tries(stored) and not (outdated and "observed_at" in stored)
-    if tried_since or ("resolved_at" in incoming and not outdated):
+    if behind:
+        task["state"] = stored["state"]
+    # An outdated report of an earlier attempt must not undo a state that was observed after it.
+    derive = not outdated and (behind or "state" not in incoming)
+    if derive and (_tries(task) != _tries(stored) or task.get("resolved_at") != stored.get("resolved_at")):
         del task["state"]
-    return task, reopens
+    return task, behind
 
 
-def _matched(
-    stored: list[AttemptDocument], incoming: list[AttemptDocument]
-) -> list[tuple[int | None, AttemptDocument]]:
+def _reopens(stored: AttemptDocument, incoming: AttemptDocument) -> bool:
+    return "outcome" in stored and "outcome" not in incoming and "finished_at" not in incoming
+
+
+def _is_behind(stored: TaskDocument, incoming: TaskDocument, pairs: Pairs) -> bool:
+    """It shows an ended attempt as open, or has not heard of the latest attempt."""
+    if _is_before(stored.get("observed_at"), incoming.get("observed_at")):
+        return False
+    known = stored["attempts"]
+    if any(position is not None and _reopens(known[position], attempt) for position, attempt in pairs):
+        return True
+    if not known or "observed_at" in incoming or incoming.get("state") in CHIPS["manual"]:
+        return False
+    if not pairs:
+        return incoming.get("state") == "waiting"
+    return all(position is not None and position < len(known) - 1 for position, _ in pairs)
+
+
+def _matched(stored: list[AttemptDocument], incoming: list[AttemptDocument]) -> Pairs:
     """Pair each incoming attempt with the position of the stored one that it describes, if any."""
     positions: defaultdict[Hashable, list[int]] = defaultdict(list)
     for position, attempt in enumerate(stored):
@@ -98,27 +117,39 @@ def _matched(
         for clue in ("id", attempt.get("id")), ("span", start, end), ("start", start), ("end", end):
             positions[clue].append(position)
 
-    pairs: list[tuple[int | None, AttemptDocument]] = []
+    pairs: Pairs = []
     taken: set[int] = set()
     for attempt in incoming:
-        start, end = attempt.get("started_at"), attempt.get("finished_at")
-        clues: list[Hashable] = [("id", attempt["id"])] if "id" in attempt else []
-        clues.append(("span", start, end))
-        if start:
-            clues += [("start", start), ("span", None, end)] if end else [("start", start)]
-        elif end:
-            clues.append(("end", end))
-        candidates = (
-            position
-            for clue in clues
-            for position in positions.get(clue, ())
-            if position not in taken and _ids_agree(stored[position], attempt)
-        )
-        match = next(candidates, None)
+        found = [position for clue in _clues(attempt) for position in positions.get(clue, ())]
+        if stored and _are_halves(stored[-1], attempt):
+            found.append(len(stored) - 1)
+        match = next((at for at in found if at not in taken and _ids_agree(stored[at], attempt)), None)
         if match is not None:
             taken.add(match)
         pairs.append((match, attempt))
     return pairs
+
+
+def _clues(attempt: AttemptDocument) -> list[Hashable]:
+    """What to look for among the stored attempts, the surest first."""
+    start, end = attempt.get("started_at"), attempt.get("finished_at")
+    clues: list[Hashable] = [("id", attempt["id"])] if "id" in attempt else []
+    clues.append(("span", start, end))
+    if start:
+        clues.append(("start", start))
+    if end:
+        clues.append(("span", None, end) if start else ("end", end))
+    return clues
+
+
+def _are_halves(one: AttemptDocument, other: AttemptDocument) -> bool:
+    """A hook that reports the start, and another that reports the end, mean one attempt."""
+    opening, closing = (one, other) if "started_at" in one else (other, one)
+    if "finished_at" in opening or "outcome" in opening or "started_at" in closing:
+        return False
+    return "started_at" in opening and opening["started_at"] <= closing.get(
+        "finished_at", opening["started_at"]
+    )
 
 
 def _ids_agree(one: AttemptDocument, other: AttemptDocument) -> bool:

@@ -10,6 +10,7 @@ from monitor.documents.values import clean_message, valid_deadline, valid_zone
 from monitor.states import Outcome, RunState, TaskState
 
 DEFAULT_NAMESPACE = "default"
+LONGEST_CAVEAT = 2000
 NO_NUL = r"^[^\x00]*$"
 
 # 500 characters keep the widest name inside what a PostgreSQL index entry can hold.
@@ -110,6 +111,7 @@ class RunDocument(TypedDict):
     source_system: NotRequired[Label]
     timezone: NotRequired[Annotated[str, AfterValidator(valid_zone)]]
     dependencies_known: NotRequired[bool]
+    caveat: NotRequired[Annotated[str, StringConstraints(max_length=LONGEST_CAVEAT, pattern=NO_NUL)]]
     limit: NotRequired[Positive]
     limit_inferred: NotRequired[bool]
     load: NotRequired[Annotated[float, Field(gt=0, le=1_000_000_000)]]

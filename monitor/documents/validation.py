@@ -1,6 +1,8 @@
 """Turns raw data into a checked run document with every time in UTC, or refuses it."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
+from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,7 +17,8 @@ SPAN_TIMES = ("started_at", "finished_at", "queued_at")
 YEARS = range(1970, 2200)
 
 
-def validated(raw: object, default_zone: str = "UTC") -> RunDocument:
+def validated(raw: object, stored_zone: Callable[[str, str, str], str | None] | None = None) -> RunDocument:
+    """`stored_zone` is asked, by namespace, scenario and key, only if a time needs it."""
     if not isinstance(raw, dict):
         raise Refusal(f"a run document is a JSON object, not {quote(raw)}")
     _check_size_first(raw.get("tasks"))
@@ -24,7 +27,14 @@ def validated(raw: object, default_zone: str = "UTC") -> RunDocument:
     except ValidationError as error:
         raise Refusal(_describe(error, raw)) from None
     document.setdefault("namespace", DEFAULT_NAMESPACE)
-    zone = ZoneInfo(document.get("timezone", default_zone))
+
+    @cache
+    def zone() -> tzinfo:
+        identity = document["namespace"], document["scenario"], document["key"]
+        return ZoneInfo(
+            document.get("timezone") or (stored_zone(*identity) if stored_zone else None) or "UTC"
+        )
+
     _settle_times(document, RUN_TIMES, zone)
     names: set[str] = set()
     for task in document["tasks"]:
@@ -45,7 +55,7 @@ def _check_size_first(tasks: object) -> None:
         check_size(len(tasks), sum(len(after) for after in parents if isinstance(after, list)))
 
 
-def _check_task(task: TaskDocument, zone: tzinfo) -> None:
+def _check_task(task: TaskDocument, zone: Callable[[], tzinfo]) -> None:
     if "observed_at" in task or "resolved_at" in task:
         _settle_times(task, ("observed_at", "resolved_at"), zone)
     for hold in task.get("holds", ()):
@@ -63,7 +73,7 @@ def _check_task(task: TaskDocument, zone: tzinfo) -> None:
             seen.add(attempt_id)
 
 
-def _settle_times(record: Any, keys: tuple[str, ...], zone: tzinfo) -> None:
+def _settle_times(record: Any, keys: tuple[str, ...], zone: Callable[[], tzinfo]) -> None:
     # Arithmetic between times of one local zone ignores clock changes, so everything becomes UTC.
     for key in keys:
         moment: datetime | None = record.get(key)
@@ -71,7 +81,7 @@ def _settle_times(record: Any, keys: tuple[str, ...], zone: tzinfo) -> None:
             continue
         if moment.year not in YEARS:
             raise Refusal(f"{key} should lie between 1970 and 2199, not {moment.isoformat()}")
-        record[key] = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+        record[key] = (moment if moment.tzinfo else moment.replace(tzinfo=zone())).astimezone(UTC)
     check_span(record.get("started_at"), record.get("finished_at"))
 
 

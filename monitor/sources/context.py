@@ -41,8 +41,19 @@ class Stored(Protocol):
 
     def run(self, namespace: str, scenario: str, key: str) -> RunDocument | None: ...
 
+    def zone(self, namespace: str, scenario: str, key: str) -> str | None: ...
+
+    def key_of_attempt(
+        self, namespace: str, scenario: str, task: str, started_at: datetime
+    ) -> str | None: ...
+
     def run_to_retry(
-        self, namespace: str, project: str, tasks: Collection[str], retry_id: str, started_at: datetime
+        self,
+        namespace: str,
+        scenario: str | None,
+        tasks: Collection[str],
+        retry_id: str,
+        started_at: datetime,
     ) -> RunDocument | None: ...
 
 

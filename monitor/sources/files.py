@@ -17,6 +17,10 @@ JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 TABLE_SUFFIXES = {".csv", ".tsv"}
 DBT_SCHEMA = re.compile(r'"dbt_schema_version"\s*:\s*"[^"]*/dbt\\?/([\w-]+)')
 DBT_KINDS: dict[str, Kind] = {"run-results": "results", "manifest": "manifest"}
+BESIDE_RESULTS = {
+    *("graph_summary.json", "semantic_manifest.json", "osi_document.json", "perf_info.json"),
+    *("graph.gpickle", "partial_parse.msgpack", "index.html"),
+}
 HEAD_BYTES = 4096
 
 
@@ -50,6 +54,8 @@ def kind_of(file: InputFile, format: Format | None) -> Kind:
     if format == "json" or format == "csv":
         return format
     path = PurePath(file.name.lower())
+    if path.name in BESIDE_RESULTS:
+        return "other_artifact"
     data = file.read(HEAD_BYTES)
     head = data.decode(json.detect_encoding(data), errors="ignore")
     is_json = path.suffix in JSON_SUFFIXES or re.match(r"\s*(\{|\[\s*[{\]])", head)
@@ -63,6 +69,8 @@ def kind_of(file: InputFile, format: Format | None) -> Kind:
 
 
 def _files_in(folder: Path, format: Format | None) -> list[Path]:
+    if folder.name in ("compiled", "run") and folder.with_name(MANIFEST).exists():
+        return []  # dbt's SQL, which `target/*` brings along
     # A dbt project is full of seeds and other JSON, none of which is a run.
     files = sorted(folder.rglob(RESULTS)) if format in (None, "dbt") else []
     if not files and format != "dbt":

@@ -9,7 +9,7 @@ from typing import Any
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
 from monitor.refusals import Refusal, quote
-from monitor.sources.context import Context, InputFile
+from monitor.sources.context import Context, InputFile, Stored
 
 NOT_SPACE = re.compile(r"\S")
 
@@ -29,17 +29,17 @@ def read_documents(file: InputFile, context: Context) -> Iterator[RunDocument]:
             if options.timezone:
                 raw.setdefault("timezone", options.timezone)
         try:
-            document = validated(raw)
+            document = validated(raw, context.stored.zone)
         except Refusal as refusal:
             raise Refusal(f"{where}{refusal}") from None
         yield document
 
 
-def read_one_document(data: bytes) -> RunDocument:
+def read_one_document(data: bytes, stored: Stored) -> RunDocument:
     values = [value for _, value in islice(read_json(data, nulls=False), 2)]
     if len(values) > 1 or isinstance(values[0], list):
         raise Refusal("send one run document here, or a file of many to /api/v1/imports/")
-    return validated(values[0])
+    return validated(values[0], stored.zone)
 
 
 def read_json(data: bytes, nulls: bool = True) -> Iterator[tuple[int, Any]]:

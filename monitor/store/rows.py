@@ -17,7 +17,7 @@ from monitor.documents.defaults import default_date
 from monitor.documents.schema import AttemptDocument, RunDocument
 from monitor.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES
 
-RUN_DETAILS = frozenset({"limit", "limit_inferred", "load", "groups", "connections", "milestones"})
+RUN_DETAILS = frozenset({"caveat", "limit", "limit_inferred", "load", "groups", "connections", "milestones"})
 TASK_DETAILS = frozenset({"timeout_seconds", "exclusive", "multiday", "sensor", "holds", "resolved_at"})
 STILL_OPEN = frozenset({"waiting", "running", "held"})
 

@@ -41,6 +41,12 @@ def clock(moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
 
 
 @register.filter
+def shortened(name: str, longest: int) -> str:
+    """Long names often differ only at one end, so both ends stay."""
+    return name if len(name) <= longest else f"{name[: longest // 3]}…{name[longest // 3 + 1 - longest :]}"
+
+
+@register.filter
 def number(value: int) -> str:
     return f"{value:,}"
 
@@ -128,15 +134,18 @@ def task_address(context: template.Context, stored: StoredRun, name: str) -> str
 
 
 @register.simple_tag(takes_context=True)
-def task_link(context: template.Context, stored: StoredRun, task: TaskName) -> SafeString:
+def task_link(context: template.Context, stored: StoredRun, task: TaskName, longest: int = 500) -> SafeString:
     href = task_address(context, stored, task.name)
-    return format_html('<a class="task-name" href="{}" title="{}">{}</a>', href, task.name, task.label)
+    return format_html(
+        '<a class="task-name" href="{}" title="{}">{}</a>', href, task.name, shortened(task.label, longest)
+    )
 
 
 @register.simple_tag(takes_context=True)
-def sentence(context: template.Context, stored: StoredRun, parts: Sentence) -> SafeString:
+def sentence(context: template.Context, stored: StoredRun, parts: Sentence, longest: int = 70) -> SafeString:
     pieces = (
-        task_link(context, stored, it) if isinstance(it, TaskName) else conditional_escape(it) for it in parts
+        task_link(context, stored, it, longest) if isinstance(it, TaskName) else conditional_escape(it)
+        for it in parts
     )
     return mark_safe("".join(pieces))
 

@@ -45,7 +45,13 @@ def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
 def _attempt(number: int, attempt: snapshot.Attempt) -> dict[str, Any]:
     seconds = None if attempt.start is None or attempt.end is None else attempt.end - attempt.start
     state = attempt.outcome or ("running" if attempt.running else "unknown")
-    return {**attempt.details, "message": attempt.message, "number": number, "state": state, "seconds": seconds}
+    return {
+        **attempt.details,
+        "message": attempt.message,
+        "number": number,
+        "state": state,
+        "seconds": seconds,
+    }
 
 
 def _relatives(heading: str, parameter: str, tasks: list[snapshot.Task], blocked: set[str]) -> dict[str, Any]:

@@ -1,3 +1,5 @@
+import re
+
 from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
@@ -16,6 +18,7 @@ from tasker_site.accounts.roles import may_operate
 from tasker_site.accounts.views import zone_choices
 
 MOST_NOTES = 10
+OPTION = re.compile(r"(?<= )--(column|day-first|month-first|timezone|key)\b")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -29,7 +32,7 @@ def upload(request: HttpRequest) -> HttpResponse:
             files, dependencies = uploaded_files(request.FILES)
             report = import_files(files, form.options(dependencies))
         except Refusal as refusal:
-            problems = [str(refusal)]
+            problems = [OPTION.sub(_as_field, str(refusal))]
         else:
             if report.runs:
                 return _show(request, report)
@@ -44,6 +47,12 @@ def upload(request: HttpRequest) -> HttpResponse:
     if "HX-Request" in request.headers:  # only the message is replaced, so the chosen files stay
         return render(request, "monitor/upload_problems.html", context)
     return render(request, "monitor/upload.html", context, status=400 if problems else 200)
+
+
+def _as_field(option: re.Match[str]) -> str:
+    """Refusals name the command line's options, which are fields here."""
+    names = {"column": "CSV columns", "timezone": "Time zone", "key": "Run key"}
+    return f"“{names.get(option[1], option[1].replace('-', ' ').capitalize())}”"
 
 
 def _show(request: HttpRequest, report: Report) -> HttpResponse:

@@ -77,5 +77,5 @@ form.addEventListener("htmx:confirm", (event) => {
 });
 form.addEventListener("htmx:afterSwap", () => {
   // Most refusals of a CSV file are settled by an option.
-  if (problems.textContent.includes("--")) document.getElementById("options").open = true;
+  if (problems.textContent.includes("“")) document.getElementById("options").open = true;
 });

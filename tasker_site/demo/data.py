@@ -13,6 +13,7 @@ from monitor.documents.defaults import settle
 from monitor.documents.rewind import rewound
 from monitor.documents.schema import RunDocument
 from monitor.models import Run
+from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.write import remove_runs, store
 from tasker_site.demo.scenarios import BILLING, FEATURES, WAREHOUSE
 from tasker_site.demo.simulate import simulate
@@ -85,3 +86,5 @@ def run_in_progress() -> Iterator[None]:
     finally:
         stopped.set()
         thread.join()
+        # Nothing will advance it now.
+        remove_runs(Run.objects.filter(scenario__is_example=True, state__in=ACTIVE_RUN_STATES))

@@ -84,6 +84,28 @@ def test_a_failure_is_quoted_without_its_colour_codes():
     assert said(task("a", failed), state="error")[1] == "a said: “Database Error division by zero”"
 
 
+def test_a_late_start_is_said_first():
+    assert said(task("a", (7200, 7800)), planned_at=at(0))[0].startswith(
+        "Started 2 h 00 min later than planned, and finished in 10 min"
+    )
+
+
+def test_a_run_in_progress_names_what_runs_or_else_what_has_not_started():
+    assert said(task("a", (0, 5)), task("b", (5,), after="a"), now=60)[1] == "Still running: b."
+    assert said(task("a", (0, 5)), task("b", after="a"), now=65)[:2] == [
+        "Running for 1 min 05 s: nothing has run for 1 min.",
+        "Nothing is running. Not started: b.",
+    ]
+
+
+def test_an_unknown_end_is_not_taken_for_no_work():
+    sentences = said(task("a", (0,), state="finished"), finished_at=at(1800))
+    assert (sentences[0], sentences[-1]) == (
+        "Finished in 30 min.",
+        "The source gives no end for a, so that work is not counted.",
+    )
+
+
 def test_otherwise_it_ends_with_the_best_gain():
     sentences = said(task("a", (0, 100)), task("b", (0, 60)))
     assert sentences[-1] == "Speeding up a gains the most: up to 40 s, and then another chain takes over."

@@ -76,6 +76,8 @@ def test_ticking_runs_adds_their_tasks_and_keeps_the_lists_place(console):
     box.scroll_into_view_if_needed()
     place = console.locator("#run-rows").evaluate("rows => rows.scrollTop")
     box.check()
+    expect(console).to_have_url(re.compile("run="))
+    console.locator("#run-rows input").nth(19).check()
     expect(console.locator("#task-rows tbody tr")).to_have_count(24)
     assert console.locator("#run-rows").evaluate("rows => rows.scrollTop") == place > 0
 
@@ -97,6 +99,9 @@ def test_the_timeline_shows_slack_on_demand_scrolls_zooms_and_leads_to_a_task(co
     console.mouse.down()
     console.mouse.move(box["x"] + 300, box["y"] + 100, steps=4)
     console.mouse.up()
+    expect(console).to_have_url(re.compile("zoom="))
+    console.reload()
+    drawn(console)
     console.get_by_role("button", name="Reset zoom").click()
     expect(console.get_by_role("button", name="Reset zoom")).to_be_hidden()
 

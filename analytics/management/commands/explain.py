@@ -34,6 +34,8 @@ class Command(terminal.Command):
             return
         console = self.console()
         console.print(_heading(explanation), "", sep="\n")
+        if explanation.target:
+            console.print("The run as a whole", style="bold")
         for sentence in explanation.diagnosis:
             console.print(styled(sentence))
         if explanation.path_note and (explanation.path or explanation.target):

@@ -7,14 +7,15 @@ from monitor.refusals import Refusal, quote
 from monitor.sources.csv.table import normal
 
 NOTHING = frozenset(
-    {"", "-", "--", "–", "—", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "\\n", "(null)"}
+    {"", "-", "--", "–", "—", "null", "none", "nan", "nat", "n/a", "na", "#n/a", "\\n", "(null)", "unknown"}
 )
 
 STATE_WORDS = {
     "finished": "finished, success, succeeded, successful, ok, ended ok, complete, completed, done,"
     " pass, passed, su",
     "warning": "warning, warnings, warn, succeeded with warnings, completed with warnings",
-    "error": "error, errored, failed, fail, failure, ended not ok, not ok, nok, abend, abended, crashed, fa",
+    "error": "error, errored, failed, fail, failure, ended not ok, not ok, nok, abend, abended, crashed, fa,"
+    " node fail, out of memory",
     "retrying": "retry, retrying, retried, up for retry",
     "timeout": "timeout, timed out",
     "lost": "lost",
@@ -42,7 +43,7 @@ LONGEST = 1e9
 
 
 def read_state(text: str) -> str:
-    if (state := STATES.get(normal(text))) is None:
+    if (state := STATES.get(normal(text.partition(" by ")[0]))) is None:
         raise Refusal(
             f"{quote(text)} is not a known state; use a word such as success, failed, running or skipped"
         )
@@ -76,17 +77,24 @@ def read_number(text: str, mark: str | None = "") -> float:
     return float(digits)
 
 
-def read_duration(text: str, mark: str | None = "") -> float:
+def unit_in_header(header: str) -> float | None:
+    """The seconds in the unit that "Duration (min)" or "elapsed_ms" names."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+    return UNITS.get(words[-1]) if words else None
+
+
+def read_duration(text: str, mark: str | None = "", unit: float = 1) -> float:
     """Seconds, from "318", "5m 18s", "0:05:18", "1 day 02:00:00" or "PT5M18S"."""
     rest, seconds = text.lower(), 0.0
     if not re.search(r"[a-df-z:]", rest):
-        return read_number(text, mark)
+        rest = f"{read_number(text, mark) * unit:f} s"
+    rest = re.sub(r"^\+?(\d+)[ -](?=\d+:\d+:)", r"\1 days ", rest)  # as Oracle and Slurm write days
     if re.fullmatch(r"\d+:\d\d([.,]\d+)?", rest):
         raise Refusal(f"the duration {quote(text)} could be hours or minutes; write it as h:mm:ss")
     if re.fullmatch(r"p(\d+d)?(t.+)?", rest):
         rest = rest[1:].replace("t", " ").strip()
     while (part := AMOUNT_WITH_UNIT.match(rest)) and part[2] in UNITS:
-        seconds, rest = seconds + read_number(part[1]) * UNITS[part[2]], rest[part.end() :]
+        seconds, rest = seconds + float(part[1].replace(",", ".")) * UNITS[part[2]], rest[part.end() :]
     if clock := HOURS_MINUTES_SECONDS.fullmatch(rest):
         seconds, rest = (
             seconds + float(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", ".")),

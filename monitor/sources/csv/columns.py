@@ -1,6 +1,7 @@
 """Which column of the file is which of ours."""
 
 from monitor.refusals import Refusal, quote
+from monitor.sources.csv.cells import UNITS
 from monitor.sources.csv.table import Table, normal
 
 SPELLINGS: dict[str, tuple[str, ...]] = {
@@ -16,6 +17,9 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "queued_at": ("queued_at", "queued_dttm"),
     "map_index": ("map_index",),
 }
+for _column in ("started_at", "finished_at"):
+    SPELLINGS[_column] += tuple(f"{name} utc" for name in SPELLINGS[_column])
+SPELLINGS["duration"] += tuple(f"duration {unit}" for unit in UNITS)
 JOB, STEP = ("job_name", "job"), ("step_name", "step")
 # Where the day and the time of day stand in two columns, these hold the day.
 DAYS = {"started_day": ("started_at", "start_date"), "finished_day": ("finished_at", "end_date")}

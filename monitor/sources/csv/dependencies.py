@@ -10,11 +10,16 @@ from monitor.sources.csv.cells import NOTHING
 from monitor.sources.csv.columns import SPELLINGS
 from monitor.sources.csv.table import open_table
 
+ARRAY = re.compile(r"\{(.*)\}|\[(.*)\]")  # as PostgreSQL, JSON and Python write one
 Parents = dict[str, dict[str, str]]  # of each task: its parents, each with the place that names it
 
 
 def parent_names(cell: str, child: str, known: Collection[str]) -> Iterator[str]:
     """A name may itself hold a separator, and a step may name another of its job without the job."""
+    if cell not in known and cell.lower() in NOTHING:
+        return
+    if cell not in known and (array := ARRAY.fullmatch(cell)):
+        cell = re.sub(r"[\"']", "", array[1] or array[2] or "")
     for part in [cell] if cell in known else re.split(r"[;|]", cell):
         for name in map(str.strip, [part] if part.strip() in known else part.split(",")):
             sibling = f"{child.rpartition('/')[0]}/{name}"
@@ -36,9 +41,8 @@ def read_dependencies(file: InputFile, known: Collection[str]) -> Parents:
         for line, cells in table.rows():
             cells += [""] * (len(table.header) - len(cells))
             its_parents = parents[cells[task_at]]
-            if cells[after_at] in known or cells[after_at].lower() not in NOTHING:
-                for name in parent_names(cells[after_at], cells[task_at], known):
-                    its_parents[name] = f"{file.name}: line {line}"
+            for name in parent_names(cells[after_at], cells[task_at], known):
+                its_parents[name] = f"{file.name}: line {line}"
         if parents and parents.keys().isdisjoint(known):
             raise Refusal(f"none of its tasks, such as {quote(next(iter(parents)))}, is in the runs")
     return dict(parents)

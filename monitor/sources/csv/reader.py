@@ -38,7 +38,7 @@ def read_table(file: InputFile, context: Context) -> Iterator[RunDocument]:
         )
     graph_given = "after" in columns or options.dependencies is not None
     if not graph_given:
-        context.note("with no `after` column and no --dependencies, there is no critical path")
+        context.note("it gives no dependencies, which a critical path needs: add an `after` column")
 
     scenarios: defaultdict[str, list[Row]] = defaultdict(list)
     unnamed = options.scenario or PurePath(file.name).stem
@@ -48,6 +48,8 @@ def read_table(file: InputFile, context: Context) -> Iterator[RunDocument]:
     listed = read_dependencies(options.dependencies, names) if options.dependencies and names else {}
     for scenario, rows in scenarios.items():
         runs = _runs(rows, columns, options.key)
+        if not options.key and columns.keys().isdisjoint({"run", "date"}):
+            runs = _joining_stored(scenario, runs, context)
         graphs = _graphs(scenario, runs, listed, context) if graph_given else {}
         for key, its_rows in runs.items():
             with place(f"run {quote(key)}"):
@@ -85,6 +87,15 @@ def _runs(rows: list[Row], columns: dict[str, int], chosen_key: str | None) -> R
     for its_rows in runs.values():
         _check_days(its_rows)
     return {chosen_key or key: its_rows for key, its_rows in runs.items()}
+
+
+def _joining_stored(scenario: str, runs: Runs, context: Context) -> Runs:
+    """An export that begins in the middle of a stored run must not make a second run of its rest."""
+    (key, rows), *later = runs.items()
+    stored = rows[0].start and context.stored.key_of_attempt(
+        context.namespace, scenario, rows[0].task, rows[0].start
+    )
+    return {stored or key: rows, **dict(later)}
 
 
 def _key(row: Row, column: str) -> str:

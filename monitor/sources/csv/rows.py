@@ -1,6 +1,7 @@
 """Reads each row of the table into an attempt."""
 
 import datetime as dt
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
@@ -8,14 +9,21 @@ from zoneinfo import ZoneInfo
 from monitor.documents.validation import check_span
 from monitor.refusals import Refusal, quote
 from monitor.sources.context import Context
-from monitor.sources.csv.cells import NOTHING, read_duration, read_number, read_state, settle_decimal_mark
-from monitor.sources.csv.table import Table
+from monitor.sources.csv.cells import (
+    NOTHING,
+    read_duration,
+    read_number,
+    read_state,
+    settle_decimal_mark,
+    unit_in_header,
+)
+from monitor.sources.csv.table import Table, normal
 from monitor.sources.csv.times import TimeReader, is_time_of_day, settle_day_first
 
 TIME_COLUMNS = ("started_at", "finished_at", "queued_at", "date", "started_day", "finished_day")
-NAME_COLUMNS = frozenset({"task", "step", "scenario", "run"})  # in these, "None" or "NA" is a name
+NAME_COLUMNS = frozenset({"task", "step", "scenario", "run", "after"})  # here "None" or "NA" can be a name
 NEVER_RAN = frozenset({"skipped", "waiting", "held"})
-SUMS = frozenset({"total", "totals", "grand total", "sum"})
+SUMS = frozenset({"total", "totals", "sum"})
 
 
 @dataclass(slots=True)
@@ -41,7 +49,9 @@ def read_rows(table: Table, columns: dict[str, int], context: Context) -> Iterat
     day_first = context.options.day_first
     if day_first is None:
         day_first = settle_day_first(column_cells(*TIME_COLUMNS))
-    times = TimeReader(ZoneInfo(context.options.timezone or "UTC"), day_first)
+    in_utc = normal(table.header[columns["started_at"]]).endswith("utc")
+    times = TimeReader(ZoneInfo("UTC" if in_utc else context.options.timezone or "UTC"), day_first)
+    unit = unit_in_header(table.header[columns["duration"]]) if "duration" in columns else None
     mark = settle_decimal_mark((text for _, text in column_cells("duration", "weight")), table.separator)
     for line, raw in table.rows():
         cells = {
@@ -49,26 +59,33 @@ def read_rows(table: Table, columns: dict[str, int], context: Context) -> Iterat
             for name, at in columns.items()
             if at < len(raw) and (text := raw[at]) and (name in NAME_COLUMNS or not _is_nothing(name, text))
         }
-        if "started_at" not in cells and _is_sum(raw):
+        if _is_sum(raw, timed="started_at" in cells):
             context.note(f"line {line} is a total, not a task, and is left out")
             continue
         try:
             if len(raw) == 1:
                 raise Refusal(f"{quote(raw[0])} is not a row of the table: it has only one cell")
-            yield _row(line, cells, times, mark)
+            yield _row(line, cells, times, mark, unit)
         except Refusal as refusal:
             raise Refusal(f"line {line}: {refusal}") from None
 
 
 def _is_nothing(column: str, text: str) -> bool:
-    return text.lower() in NOTHING and not (text == "NA" and column in ("group", "connection", "iteration"))
+    if column in ("group", "connection", "iteration", "state", "message") and text.lower() in (
+        "na",
+        "unknown",
+    ):
+        return False
+    return text.lower() in NOTHING
 
 
-def _is_sum(raw: list[str]) -> bool:
-    return next(cell for cell in raw if cell).lower().rstrip(":") in SUMS
+def _is_sum(raw: list[str], timed: bool) -> bool:
+    """A task may be called "total" or "sum", but then it has a start."""
+    first = next(cell for cell in raw if cell).lower().rstrip(":")
+    return first == "grand total" or (first in SUMS and not timed)
 
 
-def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None) -> Row:
+def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None, unit: float | None) -> Row:
     state = read_state(cells["state"]) if "state" in cells else None
     day = cells.get("started_day") or cells.get("date", "")
     start = times.moment(cells["started_at"], day) if "started_at" in cells else None
@@ -78,7 +95,7 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None) 
             cells["finished_at"], cells.get("finished_day") or day or _day_of(start, times), start
         )
     elif start and "duration" in cells:
-        end = start + dt.timedelta(seconds=read_duration(cells["duration"], mark))
+        end = start + dt.timedelta(seconds=_seconds(cells, mark, unit))
     try:
         check_span(start, end)
     except Refusal:
@@ -99,6 +116,20 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None) 
         weight=read_number(cells["weight"], mark) if "weight" in cells else None,
         day_assumed=start is not None and "started_day" not in cells and is_time_of_day(cells["started_at"]),
     )
+
+
+def _seconds(cells: dict[str, str], mark: str | None, unit: float | None) -> float:
+    text = cells["duration"]
+    if (
+        unit is None
+        and re.fullmatch(r"\d{5}[.,]\d+", cells["started_at"])
+        and re.fullmatch(r"0[.,]\d+", text)
+    ):
+        raise Refusal(
+            f"beside a spreadsheet's day number, the duration {quote(text)} could be days or seconds;"
+            " name the unit in the header, as in Duration (days)"
+        )
+    return read_duration(text, mark, unit or 1)
 
 
 def _day_of(start: dt.datetime | None, times: TimeReader) -> str:

@@ -32,7 +32,7 @@ def settle_day_first(cells: Iterable[tuple[int, str]]) -> bool:
     proof: dict[bool, tuple[int, str]] = {}
     ambiguous = None
     for line, text in cells:
-        if text[4:5] != "-" and (found := DAY_AND_MONTH.search(text)):
+        if text[4:5] != "-" and (found := DAY_AND_MONTH.search(CLOCK.sub("", text))):
             first, second = int(found[1]), int(found[3])
             if max(first, second) > 12:
                 proof.setdefault(first > 12, (line, text))
@@ -129,7 +129,9 @@ def is_time_of_day(text: str) -> bool:
 
 def _from_number(text: str) -> datetime:
     whole = text.partition(".")[0]
-    if len(whole) == 5:  # a spreadsheet counts days, in a float that is exact to well under a millisecond
+    if (
+        len(whole) == 5 and whole >= "25569"
+    ):  # a spreadsheet counts days, in a float that is exact to well under a millisecond
         return SPREADSHEET_EPOCH + timedelta(milliseconds=round(float(text) * 86_400_000))
     if len(text) in (8, 12, 14) and text == whole:
         return datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")

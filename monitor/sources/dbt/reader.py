@@ -5,7 +5,7 @@ from typing import Any
 
 from monitor.analysis.levels import levels
 from monitor.analysis.spans import Curve
-from monitor.documents.schema import RunDocument
+from monitor.documents.schema import LONGEST_CAVEAT, RunDocument
 from monitor.documents.validation import validated
 from monitor.refusals import place
 from monitor.sources.context import Context, InputFile, PassedOver
@@ -13,6 +13,7 @@ from monitor.sources.dbt.artifacts import Manifest, Result, RunResults, read_art
 from monitor.sources.dbt.graph import Graph, add_hooks, among, dbt_graph, kind
 from monitor.sources.dbt.naming import project_name, scenario_name, short_name
 from monitor.states import Outcome
+from monitor.wording import listing, plain
 
 RAN_NOTHING = {"generate": "docs generate", "docs.generate": "docs generate", "compile": "compile"}
 OUTCOMES: dict[str, Outcome] = {
@@ -43,21 +44,22 @@ def read_invocation(file: InputFile, manifest_file: InputFile | None, context: C
         **_limit(results, joined, context.options.limit),
         "tasks": _tasks(results, manifest, graph, joined),
     }
+    if manifest:
+        document["caveat"] = _caveat(results, manifest)[:LONGEST_CAVEAT]
     if context.options.timezone:
         document["timezone"] = context.options.timezone
     return validated(document)
 
 
 def _manifest(file: InputFile | None, results: RunResults, context: Context) -> Manifest | None:
-    unknown_graph = "so the dependencies are unknown and there is no critical path"
+    unknown_graph = "so it gives no dependencies, which a critical path needs"
     if file is None:
         context.note(f"it has no manifest.json beside it, {unknown_graph}")
         return None
     with place(file.name):
         manifest = read_artifact(file, Manifest)
-    nodes = manifest.parents()
     ids = [result.unique_id for result in results.results]
-    known = sum(unique_id in nodes or unique_id in manifest.nodes for unique_id in ids)
+    known = len(ids) - len(_unknown_nodes(results, manifest))
     if known * 2 < len(ids):
         context.note(f"its manifest.json knows only {known} of the {len(ids)} nodes, {unknown_graph}")
         return None
@@ -81,23 +83,36 @@ def _destination(
     results: RunResults, manifest: Manifest | None, context: Context
 ) -> tuple[str, str, RunDocument | None]:
     """The scenario and key, and the run that is stored under them, if any."""
-    options, project = context.options, project_name(results, manifest)
+    options, own_key = context.options, context.options.key or _invocation_id(results)
+    scenario = options.scenario or scenario_name(project_name(results, manifest), results)
+    itself = context.stored.run(context.namespace, scenario, own_key)
     if results.is_retry and not options.key:
         ran = [result.unique_id for result in results.results if result.status != "skipped"]
+        nodes = ran or [results.results[0].unique_id]
         failed = context.stored.run_to_retry(
-            context.namespace,
-            options.scenario or project,
-            ran or [results.results[0].unique_id],
-            _invocation_id(results),
-            _started_at(results),
+            context.namespace, options.scenario, nodes, own_key, _started_at(results)
         )
-        if failed and failed["key"] != _invocation_id(results):
+        if failed:
             context.note(f"a dbt retry: it joins run {failed['key']} as further attempts")
+            if itself:
+                context.note(
+                    f"it also stands alone from before; `tasker remove '{scenario}/{own_key}'` removes that"
+                )
             return failed["scenario"], failed["key"], failed
-        context.note("a dbt retry, but no failed run holds its nodes, so it stands alone")
-    scenario = options.scenario or scenario_name(project, results)
-    key = options.key or _invocation_id(results)
-    return scenario, key, context.stored.run(context.namespace, scenario, key)
+        context.note("a dbt retry, but no failed run holds its nodes; import that run, and then this again")
+    return scenario, own_key, itself
+
+
+def _caveat(results: RunResults, manifest: Manifest) -> str:
+    unknown = [short_name(unique_id, None) for unique_id in _unknown_nodes(results, manifest)]
+    if not unknown:
+        return ""
+    return f"The manifest lacks {plain(listing(unknown))}, so edges are missing and the path may be wrong."
+
+
+def _unknown_nodes(results: RunResults, manifest: Manifest) -> list[str]:
+    known = manifest.parents().keys() | manifest.nodes.keys()
+    return [result.unique_id for result in results.results if result.unique_id not in known]
 
 
 def _span(results: RunResults, joined: RunDocument | None) -> dict[str, datetime]:

@@ -16,7 +16,7 @@ function hoverText(row, [kind, start, end, number, message], clock) {
 
 function style(kind, strong, colours, compact) {
   const opacity = strong ? 1 : OFF_PATH;
-  if (kind === "slack") return { width: 0.4, marker: { color: faded(colours.accent, 0.1), line: { color: faded(colours.accent, 0.7), width: compact ? 0 : 1 } } };
+  if (kind === "slack") return { width: compact ? 0.8 : 0.4, marker: { color: faded(colours.accent, compact ? 0.45 : 0.1), line: { color: faded(colours.accent, 0.7), width: compact ? 0 : 1 } } };
   if (kind === "wait" || kind === "pause") {
     const hatch = kind === "wait" ? colours.waiting : colours.error;
     if (compact) return { width: 0.8, marker: { color: faded(hatch, strong ? 0.7 : 0.14) } };

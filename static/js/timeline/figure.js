@@ -31,7 +31,7 @@ export function figure(data, view) {
     showlegend: false, barmode: "overlay", hovermode: "closest",
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     xaxis: {
-      range: [...range], ...clock.ticks(range, Math.max(width / 110, 3)),
+      range: [...range], ...clock.ticks(range, Math.max(width / 110, 4)),
       anchor: places.waiting ? "y3" : "y2", gridcolor: colours.line, zeroline: false, tickangle: 0, ticks: "outside", tickcolor: colours.line,
     },
     yaxis: { domain: domain(places.rows, places.rowsHigh * ROW), range: [(compact ? rows.length : places.rowsHigh) - 0.5, -0.5], visible: false, fixedrange: true },

@@ -14,7 +14,7 @@ async function start() {
   const [scroller, labels, chart] = ["scroll", "labels", "chart"].map((part) => section.querySelector(`.timeline-${part}`));
   const clock = new Clock(data.origin, data.zone);
   const whole = [0, Math.max(data.duration, 0.01) * 1.003];
-  let range = whole;
+  let range = zoomInAddress() ?? whole;
   let colours = pageColours();
   let view;
   let frame;
@@ -48,6 +48,12 @@ async function start() {
     frame = requestAnimationFrame(draw);
   }
 
+  function zoom(to) {
+    range = to;
+    remember(controls, range !== whole && range);
+    redraw();
+  }
+
   restore(controls);
   const longest = data.rows.reduce((most, row) => Math.max(most, row.label.length), 0);
   section.style.setProperty("--longest-label", `${longest + 4}ch`);
@@ -58,17 +64,13 @@ async function start() {
 
   chart.on("plotly_relayout", (change) => {
     if (!("xaxis.range[0]" in change || "xaxis.range[1]" in change)) return;
-    range = [...chart.layout.xaxis.range];
-    redraw();
+    zoom([...chart.layout.xaxis.range]);
   });
   chart.on("plotly_click", ({ points }) => points[0].customdata && location.assign(section.dataset.taskAddress + points[0].customdata));
-  resetZoom.addEventListener("click", () => {
-    range = whole;
-    redraw();
-  });
+  resetZoom.addEventListener("click", () => zoom(whole));
   controls.addEventListener("submit", (event) => event.preventDefault());
   controls.addEventListener("input", ({ target }) => {
-    remember(controls);
+    remember(controls, range !== whole && range);
     arrange();
     if (["rows", "find"].includes(target.name)) scroller.scrollTop = 0;
     redraw();
@@ -113,11 +115,17 @@ function rowLabels(rows, { places, compact, curve }) {
 }
 
 // The address holds the view, so that it can be sent to a colleague.
-function remember(controls) {
+function remember(controls, zoomed) {
   const address = new URL(location);
-  for (const name of ["rows", "slack", "find", "curve"]) address.searchParams.delete(name);
+  for (const name of ["rows", "slack", "find", "curve", "zoom"]) address.searchParams.delete(name);
+  if (zoomed) address.searchParams.set("zoom", zoomed.map((seconds) => seconds.toFixed(3)).join("_"));
   for (const [name, value] of new FormData(controls)) if (value) address.searchParams.set(name, value);
   history.replaceState(null, "", address);
+}
+
+function zoomInAddress() {
+  const [from, to] = new URLSearchParams(location.search).get("zoom")?.split("_").map(Number) ?? [];
+  return from < to && to - from < 1e9 && Math.abs(from) < 1e9 ? [from, to] : null;
 }
 
 function restore(controls) {

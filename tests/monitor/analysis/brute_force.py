@@ -50,7 +50,11 @@ class Model:
         return min(attempts, key=lambda it: (-it.end, it.task, -it.number), default=None)
 
     def chain(self, target):
-        chain = [self.tries[target][-1] if target else self.last(self.all)]
+        tied = [
+            tries[-1] for tries in self.tries.values() if tries and tries[-1].end == self.last(self.all).end
+        ]
+        holders = [self.last(self.could_hold(it)) for it in tied]
+        chain = [self.tries[target][-1] if target else self.last(set(tied) - set(holders))]
         while holder := self.last(self.could_hold(chain[0])):
             chain.insert(0, holder)
         return chain

@@ -64,6 +64,11 @@ def test_up_to_a_second_of_overlap_after_a_success_is_clock_skew(outcome, end, e
     assert shares(path_of(task("p", (0, end, outcome)), task("c", (10, 20), after="p"))) == expected
 
 
+def test_the_path_goes_on_through_tasks_that_took_no_time():
+    path = path_of(task("a", (0, 10)), task("b", (10, 10), after="a"), task("c", (10, 10), after="b"))
+    assert [step[0] for step in shares(path)] == ["a", "b", "c"]
+
+
 def test_a_second_pass_gives_its_own_path():
     path = path_of(task("a", (0, 10), (100, 110)), task("b", (10, 30), (112, 130), after="a"))
     assert shares(path) == [("a", 0, 100, 10), ("b", 2, 0, 18)]

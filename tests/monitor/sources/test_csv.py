@@ -122,6 +122,34 @@ def test_one_row_settles_the_decimal_mark_for_the_whole_file(first, second, seco
     assert by_name(run)["a"]["attempts"][0]["finished_at"] == at(seconds)
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("task,Start Time (UTC),Duration (min)", "a,2026-03-14 01:00,5.3"),
+        ("task,start,duration_ms", f"a,{at(0)},318000"),
+        ("task,start,duration", "a,14-MAR-26 02.00.00.000000 AM +01:00,+000 00:05:18"),
+        ("task,start,duration,state", f"a,{at(0)},0-00:05:18,COMPLETED", f"Grand Total,{at(0)},318,"),
+    ],
+)
+def test_units_and_zones_in_headers_and_other_databases_spellings(lines):
+    (run,) = table(*lines, timezone="Asia/Tokyo")
+    assert [spans(task) for task in run["tasks"]] == [[(at(0), at(318), "finished")]]
+
+
+@pytest.mark.parametrize("after", ["NA;b", "NA | b", "{NA,b}", '[""NA"", ""b""]', "['NA', 'b']"])
+def test_spellings_of_parents(after):
+    rows = f"NA,{at(0)},1,{{}}", f"b,{at(1)},1,NA", f'c,{at(2)},1,"{after}"'
+    (run,) = table("task,start,duration,after", *rows)
+    assert [task["after"] for task in run["tasks"]] == [[], ["NA"], ["NA", "b"]]
+
+
+def test_an_export_that_begins_within_a_stored_run_adds_to_that_run():
+    rows = [f"{name},{at(start)},10" for name, start in (("a", 0), ("b", 20), ("a", 9000), ("b", 9020))]
+    whole = table("task,start,duration", *rows)
+    assert table("task,start,duration", *rows[1:2]) == whole[:1]
+    assert table("task,start,duration", *rows[1:]) == whole
+
+
 def test_one_row_settles_day_and_month_for_the_whole_file():
     runs = table("task,start,duration", "a,04/03/2026 01:00,1", "a,13/03/2026 01:00,1")
     assert [run["date"] for run in runs] == ["2026-03-04", "2026-03-13"]
@@ -267,6 +295,7 @@ HEADER = "task,start,end,after,state"
         (["task;start;duration", f"a;{at(0)};1,234"], "thousands or decimals"),
         (["task,date,start,duration", "a,2026-03-14,23:00,1", "b,2026-03-14,00:10,1"], "or the day after"),
         (["task,run,start,duration", f"a,,{at(0)},1"], "line 2: its run is empty"),
+        (["task,start,duration", "a,46095.04,0.003"], "could be days or seconds"),
         ([""], "it is empty"),
     ],
 )

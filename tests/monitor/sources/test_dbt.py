@@ -1,4 +1,5 @@
 import json
+import shutil
 import time
 
 import pytest
@@ -145,6 +146,28 @@ def test_in_one_import_the_retry_may_come_first():
     assert [run["state"] for run in imported(sample("retry"), sample("failed"), MANIFEST)] == ["finished"]
 
 
+def test_a_retry_that_came_first_joins_when_it_is_imported_again_whatever_the_scenario():
+    imported(sample("retry"), MANIFEST)
+    imported(sample("failed"), MANIFEST, scenario="mine")
+    (run,) = imported(sample("retry"), MANIFEST)
+    assert (run["scenario"], run["state"]) == ("mine", "finished")
+
+
+def test_a_node_that_the_manifest_lacks_is_a_caveat_on_the_diagnosis():
+    results = result("model.p.a", 1, 2), result("model.p.b", 2, 3)
+    imported(*invocation(*results, parents={"model.p.a": []}))
+    assert "The manifest lacks b, so edges" in explain(load_run(Run.objects.get().id)).diagnosis[-1][0]
+    assert "caveat" not in imported(*invocation(*results))[0]
+
+
+def test_everything_in_a_target_folder_may_be_given(tmp_path):
+    shutil.copytree(TARGET, tmp_path, dirs_exist_ok=True)
+    shutil.copy(SAMPLES / "graph_summary.json", tmp_path)
+    (tmp_path / "partial_parse.msgpack").write_bytes(b"\x8f\x00")
+    (tmp_path / "compiled").mkdir()
+    assert len(imported(*files_at(list(map(str, tmp_path.iterdir())), None))) == 1
+
+
 def test_a_retry_with_no_failed_run_stands_alone():
     imported(*folder(TARGET))
     for _ in range(2):
@@ -233,7 +256,7 @@ def test_results_that_ran_nothing_are_passed_over(command):
 @pytest.mark.parametrize("manifest", [[], [file("manifest.json", SAMPLES / "fail-fast/manifest.json")]])
 def test_without_its_own_manifest_a_run_has_unknown_dependencies(manifest):
     report = import_files([sample("failed"), *manifest], Options())
-    assert "dependencies are unknown" in report.notes[0].text
+    assert "gives no dependencies" in report.notes[0].text
     assert explain(load_run(report.runs[0].id)).path is None
 
 

@@ -75,6 +75,30 @@ def test_an_ended_attempt_never_reopens():
     assert save(task("a", (0,), state="running"), state="running").exported() == ended
 
 
+@pytest.mark.parametrize(
+    ("older", "state"),
+    [(task("a", (0, 5, "error"), state="error"), "error"), (task("a", state="waiting"), "waiting")],
+)
+def test_a_snapshot_that_has_not_heard_of_the_latest_attempt_is_older(older, state):
+    finished = save(task("a", (0, 5, "error"), (6, 9), retryable=False)).exported()
+    assert save(older, state=state).exported() == finished
+    assert save(older, state=state, observed_at=at(10)).row.state == state
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_start_and_an_end_sent_apart_are_one_attempt(order):
+    for half in [attempt(0), attempt(None, 9, "error")][::order]:
+        run = save(task("a", half))
+    assert run.exported()["tasks"][0]["attempts"] == [attempt(0, 9, "error")]
+
+
+def test_a_partial_document_reads_its_times_in_the_stored_runs_zone():
+    start = {"started_at": "2026-03-14T02:00:00"}
+    imported(file("a.json", document(task("a", start), timezone="Europe/Prague")))
+    (run,) = imported(file("a.json", document(task("a", start | {"finished_at": "2026-03-14T02:00:09"}))))
+    assert run["tasks"][0]["attempts"] == [attempt(0, 9, "finished")]
+
+
 def test_an_older_snapshot_never_undoes_a_newer_one_but_adds_what_it_knows():
     save(task("a", state="cancelled"), state="cancelled", observed_at=at(100))
     run = save(task("a", state="waiting", group="g"), task("b", (0, 5)), state="running", observed_at=at(50))

@@ -146,7 +146,9 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
     def chain(length):
         return [task(f"t{n}", (n, n + 1), after=f"t{n - 1}" if n else "") for n in range(length)]
 
-    few = queries(save(*chain(2)))
+    small = save(*chain(2))
+    queries(small)  # fills Django's own caches
+    few = queries(small)
     store([validated(document(*chain(3), key=f"old {n}", scenario=f"s{n % 9}")) for n in range(300)])
     assert queries(save(*chain(500), key="large")) == few
     assert max(few.values()) <= 16

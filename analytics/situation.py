@@ -1,0 +1,65 @@
+"""The parts of a diagnosis that are not about time: what failed, what goes on, and what is not known."""
+
+from monitor.analysis.blockers import blocked_tasks, is_stuck
+from monitor.analysis.snapshot import Snapshot, Task
+from monitor.wording import Sentence, count, listing
+
+LONGEST_QUOTE = 140
+
+
+def trouble(run: Snapshot) -> Sentence:
+    """What needs a person comes before where the time went."""
+    failed = [task for task in run.tasks.values() if task.state == "error"]
+    held = [task for task in run.tasks.values() if task.state == "held" and run.active]
+    if not failed:
+        return [*names(held), " is held" if len(held) == 1 else " are held"] if held else []
+    text: Sentence = [*names(sorted(failed, key=_first_start)), " failed"]
+    if not any(is_stuck(run, task) for task in failed):
+        text.append(", with a try left")
+    elif run.active and (blocked := len(blocked_tasks(run))):
+        text.append(f", which blocks {count(blocked, 'task')}")
+    elif not run.active and (waiting := sum(task.state == "waiting" for task in run.tasks.values())):
+        text.append(f", and {count(waiting, 'task')} did not run")
+    return text
+
+
+def last_words(run: Snapshot) -> list[Sentence]:
+    """The message of the task that failed first."""
+    failed = [task for task in run.tasks.values() if task.state == "error" and task.attempts]
+    first = min(failed, key=_first_start, default=None)
+    if first is None or not (message := " ".join(first.attempts[-1].message.split())):
+        return []
+    cut = message if len(message) <= LONGEST_QUOTE else f"{message[:LONGEST_QUOTE]}…"
+    return [[first.title, f" said: “{cut}”"]]
+
+
+def going_on(run: Snapshot) -> list[Sentence]:
+    if not run.active:
+        return []
+    if running := [task for task in run.tasks.values() if task.state == "running"]:
+        return [["Still running: ", *names(sorted(running, key=_first_start)), "."]]
+    waiting = [task for task in run.tasks.values() if task.state == "waiting"]
+    return [["Nothing is running. Not started: ", *names(waiting), "."]] if waiting else []
+
+
+def without_an_end(run: Snapshot) -> list[Task]:
+    return [
+        task
+        for task in run.tasks.values()
+        if any(it.end is None and it.start is not None for it in task.attempts)
+    ]
+
+
+def caveats(run: Snapshot) -> list[Sentence]:
+    sentences: list[Sentence] = []
+    if endless := without_an_end(run):
+        sentences.append(["The source gives no end for ", *names(endless), ", so that work is not counted."])
+    return [*sentences, [run.details["caveat"]]] if "caveat" in run.details else sentences
+
+
+def names(tasks: list[Task]) -> Sentence:
+    return listing([task.title for task in tasks])
+
+
+def _first_start(task: Task) -> tuple[float, str]:
+    return (task.attempts[-1].start or 0) if task.attempts else 0, task.name
