@@ -4,14 +4,15 @@ import sys
 from statistics import median
 
 from django.contrib.auth.models import User
-from django.db import connection, transaction
+from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from bench.graphs import run_document
 from bench.harness import as_lines, import_bytes, seconds, sql
-from monitor.models import Attempt, Run, Task
+from monitor.models import Run, Task
 from tasker_site.database import database
+from tests.history import repeat
 
 ROUNDS = 9
 SEED_RUNS = 1000
@@ -47,30 +48,6 @@ def measure(client: Client, address: str) -> tuple[float, int]:
     return median(seconds(lambda: client.get(address)) for _ in range(ROUNDS)), count
 
 
-@transaction.atomic
-def repeat_history(copies: int) -> None:
-    """Copies the small runs into the past, under other ids and keys."""
-    sql("SET LOCAL session_replication_role = replica")  # the copies need no foreign-key checks
-    shifted = {name: f"{name} + copy * 100000" for name in ("id", "run_id", "task_id")}
-    shifted |= {"key": "key || '-' || copy", "date": "date - copy * 5"}
-    shifted |= {name: f"{name} - copy * interval '5 days'" for name in ("started_at", "finished_at")}
-    small = "SELECT id FROM monitor_run WHERE task_count = 6 AND id < 100000"
-    sources = {
-        Attempt: f"task_id IN (SELECT id FROM monitor_task WHERE run_id IN ({small}))",
-        Task: f"run_id IN ({small})",
-        Run: f"id IN ({small})",
-    }
-    for model, condition in reversed(sources.items()):
-        table, columns = (
-            model._meta.db_table,
-            [it.column for it in model._meta.concrete_fields if not it.generated],
-        )
-        names = ", ".join(f'"{name}"' for name in columns)
-        values = ", ".join(shifted.get(name, f'"{name}"') for name in columns)
-        rows = f"SELECT {values} FROM generate_series(1, {copies}) copy, {table} WHERE {condition}"
-        sql(f"INSERT INTO {table} ({names}) {rows} ORDER BY copy")
-
-
 def main(runs: int) -> None:
     history = [run_document(6, number=number) for number in range(SEED_RUNS)]
     import_bytes("runs.jsonl", as_lines([*history, run_document(2000, number=SEED_RUNS)]))
@@ -78,7 +55,7 @@ def main(runs: int) -> None:
     client.force_login(User.objects.create_superuser("bench"))
     sql("VACUUM ANALYZE")
     short = {name: measure(client, address) for name, address in pages.items()}
-    repeat_history(runs // SEED_RUNS - 1)
+    repeat(Run.objects.filter(task_count=6), runs // SEED_RUNS - 1, days_apart=5)
     sql("VACUUM ANALYZE")
     sql("CHECKPOINT")
     print(f"{SEED_RUNS:,} runs against {Run.objects.count():,}, with {Task.objects.count():,} tasks")

@@ -2,7 +2,6 @@
 
 import django_filters as filters
 from django import forms
-from django.conf import settings
 from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
@@ -30,6 +29,10 @@ class RunFilter(filters.FilterSet):
     namespace = filters.CharFilter("scenario__namespace")
     key = filters.CharFilter()
     date = filters.DateFilter()
+    since = filters.IsoDateTimeFilter(
+        "listed_at", lookup_expr="gte", help_text="Started at or after this time."
+    )
+    version = filters.CharFilter()
     iteration = filters.CharFilter()
     state = filters.ChoiceFilter(
         method="in_state",
@@ -45,7 +48,7 @@ class RunFilter(filters.FilterSet):
         return runs.filter(scenario_id__in=scenarios_called(name))
 
     def in_state(self, runs: QuerySet[Run], _: str, state: str) -> QuerySet[Run]:
-        silent = Q(dispatched=False, heard_at__lt=timezone.now() - settings.TASKER_STALE_AFTER)
+        silent = Q(stale_at__lte=timezone.now())
         if state == "stale":
             return runs.filter(silent, state__in=ACTIVE_RUN_STATES)
         return runs.filter(~silent if state in ACTIVE_RUN_STATES else Q(), state=state)

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import F, Q
-from django.db.models.functions import Coalesce
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import Coalesce, Now
 from django.urls import reverse
 from django.utils import timezone
 
@@ -28,6 +28,7 @@ class Scenario(models.Model):
     namespace = models.TextField()
     name = models.TextField()
     is_example = models.BooleanField(default=False)
+    changed_at = models.DateTimeField(db_default=Now(), help_text="When one of its runs was last written.")
 
     class Meta:
         constraints = [models.UniqueConstraint(name="scenario_name", fields=["name", "namespace"])]
@@ -68,6 +69,9 @@ class Run(models.Model):
     finished_at = models.DateTimeField(null=True)
     observed_at = models.DateTimeField(null=True, help_text="When the source saw this state.")
     heard_at = models.DateTimeField(help_text="The last sign of life from the source.")
+    stale_at = models.DateTimeField(
+        null=True, help_text="When this active, mirrored run stops counting as active."
+    )
     listed_at = models.GeneratedField(
         expression=Coalesce("started_at", "planned_at", "finished_at", "heard_at"),
         output_field=models.DateTimeField(),
@@ -84,6 +88,9 @@ class Run(models.Model):
     task_count = models.IntegerField()
     try_count = models.IntegerField()
     task_states = models.JSONField(help_text="How many tasks are in each state.")
+    completed_count = models.IntegerField()
+    success_count = models.IntegerField(help_text="Successful attempts whose length is known.")
+    success_seconds = models.FloatField()
     retried = models.BooleanField(help_text="A task was tried again.")
     duration = models.FloatField(null=True, help_text="Seconds; set when the run ends, like the next two.")
     processing_time = models.FloatField(null=True)
@@ -98,6 +105,12 @@ class Run(models.Model):
         indexes = [
             models.Index(name="run_by_time", fields=["listed_at", "id"]),
             models.Index(name="run_of_scenario_by_time", fields=["scenario", "listed_at", "id"]),
+            models.Index(name="run_by_end", fields=["finished_at"]),
+            models.Index(
+                Coalesce("stale_at", RawSQL("'infinity'", ()), output_field=models.DateTimeField()),
+                name="run_active",
+                condition=Q(state__in=ACTIVE_RUN_STATES),
+            ),
             models.Index(name="run_by_date", fields=["date"]),
             models.Index(F("duration").desc(nulls_last=True), name="run_by_duration"),
             models.Index(name="run_by_iteration", fields=["iteration"], condition=Q(iteration__isnull=False)),
@@ -125,8 +138,7 @@ class Run(models.Model):
 
     @property
     def stale(self) -> bool:
-        silent = timezone.now() - self.heard_at > settings.TASKER_STALE_AFTER
-        return silent and self.state in ACTIVE_RUN_STATES and not self.dispatched
+        return self.stale_at is not None and self.stale_at <= timezone.now()
 
     @property
     def known_until(self) -> datetime:
@@ -171,7 +183,7 @@ class Task(models.Model):
         null=True, help_text="Seconds of its last attempt, once that has ended."
     )
     critical_seconds = models.FloatField(
-        null=True, help_text="Its wait, retry and work on the critical path of its run, once that has ended."
+        null=True, help_text="Its retry and work on the critical path of its run, once that has ended."
     )
 
     class Meta:

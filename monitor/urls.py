@@ -1,5 +1,6 @@
 from django.urls import path
 
+from monitor.api import standing
 from monitor.api import views as api
 from monitor.views.console import console
 from monitor.views.upload import upload
@@ -13,6 +14,11 @@ urlpatterns = [
     path("api/v1/runs/<int:id>/", api.OneRun.as_view()),
     path("api/v1/runs/<int:id>/export/", api.export, name="api-export"),
     path("api/v1/runs/<int:id>/tasks/", api.TasksOfRun.as_view()),
+    path("api/v1/runs/<int:id>/readiness/", standing.readiness_of_run),
+    path("api/v1/runs/<int:id>/context/", standing.context_of_run),
+    path("api/v1/runs/<int:id>/levels/", standing.levels_of_run),
+    path("api/v1/readiness/", standing.readiness_of_runs, name="api-readiness"),
+    path("api/v1/contexts/", standing.contexts_of_runs, name="api-contexts"),
     path("api/v1/tasks/", api.Tasks.as_view(), name="api-tasks"),
     path("api/v1/tasks/<int:id>/", api.OneTask.as_view()),
     path("api/v1/tasks/<int:id>/attempts/", api.AttemptsOfTask.as_view()),

@@ -16,6 +16,7 @@ from django.db import connection
 from uvicorn.supervisors import ChangeReload, Multiprocess
 
 from monitor.refusals import Refusal
+from monitor.store.write import apply_stale_setting
 from tasker_site.accounts.roles import ensure_admin
 from tasker_site.home import make_home
 from tasker_site.terminal import command_name
@@ -41,6 +42,7 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False) -> No
         timeout_graceful_shutdown=5,
     )
     import_module("tasker_site.asgi")  # prepares the static files, before anyone is told to come
+    apply_stale_setting()
     host, port = listener.getsockname()[:2]
     address = f"http://{_in_address(LOOPBACK.get(host, host))}:{port}"
     with _address_noted(address):

@@ -17,6 +17,8 @@ env = environ.Env()
 
 TASKER_HOME = home_folder()
 TASKER_STALE_AFTER = timedelta(hours=env.float("TASKER_STALE_HOURS", 24))
+TASKER_METRICS_CACHE_SECONDS = env.float("TASKER_METRICS_CACHE_SECONDS", 90)
+TASKER_BOTTLENECKS_CACHE_SECONDS = env.float("TASKER_BOTTLENECKS_CACHE_SECONDS", 120)
 TASKER_URL = env.str("TASKER_URL", "").rstrip("/")
 
 SECRET_KEY = env.str("TASKER_SECRET_KEY", "") or secret_key(TASKER_HOME)

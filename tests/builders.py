@@ -6,6 +6,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from django.db import connection
+
 from monitor.analysis.critical import critical_path
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
@@ -50,9 +52,11 @@ def settled(raw):
     return run
 
 
-def scheduling_of(*tasks, now=0, **more):
+def scheduling_of(*tasks, now=0, stuck="", **more):
     return Scheduling(
-        Precedence(snapshot_of(settled(document(*tasks, **more)), START + timedelta(seconds=now)))
+        Precedence(
+            snapshot_of(settled(document(*tasks, **more)), START + timedelta(seconds=now), stuck.split())
+        )
     )
 
 
@@ -93,3 +97,21 @@ def text_of(response):
     without_scripts = re.sub(r"<script.*?</script>", "", response.content.decode(), flags=re.DOTALL)
     spaced = re.sub(r"</(td|th|dt|dd|li|p)>", " ", without_scripts)
     return " ".join(html.unescape(re.sub(r"<[^>]+>", "", spaced)).split())
+
+
+def every_page(client, address):
+    while address:
+        page = client.get(address).json()
+        yield from page["results"]
+        address = page["next"]
+
+
+def rows(query, *arguments):
+    with connection.cursor() as cursor:
+        cursor.execute(query, arguments or None)
+        return [dict(zip((column.name for column in cursor.description), row, strict=True)) for row in cursor]
+
+
+def database_now():
+    """In seconds since START. It stands still within a test's transaction, and so do the SQL functions."""
+    return (rows("SELECT now()")[0]["now"] - START).total_seconds()

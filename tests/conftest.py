@@ -3,6 +3,7 @@ import os
 import pytest
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.core.cache import cache
 from django.test import Client
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
@@ -28,6 +29,11 @@ def django_db_modify_db_settings():
 @pytest.fixture(scope="session")
 def django_db_keepdb():
     return True  # the whole cluster is thrown away
+
+
+@pytest.fixture(autouse=True)
+def empty_cache():
+    cache.clear()
 
 
 def signed_in(role):

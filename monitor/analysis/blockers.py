@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from monitor.analysis.snapshot import Snapshot, Task
-from monitor.documents.defaults import has_try_left
 from monitor.states import COMPLETED
 
 
@@ -14,9 +13,8 @@ class Standing:
 
 
 def is_stuck(run: Snapshot, task: Task) -> bool:
-    if task.state == "error":
-        return not run.active or not has_try_left(task.details)
-    return task.state == "cancelled"
+    """In a run that has ended, a try that was left is of no use."""
+    return task.name in run.stuck or (task.state == "error" and not run.active)
 
 
 def blocked_tasks(run: Snapshot) -> set[str]:

@@ -1,7 +1,7 @@
 """A run as the analyses see it. Every time is in seconds since the run's start."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -55,6 +55,7 @@ class Snapshot:
     active: bool
     tasks: dict[str, Task]  # parents before their children
     details: RunDocument
+    stuck: Collection[str]  # as the SQL functions judge it
 
     @property
     def dependencies_known(self) -> bool:
@@ -84,7 +85,9 @@ def timed_attempts(tasks: Iterable[Task]) -> Iterator[tuple[float, float, Task, 
                 yield attempt.start, attempt.end, task, attempt
 
 
-def snapshot_of(document: RunDocument, now: datetime, order: Iterable[str] | None = None) -> Snapshot:
+def snapshot_of(
+    document: RunDocument, now: datetime, stuck: Collection[str], order: Iterable[str] | None = None
+) -> Snapshot:
     """`document` is settled. Pass `order`, parents first, if it is already known."""
     origin = document.get("started_at", now)
     active = document["state"] in ACTIVE_RUN_STATES
@@ -108,4 +111,4 @@ def snapshot_of(document: RunDocument, now: datetime, order: Iterable[str] | Non
         tasks[name] = Task(name, task["state"], task["after"], attempts, task)
     for open_attempt in running:
         open_attempt.running, open_attempt.end = True, duration
-    return Snapshot(origin, duration, active, tasks, document)
+    return Snapshot(origin, duration, active, tasks, document, stuck)

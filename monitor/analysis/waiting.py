@@ -1,14 +1,12 @@
 """Says what a task that is not done is waiting for."""
 
-from monitor.analysis.blockers import standing_of
+from monitor.analysis.blockers import is_stuck, standing_of
 from monitor.analysis.critical import describe
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.reasons import WaitSplitter
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Task
-from monitor.documents.defaults import has_try_left
-from monitor.states import DEFAULT_RETRY_LIMIT
-from monitor.wording import Sentence, count, duration, listing
+from monitor.wording import Sentence, duration, listing
 
 BLOCKING = {"error": "failed", "cancelled": "was cancelled", "held": "is held"}
 
@@ -19,10 +17,11 @@ def waiting_for(graph: Precedence, task: Task) -> Sentence:
     if task.state == "held":
         return ["It is held, until someone releases it."]
     if task.state == "error":
-        if not (run.active and has_try_left(task.details)):
-            return ["It has no try left, so it needs a person."]
-        left = task.details.get("retry_limit", DEFAULT_RETRY_LIMIT) - len(task.attempts)
-        return [f"It waits for its next try, with {count(left, 'try', 'tries')} left."]
+        return [
+            "It will not be tried again, so it needs a person."
+            if is_stuck(run, task)
+            else "It waits for its next try."
+        ]
     if task.state != "waiting":
         return []
 

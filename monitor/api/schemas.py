@@ -4,6 +4,7 @@ from typing import Any
 
 from drf_spectacular.utils import OpenApiExample, OpenApiResponse
 from pydantic import TypeAdapter
+from pydantic.json_schema import JsonSchemaMode
 from typing_extensions import TypedDict
 
 from monitor.documents.schema import RunDocument
@@ -21,9 +22,9 @@ class Refused(TypedDict):
     detail: str
 
 
-def schema_of(annotation: Any) -> dict[str, Any]:
+def schema_of(annotation: Any, mode: JsonSchemaMode = "serialization") -> dict[str, Any]:
     """With its references written out, since they would point outside the OpenAPI document."""
-    schema = TypeAdapter(annotation).json_schema()
+    schema = TypeAdapter(annotation).json_schema(mode=mode)
     definitions = schema.pop("$defs", {})
 
     def inlined(part: Any) -> Any:
@@ -38,7 +39,13 @@ def schema_of(annotation: Any) -> dict[str, Any]:
     return dict(inlined(schema))
 
 
-RUN_DOCUMENT = schema_of(RunDocument)
+def reply_of(annotation: Any, description: str) -> dict[int, OpenApiResponse]:
+    """The replies of an address that takes parameters."""
+    return {200: OpenApiResponse(schema_of(annotation), description), 400: BAD_PARAMETERS}
+
+
+BAD_PARAMETERS = OpenApiResponse(schema_of(dict[str, list[str]]), "What is wrong with each bad parameter.")
+RUN_DOCUMENT = schema_of(RunDocument, "validation")
 REPORT = OpenApiResponse(schema_of(ImportReport), "What was stored.")
 REFUSAL = OpenApiResponse(schema_of(Refused), "The place and the cause. Nothing was stored.")
 EXAMPLE_DOCUMENT = OpenApiExample(

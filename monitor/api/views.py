@@ -38,8 +38,8 @@ TASKS = Task.objects.select_related("named_task", "run").prefetch_related(
 @extend_schema(exclude=True)
 @api_view()
 def index(request: Request) -> Response:
-    names = ("api-scenarios", "api-runs", "api-tasks", "api-attempts", "api-imports", "api-docs")
-    return Response({name.removeprefix("api-"): reverse(name, request=request) for name in names})
+    names = ("scenarios", "runs", "tasks", "attempts", "readiness", "contexts", "imports", "docs")
+    return Response({name: reverse(f"api-{name}", request=request) for name in names})
 
 
 class Scenarios(generics.ListAPIView[Scenario]):

@@ -6,14 +6,15 @@ from zoneinfo import ZoneInfo
 from monitor.analysis.levels import levels
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.refusals import Refusal, check_size, quote
-from monitor.states import ACTIVE_RUN_STATES, COMPLETED, DEFAULT_RETRY_LIMIT, STATE_AFTER, RunState, TaskState
+from monitor.states import ACTIVE_RUN_STATES, COMPLETED, STATE_AFTER, RunState, TaskState
 
 BEFORE_ALL = dt.datetime.min.replace(tzinfo=dt.UTC)
 
 
 def spell_out(document: RunDocument) -> None:
     """Write on each task what the document says of all, so that tasks can be merged one by one."""
-    observed_at, failed = document.get("observed_at"), document.get("state") == "error"
+    observed_at = document.get("observed_at")
+    failed = document["state"] == "error" if "state" in document else "finished_at" in document
     for task in document["tasks"]:
         if observed_at:
             task.setdefault("observed_at", observed_at)
@@ -48,9 +49,10 @@ def default_date(document: RunDocument) -> dt.date | None:
     return start.astimezone(ZoneInfo(document.get("timezone", "UTC"))).date() if start else None
 
 
-def has_try_left(task: TaskDocument) -> bool:
-    tries = len(task["attempts"])
-    return tries < task.get("retry_limit", DEFAULT_RETRY_LIMIT) and (task.get("retryable", True) or not tries)
+def end_blocked(document: RunDocument) -> None:
+    """For a settled run in which nothing can go on."""
+    document["state"] = _ended_state({task["state"] for task in document["tasks"]})
+    _settle_span(document)
 
 
 def _has_failed(task: TaskDocument) -> bool:
@@ -116,22 +118,15 @@ def _run_state(document: RunDocument) -> RunState:
         return "finished"
     if "running" in states:
         return "running"
-    if "finished_at" not in document:
-        if states <= {"waiting", "held"} and not any(task["attempts"] for task in tasks):
-            return "running" if "started_at" in document else "waiting"
-        if not states & {"error", "cancelled"} or _can_go_on(document):
-            return "running"
+    if "finished_at" in document:
+        return _ended_state(states)
+    untouched = states <= {"waiting", "held"} and not any(task["attempts"] for task in tasks)
+    # Whether a failure has ended it is for the readiness function to say: see `monitor.store.verdicts`.
+    return "waiting" if untouched and "started_at" not in document else "running"
+
+
+def _ended_state(states: set[TaskState]) -> RunState:
     return "error" if "error" in states else "cancelled" if "cancelled" in states else "finished"
-
-
-def _can_go_on(document: RunDocument) -> bool:
-    completed = {task["name"] for task in document["tasks"] if task["state"] in COMPLETED}
-    return any(
-        task["state"] == "held"
-        or (task["state"] == "error" and has_try_left(task))
-        or (task["state"] == "waiting" and document["dependencies_known"] and completed >= set(task["after"]))
-        for task in document["tasks"]
-    )
 
 
 def _settle_span(document: RunDocument) -> None:

@@ -1,5 +1,6 @@
 """A settled document as it stood at an earlier moment."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from monitor.analysis.levels import levels
@@ -28,6 +29,15 @@ def rewound(document: RunDocument, moment: datetime) -> RunDocument:
             task["state"] = "skipped"
     run["tasks"] = [tasks[name] for name in originals]
     return run
+
+
+def stuck_by_then(document: RunDocument, then: RunDocument, stuck: Collection[str]) -> set[str]:
+    """Of the tasks that are stuck now, those to which nothing has happened since."""
+    return {
+        now["name"]
+        for now, before in zip(document["tasks"], then["tasks"], strict=True)
+        if now["name"] in stuck and (now["state"], now["attempts"]) == (before["state"], before["attempts"])
+    }
 
 
 def _task_at(original: TaskDocument, moment: datetime) -> TaskDocument:

@@ -10,17 +10,16 @@ from typing import Any, cast
 
 from django.db import connection, transaction
 from django.db.models import QuerySet
-from psycopg import adapters
-from psycopg.pq import Format
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from monitor.analysis.snapshot import Snapshot, snapshot_of
-from monitor.documents.rewind import rewound
+from monitor.documents.rewind import rewound, stuck_by_then
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument, WaitDocument
+from monitor.functions.calling import as_tuple, fetch
+from monitor.functions.readiness import stuck_task_ids
 from monitor.models import Attempt, Run, Task
 
-NATIVE_TIME_LOADER = adapters.get_loader(adapters.types["timestamptz"].oid, Format.TEXT)
 TASK = TypeAdapter(TaskDocument)
 WAITS = TypeAdapter(list[WaitDocument])
 
@@ -46,13 +45,15 @@ class StoredRun:
     row: Run
     document: RunDocument
     task_ids: dict[str, int]
+    stuck: set[str]
 
     def snapshot(self, at: datetime | None = None) -> Snapshot:
         """The run as it stands, or as it stood at a moment."""
         if at is None:
-            return snapshot_of(self.document, self.row.known_until)
+            return snapshot_of(self.document, self.row.known_until, self.stuck)
         at = at.astimezone(UTC)
-        return snapshot_of(rewound(self.document, at), at)
+        then = rewound(self.document, at)
+        return snapshot_of(then, at, stuck_by_then(self.document, then, self.stuck))
 
     def exported(self) -> dict[str, Any]:
         document = self.document.copy()
@@ -82,9 +83,10 @@ def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
             tasks, "id", "run_id", "named_task_id", "parents", "details", *TASK_COLUMNS.values()
         )
         attempts = _attempts_by_task(run_ids)
+        stuck = stuck_task_ids(run_ids)
 
     name_of = {row[2]: row[5] for row in task_rows}.__getitem__
-    stored = {run.id: StoredRun(run, _run_document(run), {}) for run in runs}
+    stored = {run.id: StoredRun(run, _run_document(run), {}, set()) for run in runs}
     for task_id, run_id, _, parents, details, *values in task_rows:
         task = {key: value for key, value in zip(TASK_COLUMNS, values, strict=True) if value is not None}
         if details:
@@ -93,6 +95,8 @@ def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
         task["attempts"] = attempts[task_id]
         stored[run_id].document["tasks"].append(cast(TaskDocument, task))
         stored[run_id].task_ids[task["name"]] = task_id
+        if task_id in stuck:
+            stored[run_id].stuck.add(task["name"])
     return list(stored.values())
 
 
@@ -108,11 +112,9 @@ def _one_view_of_the_database() -> Iterator[None]:
 
 
 def _fetch(rows: QuerySet[Any], *columns: str) -> list[tuple[Any, ...]]:
-    """Like `values_list`, with JSON left as text. Django would parse times in Python, five times slower."""
-    with connection.cursor() as cursor:
-        cursor.adapters.register_loader("timestamptz", NATIVE_TIME_LOADER)
-        cursor.execute(*rows.values_list(*columns).query.sql_with_params())
-        return list(cursor.fetchall())
+    """Like `values_list`, but quicker, and with JSON left as text."""
+    statement, arguments = rows.values_list(*columns).query.sql_with_params()
+    return fetch(as_tuple, statement, *arguments)
 
 
 def _attempts_by_task(run_ids: Sequence[int]) -> defaultdict[int, list[AttemptDocument]]:

@@ -2,20 +2,21 @@
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from django.conf import settings
 from pydantic_core import to_jsonable_python
 
 from monitor.analysis.blockers import blocked_tasks
 from monitor.analysis.figures import figures
 from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
-from monitor.analysis.snapshot import Snapshot, Task, snapshot_of
+from monitor.analysis.snapshot import Snapshot, Task, snapshot_of, timed_attempts
 from monitor.documents.defaults import default_date
 from monitor.documents.schema import AttemptDocument, RunDocument
-from monitor.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES
+from monitor.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES, SUCCESSES
 
 RUN_DETAILS = frozenset({"caveat", "limit", "limit_inferred", "load", "groups", "connections", "milestones"})
 TASK_DETAILS = frozenset({"timeout_seconds", "exclusive", "multiday", "sensor", "holds", "resolved_at"})
@@ -36,6 +37,7 @@ class RunRow(NamedTuple):
     finished_at: dt.datetime | None
     observed_at: dt.datetime | None
     heard_at: dt.datetime
+    stale_at: dt.datetime | None
     initiator: str | None
     source_system: str | None
     timezone: str | None
@@ -44,6 +46,9 @@ class RunRow(NamedTuple):
     task_count: int
     try_count: int
     task_states: dict[str, int]
+    completed_count: int
+    success_count: int
+    success_seconds: float
     retried: bool
     duration: float | None
     processing_time: float | None
@@ -109,8 +114,14 @@ class Rows(NamedTuple):
     attempts: list[AttemptRow]
 
 
-def rows_of(document: RunDocument, levels: dict[str, int], ids: Identity, heard_at: dt.datetime) -> Rows:
-    run = snapshot_of(document, heard_at, order=levels)
+def rows_of(
+    document: RunDocument,
+    levels: dict[str, int],
+    ids: Identity,
+    heard_at: dt.datetime,
+    stuck: Collection[str],
+) -> Rows:
+    run = snapshot_of(document, heard_at, stuck, order=levels)
     run_row = _run_row(run, ids, heard_at)
     completed = {name for name, task in run.tasks.items() if task.state in COMPLETED}
     all_completed = len(completed) == len(run.tasks)
@@ -155,6 +166,10 @@ def rows_of(document: RunDocument, levels: dict[str, int], ids: Identity, heard_
 def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
     document, counted = run.details, figures(run)
     measured = not run.active and "started_at" in document
+    states: Counter[str] = Counter([task.state for task in run.tasks.values()])
+    successes = [
+        end - start for start, end, _, it in timed_attempts(run.tasks.values()) if it.outcome in SUCCESSES
+    ]
     return RunRow(
         id=ids.run,
         scenario_id=ids.scenario,
@@ -169,6 +184,7 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         finished_at=document.get("finished_at"),
         observed_at=document.get("observed_at"),
         heard_at=heard_at,
+        stale_at=heard_at + settings.TASKER_STALE_AFTER if run.active else None,
         initiator=document.get("initiator") or None,
         source_system=document.get("source_system") or None,
         timezone=document.get("timezone"),
@@ -176,7 +192,10 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         details=_details(document, RUN_DETAILS),
         task_count=counted.task_count,
         try_count=counted.try_count,
-        task_states=Counter([task.state for task in run.tasks.values()]),
+        task_states=states,
+        completed_count=sum(states[state] for state in COMPLETED),
+        success_count=len(successes),
+        success_seconds=round(sum(successes), 6),
         retried=any(len(task.attempts) > 1 for task in run.tasks.values()),
         duration=run.duration if measured else None,
         processing_time=counted.processing_time if measured else None,
@@ -224,7 +243,7 @@ def _critical_seconds(run: Snapshot) -> dict[str, float]:
     graph = Precedence(run)
     last = path_end(graph).node
     return (
-        {step.task.name: round(step.end - step.ready, 6) for step in walk_back(graph, last)} if last else {}
+        {step.task.name: round(step.retry + step.work, 6) for step in walk_back(graph, last)} if last else {}
     )
 
 

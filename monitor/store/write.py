@@ -1,23 +1,27 @@
 """Stores run documents: in a transaction, idempotently, and announced to whoever listens."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
+from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from monitor.documents.defaults import settle, spell_out
+from monitor.documents.defaults import end_blocked, settle, spell_out
 from monitor.documents.merge import merged
 from monitor.documents.schema import RunDocument
-from monitor.models import Attempt, NamedTask, Run, Scenario, Task
+from monitor.models import NamedTask, Run, Scenario, Task
 from monitor.refusals import Refusal, quote
+from monitor.states import ACTIVE_RUN_STATES
 from monitor.store import bulk
+from monitor.store.changes import RowChanges
 from monitor.store.names import lock_scenarios, name_tasks
 from monitor.store.read import StoredRun, load_runs
-from monitor.store.rows import AttemptRow, Identity, Rows, RunRow, TaskRow, rows_of
+from monitor.store.rows import Identity, Rows, rows_of
+from monitor.store.verdicts import judge
 
 CHANNEL = "tasker_runs"
 IDS_PER_NOTICE = 300  # a payload must stay under 8,000 bytes
@@ -40,6 +44,11 @@ class _Change:
     levels: dict[str, int]
     before: StoredRun | None
     heard_at: datetime
+    state_derived: bool
+    stuck: set[str]  # as stored, until the new rows have been judged
+
+    def rows(self, ids: Identity) -> Rows:
+        return rows_of(self.document, self.levels, ids, self.heard_at, self.stuck)
 
 
 @transaction.atomic
@@ -49,16 +58,24 @@ def store(documents: Sequence[RunDocument], examples: bool = False) -> list[Rece
     keys = [(scenarios[doc["namespace"], doc["scenario"]], doc["key"]) for doc in documents]
     changes = _changes(keys, documents)
     identities = _identities(changes)
-    writes = _Writes()
-    receipts = []
+    writes, written = RowChanges(), {}
     for key, change in changes.items():
-        writes.add(change, identities[key])
-        run = change.document
-        receipts.append(
-            Receipt(identities[key].run, run["namespace"], run["scenario"], key[1], not change.before)
-        )
-    writes.flush()
-    return receipts
+        written[key] = change.rows(identities[key])
+        writes.add(_stored_rows(change.before, identities[key]) if change.before else None, written[key])
+    writes.write()
+    _follow_up_failures(changes, identities, written)
+    _announce([ids.run for ids in identities.values()], scenarios.values())
+    return [
+        Receipt(identities[key].run, it.document["namespace"], it.document["scenario"], key[1], not it.before)
+        for key, it in changes.items()
+    ]
+
+
+def apply_stale_setting() -> None:
+    """Each run carries the moment at which it goes stale, so that the SQL functions need no setting."""
+    stale_at = F("heard_at") + settings.TASKER_STALE_AFTER
+    mirrored = Run.objects.filter(state__in=ACTIVE_RUN_STATES, dispatched=False)
+    mirrored.exclude(stale_at=stale_at).update(stale_at=stale_at)
 
 
 @transaction.atomic
@@ -78,7 +95,7 @@ def remove_runs(runs: QuerySet[Run]) -> int:
     emptied = Scenario.objects.filter(id__in=scenario_ids, runs=None)
     NamedTask.objects.filter(scenario__in=emptied).delete()
     emptied.delete()
-    _announce(run_ids)
+    _announce(run_ids, scenario_ids)
     return len(run_ids)
 
 
@@ -89,6 +106,7 @@ def _changes(keys: list[RunKey], documents: Sequence[RunDocument]) -> dict[RunKe
     for key, document in zip(keys, documents, strict=True):
         before = stored.get(key)
         heard_at = min(document.pop("heard_at", now), now)
+        state_given = "state" in document
         spell_out(document)
         try:
             if before and before.row.dispatched:
@@ -97,7 +115,10 @@ def _changes(keys: list[RunKey], documents: Sequence[RunDocument]) -> dict[RunKe
                 document, heard_at = merged(earlier.document, document), max(heard_at, earlier.heard_at)
             elif before:
                 document, heard_at = merged(before.document, document), max(heard_at, before.row.heard_at)
-            changes[key] = _Change(document, settle(document), before, heard_at)
+            derived = "state" not in document or bool(earlier and earlier.state_derived and not state_given)
+            changes[key] = _Change(
+                document, settle(document), before, heard_at, derived, before.stuck if before else set()
+            )
         except Refusal as refusal:
             raise Refusal(f"run {quote(document['key'])}: {refusal}") from None
     return changes
@@ -142,52 +163,36 @@ def _task_ids(change: _Change, fresh: Iterator[int]) -> dict[str, int]:
     return {task["name"]: stored.get(task["name"]) or next(fresh) for task in change.document["tasks"]}
 
 
-@dataclass
-class _Writes:
-    """Only the rows that differ from the stored ones are written."""
+def _stored_rows(run: StoredRun, ids: Identity) -> Rows:
+    return rows_of(run.document, settle(run.document), ids, run.row.heard_at, run.stuck)
 
-    new_runs: list[RunRow] = field(default_factory=list)
-    new_tasks: list[TaskRow] = field(default_factory=list)
-    new_attempts: list[AttemptRow] = field(default_factory=list)
-    runs: list[RunRow] = field(default_factory=list)
-    tasks: list[TaskRow] = field(default_factory=list)
-    attempts: list[AttemptRow] = field(default_factory=list)
 
-    def add(self, change: _Change, ids: Identity) -> None:
-        rows = rows_of(change.document, change.levels, ids, change.heard_at)
-        if change.before is None:
-            self.new_runs.append(rows.run)
-            self.new_tasks += rows.tasks
-            self.new_attempts += rows.attempts
+def _follow_up_failures(
+    changes: dict[RunKey, _Change], identities: dict[RunKey, Identity], written: dict[RunKey, Rows]
+) -> None:
+    """The SQL functions judge stored rows, so what follows from their verdict is a second write."""
+    writes = RowChanges()
+    verdicts = judge([rows.run for rows in written.values()])
+    for key, change in changes.items():
+        ids = identities[key]
+        if verdict := verdicts.get(ids.run):
+            change.stuck = {name for name, task_id in ids.tasks.items() if task_id in verdict.stuck}
+            if verdict.blocked_for_good and change.state_derived:
+                end_blocked(change.document)
+        elif change.stuck:
+            change.stuck = set()
         else:
-            document = change.before.document
-            self._add_differences(rows_of(document, settle(document), ids, change.before.row.heard_at), rows)
-
-    def _add_differences(self, before: Rows, after: Rows) -> None:
-        self.runs.append(after.run)
-        tasks = {task.id: task for task in before.tasks}
-        self.new_tasks += [task for task in after.tasks if task.id not in tasks]
-        self.tasks += [task for task in after.tasks if tasks.get(task.id, task) != task]
-        attempts = {attempt[:2]: attempt for attempt in before.attempts}
-        self.new_attempts += [attempt for attempt in after.attempts if attempt[:2] not in attempts]
-        self.attempts += [
-            attempt for attempt in after.attempts if attempts.get(attempt[:2], attempt) != attempt
-        ]
-
-    def flush(self) -> None:
-        bulk.insert(Run, self.new_runs)
-        bulk.insert(Task, self.new_tasks)
-        bulk.insert(Attempt, self.new_attempts)
-        bulk.update(Run, self.runs)
-        bulk.update(Task, self.tasks)
-        bulk.update(Attempt, self.attempts, matching=("task_id", "number"))
-        _announce([run.id for run in (*self.new_runs, *self.runs)])
+            continue
+        writes.add(written[key], change.rows(ids))
+    writes.write()
 
 
-def _announce(run_ids: list[int]) -> None:
+def _announce(run_ids: list[int], scenario_ids: Iterable[int]) -> None:
     payloads = [
         ",".join(map(str, run_ids[first : first + IDS_PER_NOTICE]))
         for first in range(0, len(run_ids), IDS_PER_NOTICE)
     ]
     with connection.cursor() as cursor:
+        stamp = "UPDATE monitor_scenario SET changed_at = clock_timestamp() WHERE id = ANY(%s)"
+        cursor.execute(stamp, [list(scenario_ids)])
         cursor.execute("SELECT pg_notify(%s, ids) FROM unnest(%s::text[]) AS ids", [CHANNEL, payloads])

@@ -22,12 +22,39 @@ register = template.Library()
 
 NOTHING = "–"
 MOST_STEPS = 150
-ICONS = {"success": "finished", "manual": "held", "timeout": "error", "lost": "error", "unknown": "stale"}
+ICONS = {
+    "success": "finished",
+    "manual": "held",
+    "timeout": "error",
+    "lost": "error",
+    "unknown": "stale",
+    "healthy": "finished",
+    "recovering": "warning",
+}
+IN_WORDS = {
+    "has_ready_steps": "Tasks ready",
+    "processing": "Processing",
+    "blocked_by_failures": "Blocked by failures",
+    "all_complete": "All complete",
+    "waiting_for_dependencies": "Waiting",
+    "execute_ready_steps": "Start the ready tasks",
+    "wait_for_completion": "Let it run",
+    "handle_failures": "Handle the failures",
+    "finalize_task": "Close the run",
+    "wait_for_dependencies": "Wait",
+    "dependencies_not_satisfied": "a parent is not done",
+    "invalid_state": "its state, or its run's, does not allow it",
+}
 
 
 @register.filter
 def duration(seconds: float | None) -> str:
     return NOTHING if seconds is None else wording.duration(seconds)
+
+
+@register.filter
+def milliseconds(value: float | None) -> str:
+    return NOTHING if value is None else wording.duration(value / 1000)
 
 
 @register.filter
@@ -44,6 +71,18 @@ def clock(moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
 def shortened(name: str, longest: int) -> str:
     """Long names often differ only at one end, so both ends stay."""
     return name if len(name) <= longest else f"{name[: longest // 3]}…{name[longest // 3 + 1 - longest :]}"
+
+
+@register.filter
+def in_words(code: str) -> str:
+    """What the SQL functions say, for people."""
+    return IN_WORDS[code]
+
+
+@register.filter
+def percent(rate: float) -> str:
+    """Never rounds a little to none, or nearly all to all."""
+    return "<1%" if 0 < rate < 1 else ">99%" if 99 < rate < 100 else f"{rate:.0f}%"
 
 
 @register.filter
@@ -154,7 +193,7 @@ def sentence(context: template.Context, stored: StoredRun, parts: Sentence, long
 def path_table(
     context: template.Context, stored: StoredRun, run: Snapshot, path: CriticalPath
 ) -> dict[str, Any]:
-    def percent(seconds: float) -> str:
+    def width(seconds: float) -> str:
         return f"{100 * seconds / (path.length or 1):.2f}"
 
     def reason_row(reason: Reason) -> dict[str, Any]:
@@ -166,8 +205,8 @@ def path_table(
             "left_out": left_out,
             "link": link,
             "reasons": list(map(reason_row, link.reasons)),
-            "from": percent(link.step.ready),
-            "widths": {part: percent(getattr(link.step, part)) for part in ("wait", "retry", "work")},
+            "from": width(link.step.ready),
+            "widths": {part: width(getattr(link.step, part)) for part in ("wait", "retry", "work")},
         }
         for left_out, link in path.largest_links(MOST_STEPS)
     ]

@@ -15,7 +15,8 @@ def console(request: HttpRequest) -> HttpResponse:
     """The address holds every filter and the selection, and gives the page or only its content."""
     query = request.GET
     runs = run_list(query)
-    chosen_ids = ids(query, "run")[:MOST_CHOSEN_RUNS]
+    listed_ids = [run.id for run in runs["runs"].items]
+    chosen_ids = listed_ids if query.get("run") == "all" else ids(query, "run")[:MOST_CHOSEN_RUNS]
     chosen = list(Run.objects.filter(id__in=chosen_ids).select_related("scenario").order_by("-listed_at"))
     in_scope = chosen if chosen_ids else latest_of_each_scenario(runs["runs"].items)
     task = Task.objects.filter(id__in=ids(query, "task")).select_related("named_task").first()

@@ -9,6 +9,7 @@ from django.db.models.functions import Coalesce, Extract, Lower, Now
 from django.http import QueryDict
 
 from monitor.filters import RunFilter, TaskFilter
+from monitor.functions.context import ExecutionContext, execution_contexts
 from monitor.models import Run, Task
 from monitor.states import CHIPS
 
@@ -69,7 +70,9 @@ def ids(query: QueryDict, name: str) -> list[int]:
 
 
 def run_list(query: QueryDict) -> dict[str, Any]:
-    given = {name: query.get(name) for name in ("scenario", "namespace", "date", "iteration")}
+    given = {
+        name: query.get(name) for name in ("scenario", "namespace", "date", "iteration", "version", "since")
+    }
     filtered = RunFilter({**given, "state": query.get("run_state")}, Run.objects.select_related("scenario"))
     sort = query["run_sort"] if query.get("run_sort") in RUN_ORDERS else "-start"
     page = Page.of(
@@ -77,10 +80,16 @@ def run_list(query: QueryDict) -> dict[str, Any]:
     )
     return {
         "runs": page,
+        "run_rows": _with_contexts(page.items),
         "run_sort": sort,
         "run_errors": filtered.errors,
         "runs_filtered": any([*given.values(), query.get("run_state")]),
     }
+
+
+def _with_contexts(runs: list[Run]) -> list[tuple[Run, ExecutionContext | None]]:
+    contexts = {context.run_id: context for context in execution_contexts(run.id for run in runs)}
+    return [(run, contexts.get(run.id)) for run in runs]
 
 
 def latest_of_each_scenario(runs: list[Run]) -> list[Run]:

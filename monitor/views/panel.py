@@ -9,6 +9,7 @@ from monitor.analysis.path import path_end
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.waiting import waiting_for
+from monitor.functions.readiness import readiness
 from monitor.models import Task
 from monitor.store.read import load_run
 from monitor.views.listing import URGENCY
@@ -29,6 +30,7 @@ def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
         "stored": stored,
         "run": run,
         "task": task,
+        "readiness": next(iter(readiness(row.run_id, [row.id])), None),
         "waiting_for": waiting_for(graph, task),
         "has_path": end.node is not None,
         "path_note": end.note,

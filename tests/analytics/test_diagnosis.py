@@ -49,7 +49,7 @@ def wide(prefix, start, end, after="", count=4):
         ),
         (
             [task("a", (0, 9, "error"), retry_limit=1), task("b", after="a")],
-            {},
+            {"state": "error"},
             "Failed after 9 s: a failed, and 1 task did not run.",
         ),
         ([task("a", (0,))], {"now": 900}, "Running for 15 min: a worked for 15 min."),

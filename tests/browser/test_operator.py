@@ -143,7 +143,7 @@ def test_the_axis_follows_the_users_zone_across_a_change_of_the_clocks(console, 
 def test_nothing_overflows_a_phone(console):
     console.set_viewport_size({"width": 375, "height": 700})
     run = console.get_by_role("link", name=re.compile("Explain examples:nightly")).first.get_attribute("href")
-    for address in ("/monitor/", "/import/", run):
+    for address in ("/monitor/", "/import/", "/stats/bottlenecks/?period=7d", run):
         console.goto(address)
         assert console.evaluate("document.documentElement.scrollWidth") == 375, address
 
@@ -157,3 +157,18 @@ def test_the_api_docs_load_and_static_files_are_compressed_and_kept(console):
     assert "immutable" in headers["cache-control"]
     console.get_by_role("link", name="API").click()
     expect(console.get_by_text("/api/v1/imports/").first).to_be_visible()
+
+
+def test_from_a_bottleneck_to_its_runs(console):
+    console.get_by_role("link", name="Stats").click()
+    console.get_by_label("Period").select_option(label="The last 7 days")
+    expect(console).to_have_url(re.compile("period=168"))
+    console.get_by_label("Scenario", exact=True).select_option("billing")
+    expect(console.locator("#slow-scenarios tbody tr")).to_have_count(1)
+    row = console.locator("#slow-tasks tbody tr").first
+    expect(row).to_contain_text("rate_usage")
+    runs = int(row.locator("td").nth(1).inner_text())
+    row.get_by_role("link").click()
+    expect(console.locator("#task-rows .name")).to_have_text(["rate_usage"] * runs)
+    console.go_back()
+    expect(console.get_by_label("Scenario", exact=True)).to_have_value("billing")

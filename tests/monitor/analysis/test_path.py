@@ -93,7 +93,11 @@ def test_a_running_task_has_its_path_so_far():
 
 def test_the_path_of_a_blocked_task_ends_at_the_blocker():
     path = path_of(
-        task("a", (0, 9, "error"), retryable=False), task("b", after="a"), task("c", after="b"), target="c"
+        task("a", (0, 9, "error"), retryable=False),
+        task("b", after="a"),
+        task("c", after="b"),
+        target="c",
+        stuck="a",
     )
     assert path.target.name == "a"
     assert plain(path.note) == "c has not started. Its path ends at a, which blocks it."

@@ -96,17 +96,16 @@ def test_a_limit_is_inferred_where_tasks_keep_starting_as_others_end():
     [
         ([task("a", (0,)), task("x", after="a")], "It waits for a to finish."),
         (
-            [task("a", (0, 1, "error"), retry_limit=1), task("b", after="a"), task("x", after="b")],
-            "blocked by a, which failed",
+            [task("stuck", (0, 1, "error")), task("b", after="stuck"), task("x", after="b")],
+            "blocked by stuck, which failed",
         ),
         ([task("a", state="held"), task("x", after="a")], "blocked by a, which is held"),
         ([task("a", (0,)), task("x")], "ready for 1 min, waiting for the limit of 1, filled by a (inferred"),
         ([task("a", (0, 1)), task("x", after="a")], "its scheduler has not started it"),
-        ([task("x", (0, 1, "error"))], "next try, with 2 tries left"),
-        ([task("x", (0, 1, "error"), retryable=False)], "no try left"),
+        ([task("x", (0, 1, "error"))], "waits for its next try"),
         ([task("x")], "waits for the run to start"),
     ],
 )
 def test_it_says_what_a_task_is_waiting_for(tasks, expected):
-    graph = scheduling_of(*tasks, now=60, limit=1).graph
+    graph = scheduling_of(*tasks, now=60, limit=1, stuck="stuck").graph
     assert expected in plain(waiting_for(graph, graph.run.tasks["x"]))

@@ -5,18 +5,12 @@ from django.core.management import call_command
 
 from monitor.api.schemas import EXAMPLE_DOCUMENT
 from monitor.models import Run
-from tests.builders import ROOT, at, document, save, task
+from tests.builders import ROOT, at, document, every_page, save, task
+from tests.history import store_last_day
 
 
 def post(client, body):
     return client.post("/api/v1/runs/", body, content_type="application/json")
-
-
-def every_page(client, address):
-    while address:
-        page = client.get(address).json()
-        yield from page["results"]
-        address = page["next"]
 
 
 def test_a_run_document_is_created_then_updated(operator):
@@ -144,6 +138,7 @@ def test_explain_for_the_run_a_task_and_a_moment(viewer):
 def test_the_schema_is_valid_and_describes_the_real_replies(operator, tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
     schema = operator.get("/api/schema/", headers={"Accept": "application/json"}).json()
+    store_last_day(20, active=5)
     run_id = post(operator, EXAMPLE_DOCUMENT.value).json()["id"]
     for path in (
         "runs/",
@@ -151,6 +146,12 @@ def test_the_schema_is_valid_and_describes_the_real_replies(operator, tmp_path):
         "runs/{id}/tasks/",
         "runs/{id}/explain/",
         "runs/{id}/export/",
+        *(f"runs/{{id}}/{it}/" for it in ("readiness", "context", "levels")),
+        *(
+            f"analytics/{it}/"
+            for it in ("performance", "metrics", "bottlenecks", "slowest-runs", "slowest-tasks")
+        ),
+        *("readiness/", "contexts/"),
         "attempts/",
     ):
         described = schema["paths"][f"/api/v1/{path}"]["get"]["responses"]["200"]["content"][

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from monitor.documents.defaults import default_date
 from monitor.documents.rewind import rewound
-from tests.builders import START, at, document, settled, task
+from tests.builders import START, at, document, save, settled, task
 from tests.strategies import runs
 
 FAILED = (0, 1, "error")
@@ -27,11 +27,12 @@ FAILED = (0, 1, "error")
         ([task("a", FAILED, retryable=False), task("b")], {}, "running"),
         ([task("a", FAILED, retryable=False), task("b")], {"dependencies_known": False}, "error"),
         ([task("a", FAILED, retryable=False), task("b", after="a", state="held")], {}, "running"),
+        ([task("a", FAILED, backoff_seconds=10**9), task("b", FAILED, retry_limit=1)], {}, "running"),
         ([task("a", (0, 1, "cancelled"))], {}, "cancelled"),
     ],
 )
-def test_a_runs_state_follows_its_tasks_and_their_tries_left(tasks, more, state):
-    assert settled(document(*tasks, **more))["state"] == state
+def test_a_runs_state_follows_its_tasks_and_their_tries_left(db, tasks, more, state):
+    assert save(*tasks, **more).row.state == state
 
 
 def test_a_task_follows_its_last_attempt_in_time_not_in_the_list():

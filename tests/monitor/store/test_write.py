@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from monitor.documents.rewind import rewound
 from monitor.documents.validation import validated
+from monitor.functions.context import active_run_ids
 from monitor.models import Attempt, NamedTask, Run, Scenario, Task
 from monitor.refusals import Refusal
 from monitor.store.lookup import find_run
 from monitor.store.read import load_run
-from monitor.store.write import CHANNEL, remove_runs, store
+from monitor.store.write import CHANNEL, apply_stale_setting, remove_runs, store
 from tests.builders import START, at, attempt, by_name, document, file, imported, save, settled, task
 from tests.strategies import runs
 
@@ -228,8 +229,8 @@ def test_it_stores_what_the_sql_functions_need():
     assert list(Task.objects.order_by("position").values_list(*columns)) == [
         (0, 0, 0, 1, False, 10, 10),
         (0, 0, 0, 1, False, 3, None),
-        (1, 2, 2, 2, True, 10, 20),
-        (2, 1, 1, 1, False, 4, 5),
+        (1, 2, 2, 2, True, 10, 18),
+        (2, 1, 1, 1, False, 4, 4),
         (3, 2, 1, 0, False, None, None),
     ]
     b = Task.objects.get(named_task__name="b")
@@ -272,6 +273,24 @@ def test_a_silent_run_goes_stale_and_is_measured_to_its_last_sign_of_life():
     revived = save(task("a", (0,))).row
     assert not revived.stale
     assert revived.elapsed == pytest.approx((timezone.now() - START).total_seconds(), abs=60)
+
+
+def test_a_changed_stale_setting_reaches_the_runs_that_are_stored(settings):
+    save(task("a", (0,)), heard_at=(timezone.now() - timedelta(hours=2)).isoformat())
+    assert active_run_ids() == [Run.objects.get().id]
+    settings.TASKER_STALE_AFTER = timedelta(hours=1)
+    apply_stale_setting()
+    assert (active_run_ids(), Run.objects.get().stale) == ([], True)
+
+
+def test_a_run_given_twice_in_one_batch_still_ends_on_its_failure():
+    store(
+        [
+            validated(document(task("a", (0, 1, "error"), retry_limit=1), task("b", after="a")))
+            for _ in range(2)
+        ]
+    )
+    assert (Run.objects.get().state, Task.objects.filter(blocked=True).count()) == ("error", 1)
 
 
 def test_the_database_itself_refuses_impossible_rows():

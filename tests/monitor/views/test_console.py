@@ -99,7 +99,7 @@ def test_a_mangled_address_still_gives_the_page(viewer, run, value):
 def test_the_panel_shows_attempts_relatives_and_settings(viewer, run):
     text = text_of(viewer.get("/monitor/", {"task": run.task_ids["broken"]}))
     for expected in (
-        "no try left",
+        "Ready to start No: it has no try left",
         "deadlock <detected>",
         "Parents 1 ordersFinished",
         "Children 1 belowBlocked",
@@ -107,6 +107,22 @@ def test_the_panel_shows_attempts_relatives_and_settings(viewer, run):
     ):
         assert expected in text
     assert "dwh (limit 3)" in text_of(viewer.get("/monitor/", {"task": run.task_ids["warned"]}))
+
+
+def test_the_run_list_shows_what_the_context_function_says(viewer):
+    save(task("a", (0, 1)), task("b", (1, 2, "error"), retry_limit=1), task("c", after="b"))
+    assert "Error Blocked Blocked by failures Handle the failures" in (
+        text := text_of(viewer.get("/monitor/"))
+    )
+    assert "33%" in text
+
+
+def test_the_panel_shows_readiness_the_blocking_reason_and_the_next_retry(viewer):
+    run = save(task("a", (0, 60, "error"), backoff_seconds=10**9), task("b", after="a"), task("c"))
+    a, b, c = (text_of(viewer.get("/monitor/", {"task": task_id})) for task_id in run.task_ids.values())
+    assert "Ready to start No: it is backing off Next retry 2057-11-20 02:47:40" in a
+    assert "Ready to start No: a parent is not done Parents done 0 of 1" in b
+    assert "Ready to start Yes" in c
 
 
 def test_the_path_button_is_disabled_with_its_reason(viewer, run):
@@ -129,6 +145,7 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
         run_id, task_id = run.row.id, run.task_ids["t1"]
         addresses = [
             *("/monitor/", f"/monitor/?run={run_id}&task={task_id}&path=1", f"/runs/{run_id}/"),
+            *(f"/api/v1/runs/{run_id}/{it}/" for it in ("readiness", "context", "levels")),
             *(
                 f"/api/v1/{it}/"
                 for it in ("runs", "tasks", "attempts", f"runs/{run_id}/tasks", f"runs/{run_id}/explain")
@@ -151,4 +168,4 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
     few = queries(small)
     store([validated(document(*chain(3), key=f"old {n}", scenario=f"s{n % 9}")) for n in range(300)])
     assert queries(save(*chain(500), key="large")) == few
-    assert max(few.values()) <= 16
+    assert max(few.values()) <= 18

@@ -1,0 +1,65 @@
+"""Keeps the results of the costly functions in Django's cache."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Generic, TypeVar, cast
+from weakref import WeakValueDictionary
+
+from django.core.cache import cache
+from django.utils.timezone import now
+
+from monitor.functions.calling import call
+
+Value = TypeVar("Value")
+
+# Within the promised two seconds, with room for the query itself.
+ACTIVITY_CHECKED_EVERY = timedelta(seconds=1.5)
+
+
+@dataclass(frozen=True)
+class Cached(Generic[Value]):
+    value: Value
+    calculated_at: datetime
+    hit: bool
+    trusted_until: datetime
+    activity_version: int | None
+
+
+def cached(
+    key: object, compute: Callable[[], Value], seconds: float, until_activity: bool = False
+) -> Cached[Value]:
+    """`key` holds the function and every argument. Callers who miss together cause one query."""
+    name = f"tasker:{hashlib.sha256(repr(key).encode()).hexdigest()}"
+    entry: Cached[Value] | None = cache.get(name)
+    if entry and now() < entry.trusted_until:
+        return entry
+    with _turn_for(name):
+        entry = cast("Cached[Value] | None", cache.get(name))
+        asked = now()
+        if entry and asked < entry.trusted_until:
+            return entry
+        # Read before the figures, so that a write between the two only ends their life early.
+        version = activity_version() if until_activity else None
+        lifetime = timedelta(seconds=seconds)
+        if entry is None or entry.activity_version != version or asked >= entry.calculated_at + lifetime:
+            entry = Cached(compute(), asked, hit=False, trusted_until=asked, activity_version=version)
+        expiry = entry.calculated_at + lifetime
+        trusted_until = min(asked + ACTIVITY_CHECKED_EVERY, expiry) if until_activity else expiry
+        cache.set(name, replace(entry, hit=True, trusted_until=trusted_until), seconds)
+        return entry
+
+
+def activity_version() -> int:
+    return call(int, "tasker_activity_version")[0]
+
+
+_turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+_turns_lock = threading.Lock()
+
+
+def _turn_for(name: str) -> threading.Semaphore:
+    with _turns_lock:
+        return _turns.setdefault(name, threading.Semaphore())

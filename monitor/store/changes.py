@@ -1,0 +1,41 @@
+"""Collects the rows that differ from the stored ones, and writes them together."""
+
+from dataclasses import dataclass, field
+
+from monitor.models import Attempt, Run, Task
+from monitor.store import bulk
+from monitor.store.rows import AttemptRow, Rows, RunRow, TaskRow
+
+
+@dataclass
+class RowChanges:
+    new_runs: list[RunRow] = field(default_factory=list)
+    new_tasks: list[TaskRow] = field(default_factory=list)
+    new_attempts: list[AttemptRow] = field(default_factory=list)
+    runs: list[RunRow] = field(default_factory=list)
+    tasks: list[TaskRow] = field(default_factory=list)
+    attempts: list[AttemptRow] = field(default_factory=list)
+
+    def add(self, before: Rows | None, after: Rows) -> None:
+        if before is None:
+            self.new_runs.append(after.run)
+            self.new_tasks += after.tasks
+            self.new_attempts += after.attempts
+            return
+        self.runs.append(after.run)
+        tasks = {task.id: task for task in before.tasks}
+        self.new_tasks += [task for task in after.tasks if task.id not in tasks]
+        self.tasks += [task for task in after.tasks if tasks.get(task.id, task) != task]
+        attempts = {attempt[:2]: attempt for attempt in before.attempts}
+        self.new_attempts += [attempt for attempt in after.attempts if attempt[:2] not in attempts]
+        self.attempts += [
+            attempt for attempt in after.attempts if attempts.get(attempt[:2], attempt) != attempt
+        ]
+
+    def write(self) -> None:
+        bulk.insert(Run, self.new_runs)
+        bulk.insert(Task, self.new_tasks)
+        bulk.insert(Attempt, self.new_attempts)
+        bulk.update(Run, self.runs)
+        bulk.update(Task, self.tasks)
+        bulk.update(Attempt, self.attempts, matching=("task_id", "number"))

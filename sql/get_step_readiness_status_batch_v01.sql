@@ -1,0 +1,26 @@
+-- Whether each task of these runs may start.
+CREATE FUNCTION get_step_readiness_status_batch(input_task_ids bigint[])
+RETURNS TABLE (
+    workflow_step_id bigint, task_id bigint, named_step_id integer, name text, current_state text,
+    dependencies_satisfied boolean, retry_eligible boolean, ready_for_execution boolean,
+    last_failure_at timestamptz, next_retry_at timestamptz, total_parents integer, completed_parents integer,
+    attempts integer, retry_limit integer, backoff_request_seconds integer, last_attempted_at timestamptz
+)
+LANGUAGE plpgsql STABLE
+SET search_path FROM CURRENT
+SET jit = off
+SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off
+AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT
+        workflow_step_id, task_id, named_step_id, name, current_state, dependencies_satisfied, retry_eligible,
+        ready_for_execution, last_failure_at, next_retry_at, total_parents, completed_parents, attempts,
+        retry_limit, backoff_request_seconds, last_attempted_at
+    FROM tasker_readiness
+    WHERE task_id = ANY (input_task_ids)
+    ORDER BY task_id, workflow_step_id;
+END
+$$;

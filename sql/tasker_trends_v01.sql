@@ -1,0 +1,41 @@
+-- The health of a window's runs, and the runs of the 1, 4 and 24 hours before its end.
+CREATE FUNCTION tasker_trends(
+    namespace_filter text, name_filter text, version_filter text, hours integer, window_end timestamptz DEFAULT now()
+)
+RETURNS TABLE (
+    system_health_score numeric, performance_trends json
+)
+LANGUAGE plpgsql STABLE
+SET search_path FROM CURRENT
+SET jit = off
+SET plan_cache_mode = force_custom_plan
+SET enable_seqscan = off
+SET enable_hashjoin = off
+SET enable_mergejoin = off
+SET max_parallel_workers_per_gather = 0
+AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT
+        max(100 - s.error_rate) FILTER (WHERE s.name = 'window'),
+        json_object_agg(s.name, json_build_object(
+            'throughput', s.runs,
+            'completion_rate', s.completion_rate,
+            'error_rate', s.error_rate,
+            'avg_duration_ms', round((1000 * s.seconds)::numeric, 3)
+        ) ORDER BY s.length) FILTER (WHERE s.name <> 'window')
+    FROM (
+        SELECT
+            span.name, span.length, count(r.id) AS runs,
+            tasker_percent(count(*) FILTER (WHERE r.state = 'finished'), count(r.id)) AS completion_rate,
+            tasker_percent(count(*) FILTER (WHERE r.state = 'error'), count(r.id)) AS error_rate,
+            avg(r.duration) FILTER (WHERE r.state = 'finished') AS seconds
+        FROM (VALUES ('1h', 1), ('4h', 4), ('24h', 24), ('window', hours)) span (name, length)
+        LEFT JOIN tasker_runs(
+            namespace_filter, name_filter, version_filter, window_end - tasker_hours(span.length), window_end
+        ) r ON true
+        GROUP BY span.name, span.length
+    ) s;
+END
+$$;
