@@ -107,7 +107,10 @@ def _one_view_of_the_database() -> Iterator[None]:
         yield
         return
     with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        # On large tables the planner would start workers, which costs more than these queries do.
+        cursor.execute(
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL max_parallel_workers_per_gather = 0"
+        )
         yield
 
 
