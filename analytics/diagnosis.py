@@ -129,7 +129,9 @@ def _wait(run: Snapshot, path: CriticalPath, reason: Reason) -> Cause:
         return Cause(reason.seconds, [*waited, "no reason that the data shows"])
     if reason.kind == "limit" and reason.holders:
         subject = reason.subject or "a limit"
-        return Cause(reason.seconds, [*waited, subject], subject, longest(run, reason.holders))
+        return Cause(
+            reason.seconds, [*waited, subject], subject, longest(run, reason.holders, reason.unlisted)
+        )
     return Cause(reason.seconds, [*waited, *describe(run, reason)])
 
 

@@ -1,5 +1,7 @@
 """The filters on runs and tasks, shared by the Monitor and the API."""
 
+from typing import get_args
+
 import django_filters as filters
 from django import forms
 from django.db.models import Q, QuerySet, TextField, Value
@@ -7,8 +9,11 @@ from django.db.models.functions import Concat
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema_field
 
+from monitor.functions.context import Health, active_run_ids, execution_contexts
 from monitor.models import Attempt, Run, Scenario, Task, choices
 from monitor.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STATES, TASK_STATES
+
+NO_VERSION = "(none)"
 
 
 @extend_schema_field(int)
@@ -32,7 +37,10 @@ class RunFilter(filters.FilterSet):
     since = filters.IsoDateTimeFilter(
         "listed_at", lookup_expr="gte", help_text="Started at or after this time."
     )
-    version = filters.CharFilter()
+    version = filters.CharFilter(method="of_version", help_text=f"{NO_VERSION} finds runs without one.")
+    health = filters.ChoiceFilter(
+        method="of_health", choices=choices(get_args(Health)), help_text="Active runs only."
+    )
     iteration = filters.CharFilter()
     state = filters.ChoiceFilter(
         method="in_state",
@@ -46,6 +54,14 @@ class RunFilter(filters.FilterSet):
 
     def of_scenario(self, runs: QuerySet[Run], _: str, name: str) -> QuerySet[Run]:
         return runs.filter(scenario_id__in=scenarios_called(name))
+
+    def of_version(self, runs: QuerySet[Run], _: str, version: str) -> QuerySet[Run]:
+        return runs.filter(version=None if version == NO_VERSION else version)
+
+    def of_health(self, runs: QuerySet[Run], _: str, health: str) -> QuerySet[Run]:
+        return runs.filter(
+            id__in=[it.run_id for it in execution_contexts(active_run_ids()) if it.health_status == health]
+        )
 
     def in_state(self, runs: QuerySet[Run], _: str, state: str) -> QuerySet[Run]:
         silent = Q(stale_at__lte=timezone.now())

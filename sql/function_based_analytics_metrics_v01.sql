@@ -16,7 +16,7 @@ AS $$
 #variable_conflict use_column
 DECLARE
     window_start timestamptz := coalesce(start_date, now() - tasker_hours(hours));
-    window_end timestamptz := window_start + tasker_hours(hours);
+    window_end timestamptz := CASE WHEN hours IS NULL THEN now() ELSE window_start + tasker_hours(hours) END;
 BEGIN
     RETURN QUERY
     WITH runs AS MATERIALIZED (
@@ -66,6 +66,6 @@ BEGIN
         json_build_object(
             'calculated_at', tasker_iso(now()), 'activity_version', tasker_activity_version(), 'ttl_seconds', 90
         )
-    FROM tasker_trends(NULL, NULL, NULL, hours, window_end) trends, active;
+    FROM tasker_trends(NULL, NULL, NULL, window_start, window_end) trends, active;
 END
 $$;

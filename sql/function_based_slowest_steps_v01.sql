@@ -28,8 +28,10 @@ BEGIN
     SELECT
         n.name, s.name, s.namespace, round((1000 * g.mean)::numeric, 3), g.executions,
         tasker_percent(g.retried, g.executions), tasker_percent(g.timed_out, g.executions),
-        round((1000 * g.p95)::numeric, 3), tasker_percent(g.critical, g.executions),
-        tasker_percent(g.critical_seconds, g.most_critical_seconds)
+        round((1000 * g.p95)::numeric, 3),
+        -- Without known dependencies there is no path to have lain on, which is not the same as lying on none.
+        CASE WHEN g.with_a_path > 0 THEN tasker_percent(g.critical, g.with_a_path) END,
+        CASE WHEN g.with_a_path > 0 THEN tasker_percent(g.critical_seconds, g.most_critical_seconds) END
     FROM (
         SELECT
             t.named_task_id,
@@ -38,10 +40,11 @@ BEGIN
             count(*) AS executions,
             count(*) FILTER (WHERE t.try_count > 1) AS retried,
             count(*) FILTER (WHERE t.timed_out) AS timed_out,
+            count(*) FILTER (WHERE r.dependencies_known) AS with_a_path,
             count(t.critical_seconds) AS critical,
             coalesce(sum(t.critical_seconds), 0) AS critical_seconds,
             max(sum(t.critical_seconds)) OVER () AS most_critical_seconds
-        FROM tasker_runs(namespace_filter, task_name_filter, version_filter, since) r
+        FROM tasker_runs(namespace_filter, task_name_filter, version_filter, since, now()) r
         CROSS JOIN tasker_tasks(r.id) t
         WHERE r.duration IS NOT NULL AND t.try_count > 0
         GROUP BY t.named_task_id

@@ -32,7 +32,7 @@ BEGIN
         tasker_percent(count(*) FILTER (WHERE r.retried), count(*)),
         round((1000 * percentile_cont(0.95) WITHIN GROUP (ORDER BY r.duration))::numeric, 3),
         tasker_percent(sum(r.duration), max(sum(r.duration)) OVER ())
-    FROM tasker_runs(namespace_filter, task_name_filter, version_filter, since) r
+    FROM tasker_runs(namespace_filter, task_name_filter, version_filter, since, now()) r
     WHERE r.duration IS NOT NULL
     GROUP BY r.namespace, r.scenario, r.version
     ORDER BY avg(r.duration) DESC, r.namespace, r.scenario, r.version

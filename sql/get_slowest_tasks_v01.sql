@@ -27,6 +27,7 @@ BEGIN
         r.id, r.scenario, r.namespace, r.version, round(r.elapsed::numeric, 6), r.task_count,
         r.completed_count, r.error_count, r.started_at, r.finished_at, r.initiator, r.source_system
     FROM tasker_runs(namespace_filter, task_name_filter, version_filter, coalesce(since_timestamp, '-infinity')) r
+    WHERE r.elapsed IS NOT NULL
     ORDER BY r.elapsed DESC, r.id
     LIMIT CASE WHEN limit_count < 0 THEN 0 ELSE limit_count END;
 END

@@ -7,18 +7,18 @@ CREATE FUNCTION tasker_runs(
 RETURNS TABLE (
     id bigint, scenario_id integer, namespace text, scenario text, version text, state text,
     started_at timestamptz, finished_at timestamptz, duration double precision, elapsed double precision,
-    retried boolean, task_count integer, completed_count integer, error_count integer,
-    initiator text, source_system text
+    dependencies_known boolean, retried boolean, task_count integer, completed_count integer,
+    error_count integer, initiator text, source_system text
 )
 LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT
         r.id, r.scenario_id, s.namespace, s.name, r.version, r.state, r.started_at, r.finished_at, r.duration,
         -- A stale run is measured up to its last sign of life.
-        coalesce(r.duration, greatest(
+        CASE WHEN r.finished_at IS NOT NULL THEN r.duration ELSE greatest(
             date_part('epoch', CASE WHEN r.stale_at <= now() THEN r.heard_at ELSE now() END - r.started_at), 0
-        )),
-        r.retried, r.task_count, r.completed_count, coalesce((r.task_states -> 'error')::integer, 0),
-        r.initiator, r.source_system
+        ) END,
+        r.dependencies_known, r.retried, r.task_count, r.completed_count,
+        coalesce((r.task_states -> 'error')::integer, 0), r.initiator, r.source_system
     FROM (
         -- `listed_at` is the start, and is indexed. OFFSET keeps the other conditions from choosing an index.
         SELECT * FROM monitor_run

@@ -1,6 +1,6 @@
 -- The health of a window's runs, and the runs of the 1, 4 and 24 hours before its end.
 CREATE FUNCTION tasker_trends(
-    namespace_filter text, name_filter text, version_filter text, hours integer, window_end timestamptz DEFAULT now()
+    namespace_filter text, name_filter text, version_filter text, window_start timestamptz, window_end timestamptz
 )
 RETURNS TABLE (
     system_health_score numeric, performance_trends json
@@ -24,18 +24,19 @@ BEGIN
             'completion_rate', s.completion_rate,
             'error_rate', s.error_rate,
             'avg_duration_ms', round((1000 * s.seconds)::numeric, 3)
-        ) ORDER BY s.length) FILTER (WHERE s.name <> 'window')
+        ) ORDER BY s.since DESC) FILTER (WHERE s.name <> 'window')
     FROM (
         SELECT
-            span.name, span.length, count(r.id) AS runs,
+            span.name, span.since, count(r.id) AS runs,
             tasker_percent(count(*) FILTER (WHERE r.state = 'finished'), count(r.id)) AS completion_rate,
             tasker_percent(count(*) FILTER (WHERE r.state = 'error'), count(r.id)) AS error_rate,
             avg(r.duration) FILTER (WHERE r.state = 'finished') AS seconds
-        FROM (VALUES ('1h', 1), ('4h', 4), ('24h', 24), ('window', hours)) span (name, length)
-        LEFT JOIN tasker_runs(
-            namespace_filter, name_filter, version_filter, window_end - tasker_hours(span.length), window_end
-        ) r ON true
-        GROUP BY span.name, span.length
+        FROM (
+            SELECT hours || 'h', window_end - tasker_hours(hours) FROM (VALUES (1), (4), (24)) spans (hours)
+            UNION ALL SELECT 'window', window_start
+        ) span (name, since)
+        LEFT JOIN tasker_runs(namespace_filter, name_filter, version_filter, span.since, window_end) r ON true
+        GROUP BY span.name, span.since
     ) s;
 END
 $$;

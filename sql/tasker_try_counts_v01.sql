@@ -20,7 +20,7 @@ BEGIN
     SELECT s.namespace, s.name, g.version, n.name, g.try_count, g.tasks
     FROM (
         SELECT t.named_task_id, r.version, t.try_count, count(*) AS tasks
-        FROM tasker_runs(namespace_filter, name_filter, version_filter, since) r
+        FROM tasker_runs(namespace_filter, name_filter, version_filter, since, now()) r
         CROSS JOIN tasker_tasks(r.id) t
         WHERE r.duration IS NOT NULL AND t.try_count > 0
         GROUP BY t.named_task_id, r.version, t.try_count

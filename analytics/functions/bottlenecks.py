@@ -36,8 +36,8 @@ class TaskBottleneck:
     retry_rate: float
     timeout_rate: float
     p95_duration_ms: float | None
-    dependency_impact: float
-    optimization_score: float
+    dependency_impact: float | None  # None where the dependencies are unknown
+    optimization_score: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +50,11 @@ class TryCount:
     tasks: int
 
 
-def scenario_bottlenecks(scope: Scope, limit: int = 10) -> Cached[tuple[ScenarioBottleneck, ...]]:
+def scenario_bottlenecks(scope: Scope, limit: int | None = 10) -> Cached[tuple[ScenarioBottleneck, ...]]:
     return _kept(ScenarioBottleneck, "function_based_slowest_tasks", *scope.filters, scope.hours, limit)
 
 
-def task_bottlenecks(scope: Scope, limit: int = 10) -> Cached[tuple[TaskBottleneck, ...]]:
+def task_bottlenecks(scope: Scope, limit: int | None = 10) -> Cached[tuple[TaskBottleneck, ...]]:
     filters = scope.name, scope.namespace, scope.version  # this function takes the name first
     return _kept(TaskBottleneck, "function_based_slowest_steps", *filters, scope.hours, limit)
 

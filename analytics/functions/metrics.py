@@ -135,7 +135,7 @@ def trends(scope: Scope) -> Trends:
     """The first two figures of `performance`, for some scenarios only."""
 
     def compute() -> Trends:
-        (columns,) = call(as_tuple, "tasker_trends", *scope.filters, scope.hours, timezone.now())
+        (columns,) = call(as_tuple, "tasker_trends", *scope.filters, scope.since, timezone.now())
         return TRENDS.validate_python(dict(zip(Trends.__match_args__, columns, strict=True)))
 
     return cached(

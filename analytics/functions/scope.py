@@ -1,4 +1,7 @@
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
 
 
 @dataclass(frozen=True, slots=True)
@@ -9,6 +12,10 @@ class Scope:
     name: str | None = None
     version: str | None = None
     hours: int = 24
+
+    @property
+    def since(self) -> datetime:
+        return timezone.now() - timedelta(hours=self.hours)
 
     @property
     def filters(self) -> tuple[str | None, str | None, str | None]:

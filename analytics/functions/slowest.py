@@ -1,9 +1,7 @@
 """The longest single runs and tasks."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-
-from django.utils import timezone
+from datetime import datetime
 
 from analytics.functions.scope import Scope
 from monitor.functions.calling import call
@@ -43,12 +41,8 @@ class SlowTask:
 
 
 def slowest_runs(scope: Scope, limit: int = 10) -> list[SlowRun]:
-    return call(SlowRun, "get_slowest_tasks_v01", _since(scope), limit, *scope.filters)
+    return call(SlowRun, "get_slowest_tasks_v01", scope.since, limit, *scope.filters)
 
 
 def slowest_tasks(scope: Scope, limit: int = 10) -> list[SlowTask]:
-    return call(SlowTask, "get_slowest_steps_v01", _since(scope), limit, *scope.filters)
-
-
-def _since(scope: Scope) -> datetime:
-    return timezone.now() - timedelta(hours=scope.hours)
+    return call(SlowTask, "get_slowest_steps_v01", scope.since, limit, *scope.filters)

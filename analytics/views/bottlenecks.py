@@ -1,8 +1,8 @@
 """The Bottlenecks screen."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
 
@@ -22,15 +22,18 @@ from analytics.functions.bottlenecks import (
 )
 from analytics.functions.metrics import performance, trends
 from analytics.functions.scope import Scope
-from analytics.functions.slowest import slowest_runs
+from analytics.functions.slowest import SlowRun, slowest_runs
 from analytics.parameters import ScopeParameters, scope_of
+from monitor.filters import NO_VERSION
 from monitor.models import NamedTask, Run, Scenario
 from monitor.store.lookup import NEWEST_FIRST
 from monitor.wording import count
 
 PERIODS = (1, 4, 24, 7 * 24, 30 * 24, 90 * 24, 365 * 24, 3650 * 24)
 MOST_SCENARIOS, MOST_TASKS, MOST_RUNS = 10, 20, 5
-HOW_OFTEN = {1: "once", 2: "twice", 3: "three times", 4: "more often"}
+HOW_OFTEN = {1: "once", 2: "twice", 3: "three times", 4: "four times or more"}
+
+Tries = defaultdict[tuple[str | None, ...], Counter[int]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +49,10 @@ def bottlenecks_page(request: HttpRequest) -> HttpResponse:
     parameters = ScopeParameters(data=request.GET)
     scope = scope_of(parameters.validated_data) if parameters.is_valid() else Scope()
     scenarios = list(Scenario.objects.order_by("name"))
+    by_score = request.GET.get("sort") == "score"
     context = {
-        **_tables(scope),
+        **_tables(scope, by_score),
+        "by_score": by_score,
         "problems": parameters.errors,
         "kept_for": settings.TASKER_BOTTLENECKS_CACHE_SECONDS,
         "scope": scope,
@@ -60,50 +65,71 @@ def bottlenecks_page(request: HttpRequest) -> HttpResponse:
         ),
         "trends": trends(scope),
         "now": performance().run_statistics,
-        "longest_runs": slowest_runs(scope, MOST_RUNS),
+        "longest_runs": _with_keys(slowest_runs(scope, MOST_RUNS)),
         "latest_run": Run.objects.exclude(started_at=None).order_by(*NEWEST_FIRST).first(),
     }
     return render(request, "analytics/bottlenecks.html", context, status=400 if parameters.errors else 200)
 
 
-def _tables(scope: Scope) -> dict[str, Any]:
-    scenarios, tasks = scenario_bottlenecks(scope, MOST_SCENARIOS), task_bottlenecks(scope, MOST_TASKS)
-    tries: defaultdict[tuple[str | None, ...], Counter[int]] = defaultdict(Counter)
+def _tables(scope: Scope, by_score: bool) -> dict[str, Any]:
+    """All rows are fetched, since the highest score need not be among the longest averages."""
+    scenarios, tasks = scenario_bottlenecks(scope, None), task_bottlenecks(scope, None)
+    best_scenarios = sorted(scenarios.value, key=lambda row: -row.bottleneck_score)
+    best_tasks = sorted(tasks.value, key=lambda row: -(row.optimization_score or 0))
+    tries: Tries = defaultdict(Counter)
     for it in try_counts(scope).value:
         for key in ("version", it.version), ("task", it.task):
             tries[it.namespace, it.scenario, *key][min(it.tries, max(HOW_OFTEN))] += it.tasks
-    named = NamedTask.objects.filter(name__in=[row.name for row in tasks.value]).exclude(label=None)
-    labels = dict(named.values_list("name", "label"))
+    shown = (best_tasks if by_score else tasks.value)[:MOST_TASKS]
+    task_lines = _task_lines(scope, [*best_tasks[:1], *shown], tries)
+    return {
+        "scenario_lines": _scenario_lines(scope, best_scenarios if by_score else scenarios.value, tries),
+        "task_lines": task_lines[1:],
+        "best": task_lines[0] if best_tasks and best_tasks[0].optimization_score else None,
+        "scenario_total": len(best_scenarios),
+        "task_total": len(best_tasks),
+        "calculated_at": min(scenarios.calculated_at, tasks.calculated_at),
+    }
 
-    task_lines = [
+
+def _scenario_lines(scope: Scope, rows: Sequence[ScenarioBottleneck], tries: Tries) -> list[Line]:
+    versioned = {(row.namespace, row.scenario) for row in rows if row.version}
+    lines = []
+    for row in rows[:MOST_SCENARIOS]:
+        version = row.version or (NO_VERSION if (row.namespace, row.scenario) in versioned else None)
+        address = _runs_address(scope, row, version=version, run_sort="-duration")
+        lines.append(
+            Line(
+                row,
+                row.scenario,
+                address,
+                _spread(tries[row.namespace, row.scenario, "version", row.version]),
+            )
+        )
+    return lines
+
+
+def _task_lines(scope: Scope, rows: list[TaskBottleneck], tries: Tries) -> list[Line]:
+    named = NamedTask.objects.filter(name__in=[row.name for row in rows]).exclude(label=None)
+    labels = dict(named.values_list("name", "label"))
+    return [
         Line(
             row,
             labels.get(row.name) or row.name,
             _runs_address(scope, row, version=scope.version, run="all", name=row.name, sort="-duration"),
             _spread(tries[row.namespace, row.scenario, "task", row.name]),
         )
-        for row in tasks.value
+        for row in rows
     ]
-    scenario_lines = [
-        Line(
-            row,
-            row.scenario,
-            _runs_address(scope, row, version=row.version, run_sort="-duration"),
-            _spread(tries[row.namespace, row.scenario, "version", row.version]),
-        )
-        for row in scenarios.value
-    ]
-    scores = [row.optimization_score for row in tasks.value]
-    return {
-        "scenario_lines": scenario_lines,
-        "task_lines": task_lines,
-        "best": task_lines[scores.index(max(scores))] if any(scores) else None,
-        "calculated_at": min(scenarios.calculated_at, tasks.calculated_at),
-    }
+
+
+def _with_keys(runs: list[SlowRun]) -> list[tuple[SlowRun, str | None]]:
+    keys = dict(Run.objects.filter(id__in=[run.run_id for run in runs]).values_list("id", "key"))
+    return [(run, keys.get(run.run_id)) for run in runs]
 
 
 def _runs_address(scope: Scope, row: ScenarioBottleneck | TaskBottleneck, **more: str | None) -> str:
-    since = timezone.localtime(timezone.now() - timedelta(hours=scope.hours)).isoformat(timespec="minutes")
+    since = timezone.localtime(scope.since).isoformat(timespec="minutes")
     query = {"scenario": f"{row.namespace}:{row.scenario}", "since": since, **more}
     return f"{reverse('monitor')}?{urlencode({name: value for name, value in query.items() if value})}"
 

@@ -71,6 +71,7 @@ class CriticalPath:
                 whole.seconds += reason.seconds
                 whole.inferred |= reason.inferred
                 whole.holders.update(reason.holders)
+                whole.unlisted = max(whole.unlisted, reason.unlisted)
         return sorted(sums.values(), key=lambda reason: -reason.seconds)
 
 
@@ -107,13 +108,17 @@ def describe(run: Snapshot, reason: Reason) -> Sentence:
     """For example "the limit of 4, filled by a, b and 3 more"."""
     sentence: Sentence = [reason.subject or REASON_TEXT[reason.kind]]
     if reason.holders:
-        sentence += [", filled by " if reason.kind == "limit" else ", ", *longest(run, reason.holders)]
+        sentence += [
+            ", filled by " if reason.kind == "limit" else ", ",
+            *longest(run, reason.holders, reason.unlisted),
+        ]
     return sentence
 
 
-def longest(run: Snapshot, holders: Counter[str]) -> Sentence:
+def longest(run: Snapshot, holders: Counter[str], unlisted: int = 0) -> Sentence:
     names = sorted(holders, key=lambda name: (-holders[name], name))[:3]
     # A recorded holder may belong to another run.
     return listing(
-        [run.tasks[name].title if name in run.tasks else name for name in names], total=len(holders)
+        [run.tasks[name].title if name in run.tasks else name for name in names],
+        total=len(holders) + unlisted,
     )

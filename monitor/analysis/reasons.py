@@ -1,15 +1,22 @@
 """Splits each wait on a path among its reasons."""
 
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import islice
 
 from monitor.analysis.limits import Limit
 from monitor.analysis.scheduling import Scheduling
-from monitor.analysis.snapshot import Attempt, Span, Task, timed_attempts
+from monitor.analysis.snapshot import Attempt, Span, Task
 from monitor.analysis.spans import common, joined, total, without
 from monitor.documents.schema import WaitReason
 
 OFTEN_FULL = 1 / 3
+MOST_STAYERS = 64
+
+Slot = tuple[float, float, str]  # from, until, and which task
 
 
 @dataclass(slots=True)
@@ -19,6 +26,7 @@ class Reason:
     inferred: bool
     subject: str = ""  # which limit
     holders: Counter[str] = field(default_factory=Counter)  # the tasks in the way, in microseconds of it
+    unlisted: int = 0  # how many more were in the way
     freed_by: str | None = None
 
 
@@ -62,13 +70,14 @@ class WaitSplitter:
     def _claim_inferred(self, wait: "_OpenWait", task: Task, start: float, end: float) -> None:
         margin = self.scheduling.longest_handover
         if total(wait.left) > margin:
-            partners = [self.run.tasks[name] for name in self._partners.get(task.name, ())]
-            busy = [(began, ended, other.name) for began, ended, other, _ in timed_attempts(partners)]
+            partners = (self.run.tasks[name] for name in self._partners.get(task.name, ()))
+            busy = [slot for partner in partners for slot in _attempts_during(partner, start, end)]
             wait.claim("exclusive", [(began, ended) for began, ended, _ in busy], holders=busy)
             for limit in self.scheduling.limits_on(task):
                 if wait.left and (full := _without_room(limit, task, wait.left[0][0], end, margin)):
-                    holders = self._sweeps.setdefault(limit, _Sweep(limit)).during(start, end)
-                    wait.claim("limit", full, True, str(limit), holders)
+                    if limit not in self._sweeps:
+                        self._sweeps[limit] = _Sweep(limit)
+                    wait.claim("limit", full, True, str(limit), *self._sweeps[limit].during(start, end))
         unclaimed = total(wait.left)
         handover = unclaimed if unclaimed <= margin else self.scheduling.handover
         wait.claim("handover", _last_seconds(wait.left, handover))
@@ -85,7 +94,8 @@ class _OpenWait:
         spans: list[Span],
         inferred: bool = True,
         subject: str = "",
-        holders: list[tuple[float, float, str]] | None = None,
+        holders: list[Slot] | None = None,
+        unlisted: int = 0,
     ) -> None:
         claimed = common(self.left, joined(spans))
         if total(claimed) < 1e-7:
@@ -93,6 +103,7 @@ class _OpenWait:
         self.left = without(self.left, claimed)
         reason = self.reasons.setdefault((kind, subject), Reason(kind, 0, inferred, subject))
         reason.seconds += total(claimed)
+        reason.unlisted = unlisted
         first, last = claimed[0][0], claimed[-1][1]
         in_the_way = [
             (end, name, start) for start, end, name in holders or () if start < last and end > first
@@ -105,16 +116,35 @@ class _OpenWait:
 
 class _Sweep:
     def __init__(self, limit: Limit) -> None:
-        self._occupants, self._next = limit.occupants, 0
-        self._open: list[tuple[float, float, str]] = []
+        self._slots = [(start, end, task.name) for start, end, task in limit.occupants]
+        self._next = 0
+        self._open: OrderedDict[int, None] = OrderedDict()  # positions in `_slots`
+        self._ends: list[tuple[float, int]] = []
 
-    def during(self, start: float, end: float) -> list[tuple[float, float, str]]:
-        while self._next < len(self._occupants) and self._occupants[self._next][0] < end:
-            began, ended, task = self._occupants[self._next]
-            self._open.append((began, ended, task.name))
+    def during(self, start: float, end: float) -> tuple[list[Slot], int]:
+        """The occupants. Of a crowd that outstayed the wait, the first are listed and the rest counted."""
+        while self._next < len(self._slots) and self._slots[self._next][0] < end:
+            self._open[self._next] = None
+            heappush(self._ends, (self._slots[self._next][1], self._next))
             self._next += 1
-        self._open = [slot for slot in self._open if slot[1] > start]
-        return self._open
+        left = []
+        while self._ends and self._ends[0][0] <= end:
+            ended, position = heappop(self._ends)
+            del self._open[position]
+            if ended > start:
+                left.append(position)
+        listed = [self._slots[position] for position in (*left, *islice(self._open, MOST_STAYERS))]
+        return listed, max(len(self._open) - MOST_STAYERS, 0)
+
+
+def _attempts_during(task: Task, start: float, end: float) -> Iterator[Slot]:
+    before = bisect_left(task.attempts, end, key=lambda attempt: attempt.start or 0)
+    for position in reversed(range(before)):
+        attempt = task.attempts[position]
+        if attempt.start is not None and attempt.end is not None:
+            if attempt.end <= start:
+                return
+            yield attempt.start, attempt.end, task.name
 
 
 def _without_room(limit: Limit, task: Task, start: float, end: float, margin: float) -> list[Span]:

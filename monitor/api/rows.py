@@ -25,8 +25,13 @@ class Page(TypedDict, Generic[Row]):
 class Parameters(serializers.Serializer[None]):
     @classmethod
     def of(cls, request: Request) -> dict[str, Any]:
-        """A bad one raises the 400 that names it."""
+        """A bad one raises the 400 that names it. So does a misspelt one, which would filter nothing."""
         parameters = cls(data=request.query_params)
+        if unknown := sorted(request.query_params.keys() - parameters.fields.keys() - {"format"}):
+            known = ", ".join(parameters.fields)
+            raise serializers.ValidationError(
+                {name: [f"Unknown. This address takes: {known}."] for name in unknown}
+            )
         parameters.is_valid(raise_exception=True)
         return dict(parameters.validated_data)
 

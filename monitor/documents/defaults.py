@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from monitor.analysis.levels import levels
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.refusals import Refusal, check_size, quote
-from monitor.states import ACTIVE_RUN_STATES, COMPLETED, STATE_AFTER, RunState, TaskState
+from monitor.states import ACTIVE_RUN_STATES, COMPLETED, DEFAULT_RETRY_LIMIT, STATE_AFTER, RunState, TaskState
 
 BEFORE_ALL = dt.datetime.min.replace(tzinfo=dt.UTC)
 
@@ -14,14 +14,19 @@ BEFORE_ALL = dt.datetime.min.replace(tzinfo=dt.UTC)
 def spell_out(document: RunDocument) -> None:
     """Write on each task what the document says of all, so that tasks can be merged one by one."""
     observed_at = document.get("observed_at")
-    failed = document["state"] == "error" if "state" in document else "finished_at" in document
     for task in document["tasks"]:
         if observed_at:
             task.setdefault("observed_at", observed_at)
         if len(task.get("attempts", ())) > 1:
             task["attempts"] = _in_order(_without_repeats(task["attempts"]))
-        if failed and "retry_limit" not in task and _has_failed(task):
-            task.setdefault("retryable", False)
+
+
+def use_up_tries(run: RunDocument, spelt_out: set[str]) -> None:
+    """A source that reports a run as failed will not try its failed tasks again, unless it says so."""
+    for at, task in enumerate(run["tasks"]):
+        if task["state"] == "error" and task["name"] not in spelt_out:
+            limit = min(task.get("retry_limit", DEFAULT_RETRY_LIMIT), len(task["attempts"]))
+            run["tasks"][at] = {**task, "retry_limit": limit}
 
 
 def settle(document: RunDocument) -> dict[str, int]:
@@ -53,11 +58,6 @@ def end_blocked(document: RunDocument) -> None:
     """For a settled run in which nothing can go on."""
     document["state"] = _ended_state({task["state"] for task in document["tasks"]})
     _settle_span(document)
-
-
-def _has_failed(task: TaskDocument) -> bool:
-    attempts = task.get("attempts")
-    return task.get("state", STATE_AFTER[attempts[-1].get("outcome")] if attempts else None) == "error"
 
 
 def _settle_task(task: TaskDocument) -> None:
@@ -141,6 +141,8 @@ def _settle_span(document: RunDocument) -> None:
     if "started_at" in document:
         moments.append(document["started_at"])
     own_end = document.pop("finished_at", None)
+    if own_end is None and any(task["state"] == "running" for task in document["tasks"]):
+        own_end = document.get("observed_at")  # it was stopped in mid-task, by then at the latest
     if moments:
         document["started_at"] = min(moments)
     if document["state"] not in ACTIVE_RUN_STATES and (moments or own_end):

@@ -1,8 +1,9 @@
 """Folds a document, which may be partial or out of date, into the stored one."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
 from datetime import datetime
+from itertools import chain
 
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.documents.validation import check_span
@@ -111,23 +112,28 @@ def _is_behind(stored: TaskDocument, incoming: TaskDocument, pairs: Pairs) -> bo
 
 def _matched(stored: list[AttemptDocument], incoming: list[AttemptDocument]) -> Pairs:
     """Pair each incoming attempt with the position of the stored one that it describes, if any."""
-    positions: defaultdict[Hashable, list[int]] = defaultdict(list)
+    positions: defaultdict[Hashable, OrderedDict[int, None]] = defaultdict(OrderedDict)
     for position, attempt in enumerate(stored):
-        start, end = attempt.get("started_at"), attempt.get("finished_at")
-        for clue in ("id", attempt.get("id")), ("span", start, end), ("start", start), ("end", end):
-            positions[clue].append(position)
+        for mark in _marks(attempt):
+            positions[mark][position] = None
 
     pairs: Pairs = []
-    taken: set[int] = set()
+    last_is_free = bool(stored)
     for attempt in incoming:
-        found = [position for clue in _clues(attempt) for position in positions.get(clue, ())]
-        if stored and _are_halves(stored[-1], attempt):
-            found.append(len(stored) - 1)
-        match = next((at for at in found if at not in taken and _ids_agree(stored[at], attempt)), None)
+        halves = [len(stored) - 1] if last_is_free and _are_halves(stored[-1], attempt) else []
+        found = chain(*(positions.get(clue, ()) for clue in _clues(attempt)), halves)
+        match = next((position for position in found if _ids_agree(stored[position], attempt)), None)
         if match is not None:
-            taken.add(match)
+            last_is_free &= match != len(stored) - 1
+            for mark in _marks(stored[match]):
+                del positions[mark][match]
         pairs.append((match, attempt))
     return pairs
+
+
+def _marks(attempt: AttemptDocument) -> list[Hashable]:
+    start, end = attempt.get("started_at"), attempt.get("finished_at")
+    return [("id", attempt.get("id")), ("span", start, end), ("start", start), ("end", end)]
 
 
 def _clues(attempt: AttemptDocument) -> list[Hashable]:

@@ -165,7 +165,11 @@ def rows_of(
 
 def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
     document, counted = run.details, figures(run)
-    measured = not run.active and "started_at" in document
+    # An instant, with attempts of unknown length in it, is no measure of the run.
+    unknown = not run.duration and any(
+        None in (it.start, it.end) for task in run.tasks.values() for it in task.attempts
+    )
+    measured = not run.active and "started_at" in document and not unknown
     states: Counter[str] = Counter([task.state for task in run.tasks.values()])
     successes = [
         end - start for start, end, _, it in timed_attempts(run.tasks.values()) if it.outcome in SUCCESSES

@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from monitor.documents.defaults import end_blocked, settle, spell_out
+from monitor.documents.defaults import end_blocked, settle, spell_out, use_up_tries
 from monitor.documents.merge import merged
 from monitor.documents.schema import RunDocument
 from monitor.models import NamedTask, Run, Scenario, Task
@@ -104,24 +104,35 @@ def _changes(keys: list[RunKey], documents: Sequence[RunDocument]) -> dict[RunKe
     now = timezone.now()
     changes: dict[RunKey, _Change] = {}
     for key, document in zip(keys, documents, strict=True):
-        before = stored.get(key)
-        heard_at = min(document.pop("heard_at", now), now)
-        state_given = "state" in document
-        spell_out(document)
         try:
-            if before and before.row.dispatched:
-                raise Refusal("this console dispatches that run, so it cannot be imported over")
-            if earlier := changes.get(key):
-                document, heard_at = merged(earlier.document, document), max(heard_at, earlier.heard_at)
-            elif before:
-                document, heard_at = merged(before.document, document), max(heard_at, before.row.heard_at)
-            derived = "state" not in document or bool(earlier and earlier.state_derived and not state_given)
-            changes[key] = _Change(
-                document, settle(document), before, heard_at, derived, before.stuck if before else set()
-            )
+            changes[key] = _change(document, stored.get(key), changes.get(key), now)
         except Refusal as refusal:
             raise Refusal(f"run {quote(document['key'])}: {refusal}") from None
     return changes
+
+
+def _change(
+    incoming: RunDocument, before: StoredRun | None, earlier: _Change | None, now: datetime
+) -> _Change:
+    """`earlier` is what the same batch has already said of this run."""
+    if before and before.row.dispatched:
+        raise Refusal("this console dispatches that run, so it cannot be imported over")
+    heard_at = min(incoming.pop("heard_at", now), now)
+    state_given = "state" in incoming
+    end_reported = state_given or "finished_at" in incoming
+    spell_out(incoming)
+    document = incoming
+    if earlier:
+        document, heard_at = merged(earlier.document, incoming), max(heard_at, earlier.heard_at)
+    elif before:
+        document, heard_at = merged(before.document, incoming), max(heard_at, before.row.heard_at)
+    derived = "state" not in document or bool(earlier and earlier.state_derived and not state_given)
+    levels = settle(document)
+    if document["state"] == "error" and end_reported:
+        use_up_tries(
+            document, {it["name"] for it in incoming["tasks"] if it.keys() & {"retry_limit", "retryable"}}
+        )
+    return _Change(document, levels, before, heard_at, derived, before.stuck if before else set())
 
 
 def _stored_runs(keys: list[RunKey]) -> list[StoredRun]:

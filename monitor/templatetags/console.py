@@ -14,6 +14,8 @@ from monitor import wording
 from monitor.analysis.critical import CriticalPath, describe
 from monitor.analysis.reasons import Reason
 from monitor.analysis.snapshot import Snapshot
+from monitor.functions.context import ExecutionContext
+from monitor.models import Run
 from monitor.states import CHIPS
 from monitor.store.read import StoredRun
 from monitor.wording import Sentence, TaskName
@@ -42,8 +44,6 @@ IN_WORDS = {
     "handle_failures": "Handle the failures",
     "finalize_task": "Close the run",
     "wait_for_dependencies": "Wait",
-    "dependencies_not_satisfied": "a parent is not done",
-    "invalid_state": "its state, or its run's, does not allow it",
 }
 
 
@@ -80,8 +80,22 @@ def in_words(code: str) -> str:
 
 
 @register.filter
-def percent(rate: float) -> str:
+def next_action(run: Run, context: ExecutionContext) -> str:
+    """The function's advice is for a run that is still going."""
+    if run.stale:
+        return "Check its source"
+    ended = {"error": IN_WORDS["handle_failures"], "finished": NOTHING, "cancelled": NOTHING}
+    backing_off = context.recommended_action == "wait_for_dependencies" and context.failed_tasks
+    return ended.get(run.state) or (
+        "Wait for the retry" if backing_off else IN_WORDS[context.recommended_action]
+    )
+
+
+@register.filter
+def percent(rate: float | None) -> str:
     """Never rounds a little to none, or nearly all to all."""
+    if rate is None:
+        return NOTHING
     return "<1%" if 0 < rate < 1 else ">99%" if 99 < rate < 100 else f"{rate:.0f}%"
 
 

@@ -29,8 +29,14 @@ def test_the_screen_shows_health_trends_scores_and_the_spread_of_tries(viewer, h
     assert "load in nightly spent the most time on critical paths" in text
     assert "Health score 75 Warning" in text
     assert "1 h 1 100% 0% 1 min 40 s 4 h 3 100% 0% 2 min 13 s 24 h 4 75% 25%" in text
-    assert "nightly version 2 2 5 min 50 s 8 min 05 s 50% 100% 2 once, 1 twice, 1 more often 100" in text
-    assert "load nightly 3 1 min 40 s 1 min 40 s 0% 67% 1 once, 1 twice, 1 more often 100% 100" in text
+    assert (
+        "nightly version 2 2 5 min 50 s 8 min 05 s 50% 100% once: 2, twice: 1, four times or more: 1 100"
+        in text
+    )
+    assert (
+        "load nightly 3 1 min 40 s 1 min 40 s 0% 67% once: 1, twice: 1, four times or more: 1 100% 100"
+        in text
+    )
     assert "<b>close</b> finance" in text
 
 
@@ -62,6 +68,27 @@ def test_each_row_leads_to_its_runs(viewer, history):
     ] == ["3", "2"]
     tasks = viewer.get(context["task_lines"][0].runs_address).context["tasks"].items
     assert sorted((str(it), it.run.key) for it in tasks) == [("load", "1"), ("load", "2"), ("load", "3")]
+
+
+def test_the_highest_score_leads_even_if_it_is_not_among_the_longest(viewer):
+    start = int(database_now() - HOUR)
+    save(*(task(f"wide{n}", (start, start + 200 + n)) for n in range(22)), scenario="wide", version="1")
+    for key in range(5):
+        save(task("hot", (start, start + 100)), scenario="wide", key=f"hot {key}")
+    longest, by_score = (viewer.get(PAGE, query).context for query in ({}, {"sort": "score"}))
+    assert (longest["best"].label, longest["task_lines"][0].label, by_score["task_lines"][0].label) == (
+        "hot",
+        "wide21",
+        "hot",
+    )
+    assert len(viewer.get(by_score["scenario_lines"][0].runs_address).context["runs"].items) == 5
+
+
+def test_the_blocked_count_leads_to_those_runs(viewer):
+    save(task("a", (0,)), task("b", (0, 1, "error"), retry_limit=1), key="blocked")
+    save(task("a", (0,)), key="healthy")
+    assert b'href="/monitor/?health=blocked"' in viewer.get(PAGE).content
+    assert [run.key for run in viewer.get("/monitor/?health=blocked").context["runs"].items] == ["blocked"]
 
 
 def test_an_empty_period_and_a_bad_filter_say_what_to_do(viewer):

@@ -179,7 +179,10 @@ def rows_read(call):
 
 def test_a_long_history_adds_nothing_to_what_they_read(calls):
     calls += [f"{name}(task_name_filter => 'scenario 1')" for name in SIGNATURES if "slowest" in name]
-    calls += ["tasker_trends(NULL, 'scenario 1', NULL, 24)", "tasker_try_counts(NULL, NULL, NULL, 24)"]
+    calls += [
+        "tasker_trends(NULL, 'scenario 1', NULL, now() - interval '1 day', now())",
+        "tasker_try_counts(NULL, NULL, NULL, 24)",
+    ]
     old = Run.objects.filter(key__regex=r"^old \d+$")
     execute("ANALYZE")
     short = {call: rows_read(call) for call in calls}

@@ -87,6 +87,14 @@ def test_what_is_blocked_and_what_is_in_use_now(now):
     assert figures.cache_metadata.calculated_at - (START + timedelta(seconds=now)) < timedelta(seconds=1)
 
 
+def test_unknown_dependencies_give_no_score_and_a_run_of_the_future_is_no_bottleneck(now):
+    save(task("big", (now - 900, now - 1)), dependencies_known=False)
+    save(task("later", (now + 900, now + 9000)), key="2")
+    assert [
+        (it.name, it.dependency_impact, it.optimization_score) for it in task_bottlenecks(Scope()).value
+    ] == [("big", None, None)]
+
+
 def test_a_long_task_that_never_delays_anything_scores_nothing(now):
     start = now - HOUR
     save(

@@ -28,6 +28,15 @@ def test_a_wait_for_a_connection_names_who_held_it():
     assert [(it.kind, it.seconds, it.inferred) for it in path.links[0].reasons] == [("startup", 5, False)]
 
 
+def test_a_crowd_in_the_way_is_counted_in_full():
+    tasks = [*(task(f"t{n:03}", (0, 500)) for n in range(199)), task("frees", (0, 90)), task("x", (90, 600))]
+    (limit,) = path_of(*tasks, limit=200).links[-1].reasons
+    assert (plain(describe(scheduling_of(*tasks).run, limit))[-12:], limit.freed_by) == (
+        "and 197 more",
+        "frees",
+    )
+
+
 def test_a_load_keeps_out_a_heavy_task_but_not_a_light_one():
     def kinds(weight):
         tasks = (

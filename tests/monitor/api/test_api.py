@@ -90,7 +90,7 @@ def test_a_bad_filter_is_named(viewer, query):
 
 @pytest.mark.parametrize(
     "address",
-    ["runs/9999/", "runs/9999/tasks/", "runs/9999/explain/", f"tasks/{'9' * 30}/", "runs/?cursor=cD14"],
+    ["runs/9999/", "runs/9999/tasks/", "runs/9999/explain/", f"tasks/{'9' * 30}/"],
 )
 def test_what_is_not_there_is_a_404(viewer, address):
     assert viewer.get(f"/api/v1/{address}").status_code == 404

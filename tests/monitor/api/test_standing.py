@@ -61,6 +61,9 @@ def test_an_unknown_run_is_a_404(viewer, run_id):
     [
         *(("readiness", "run", value) for value in ("x", "1,-2", "9" * 30, ",".join("1" * 1001))),
         ("readiness", "ready", "perhaps"),
+        ("runs", "cursor", "cD14"),
+        ("runs", "page_size", "abc"),
+        ("analytics/bottlenecks", "scenario", "etl"),
         ("contexts", "health_status", "fine"),
         ("contexts", "page_size", "0"),
         *(("contexts", "cursor", value) for value in ("x", "é", "e30=")),

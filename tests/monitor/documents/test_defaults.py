@@ -40,8 +40,16 @@ def test_a_task_follows_its_last_attempt_in_time_not_in_the_list():
     assert (only["state"], [it["outcome"] for it in only["attempts"]]) == ("error", ["finished", "timeout"])
 
 
-def test_the_failed_tasks_of_a_run_reported_in_error_have_no_try_left():
-    assert settled(document(task("a", FAILED), state="error"))["tasks"][0]["retryable"] is False
+def test_the_failed_tasks_of_a_run_reported_in_error_have_no_try_left_until_given_more(db):
+    assert save(task("a", FAILED), task("b", state="error"), key="at once", state="error").stuck == {"a", "b"}
+    assert save(task("a", FAILED)).stuck == set()
+    assert save(state="error").stuck == {"a"}
+    assert save(task("a", retry_limit=5), state="running").stuck == set()
+
+
+def test_a_run_stopped_in_mid_task_lasts_until_that_was_seen_or_else_for_an_unknown_time(db):
+    assert save(task("a", (0,)), state="cancelled", observed_at=at(3000)).row.duration == 3000
+    assert save(task("a", (0,)), state="cancelled", key="2").row.duration is None
 
 
 def test_a_runs_span_covers_all_its_attempts():
