@@ -126,7 +126,9 @@ class Precedence:
     def _add_join(self, task: Task) -> None:
         # Without this one node, a skipped task between two wide layers would cost their product.
         members = self._ended_parents(task, float("inf"))
-        if last := _last(members):
+        if len(members) == 1 and members[0].joins is not None:
+            self._joins[task.name] = members[0]  # a chain of them needs only one
+        elif last := _last(members):
             join = Node(task, last.end, last.end, len(self.nodes), joins=members, latest=last.real)
             self.nodes.append(join)
             self._joins[task.name] = join
