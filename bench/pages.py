@@ -25,6 +25,7 @@ def addresses() -> dict[str, str]:
         "Monitor": "/monitor/",
         "Monitor, one scenario": "/monitor/?scenario=sparse+6",
         "Monitor, a state with no run": "/monitor/?run_state=error",
+        "Monitor, a key that no run has": "/monitor/?key_prefix=absent",
         "Monitor, a date": "/monitor/?date=2026-03-15",
         "Monitor, longest first": "/monitor/?run_sort=-duration",
         "panel with a path, 2,000 tasks": f"/monitor/?run={run.id}&task={task.id}&path=1",

@@ -33,6 +33,7 @@ class RunFilter(filters.FilterSet):
     scenario = filters.CharFilter(method="of_scenario", help_text="NAME, or NAMESPACE:NAME.")
     namespace = filters.CharFilter("scenario__namespace")
     key = filters.CharFilter()
+    key_prefix = filters.CharFilter("key", lookup_expr="startswith", help_text="The beginning of its key.")
     date = filters.DateFilter()
     since = filters.IsoDateTimeFilter(
         "listed_at", lookup_expr="gte", help_text="Started at or after this time."

@@ -105,6 +105,7 @@ class Run(models.Model):
         indexes = [
             models.Index(name="run_by_time", fields=["listed_at", "id"]),
             models.Index(name="run_of_scenario_by_time", fields=["scenario", "listed_at", "id"]),
+            models.Index(name="run_by_key", fields=["key"], opclasses=["text_pattern_ops"]),
             models.Index(name="run_by_end", fields=["finished_at"]),
             models.Index(
                 Coalesce("stale_at", RawSQL("'infinity'", ()), output_field=models.DateTimeField()),

@@ -50,6 +50,7 @@ def bottlenecks_page(request: HttpRequest) -> HttpResponse:
     scope = scope_of(parameters.validated_data) if parameters.is_valid() else Scope()
     scenarios = list(Scenario.objects.order_by("name"))
     by_score = request.GET.get("sort") == "score"
+    longest = slowest_runs(scope, MOST_RUNS)
     context = {
         **_tables(scope, by_score),
         "by_score": by_score,
@@ -65,7 +66,8 @@ def bottlenecks_page(request: HttpRequest) -> HttpResponse:
         ),
         "trends": trends(scope),
         "now": performance().run_statistics,
-        "longest_runs": _with_keys(slowest_runs(scope, MOST_RUNS)),
+        "longest_runs": _with_keys(longest),
+        "lists_are_behind": any(run.finished_at and run.started_at < timezone.now() for run in longest),
         "latest_run": Run.objects.exclude(started_at=None).order_by(*NEWEST_FIRST).first(),
     }
     return render(request, "analytics/bottlenecks.html", context, status=400 if parameters.errors else 200)

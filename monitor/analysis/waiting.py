@@ -11,19 +11,17 @@ from monitor.wording import Sentence, duration, listing
 BLOCKING = {"error": "failed", "cancelled": "was cancelled", "held": "is held"}
 
 
-def waiting_for(graph: Precedence, task: Task) -> Sentence:
-    """Empty for a task that runs or is done."""
+def waiting_for(graph: Precedence, task: Task, ready: bool, backing_off: bool) -> Sentence:
+    """Names what is behind the readiness function's verdict. Empty for a task that runs or is done."""
     run = graph.run
     if task.state == "held":
         return ["It is held, until someone releases it."]
-    if task.state == "error":
-        return [
-            "It will not be tried again, so it needs a person."
-            if is_stuck(run, task)
-            else "It waits for its next try."
-        ]
-    if task.state != "waiting":
+    if task.state not in ("waiting", "error"):
         return []
+    if task.state == "error" and is_stuck(run, task):
+        return ["It will not be tried again, so it needs a person."]
+    if backing_off and run.active:
+        return ["It waits for its next try."]
 
     standing = standing_of(run, task)
     if blockers := standing.blockers:
@@ -31,17 +29,22 @@ def waiting_for(graph: Precedence, task: Task) -> Sentence:
         return ["It is blocked by ", *listing([blocker.title for blocker in blockers]), f", which {state}."]
     if not run.active:
         return ["The run ended before it could start."]
-    if not run.dependencies_known:
-        return ["The source does not say what it waits for."]
     if standing.open_parents:
         return ["It waits for ", *listing([parent.title for parent in standing.open_parents]), " to finish."]
+    if not ready:
+        return ["It has no try left, so it needs a person."]
+    if task.state == "error":
+        return ["It waits for its next try."]
+    if not run.dependencies_known:
+        return ["The source does not say what it waits for."]
     if run.details["state"] == "waiting":
         return ["It waits for the run to start."]
     return _ready(graph, task)
 
 
 def _ready(graph: Precedence, task: Task) -> Sentence:
-    run, since = graph.run, graph.ready_since(task)
+    run = graph.run
+    since = max([graph.ready_since(task), *(node.end for node in graph.of_task.get(task.name, ()))])
     ready = f"It has been ready for {duration(run.duration - since)}"
     reasons = WaitSplitter(Scheduling(graph)).split(task, None, since, run.duration)
     if not reasons or reasons[0].kind in ("unexplained", "handover", "startup"):

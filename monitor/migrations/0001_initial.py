@@ -292,6 +292,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
+            index=models.Index(fields=["key"], name="run_by_key", opclasses=["text_pattern_ops"]),
+        ),
+        migrations.AddIndex(
+            model_name="run",
             index=models.Index(fields=["finished_at"], name="run_by_end"),
         ),
         migrations.AddIndex(

@@ -186,15 +186,15 @@ def _follow_up_failures(
     verdicts = judge([rows.run for rows in written.values()])
     for key, change in changes.items():
         ids = identities[key]
-        if verdict := verdicts.get(ids.run):
-            change.stuck = {name for name, task_id in ids.tasks.items() if task_id in verdict.stuck}
-            if verdict.blocked_for_good and change.state_derived:
-                end_blocked(change.document)
-        elif change.stuck:
-            change.stuck = set()
-        else:
-            continue
-        writes.add(written[key], change.rows(ids))
+        verdict = verdicts.get(ids.run)
+        stuck = (
+            {name for name, task_id in ids.tasks.items() if task_id in verdict.stuck} if verdict else set()
+        )
+        if ends := bool(verdict and verdict.blocked_for_good and change.state_derived):
+            end_blocked(change.document)
+        if ends or stuck != change.stuck:
+            change.stuck = stuck
+            writes.add(written[key], change.rows(ids))
     writes.write()
 
 

@@ -25,13 +25,16 @@ def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
     task, graph, blocked = run.tasks[row.named_task.name], Precedence(run), blocked_tasks(run)
     end = path_end(graph, task.name)
     children = [other for other in run.tasks.values() if task.name in other.parents]
+    (verdict,) = readiness(row.run_id, [row.id])
     return {
         "row": row,
         "stored": stored,
         "run": run,
         "task": task,
-        "readiness": next(iter(readiness(row.run_id, [row.id])), None),
-        "waiting_for": waiting_for(graph, task),
+        "readiness": verdict,
+        "waiting_for": waiting_for(
+            graph, task, verdict.ready_for_execution, verdict.next_retry_at is not None
+        ),
         "has_path": end.node is not None,
         "path_note": end.note,
         "path": critical_path(Scheduling(graph), task.name) if with_path and end.node else None,

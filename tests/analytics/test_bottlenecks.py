@@ -95,6 +95,8 @@ def test_an_empty_period_and_a_bad_filter_say_what_to_do(viewer):
     assert "There are no runs yet" in text_of(viewer.get(PAGE))
     save(task("a", (0, 1)))
     assert "Choose a longer period" in text_of(viewer.get(PAGE))
+    save(task("a", (int(database_now()) - 60, int(database_now()) - 9)), key="2")
+    assert "will be listed within 2 min" in text_of(viewer.get(PAGE))
     assert "because of “period”" in text_of(viewer.get(PAGE, {"period": "x"}))
 
 

@@ -4,6 +4,7 @@ import datetime as dt
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from zoneinfo import ZoneInfo
 
 from monitor.documents.validation import check_span
@@ -46,9 +47,11 @@ def read_rows(table: Table, columns: dict[str, int], context: Context) -> Iterat
         for line, cells in table.rows() if positions else ():
             yield from ((line, cells[at]) for at in positions if at < len(cells))
 
-    day_first = context.options.day_first
-    if day_first is None:
-        day_first = settle_day_first(column_cells(*TIME_COLUMNS))
+    @cache
+    def day_first() -> bool:
+        chosen = context.options.day_first
+        return settle_day_first(column_cells(*TIME_COLUMNS)) if chosen is None else chosen
+
     in_utc = normal(table.header[columns["started_at"]]).endswith("utc")
     times = TimeReader(ZoneInfo("UTC" if in_utc else context.options.timezone or "UTC"), day_first)
     unit = unit_in_header(table.header[columns["duration"]]) if "duration" in columns else None

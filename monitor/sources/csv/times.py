@@ -1,7 +1,7 @@
 """Dates and times, in the spellings that schedulers and spreadsheets use. Nothing is guessed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 
@@ -37,22 +37,23 @@ def settle_day_first(cells: Iterable[tuple[int, str]]) -> bool:
             if max(first, second) > 12:
                 proof.setdefault(first > 12, (line, text))
             elif first != second:
-                ambiguous = ambiguous or (line, text)
+                ambiguous = ambiguous or text
     if len(proof) == 2:
         (line, text), (other_line, other) = proof[True], proof[False]
         raise Refusal(
-            f"line {line}: {quote(text)} has the day first, but {quote(other)} on line {other_line} has not"
+            f"{quote(text)} on line {line} has the day first, but {quote(other)} on line {other_line} has not"
         )
     if ambiguous and not proof:
         raise Refusal(
-            f"line {ambiguous[0]}: nothing in the file says whether {quote(ambiguous[1])}"
+            f"nothing in the file says whether {quote(ambiguous)}"
             " has the day or the month first; pass --day-first or --month-first"
         )
     return True in proof
 
 
 class TimeReader:
-    def __init__(self, zone: tzinfo, day_first: bool) -> None:
+    def __init__(self, zone: tzinfo, day_first: Callable[[], bool]) -> None:
+        """`day_first` is asked only for a date that needs it, since it may read the whole file."""
         self.zone, self.day_first = zone, day_first
 
     def day(self, text: str) -> date:
@@ -151,7 +152,7 @@ def _time(clock: re.Match[str]) -> time:
 
 
 @lru_cache(maxsize=1024)
-def _date(text: str, day_first: bool) -> date:
+def _date(text: str, day_first: Callable[[], bool]) -> date:
     words = [word for word in re.findall(r"[^\W\d]+|\d+", text.lower()) if not FILLER.fullmatch(word)]
     names = [word for word in words if not word.isdecimal()]
     numbers = [word for word in words if word.isdecimal()]
@@ -162,7 +163,7 @@ def _date(text: str, day_first: bool) -> date:
     if not names and (found := DAY_AND_MONTH.search(text)) and len(numbers) == 3:
         if found[2] == "-" and len(found[4]) == 2:
             raise Refusal(f"{quote(text)} could have its year first or last; write the year in four digits")
-        day, month_text = (found[1], found[3]) if day_first else (found[3], found[1])
+        day, month_text = (found[1], found[3]) if day_first() else (found[3], found[1])
         return date(_year(found[4]), int(month_text), int(day))
     if not names and (found := YEAR_FIRST.fullmatch("-".join(numbers))):
         return date(int(found[1]), int(found[2]), int(found[3]))

@@ -117,4 +117,4 @@ def test_a_limit_is_inferred_where_tasks_keep_starting_as_others_end():
 )
 def test_it_says_what_a_task_is_waiting_for(tasks, expected):
     graph = scheduling_of(*tasks, now=60, limit=1, stuck="stuck").graph
-    assert expected in plain(waiting_for(graph, graph.run.tasks["x"]))
+    assert expected in plain(waiting_for(graph, graph.run.tasks["x"], ready=True, backing_off=False))

@@ -95,7 +95,7 @@ def test_a_file_as_people_save_it_gives_the_same_run(saved):
     ],
 )
 def test_spellings_of_one_moment(text):
-    assert TimeReader(ZoneInfo("Europe/Prague"), day_first=True).moment(text) == datetime(
+    assert TimeReader(ZoneInfo("Europe/Prague"), day_first=lambda: True).moment(text) == datetime(
         2026, 3, 14, 13, 5, tzinfo=UTC
     )
 

@@ -76,6 +76,7 @@ def test_runs_filter_and_sort_and_the_latest_of_each_scenario_is_shown(viewer):
     assert keys(viewer, scenario="default:nightly", run_sort="-duration") == ["old", "new"]
     assert keys(viewer, date="2026-03-15") == ["new"]
     assert keys(viewer, iteration="am") == ["old"]
+    assert (keys(viewer, key_prefix="sil"), keys(viewer, key_prefix="%")) == (["silent"], [])
     assert (keys(viewer, run_state="stale"), keys(viewer, run_state="running")) == (["silent"], [])
     assert (names(viewer), names(viewer, run=old.row.id)) == (["other", "new"], ["old"])
 
@@ -123,6 +124,21 @@ def test_the_panel_shows_readiness_the_blocking_reason_and_the_next_retry(viewer
     assert "Ready to start No: it is backing off Next retry 2057-11-20 02:47:40" in a
     assert "Ready to start No: a parent is not done Parents done 0 of 1" in b
     assert "Ready to start Yes" in c
+
+
+@pytest.mark.parametrize(
+    ("levers", "said"),
+    [
+        ({"backoff_seconds": 10**9}, "It waits for its next try."),
+        ({"retry_limit": 1}, "It has no try left, so it needs a person."),
+        ({}, "It has been ready for"),
+    ],
+)
+def test_the_panels_sentence_agrees_with_the_readiness_function(viewer, levers, said):
+    run = save(task("requeued", (0, 60, "error"), state="waiting", **levers), task("other", (0,)))
+    text = text_of(viewer.get("/monitor/", {"task": run.task_ids["requeued"]}))
+    assert said in text
+    assert ("has been ready" in text) == ("Ready to start Yes" in text)
 
 
 def test_the_path_button_is_disabled_with_its_reason(viewer, run):
