@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from analytics.history.overload import Level
 from analytics.situation import caveats, going_on, last_words, names, trouble, without_an_end
 from monitor.analysis.critical import CriticalPath, Link, describe, longest
 from monitor.analysis.figures import Figures
@@ -28,8 +29,9 @@ class Cause(NamedTuple):
 
 
 def diagnose(
-    scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures, stale: bool
+    scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures, stale: bool, better: Level | None = None
 ) -> list[Sentence]:
+    """`better` is the concurrency that does best, for a run that was overloaded."""
     run = scheduling.run
     if run.details["state"] == "waiting" and not counted.try_count:
         return [[f"This run has not started. It has {count(counted.task_count, 'task')}."]]
@@ -44,6 +46,11 @@ def diagnose(
     else:
         clauses = [*_together(leading), work, *(cause.in_full() for cause in notable[:2])]
         advice = [_guidance(path)] if isinstance(path, CriticalPath) else []
+        if better:
+            clauses.insert(
+                0, [f"its tasks slowed each other down, at up to {scheduling.running.peak:.0f} at a time"]
+            )
+            advice = [[f"Lower the limit to {better.concurrency:.0f}: in its history, most gets done there."]]
     clauses = [clause for clause in clauses if clause]
     headline: Sentence = [_opening(run, stale), *([": ", *clauses[0]] if clauses else []), "."]
     no_path: list[Sentence] = (

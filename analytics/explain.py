@@ -7,6 +7,8 @@ from django.utils import timezone
 
 from analytics.diagnosis import diagnose
 from analytics.findings import Finding, findings
+from analytics.history.overload import LoadCurve
+from analytics.reference import load_curve_up_to
 from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.analysis.figures import Figures, figures
 from monitor.analysis.path import PathEnd
@@ -14,10 +16,15 @@ from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
 from monitor.documents.validation import YEARS
+from monitor.models import Run
 from monitor.refusals import Refusal, quote
+from monitor.sharing import shared
+from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.lookup import find_task
-from monitor.store.read import StoredRun
+from monitor.store.read import StoredRun, shared_run
 from monitor.wording import Sentence
+
+SHARED_WHILE_ACTIVE, SHARED_ONCE_ENDED = 1, 60  # seconds
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Explanation:
     path_note: Sentence
     diagnosis: list[Sentence]
     findings: list[Finding]
+    load: LoadCurve
 
     @property
     def average(self) -> float:
@@ -39,13 +47,16 @@ class Explanation:
 
 
 def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -> Explanation:
-    moment = _moment(at) if at else None
+    moment = moment_of(at) if at else None
     run = stored.snapshot(moment)
     target = find_task(run, task) if task else None
     scheduling = Scheduling(Precedence(run))
     counted = figures(run)
     whole = critical_path(scheduling)
     path = critical_path(scheduling, target) if target else whole
+    load = load_curve_up_to(stored.row, list(stored.named_ids.values()), moment)
+    found = findings(scheduling, load)
+    overloaded = any(it.kind == "overload" for it in found)
     return Explanation(
         stored=stored,
         run=run,
@@ -55,12 +66,25 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
         scheduling=scheduling,
         path=None if isinstance(path, PathEnd) else path,
         path_note=path.note,
-        diagnosis=diagnose(scheduling, whole, counted, stale=stored.row.stale and not moment),
-        findings=findings(scheduling),
+        diagnosis=diagnose(
+            scheduling, whole, counted, stored.row.stale and not moment, load.best if overloaded else None
+        ),
+        findings=found,
+        load=load,
     )
 
 
-def _moment(text: str) -> datetime:
+def shared_explanation(row: Run, task: str | None = None, at: str | None = None) -> Explanation:
+    """Worked out once for all who look at it, until its scenario is written or its clock moves on."""
+    return shared(
+        ("explanation", row.id, row.scenario.changed_at, row.revision, task, at and moment_of(at)),
+        lambda: explain(shared_run(row), task, at),
+        SHARED_WHILE_ACTIVE if row.state in ACTIVE_RUN_STATES else SHARED_ONCE_ENDED,
+        size=lambda it: 3 * it.figures.task_count,
+    )
+
+
+def moment_of(text: str, parameter: str = "at") -> datetime:
     # In an address, the + of an offset arrives as a space unless it was encoded.
     for spelling in (text.strip(), "+".join(text.rsplit(" ", 1))):
         try:
@@ -69,4 +93,4 @@ def _moment(text: str) -> datetime:
             continue
         if moment.year in YEARS:
             return moment if moment.tzinfo else timezone.make_aware(moment)
-    raise Refusal(f"at: {quote(text)} should be a time such as 2026-03-14T05:40:00Z")
+    raise Refusal(f"{parameter}: {quote(text)} should be a time such as 2026-03-14T05:40:00Z")

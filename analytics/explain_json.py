@@ -3,6 +3,7 @@
 from typing_extensions import TypedDict
 
 from analytics.explain import Explanation
+from analytics.findings import load_note
 from monitor.analysis.critical import CriticalPath, Link, describe
 from monitor.analysis.reasons import Reason
 from monitor.analysis.snapshot import Snapshot
@@ -71,6 +72,7 @@ class Parallelism(TypedDict):
     average: float
     limits: list[LimitJson]
     findings: list[FindingJson]
+    overload_note: str
 
 
 class ExplanationJson(TypedDict):
@@ -169,6 +171,7 @@ def _parallelism(explanation: Explanation) -> Parallelism:
             }
             for it in explanation.findings
         ],
+        "overload_note": load_note(explanation.load),
     }
 
 

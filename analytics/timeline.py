@@ -5,15 +5,11 @@ from typing import Any
 
 from analytics.diagnosis import NOTABLE_SHARE
 from analytics.explain import Explanation
-from analytics.findings import BLIP_SHARE
-from monitor.analysis.critical import CriticalPath
-from monitor.analysis.limits import Scope, members, running_curve
+from analytics.parallelism import WHOLE, Band, Part, bands, curves_of_run, title_of
+from monitor.analysis.limits import members
 from monitor.analysis.precedence import Precedence
-from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Task
-from monitor.analysis.spans import Curve, joined
 
-CURVE_POINTS = 2000
 MOST_CURVES = 30
 LONGEST_MESSAGE = 160
 
@@ -50,23 +46,17 @@ def timeline(explanation: Explanation, zone: str) -> dict[str, Any]:
         "zone": zone,
         "rows": rows,
         "path": [[round(link.step.ready, 4), round(link.step.end, 4)] for link in path.links] if path else [],
-        "curves": _curves(scheduling, _binding_limit(path)),
-        "bands": _bands(explanation),
+        "curves": _curves(explanation),
+        "bands": bands_of(explanation),
     }
 
 
-def _bands(explanation: Explanation) -> list[dict[str, Any]]:
-    """The stretches that are shaded and named on the curve."""
+def bands_of(explanation: Explanation, shift: float = 0) -> list[Band]:
     whole, startup = explanation.run.duration, explanation.scheduling.first_start
     named = [(finding.kind.capitalize(), finding.spans) for finding in explanation.findings]
     if startup >= NOTABLE_SHARE * whole > 0:
         named.append(("Start-up", [(0, startup)]))
-    bands = []
-    for title, exact in named:
-        spans = joined(exact, gap=BLIP_SHARE * whole)
-        widest = max(spans, key=lambda span: span[1] - span[0])
-        bands += [{"title": title if span == widest else "", "span": span} for span in spans]
-    return bands
+    return bands(named, whole, shift)
 
 
 def _bars(graph: Precedence, task: Task) -> list[Bar]:
@@ -92,33 +82,22 @@ def _bars(graph: Precedence, task: Task) -> list[Bar]:
     return bars
 
 
-def _binding_limit(path: CriticalPath | None) -> str | None:
-    return next(r.subject for r in path.reasons() if r.kind == "limit") if path and path.limit_bound else None
+def parts_by_interest(explanation: Explanation) -> tuple[list[Part], Part]:
+    """The whole, then the groups and connections, those with a limit first; and the one that held it up."""
+    path, limits = explanation.path, explanation.scheduling.limits
+    limited = {(limit.scope, limit.name) for limit in limits}
+    parts = sorted(members(explanation.run), key=lambda part: (part not in limited, part))
+    binding = path and path.limit_bound and next(it.subject for it in path.reasons() if it.kind == "limit")
+    return [WHOLE, *parts], next(((it.scope, it.name) for it in limits if str(it) == binding), WHOLE)
 
 
-def _curves(scheduling: Scheduling, binding: str | None) -> list[dict[str, Any]]:
-    """The whole run, then its groups and connections, those with a limit first."""
-    limited = {(limit.scope, limit.name) for limit in scheduling.limits}
-    parts = sorted(members(scheduling.run).items(), key=lambda part: (part[0] not in limited, part[0]))
-    proof = {(limit.scope, limit.name) for limit in scheduling.limits if str(limit) == binding}
-    whole: tuple[Scope, str] = ("run", "")
+def _curves(explanation: Explanation) -> list[dict[str, Any]]:
+    (parts, proof), window = parts_by_interest(explanation), (0, explanation.run.duration)
     return [
         {
-            "title": f"{scope.capitalize()} {name}" if name else "Whole run",
-            "chosen": (scope, name) in proof,
-            "running": _points(running_curve(tasks) if name else scheduling.running),
-            "waiting": _points(scheduling.waiting(tasks)),
-            "limits": [
-                {"lever": limit.lever, "value": limit.value, "inferred": limit.inferred}
-                | ({"used": _points(limit.in_use)} if limit.lever == "load" else {})
-                for limit in scheduling.limits
-                if (limit.scope, limit.name) == (scope, name)
-            ],
+            "title": title_of(part),
+            "chosen": part == proof,
+            "lines": curves_of_run(explanation.scheduling, part, window),
         }
-        for (scope, name), tasks in [(whole, list(scheduling.run.tasks.values())), *parts[:MOST_CURVES]]
+        for part in parts[: MOST_CURVES + 1]
     ]
-
-
-def _points(curve: Curve) -> dict[str, list[float]]:
-    thinned = curve.thinned(CURVE_POINTS)
-    return {"x": [round(time, 4) for time in thinned.times], "y": thinned.values}

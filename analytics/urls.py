@@ -1,16 +1,29 @@
 from django.urls import path
-from django.views.generic import RedirectView
 
-from analytics.api import history
+from analytics.api import history, resources, stats
 from analytics.api.explain import explain_run
 from analytics.views.bottlenecks import bottlenecks_page
-from analytics.views.run import run_page
+from analytics.views.dashboard import home
+from analytics.views.graph import graph_page
+from analytics.views.run import parallelism_page, run_page
+from analytics.views.stats import stats_page, task_stats_page
 
 urlpatterns = [
+    path("", home, name="home"),
     path("runs/<int:run_id>/", run_page, name="run"),
-    path("stats/", RedirectView.as_view(pattern_name="bottlenecks", query_string=True)),
+    path("runs/<int:run_id>/graph/", graph_page, name="graph"),
+    path("runs/<int:run_id>/parallelism/", parallelism_page, name="parallelism"),
+    path("stats/", stats_page, name="stats"),
+    path("stats/tasks/<int:task_id>/", task_stats_page, name="task-stats"),
     path("stats/bottlenecks/", bottlenecks_page, name="bottlenecks"),
     path("api/v1/runs/<int:id>/explain/", explain_run, name="api-explain"),
+    path("api/v1/scenarios/<int:id>/stats/", stats.stats_of_scenario),
+    path("api/v1/tasks/<int:id>/stats/", stats.stats_of_task),
+    path("api/v1/errors/", stats.recent_errors),
+    path("api/v1/parallelism/", stats.parallelism),
+    path("api/v1/samples/", resources.samples),
+    path("api/v1/series/", resources.AllSeries.as_view()),
+    path("api/v1/series/<int:id>/samples/", resources.SamplesOfSeries.as_view()),
     path("api/v1/analytics/performance/", history.performance),
     path("api/v1/analytics/metrics/", history.system_metrics),
     path("api/v1/analytics/bottlenecks/", history.slowest_overall),

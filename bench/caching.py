@@ -1,9 +1,6 @@
 """The cached analytics through a real server, for 100 clients, while runs are changing."""
 
 import asyncio
-import re
-import subprocess
-import sys
 import threading
 import time
 from datetime import datetime, timedelta
@@ -19,7 +16,7 @@ from analytics.functions.bottlenecks import scenario_bottlenecks, task_bottlenec
 from analytics.functions.metrics import performance
 from analytics.functions.scope import Scope
 from bench.functions import SMALL, build_history
-from bench.harness import seconds, verdict
+from bench.harness import seconds, serving, verdict
 from monitor.store.write import store
 from tasker_site.accounts.models import Token
 from tasker_site.database import database
@@ -101,14 +98,8 @@ def main() -> None:
     hit_against_miss("wrapper of 9", lambda n: performance(day_from(n)))
     hit_against_miss("wrapper of 10", lambda n: scenario_bottlenecks(Scope(), limit=10 + n))
     hit_against_miss("wrapper of 11", lambda n: task_bottlenecks(Scope(), limit=10 + n))
-    command = [sys.executable, "-m", "tasker_site", "serve", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            through_the_server(
-                next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
-            )
-        finally:
-            server.terminate()
+    with serving() as address:
+        through_the_server(address)
 
 
 if __name__ == "__main__":

@@ -18,10 +18,12 @@ SHAPES: dict[str, Shape] = {
 }
 
 
-def run_document(tasks: int, shape: str = "sparse", number: int = 0) -> dict[str, Any]:
+def run_document(
+    tasks: int, shape: str = "sparse", number: int = 0, start: datetime | None = None, pace: float = 1
+) -> dict[str, Any]:
     """Tasks start in order, as soon as their parents and a limit allow. One in fifty is tried twice."""
     graph, chance = Random(1), Random(number)
-    start = START + timedelta(hours=number)
+    start = start or START + timedelta(hours=number)
     slots, ends, documents = [0.0] * LIMIT, [], []
 
     def attempt(began: float, length: float) -> dict[str, str]:
@@ -30,7 +32,10 @@ def run_document(tasks: int, shape: str = "sparse", number: int = 0) -> dict[str
 
     for at in range(tasks):
         parents = SHAPES[shape](at, graph)
-        began, length = max([slots[0], *(ends[parent] for parent in parents)]) + 0.05, chance.uniform(1, 30)
+        began, length = (
+            max([slots[0], *(ends[parent] for parent in parents)]) + 0.05,
+            pace * chance.uniform(1, 30),
+        )
         attempts = []
         if chance.random() < 0.02:
             attempts.append(attempt(began, 2) | {"outcome": "error", "message": "deadlock detected"})

@@ -1,7 +1,11 @@
 import gc
 import json
+import re
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import connection
@@ -9,7 +13,7 @@ from django.db import connection
 from monitor.sources.context import InputFile, Options
 from monitor.sources.importing import Report, import_files
 
-TABLES = ("monitor_scenario", "monitor_namedtask", "monitor_run", "monitor_task", "monitor_attempt")
+TABLES = [f"monitor_{name}" for name in ("scenario", "namedtask", "run", "runsummary", "task", "attempt")]
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -40,3 +44,14 @@ def import_bytes(name: str, data: bytes) -> Report:
 
 def verdict(value: float, most: float) -> str:
     return f"(at most {most:g}: {'met' if value <= most else 'MISSED'})"
+
+
+@contextmanager
+def serving() -> Iterator[str]:
+    """A real server on this database. Gives its address."""
+    command = [sys.executable, "-m", "tasker_site", "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(found[1] for line in server.stdout if (found := re.search(r"(http://\S+)/", line)))
+        finally:
+            server.terminate()

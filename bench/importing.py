@@ -28,7 +28,7 @@ def bare_copy(dumps: dict[str, bytes]) -> None:
         for table, rows in dumps.items():
             with cursor.copy(f"COPY {table} FROM STDIN") as copy:
                 copy.write(rows)
-            cursor.execute(f"ANALYZE {table} (id)")
+            cursor.execute(f"ANALYZE {table} ({'run_id' if 'summary' in table else 'id'})")
 
 
 def measure(runs: int, size: int) -> None:

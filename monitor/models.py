@@ -77,6 +77,7 @@ class Run(models.Model):
         output_field=models.DateTimeField(),
         db_persist=True,
     )
+    revision = models.IntegerField(help_text="Rises with every write.")
     initiator = models.TextField(null=True)
     source_system = models.TextField(null=True)
     timezone = models.TextField(null=True)
@@ -153,6 +154,19 @@ class Run(models.Model):
         return self.duration
 
 
+class RunSummary(models.Model):
+    """An ended run as `monitor.analysis.summary` gives it: all that figures over many runs read."""
+
+    run = models.OneToOneField(Run, models.PROTECT, primary_key=True, related_name="summary")
+    timings = models.BinaryField()
+    spans = models.BinaryField()
+    layout = models.JSONField(help_text="The places that the spans refer to, and the limits.")
+    handover = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"summary of run {self.run_id}"
+
+
 class Task(models.Model):
     run = models.ForeignKey(Run, models.PROTECT, related_name="tasks", db_index=False)
     named_task = models.ForeignKey(NamedTask, models.PROTECT, related_name="tasks", db_index=False)
@@ -175,6 +189,7 @@ class Task(models.Model):
     completed_parents = models.IntegerField()
     blocked = models.BooleanField(help_text="It waits below a task that failed for good or was cancelled.")
     try_count = models.IntegerField()
+    failed = models.BooleanField(help_text="It is in error, or an attempt of it failed.")
     timed_out = models.BooleanField()
     started_at = models.DateTimeField(null=True, help_text="Of its first attempt.")
     finished_at = models.DateTimeField(null=True)
@@ -198,6 +213,7 @@ class Task(models.Model):
         indexes = [
             models.Index(name="task_history", fields=["named_task", "run"]),
             models.Index(name="task_unfinished", fields=["state", "id"], condition=~Q(state="finished")),
+            models.Index(name="task_failed", fields=["run"], condition=Q(failed=True)),
         ]
 
     def __str__(self) -> str:

@@ -25,6 +25,8 @@ CHIPS: dict[str, tuple[TaskState, ...]] = {
     "waiting": ("waiting",),
 }
 
+URGENCY = ("error", "running", "held", "cancelled", "warning", "waiting", "resolved", "finished", "skipped")
+
 STATE_AFTER: dict[Outcome | None, TaskState] = {
     None: "running",
     "finished": "finished",

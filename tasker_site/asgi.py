@@ -1,17 +1,29 @@
 import os
+from typing import Any
 
-from channels.routing import ProtocolTypeRouter
+from channels.routing import ProtocolTypeRouter, URLRouter
 from channels.security.websocket import WebsocketDenier
+from channels.sessions import CookieMiddleware
 from django.core.asgi import get_asgi_application
+from django.urls import path, re_path
 
 from tasker_site.request_size import with_size_limit
 from tasker_site.static_files import with_static_files
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tasker_site.settings")
 
+django_application = get_asgi_application()
+
+# These need Django to be set up.
+from monitor.live.socket import LiveSocket  # noqa: E402
+from tasker_site.lifespan import lifespan  # noqa: E402
+
+sockets: list[Any] = [path("live/", LiveSocket.as_asgi()), re_path("", WebsocketDenier.as_asgi())]  # type: ignore[arg-type]
+
 application = ProtocolTypeRouter(
     {
-        "http": with_static_files(with_size_limit(get_asgi_application())),
-        "websocket": WebsocketDenier.as_asgi(),
+        "http": with_static_files(with_size_limit(django_application)),
+        "websocket": CookieMiddleware(URLRouter(sockets)),
+        "lifespan": lifespan,
     }
 )

@@ -16,8 +16,18 @@ from tasker_site.cluster import ClusterError
 from tasker_site.database import database
 from tasker_site.terminal import printable
 
-OUR_COMMANDS = ("demo", "serve", "import", "runs", "explain", "export", "remove", "token")
-WITHOUT_DATABASE = {"help", "version", "check", "collectstatic", "findstatic", "diffsettings", "spectacular"}
+OUR_COMMANDS = ("demo", "serve", "import", "runs", "explain", "export", "remove", "sample", "token")
+# `sample` opens it itself, unless it sends to a console elsewhere.
+WITHOUT_DATABASE = {
+    "sample",
+    "help",
+    "version",
+    "check",
+    "collectstatic",
+    "findstatic",
+    "diffsettings",
+    "spectacular",
+}
 WITHOUT_MIGRATING = {"migrate", "makemigrations", "showmigrations", "sqlmigrate", "dbshell"}
 
 

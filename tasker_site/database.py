@@ -16,14 +16,19 @@ from tasker_site.cluster import Cluster
 MIGRATION_LOCK = 0x7A5C_0001
 
 
-def connection_settings(address: str, pool_size: int) -> dict[str, Any]:
+def checked_address(address: str, setting: str) -> str:
     """PostgreSQL's own library reads the address, so whatever works with psql works here."""
     try:
-        options: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(address)
+        psycopg.conninfo.conninfo_to_dict(address)
     except psycopg.ProgrammingError:  # its message may quote the password
         raise ImproperlyConfigured(
-            "DATABASE_URL should look like postgresql://user:password@host/name"
+            f"{setting} should look like postgresql://user:password@host/name"
         ) from None
+    return address
+
+
+def connection_settings(address: str, pool_size: int) -> dict[str, Any]:
+    options: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(checked_address(address, "DATABASE_URL"))
     parts = {name.upper(): options.pop(name, "") for name in ("user", "password", "host", "port")}
     pool = {"min_size": 1, "max_size": pool_size, "timeout": 30}
     return {

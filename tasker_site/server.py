@@ -37,7 +37,9 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False) -> No
         workers=workers,
         reload=reload,
         log_level="info" if reload else "warning",
-        lifespan="off",
+        lifespan="on",
+        ws_max_size=1024,
+        ws_per_message_deflate=False,
         server_header=False,
         timeout_graceful_shutdown=5,
     )

@@ -9,7 +9,7 @@ import environ
 from monitor.refusals import MAX_REQUEST_BYTES
 from tasker_site import assets
 from tasker_site.cluster import Cluster
-from tasker_site.database import connection_settings
+from tasker_site.database import checked_address, connection_settings
 from tasker_site.home import home_folder, secret_key
 
 django_stubs_ext.monkeypatch()
@@ -19,6 +19,7 @@ TASKER_HOME = home_folder()
 TASKER_STALE_AFTER = timedelta(hours=env.float("TASKER_STALE_HOURS", 24))
 TASKER_METRICS_CACHE_SECONDS = env.float("TASKER_METRICS_CACHE_SECONDS", 90)
 TASKER_BOTTLENECKS_CACHE_SECONDS = env.float("TASKER_BOTTLENECKS_CACHE_SECONDS", 120)
+TASKER_DASHBOARD = env.bool("TASKER_DASHBOARD", True)
 TASKER_URL = env.str("TASKER_URL", "").rstrip("/")
 
 SECRET_KEY = env.str("TASKER_SECRET_KEY", "") or secret_key(TASKER_HOME)
@@ -37,12 +38,12 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = TASKER_URL.startswith("https:")
 SESSION_COOKIE_NAME = "tasker_session"
 
 TASKER_PRIVATE_CLUSTER = not env.str("DATABASE_URL", "")
-DATABASES = {
-    "default": connection_settings(
-        env.str("DATABASE_URL", "") or Cluster(TASKER_HOME).conninfo,
-        pool_size=env.int("TASKER_POOL_SIZE", 10),
-    )
-}
+DATABASE_ADDRESS = env.str("DATABASE_URL", "") or Cluster(TASKER_HOME).conninfo
+DATABASES = {"default": connection_settings(DATABASE_ADDRESS, pool_size=env.int("TASKER_POOL_SIZE", 10))}
+TASKER_DIRECT_DATABASE_URL = (
+    checked_address(env.str("TASKER_DIRECT_DATABASE_URL", ""), "TASKER_DIRECT_DATABASE_URL")
+    or DATABASE_ADDRESS
+)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
@@ -71,6 +72,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "tasker_site.accounts.middleware.SignInRequiredMiddleware",
     "tasker_site.accounts.middleware.user_timezone",
+    "tasker_site.accounts.middleware.lasting_sign_in",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -87,6 +89,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "tasker_site.accounts.roles.role_context",
+                "analytics.views.dashboard.switched_on",
             ],
             "builtins": ["django.templatetags.static", "monitor.templatetags.console"],
         },

@@ -1,7 +1,6 @@
 from django.contrib import admin
 from django.contrib.auth import views as auth_views
 from django.urls import include, path
-from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from tasker_site import probes
@@ -10,7 +9,6 @@ from tasker_site.accounts import views as account_views
 admin.site.site_header = admin.site.site_title = "Tasker Console admin"
 
 urlpatterns = [
-    path("", RedirectView.as_view(pattern_name="monitor"), name="home"),
     path("", include("monitor.urls")),
     path("", include("analytics.urls")),
     path("accounts/login/", auth_views.LoginView.as_view(), name="login"),

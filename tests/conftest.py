@@ -8,6 +8,7 @@ from django.test import Client
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from monitor.sharing import forget_all
 from tasker_site.accounts.roles import set_role
 from tasker_site.cluster import Cluster
 
@@ -34,6 +35,7 @@ def django_db_keepdb():
 @pytest.fixture(autouse=True)
 def empty_cache():
     cache.clear()
+    forget_all()
 
 
 def signed_in(role):

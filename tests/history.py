@@ -9,7 +9,7 @@ from django.utils import timezone
 from monitor.documents.defaults import settle
 from monitor.documents.rewind import rewound
 from monitor.documents.validation import validated
-from monitor.models import Attempt, Run, Task
+from monitor.models import Attempt, Run, RunSummary, Task
 from monitor.store.write import store
 
 GRAPH = {"a": [], "b": ["a"], "c": ["a"], "d": ["b", "c"], "e": ["c"], "f": ["d", "e"]}
@@ -72,10 +72,11 @@ def repeat(runs, copies, days_apart):
     run_ids = list(runs.values_list("id", flat=True))
     tables = {
         Run: "id = ANY(%s)",
+        RunSummary: "run_id = ANY(%s)",
         Task: "run_id = ANY(%s)",
         Attempt: "task_id IN (SELECT id FROM monitor_task WHERE run_id = ANY(%s))",
     }
-    step = max(model.objects.latest("id").id for model in tables)
+    step = max(model.objects.latest("pk").pk for model in tables)
     shifted = {name: f"{name} + copy * {step}::bigint" for name in ("id", "run_id", "task_id")}
     shifted |= {
         name: f"{name} - copy * interval '{days_apart} days'" for name in ("started_at", "finished_at")
@@ -88,9 +89,12 @@ def repeat(runs, copies, days_apart):
                 model._meta.db_table,
                 [it.column for it in model._meta.concrete_fields if not it.generated],
             )
+            key = model._meta.pk.column
             names = ", ".join(f'"{name}"' for name in columns)
             values = ", ".join(shifted.get(name, f'"{name}"') for name in columns)
             rows = f"SELECT {values} FROM generate_series(1, {copies}) copy, {table} WHERE {chosen}"
-            cursor.execute(f"INSERT INTO {table} ({names}) {rows} ORDER BY copy, id", [run_ids])
-            cursor.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
+            cursor.execute(f"INSERT INTO {table} ({names}) {rows} ORDER BY copy, {key}", [run_ids])
+            cursor.execute(
+                f"SELECT setval(pg_get_serial_sequence('{table}', '{key}'), max({key})) FROM {table}"
+            )
         cursor.execute("SET LOCAL session_replication_role = DEFAULT")

@@ -1,17 +1,16 @@
 """Keeps the results of the costly functions in Django's cache."""
 
 import hashlib
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Generic, TypeVar, cast
-from weakref import WeakValueDictionary
 
 from django.core.cache import cache
 from django.utils.timezone import now
 
 from monitor.functions.calling import call
+from monitor.sharing import turn_for
 
 Value = TypeVar("Value")
 
@@ -36,7 +35,7 @@ def cached(
     entry: Cached[Value] | None = cache.get(name)
     if entry and now() < entry.trusted_until:
         return entry
-    with _turn_for(name):
+    with turn_for(name):
         entry = cast("Cached[Value] | None", cache.get(name))
         asked = now()
         if entry and asked < entry.trusted_until:
@@ -54,12 +53,3 @@ def cached(
 
 def activity_version() -> int:
     return call(int, "tasker_activity_version")[0]
-
-
-_turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-_turns_lock = threading.Lock()
-
-
-def _turn_for(name: str) -> threading.Semaphore:
-    with _turns_lock:
-        return _turns.setdefault(name, threading.Semaphore())

@@ -52,7 +52,7 @@ class Scheduling:
 
     def waiting(self, tasks: list[Task]) -> Curve:
         """How many were ready but waiting: start-up, hand-overs, holds and sensors aside."""
-        return Curve.of((*span, 1) for task in tasks for span in self._kept_waiting.get(task.name, ()))
+        return Curve.of((*span, 1) for task in tasks for span in self.kept_waiting.get(task.name, ()))
 
     @cached_property
     def _limits_by_scope(self) -> dict[tuple[Scope, str], list[Limit]]:
@@ -62,7 +62,7 @@ class Scheduling:
         return found
 
     @cached_property
-    def _kept_waiting(self) -> dict[str, list[Span]]:
+    def kept_waiting(self) -> dict[str, list[Span]]:
         spans: defaultdict[str, list[Span]] = defaultdict(list)
         for wait in self.waits:
             start = max(wait.start, self.first_start)

@@ -4,6 +4,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
 
 from monitor.analysis.snapshot import Span
 
@@ -74,9 +78,28 @@ class Curve:
                 values.append(value)
         return cls(times, values)
 
+    @classmethod
+    def counting(cls, starts: NDArray[np.float64], ends: NDArray[np.float64]) -> "Curve":
+        """As `of` with amounts of 1, for spans that are already arrays."""
+        times, moment = np.unique(np.concatenate([starts, ends]), return_inverse=True)
+        changes = np.bincount(moment, np.repeat([1.0, -1.0], len(starts)), len(times))
+        return cls(times[changes != 0].tolist(), np.cumsum(changes)[changes != 0].tolist())
+
     @property
     def peak(self) -> float:
         return max(self.values, default=0)
+
+    def integral(self) -> Callable[[float], float]:
+        """Gives the area under the curve up to a moment."""
+        times, values = self.times, self.values
+        steps = (value * (end - start) for value, start, end in zip(values, times, times[1:], strict=False))
+        areas = list(accumulate(steps, initial=0.0))
+
+        def area_until(moment: float) -> float:
+            at = bisect_right(times, moment) - 1
+            return areas[at] + values[at] * (moment - times[at]) if at >= 0 else 0
+
+        return area_until
 
     def where(self, test: Callable[[float], bool], start: float, end: float) -> list[Span]:
         """The stretches between `start` and `end` in which the value passes the test."""
@@ -92,13 +115,21 @@ class Curve:
             start, position = until, position + 1
         return joined(stretches)
 
+    def within(self, start: float, end: float) -> "Curve":
+        """Begins at `start` with the value that held then."""
+        first, last = bisect_right(self.times, start), bisect_right(self.times, end)
+        if not first or not self.values[first - 1]:
+            return Curve(self.times[first:last], self.values[first:last])
+        return Curve([start, *self.times[first:last]], self.values[first - 1 : last])
+
     def thinned(self, points: int) -> "Curve":
         """About `points` steps, for drawing. Each slice of time keeps its peak and its last value."""
         if len(self.times) <= points:
             return self
-        width = (self.times[-1] - self.times[0]) / (points // 2)
-        slices: defaultdict[int, list[int]] = defaultdict(list)
-        for position, time in enumerate(self.times):
-            slices[int((time - self.times[0]) / width)].append(position)
-        kept = sorted({p for ps in slices.values() for p in (max(ps, key=self.values.__getitem__), ps[-1])})
-        return Curve([self.times[p] for p in kept], [self.values[p] for p in kept])
+        times, values = np.array(self.times), np.array(self.values)
+        slices = ((times - times[0]) / (times[-1] - times[0]) * (points // 2)).astype(int)
+        firsts = np.flatnonzero(np.diff(slices, prepend=-1))
+        ends = np.append(firsts[1:], len(times))
+        peaks = np.flatnonzero(values == np.repeat(np.maximum.reduceat(values, firsts), ends - firsts))
+        kept = np.union1d(peaks[np.searchsorted(peaks, firsts)], ends - 1)
+        return Curve(times[kept].tolist(), values[kept].tolist())

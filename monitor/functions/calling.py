@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from django.db import connection
-from psycopg import adapters
+from psycopg import Cursor, adapters
 from psycopg.pq import Format
 
 Row = TypeVar("Row")
@@ -19,6 +19,13 @@ def fetch(row: Callable[..., Row], statement: str, *arguments: Any) -> list[Row]
         cursor.adapters.register_loader("numeric", FLOAT_LOADER)
         cursor.execute(statement, arguments)
         return [row(*values) for values in cursor.fetchall()]
+
+
+def fetch_binary(statement: str, *arguments: Any) -> list[tuple[Any, ...]]:
+    """For large `bytea` columns, which as text would travel in hexadecimal."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors, Cursor(connection.connection) as cursor:
+        return cursor.execute(statement, arguments, binary=True, prepare=False).fetchall()
 
 
 def call(row: Callable[..., Row], function: str, *arguments: object) -> list[Row]:

@@ -13,25 +13,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Scenario",
-            fields=[
-                ("id", models.AutoField(primary_key=True, serialize=False)),
-                ("namespace", models.TextField()),
-                ("name", models.TextField()),
-                ("is_example", models.BooleanField(default=False)),
-                (
-                    "changed_at",
-                    models.DateTimeField(
-                        db_default=django.db.models.functions.datetime.Now(),
-                        help_text="When one of its runs was last written.",
-                    ),
-                ),
-            ],
-            options={
-                "constraints": [models.UniqueConstraint(fields=("name", "namespace"), name="scenario_name")],
-            },
-        ),
-        migrations.CreateModel(
             name="Run",
             fields=[
                 (
@@ -78,6 +59,7 @@ class Migration(migrations.Migration):
                         output_field=models.DateTimeField(),
                     ),
                 ),
+                ("revision", models.IntegerField(help_text="Rises with every write.")),
                 ("initiator", models.TextField(null=True)),
                 ("source_system", models.TextField(null=True)),
                 ("timezone", models.TextField(null=True)),
@@ -108,16 +90,55 @@ class Migration(migrations.Migration):
                 ),
                 ("processing_time", models.FloatField(null=True)),
                 ("busy_time", models.FloatField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="RunSummary",
+            fields=[
                 (
-                    "scenario",
-                    models.ForeignKey(
-                        db_index=False,
+                    "run",
+                    models.OneToOneField(
                         on_delete=django.db.models.deletion.PROTECT,
-                        related_name="runs",
-                        to="monitor.scenario",
+                        primary_key=True,
+                        related_name="summary",
+                        serialize=False,
+                        to="monitor.run",
+                    ),
+                ),
+                ("timings", models.BinaryField()),
+                ("spans", models.BinaryField()),
+                ("layout", models.JSONField(help_text="The places that the spans refer to, and the limits.")),
+                ("handover", models.FloatField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Scenario",
+            fields=[
+                ("id", models.AutoField(primary_key=True, serialize=False)),
+                ("namespace", models.TextField()),
+                ("name", models.TextField()),
+                ("is_example", models.BooleanField(default=False)),
+                (
+                    "changed_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(),
+                        help_text="When one of its runs was last written.",
                     ),
                 ),
             ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("name", "namespace"), name="scenario_name")],
+            },
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="scenario",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="runs",
+                to="monitor.scenario",
+            ),
         ),
         migrations.CreateModel(
             name="NamedTask",
@@ -194,6 +215,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("try_count", models.IntegerField()),
+                ("failed", models.BooleanField(help_text="It is in error, or an attempt of it failed.")),
                 ("timed_out", models.BooleanField()),
                 ("started_at", models.DateTimeField(help_text="Of its first attempt.", null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
@@ -368,6 +390,10 @@ class Migration(migrations.Migration):
                 fields=["state", "id"],
                 name="task_unfinished",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(condition=models.Q(("failed", True)), fields=["run"], name="task_failed"),
         ),
         migrations.AddConstraint(
             model_name="task",

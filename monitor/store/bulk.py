@@ -26,7 +26,7 @@ def insert(model: type[Model], rows: Sequence[NamedTuple]) -> None:
     if rows:
         _copy(model._meta.db_table, model, rows)
     if len(rows) >= SHARP_GROWTH:
-        _analyze_if_doubled(model._meta.db_table, len(rows))
+        _analyze_if_doubled(model._meta.db_table, model._meta.pk.column, len(rows))
 
 
 def update(model: type[Model], rows: Sequence[NamedTuple], matching: Sequence[str] = ("id",)) -> None:
@@ -54,12 +54,12 @@ def _copy(table: str, model: type[Model], rows: Sequence[NamedTuple]) -> None:
             copy.write_row(row)
 
 
-def _analyze_if_doubled(table: str, added: int) -> None:
+def _analyze_if_doubled(table: str, key: str | None, added: int) -> None:
     # A foreign-key check would otherwise keep the plan that it made while the table was small.
     with connection.cursor() as cursor:
         cursor.execute("SELECT reltuples FROM pg_class WHERE oid = %s::regclass", [table])
         if added > cursor.fetchone()[0]:
-            cursor.execute(f"ANALYZE (SKIP_LOCKED) {table} (id)")
+            cursor.execute(f"ANALYZE (SKIP_LOCKED) {table} ({key})")
 
 
 def _listed(columns: Sequence[str]) -> str:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from monitor.models import Attempt, Run, Task
+from monitor.models import Attempt, Run, RunSummary, Task
 from monitor.store import bulk
-from monitor.store.rows import AttemptRow, Rows, RunRow, TaskRow
+from monitor.store.rows import AttemptRow, Rows, RunRow, SummaryRow, TaskRow
 
 
 @dataclass
@@ -15,13 +15,19 @@ class RowChanges:
     runs: list[RunRow] = field(default_factory=list)
     tasks: list[TaskRow] = field(default_factory=list)
     attempts: list[AttemptRow] = field(default_factory=list)
+    summaries: list[SummaryRow] = field(default_factory=list)
+    outdated_summaries: list[int] = field(default_factory=list)
 
     def add(self, before: Rows | None, after: Rows) -> None:
+        if after.summary:
+            self.summaries.append(after.summary)
         if before is None:
             self.new_runs.append(after.run)
             self.new_tasks += after.tasks
             self.new_attempts += after.attempts
             return
+        if before.summary:
+            self.outdated_summaries.append(after.run.id)
         self.runs.append(after.run)
         tasks = {task.id: task for task in before.tasks}
         self.new_tasks += [task for task in after.tasks if task.id not in tasks]
@@ -36,6 +42,9 @@ class RowChanges:
         bulk.insert(Run, self.new_runs)
         bulk.insert(Task, self.new_tasks)
         bulk.insert(Attempt, self.new_attempts)
+        if self.outdated_summaries:
+            RunSummary.objects.filter(run_id__in=self.outdated_summaries).delete()
+        bulk.insert(RunSummary, self.summaries)
         bulk.update(Run, self.runs)
         bulk.update(Task, self.tasks)
         bulk.update(Attempt, self.attempts, matching=("task_id", "number"))

@@ -19,7 +19,9 @@ from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument,
 from monitor.functions.calling import as_tuple, fetch
 from monitor.functions.readiness import stuck_task_ids
 from monitor.models import Attempt, Run, Task
+from monitor.sharing import shared
 
+SHARED_SECONDS = 60
 TASK = TypeAdapter(TaskDocument)
 WAITS = TypeAdapter(list[WaitDocument])
 
@@ -45,6 +47,7 @@ class StoredRun:
     row: Run
     document: RunDocument
     task_ids: dict[str, int]
+    named_ids: dict[str, int]
     stuck: set[str]
 
     def snapshot(self, at: datetime | None = None) -> Snapshot:
@@ -73,6 +76,17 @@ def load_run(run_id: int) -> StoredRun:
     return runs[0]
 
 
+def shared_run(row: Run) -> StoredRun:
+    """At least as new as `row`, and loaded once for all who look at it."""
+    return shared(
+        ("run", row.id),
+        lambda: load_run(row.id),
+        SHARED_SECONDS,
+        size=lambda it: 2 * it.row.task_count,
+        usable=lambda it: it.row.revision >= row.revision,
+    )
+
+
 def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
     if not run_ids:
         return []
@@ -86,8 +100,8 @@ def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
         stuck = stuck_task_ids(run_ids)
 
     name_of = {row[2]: row[5] for row in task_rows}.__getitem__
-    stored = {run.id: StoredRun(run, _run_document(run), {}, set()) for run in runs}
-    for task_id, run_id, _, parents, details, *values in task_rows:
+    stored = {run.id: StoredRun(run, _run_document(run), {}, {}, set()) for run in runs}
+    for task_id, run_id, named_id, parents, details, *values in task_rows:
         task = {key: value for key, value in zip(TASK_COLUMNS, values, strict=True) if value is not None}
         if details:
             task |= TASK.validate_python({"name": task["name"], **json.loads(details)})
@@ -95,6 +109,7 @@ def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
         task["attempts"] = attempts[task_id]
         stored[run_id].document["tasks"].append(cast(TaskDocument, task))
         stored[run_id].task_ids[task["name"]] = task_id
+        stored[run_id].named_ids[task["name"]] = named_id
         if task_id in stuck:
             stored[run_id].stuck.add(task["name"])
     return list(stored.values())

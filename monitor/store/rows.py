@@ -13,7 +13,9 @@ from monitor.analysis.blockers import blocked_tasks
 from monitor.analysis.figures import figures
 from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
+from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, Task, snapshot_of, timed_attempts
+from monitor.analysis.summary import summarise
 from monitor.documents.defaults import default_date
 from monitor.documents.schema import AttemptDocument, RunDocument
 from monitor.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES, SUCCESSES
@@ -38,6 +40,7 @@ class RunRow(NamedTuple):
     observed_at: dt.datetime | None
     heard_at: dt.datetime
     stale_at: dt.datetime | None
+    revision: int
     initiator: str | None
     source_system: str | None
     timezone: str | None
@@ -76,6 +79,7 @@ class TaskRow(NamedTuple):
     completed_parents: int
     blocked: bool
     try_count: int
+    failed: bool
     timed_out: bool
     started_at: dt.datetime | None
     finished_at: dt.datetime | None
@@ -98,11 +102,20 @@ class AttemptRow(NamedTuple):
     waits: Any
 
 
+class SummaryRow(NamedTuple):
+    run_id: int
+    timings: bytes
+    spans: bytes
+    layout: Any
+    handover: float
+
+
 @dataclass(slots=True)
 class Identity:
     """The ids that a run and its tasks have, or are about to get."""
 
     run: int
+    revision: int
     scenario: int
     tasks: dict[str, int]
     named_tasks: dict[str, int]
@@ -112,6 +125,7 @@ class Rows(NamedTuple):
     run: RunRow
     tasks: list[TaskRow]
     attempts: list[AttemptRow]
+    summary: SummaryRow | None
 
 
 def rows_of(
@@ -126,7 +140,7 @@ def rows_of(
     completed = {name for name, task in run.tasks.items() if task.state in COMPLETED}
     all_completed = len(completed) == len(run.tasks)
     blocked = set() if all_completed else blocked_tasks(run)
-    critical = {} if run.active else _critical_seconds(run)
+    critical, summary = ({}, None) if run.active else _in_hindsight(run, ids)
     named_id = ids.named_tasks.__getitem__
 
     tasks, attempts = [], []
@@ -160,7 +174,7 @@ def rows_of(
                 critical.get(name),
             )
         )
-    return Rows(run_row, tasks, attempts)
+    return Rows(run_row, tasks, attempts, summary)
 
 
 def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
@@ -189,6 +203,7 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         observed_at=document.get("observed_at"),
         heard_at=heard_at,
         stale_at=heard_at + settings.TASKER_STALE_AFTER if run.active else None,
+        revision=ids.revision,
         initiator=document.get("initiator") or None,
         source_system=document.get("source_system") or None,
         timezone=document.get("timezone"),
@@ -225,30 +240,33 @@ def _attempt_row(task_id: int, number: int, attempt: AttemptDocument) -> Attempt
 Moment = dt.datetime | None
 
 
-def _attempts_summary(task: Task) -> tuple[int, bool, Moment, Moment, Moment, Moment, float | None]:
+def _attempts_summary(task: Task) -> tuple[int, bool, bool, Moment, Moment, Moment, Moment, float | None]:
     """The columns from `try_count` to `last_duration`."""
     started = ended = attempted = failed = length = None
-    timed_out = False
+    any_failed, timed_out = task.state == "error", False
     for attempt in task.details["attempts"]:
         start, ended = attempt.get("started_at"), attempt.get("finished_at")
         started, attempted = started or start, ended or start
         length = (ended - start).total_seconds() if start and ended else None
         if attempt.get("outcome") in FAILURES:
-            failed = attempted or failed
+            any_failed, failed = True, attempted or failed
             timed_out = timed_out or attempt["outcome"] == "timeout"
     if task.state in STILL_OPEN:
         ended = None
     elif task.state == "resolved":
         ended = task.details.get("resolved_at", ended)
-    return len(task.attempts), timed_out, started, ended, attempted, failed, length
+    return len(task.attempts), any_failed, timed_out, started, ended, attempted, failed, length
 
 
-def _critical_seconds(run: Snapshot) -> dict[str, float]:
+def _in_hindsight(run: Snapshot, ids: Identity) -> tuple[dict[str, float], SummaryRow]:
+    """Each task's seconds on the critical path, and the summary."""
     graph = Precedence(run)
     last = path_end(graph).node
-    return (
-        {step.task.name: round(step.retry + step.work, 6) for step in walk_back(graph, last)} if last else {}
-    )
+    steps = walk_back(graph, last) if last else []
+    critical = {step.task.name: round(step.retry + step.work, 6) for step in steps}
+    it = summarise(Scheduling(graph), ids.named_tasks, critical)
+    layout = {"places": it.places, "limits": it.limits}
+    return critical, SummaryRow(ids.run, it.timings.tobytes(), it.spans.tobytes(), layout, it.handover)
 
 
 def _details(document: Mapping[str, object], keys: frozenset[str]) -> Any:

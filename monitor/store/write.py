@@ -91,6 +91,7 @@ def remove_runs(runs: QuerySet[Run]) -> int:
             [run_ids],
         )
         cursor.execute("DELETE FROM monitor_task WHERE run_id = ANY(%s)", [run_ids])
+        cursor.execute("DELETE FROM monitor_runsummary WHERE run_id = ANY(%s)", [run_ids])
         cursor.execute("DELETE FROM monitor_run WHERE id = ANY(%s)", [run_ids])
     emptied = Scenario.objects.filter(id__in=scenario_ids, runs=None)
     NamedTask.objects.filter(scenario__in=emptied).delete()
@@ -161,6 +162,7 @@ def _identities(changes: dict[RunKey, _Change]) -> dict[RunKey, Identity]:
     return {
         key: Identity(
             run=change.before.row.id if change.before else next(run_ids),
+            revision=change.before.row.revision + 1 if change.before else 1,
             scenario=key[0],
             tasks=_task_ids(change, task_ids),
             named_tasks=named[key[0]],

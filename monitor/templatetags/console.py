@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import conditional_escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
+from pydantic_core import to_json
 
 from monitor import wording
 from monitor.analysis.critical import CriticalPath, describe
@@ -24,6 +25,7 @@ register = template.Library()
 
 NOTHING = "–"
 MOST_STEPS = 150
+WITH_PANEL = ("monitor", "graph")
 ICONS = {
     "success": "finished",
     "manual": "held",
@@ -32,6 +34,7 @@ ICONS = {
     "unknown": "stale",
     "healthy": "finished",
     "recovering": "warning",
+    "late": "warning",
 }
 IN_WORDS = {
     "has_ready_steps": "Tasks ready",
@@ -60,6 +63,20 @@ def milliseconds(value: float | None) -> str:
 @register.filter
 def share(seconds: float) -> str:
     return wording.duration(seconds) if seconds >= 0.0005 else NOTHING
+
+
+@register.filter
+def signed(seconds: float) -> str:
+    return (
+        f"{'+' if seconds > 0 else '−'}{wording.duration(abs(seconds))}"
+        if abs(seconds) >= 0.0005
+        else NOTHING
+    )
+
+
+@register.filter
+def lookup(mapping: dict[object, object], key: object) -> object:
+    return mapping.get(key)
 
 
 @register.filter
@@ -105,6 +122,13 @@ def number(value: int) -> str:
 
 
 @register.simple_tag
+def chart_data(name: str, data: object) -> SafeString:
+    """As Django's `json_script`, but it takes dataclasses, and is ten times as quick."""
+    text = to_json(data, inf_nan_mode="null").decode().replace("<", "\\u003c")
+    return format_html('<script type="application/json" id="{}">{}</script>', name, mark_safe(text))
+
+
+@register.simple_tag
 def zone() -> str:
     return timezone.get_current_timezone_name()
 
@@ -136,12 +160,23 @@ def progress(task_states: dict[str, int]) -> SafeString:
 def address(context: template.Context, without: str = "", **changes: object) -> str:
     """The Monitor's address with some parameters changed. From another page, it starts afresh."""
     request = context["request"]
-    query = request.GET.copy() if request.path == reverse("monitor") else QueryDict(mutable=True)
+    query = request.GET if request.path == reverse("monitor") else QueryDict()
+    return _changed(reverse("monitor"), query, without, changes)
+
+
+@register.simple_tag(takes_context=True)
+def here(context: template.Context, without: str = "", **changes: object) -> str:
+    """This page's address with some parameters changed."""
+    return _changed(context["request"].path, context["request"].GET, without, changes)
+
+
+def _changed(path: str, query: QueryDict, without: str, changes: dict[str, object]) -> str:
+    query = query.copy()
     for name in without.split():
         query.pop(name, None)
     for name, value in changes.items():
         query.setlist(name, [str(item) for item in (value if isinstance(value, list) else [value]) if item])
-    return f"{reverse('monitor')}?{query.urlencode()}".removesuffix("?")
+    return f"{path}?{query.urlencode()}".removesuffix("?")
 
 
 @register.simple_tag(takes_context=True)
@@ -159,7 +194,7 @@ def keep(context: template.Context, names: str) -> SafeString:
 
 
 @register.filter
-def toggled(items: list[int], item: int) -> list[int]:
+def toggled(items: list[object], item: object) -> list[object]:
     return [other for other in items if other != item] if item in items else [*items, item]
 
 
@@ -182,8 +217,10 @@ def sort_header(
 
 @register.simple_tag(takes_context=True)
 def task_address(context: template.Context, stored: StoredRun, name: str) -> str:
-    scope = {} if context["request"].path == reverse("monitor") else {"run": stored.row.id}
-    return address(context, "", task=stored.task_ids[name], **scope)
+    """Opens the task's panel: on this page if it has one, or else in the Monitor."""
+    if context["request"].resolver_match.url_name in WITH_PANEL:
+        return here(context, "", task=stored.task_ids[name])
+    return address(context, "", run=stored.row.id, task=stored.task_ids[name])
 
 
 @register.simple_tag(takes_context=True)

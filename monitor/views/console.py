@@ -1,25 +1,23 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_safe
-from django.views.decorators.vary import vary_on_headers
 
+from monitor.live.pages import live_page
 from monitor.models import Run, Scenario, Task
-from monitor.states import RUN_STATES, TASK_STATES
+from monitor.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
 from monitor.views.listing import MOST_CHOSEN_RUNS, ids, latest_of_each_scenario, run_list, task_list
 from monitor.views.panel import task_panel
 
 
-@require_safe
-@vary_on_headers("HX-Request")
+@live_page
 def console(request: HttpRequest) -> HttpResponse:
-    """The address holds every filter and the selection, and gives the page or only its content."""
+    """The address holds every filter and the selection."""
     query = request.GET
     runs = run_list(query)
     listed_ids = [run.id for run in runs["runs"].items]
     chosen_ids = listed_ids if query.get("run") == "all" else ids(query, "run")[:MOST_CHOSEN_RUNS]
     chosen = list(Run.objects.filter(id__in=chosen_ids).select_related("scenario").order_by("-listed_at"))
     in_scope = chosen if chosen_ids else latest_of_each_scenario(runs["runs"].items)
-    task = Task.objects.filter(id__in=ids(query, "task")).select_related("named_task").first()
+    task = Task.objects.filter(id__in=ids(query, "task")).select_related("named_task", "run").first()
     context = {
         **runs,
         **task_list(query, in_scope),
@@ -30,8 +28,10 @@ def console(request: HttpRequest) -> HttpResponse:
         "chosen_ids": chosen_ids,
         "scope_ids": [run.id for run in in_scope],
         "panel": task and task_panel(task, with_path=bool(query.get("path"))),
+        "anything_going": any(
+            run.state in ACTIVE_RUN_STATES and not run.stale
+            for run in (*runs["runs"].items, *chosen, *([task.run] if task else ()))
+        ),
         "task_missing": bool(query.get("task")) and task is None,
     }
-    return render(
-        request, "monitor/content.html" if "HX-Request" in request.headers else "monitor/page.html", context
-    )
+    return render(request, "monitor/page.html", context)

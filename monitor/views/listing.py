@@ -11,12 +11,12 @@ from django.http import QueryDict
 from monitor.filters import RunFilter, TaskFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
 from monitor.models import Run, Task
-from monitor.states import CHIPS
+from monitor.states import CHIPS, URGENCY
 
 RUNS_PER_PAGE, TASKS_PER_PAGE = 25, 50
 MOST_CHOSEN_RUNS = 50
 
-URGENCY = ("error", "running", "held", "cancelled", "warning", "waiting", "resolved", "finished", "skipped")
+
 RUN_ORDERS: dict[str, tuple[Any, ...]] = {
     "-start": ("-listed_at", "-id"),
     "start": ("listed_at", "id"),
@@ -84,7 +84,7 @@ def run_list(query: QueryDict) -> dict[str, Any]:
         "run_rows": _with_contexts(page.items),
         "run_sort": sort,
         "run_errors": filtered.errors,
-        "runs_filtered": any([*given.values(), query.get("run_state")]),
+        "run_filters": " ".join(filter(None, [*given.values(), query.get("run_state")])),
     }
 
 
@@ -104,7 +104,7 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
     filtered = TaskFilter(query, in_scope)
     without_chip = {name: value for name, value in query.items() if name != "chip"}
     kinds = TaskFilter(without_chip, in_scope).qs.values_list("state", "blocked").annotate(number=Count("*"))
-    chips = _chips(list(kinds))
+    chips = chips_of(list(kinds))
 
     sort = str(query["sort"]) if query.get("sort", "").removeprefix("-") in TASK_ORDERS else "state"
     order = OrderBy(TASK_ORDERS[sort.removeprefix("-")], descending=sort.startswith("-"), nulls_last=True)
@@ -131,7 +131,7 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
     }
 
 
-def _chips(kinds: list[tuple[str, bool, int]]) -> list[Chip]:
+def chips_of(kinds: list[tuple[str, bool, int]]) -> list[Chip]:
     counts: Counter[str] = Counter()
     for state, blocked, number in kinds:
         counts[state] += number

@@ -11,8 +11,8 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.waiting import waiting_for
 from monitor.functions.readiness import readiness
 from monitor.models import Task
-from monitor.store.read import load_run
-from monitor.views.listing import URGENCY
+from monitor.states import URGENCY
+from monitor.store.read import shared_run
 from monitor.wording import duration
 
 MOST_RELATIVES = 12
@@ -20,7 +20,7 @@ MOST_ATTEMPTS = 200
 
 
 def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
-    stored = load_run(row.run_id)
+    stored = shared_run(row.run)
     run = stored.snapshot()
     task, graph, blocked = run.tasks[row.named_task.name], Precedence(run), blocked_tasks(run)
     end = path_end(graph, task.name)

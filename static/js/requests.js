@@ -20,3 +20,11 @@ document.addEventListener("htmx:responseError", ({ detail }) => {
 document.getElementById("zone")?.addEventListener("click", ({ currentTarget }) => {
   currentTarget.search = new URLSearchParams({ next: location.pathname + location.search });
 });
+
+// A choice that depends on another lets go when that one changes, before the form is sent.
+document.addEventListener("change", ({ target }) => {
+  const dependent = document.getElementById(target.dataset.resets);
+  if (dependent) dependent.value = "";
+}, { capture: true });
+
+document.addEventListener("htmx:afterSwap", () => document.dispatchEvent(new Event("refreshed")));

@@ -32,3 +32,17 @@ def user_timezone(
             return get_response(request)
 
     return middleware
+
+
+def lasting_sign_in(
+    get_response: Callable[[HttpRequest], HttpResponse],
+) -> Callable[[HttpRequest], HttpResponse]:
+    """A sign-in lasts from its last day of use, so that a wall display stays signed in."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        today = timezone.now().date().isoformat()
+        if "_auth_user_id" in request.session and request.session.get("used_on") != today:
+            request.session["used_on"] = today
+        return get_response(request)
+
+    return middleware

@@ -1,6 +1,7 @@
 """The example scenarios. Each shows another way for a run to be late."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
 
 
 @dataclass(frozen=True)
@@ -10,8 +11,9 @@ class Job:
     after: tuple[str, ...] = ()
     group: str = ""
     connection: str = ""
-    failure: str = ""  # the message with which it sometimes fails
+    failure: str = ""  # the message with which it sometimes fails; each # stands for a number
     fails: float = 0  # the chance of that, for each try
+    warning: str = ""
 
 
 @dataclass(frozen=True)
@@ -21,27 +23,33 @@ class Example:
     limit: int
     connections: dict[str, int] = field(default_factory=dict)
     retry_limit: int = 3
+    backoff_seconds: int = 120
+    version: str = ""
+    pace: float = 1
+    room: int = 1000  # beyond this many at once, its tasks slow each other down
 
 
-def _warehouse() -> Example:
+def warehouse(days_ago: int, day: date) -> Example:
+    """A plateau at its connection, quiet weekends, and a release that made one task slower."""
+    released = days_ago < 17
     sources = {"orders": 11, "customers": 5, "products": 3, "payments": 8, "clickstream": 17, "fx_rates": 1.5}
     jobs = [
         Job("reindex", 31, group="upkeep", connection="dwh"),
         Job("vacuum", 19, group="upkeep", connection="dwh"),
     ]
     for source, minutes in sources.items():
-        flaky = {"clickstream": "Connection reset by peer after 1,482,113 rows"}.get(source, "")
+        flaky = {"clickstream": "Connection reset by peer after # rows"}.get(source, "")
         jobs += [
-            Job(f"extract_{source}", minutes, group="extract", failure=flaky, fails=0.2 if flaky else 0),
+            Job(f"extract_{source}", minutes, group="extract", failure=flaky, fails=0.4 if flaky else 0),
             Job(f"load_{source}", minutes * 0.9, (f"extract_{source}",), "load", "dwh"),
         ]
-    deadlock = "deadlock detected\nDETAIL: Process 4121 waits for ShareLock on transaction 88213."
+    deadlock = "deadlock detected\nDETAIL: Process # waits for ShareLock on transaction #."
     jobs += [
         Job("dim_customer", 6, ("load_customers",), "model"),
-        Job("dim_product", 3, ("load_products",), "model"),
+        Job("dim_product", 3, ("load_products",), "model", warning="# products have no category"),
         Job(
             "fact_sales",
-            22,
+            58 if released else 22,
             ("load_orders", "load_payments", "load_fx_rates", "dim_customer", "dim_product"),
             "model",
             "dwh",
@@ -54,12 +62,16 @@ def _warehouse() -> Example:
         Job("mart_marketing", 7, ("fact_sales", "fact_sessions"), "marts"),
         Job("refresh_dashboards", 4, ("mart_sales", "mart_finance", "mart_marketing"), "publish"),
     ]
-    return Example("nightly_warehouse", jobs, limit=8, connections={"dwh": 2})
+    version, pace = "7" if released else "6", 0.75 if day.weekday() >= 5 else 1
+    return Example("nightly_warehouse", jobs, 8, {"dwh": 2}, retry_limit=5, version=version, pace=pace)
 
 
-def _billing() -> Example:
+def billing(days_ago: int, day: date) -> Example:
+    """A trough, nights on which its source drops connections, and a ledger that was locked last time."""
     regions = ("emea", "americas", "apac", "nordics")
     jobs = [Job(f"collect_usage_{region}", 5 + at, group="collect") for at, region in enumerate(regions)]
+    if days_ago in (3, 24, 41):
+        jobs = [replace(job, failure="Read timed out after # ms", fails=0.6) for job in jobs]
     jobs += [
         Job("rate_usage", 14, tuple(job.name for job in jobs), "rate"),
         *(Job(f"invoice_{region}", 8 - at, ("rate_usage",), "invoice") for at, region in enumerate(regions)),
@@ -69,16 +81,17 @@ def _billing() -> Example:
             tuple(f"invoice_{region}" for region in regions),
             "close",
             "erp",
-            "HTTP 503 from the ledger: the period is locked",
-            0.3,
+            "HTTP 503 from the ledger: the period is locked (request #)",
+            0.15 if days_ago else 1,
         ),
         Job("send_invoices", 4, ("post_to_ledger",), "close"),
         Job("revenue_report", 3, ("post_to_ledger",), "close"),
     ]
-    return Example("billing", jobs, limit=4, retry_limit=2)
+    return Example("billing", jobs, limit=4, retry_limit=5 if days_ago else 2, backoff_seconds=900)
 
 
-def _features() -> Example:
+def churn_scores(days_ago: int, day: date) -> Example:
+    """A plateau, then a tail; and it grows a little every week."""
     shards = [
         Job(f"features_{shard:02}", 1.2 + shard % 4 * 0.3, ("snapshot",), "features")
         for shard in range(1, 25)
@@ -90,7 +103,17 @@ def _features() -> Example:
         Job("score_customers", 3, ("train_model",), "model"),
         Job("publish_scores", 1, ("score_customers",), "model"),
     ]
-    return Example("churn_scores", jobs, limit=4)
+    return Example("churn_scores", jobs, limit=4, pace=0.996**days_ago)
 
 
-WAREHOUSE, BILLING, FEATURES = _warehouse(), _billing(), _features()
+def log_rollups(days_ago: int, day: date) -> Example:
+    """Overload: its limit was raised twice, and the second time was once too often."""
+    version, limit = ("3", 12) if days_ago < 11 else ("2", 5) if days_ago < 36 else ("1", 3)
+    jobs = [Job("list_partitions", 0.5)]
+    jobs += [
+        Job(f"rollup_{hour:02}_{part}", 3 + hour % 3 / 2, ("list_partitions",), "rollups")
+        for hour in range(24)
+        for part in "ab"
+    ]
+    jobs.append(Job("swap_tables", 1, tuple(job.name for job in jobs[1:])))
+    return Example("log_rollups", jobs, limit, version=version, room=5)

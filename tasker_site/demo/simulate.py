@@ -1,6 +1,7 @@
 """Makes up one run of an example, as a first-come scheduler would have run it."""
 
 import heapq
+import re
 from collections import Counter
 from datetime import datetime, timedelta
 from random import Random
@@ -11,13 +12,12 @@ from monitor.documents.validation import validated
 from tasker_site.demo.scenarios import Example, Job
 
 NAMESPACE = "examples"
-BACKOFF_SECONDS = 120
 
 
-def simulate(example: Example, key: str, start: datetime, doomed: bool = False) -> RunDocument:
-    """The same key gives the same run. In a `doomed` one, whatever can fail does."""
+def simulate(example: Example, key: str, start: datetime) -> RunDocument:
+    """The same key gives the same run."""
     chance = Random(f"{example.name} {key}")
-    pace = chance.lognormvariate(0, 0.08)
+    pace = example.pace * chance.lognormvariate(0, 0.05)
     attempts: dict[str, list[dict[str, Any]]] = {job.name: [] for job in example.jobs}
     jobs = {job.name: job for job in example.jobs}
     queue = [job for job in example.jobs if not job.after]
@@ -27,25 +27,33 @@ def simulate(example: Example, key: str, start: datetime, doomed: bool = False) 
     now = chance.uniform(4, 12)
 
     def begin(job: Job) -> None:
-        failed = job.fails > 0 and (doomed or chance.random() < job.fails)
+        failed = chance.random() < job.fails
+        crowding = max(in_use["all jobs"] / example.room, 1) ** 1.5
         began = now + chance.uniform(0.8, 2.2)
-        ended = began + job.minutes * 60 * pace * chance.lognormvariate(0, 0.1) * (0.6 if failed else 1)
+        ended = began + job.minutes * 60 * pace * crowding * chance.lognormvariate(0, 0.1) * (
+            0.6 if failed else 1
+        )
         times = {
             "started_at": start + timedelta(seconds=began),
             "finished_at": start + timedelta(seconds=ended),
         }
-        attempts[job.name].append(
-            {**times, "outcome": "error", "message": job.failure} if failed else {**times}
+        outcome = "error" if failed else "warning" if job.warning else "finished"
+        message = re.sub(
+            "#", lambda _: str(chance.randrange(100, 99_999)), job.failure if failed else job.warning
         )
-        in_use.update(["all jobs", job.connection])
+        attempts[job.name].append({**times, "outcome": outcome, "message": message})
         heapq.heappush(events, (ended, "failed" if failed else "finished", job.name))
 
     while True:
+        admitted = []
         for job in list(queue):
             room = example.connections.get(job.connection, example.limit) - in_use[job.connection]
             if room > 0 and in_use["all jobs"] < example.limit:
                 queue.remove(job)
-                begin(job)
+                in_use.update(["all jobs", job.connection])
+                admitted.append(job)
+        for job in admitted:
+            begin(job)
         if not events:
             return _document(example, key, start, attempts)
         now, event, name = heapq.heappop(events)
@@ -57,7 +65,7 @@ def simulate(example: Example, key: str, start: datetime, doomed: bool = False) 
             done.add(name)
             queue += [job for job in example.jobs if name in job.after and done.issuperset(job.after)]
         elif len(attempts[name]) < example.retry_limit:
-            heapq.heappush(events, (now + BACKOFF_SECONDS, "backed off", name))
+            heapq.heappush(events, (now + example.backoff_seconds, "backed off", name))
 
 
 def _document(
@@ -70,7 +78,7 @@ def _document(
             "group": job.group,
             "connection": job.connection,
             "retry_limit": example.retry_limit,
-            "backoff_seconds": BACKOFF_SECONDS,
+            "backoff_seconds": example.backoff_seconds,
             "attempts": attempts[job.name],
         }
         for job in example.jobs
@@ -80,6 +88,7 @@ def _document(
             "scenario": example.name,
             "namespace": NAMESPACE,
             "key": key,
+            "version": example.version,
             "planned_at": start,
             "started_at": start,
             "initiator": "schedule",

@@ -25,7 +25,7 @@ def history(db):
 
 
 def test_the_screen_shows_health_trends_scores_and_the_spread_of_tries(viewer, history):
-    text = text_of(viewer.get("/stats/", follow=True))
+    text = text_of(viewer.get("/stats/bottlenecks/"))
     assert "load in nightly spent the most time on critical paths" in text
     assert "Health score 75 Warning" in text
     assert "1 h 1 100% 0% 1 min 40 s 4 h 3 100% 0% 2 min 13 s 24 h 4 75% 25%" in text

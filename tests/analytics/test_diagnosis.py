@@ -2,6 +2,7 @@ import pytest
 
 from analytics.diagnosis import diagnose
 from analytics.findings import findings
+from analytics.history.overload import LoadCurve
 from monitor.analysis.critical import critical_path
 from monitor.analysis.figures import figures
 from monitor.wording import plain
@@ -17,7 +18,9 @@ def said(*tasks, **more):
 
 
 def found(*tasks, **more):
-    return [(it.kind, it.spans, plain(it.text)) for it in findings(scheduling_of(*tasks, **more))]
+    return [
+        (it.kind, it.spans, plain(it.text)) for it in findings(scheduling_of(*tasks, **more), LoadCurve([]))
+    ]
 
 
 def wide(prefix, start, end, after="", count=4):

@@ -38,7 +38,7 @@ def console(new_context, server):
         "request", lambda it: it.url.startswith((server.address, "data:", "blob:")) or faults.append(it.url)
     )
     page.on("response", lambda it: it.status < 400 or faults.append(it.url))
-    page.goto("/")
+    page.goto("/monitor/")
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill(server.password)
     page.get_by_role("button", name="Sign in").click()

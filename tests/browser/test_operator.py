@@ -161,6 +161,7 @@ def test_the_api_docs_load_and_static_files_are_compressed_and_kept(console):
 
 def test_from_a_bottleneck_to_its_runs(console):
     console.get_by_role("link", name="Stats").click()
+    console.get_by_role("link", name="Bottlenecks").click()
     console.get_by_label("Period").select_option(label="The last 7 days")
     expect(console).to_have_url(re.compile("period=168"))
     console.get_by_label("Scenario", exact=True).select_option("billing")

@@ -1,6 +1,7 @@
 """The parts of dbt's two artifacts that we read. Everything else in them is ignored."""
 
 from datetime import UTC, datetime
+from pathlib import PureWindowsPath
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
@@ -71,6 +72,13 @@ class Node(BaseModel):
     version: str | int | float | None = None
     config: NodeConfig | None = None
     depends_on: Dependencies | None = None
+    original_file_path: str | None = None
+
+    @property
+    def group(self) -> str | None:
+        """Few projects declare groups, but most sort their models into folders."""
+        folders = PureWindowsPath(self.original_file_path or "").parent.parts  # takes both kinds of slash
+        return (self.config and self.config.group) or (folders[1][:250] if len(folders) > 1 else None)
 
 
 class ManifestMetadata(BaseModel):

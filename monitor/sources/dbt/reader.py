@@ -162,8 +162,8 @@ def _tasks(
             "observed_at": results.metadata.generated_at,
             "retryable": False,  # dbt never tries a node again by itself
         }
-        if node and node.config and node.config.group:
-            task["group"] = node.config.group
+        if node and node.group:
+            task["group"] = node.group
         if result.status == "skipped":
             task["state"] = "waiting" if result.unique_id in never_started else "skipped"
         else:

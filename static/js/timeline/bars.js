@@ -1,6 +1,6 @@
 // The upper part of the chart: a row for each task, with its attempts, waits and slack.
-import { faded } from "./colours.js";
-import { duration, escaped } from "./format.js";
+import { faded } from "../charts/colours.js";
+import { duration, escaped } from "../charts/format.js";
 
 const COLOURS = { finished: "success", warning: "warning", error: "error", running: "running", cancelled: "manual", resolved: "manual", unknown: "waiting" };
 const WORDS = { wait: "Waited", pause: "Paused between attempts", slack: "Slack", resolved: "Resolved by hand", error: "failed" };

@@ -1,6 +1,7 @@
 // The whole figure: the rows in view above the curves, on one time axis.
 import { barTraces, pathTrace } from "./bars.js";
-import { bandShapes, curveTraces, highest, limitShapes } from "./curves.js";
+import { bandShapes, curveTraces, highest, limitShapes } from "../charts/curves.js";
+import { timeAxis, valueAxis } from "../charts/plot.js";
 
 export const ROW = 20;
 const TOP = 8;
@@ -20,29 +21,21 @@ export function geometry(rowsHigh, curve) {
 export function figure(data, view) {
   const { rows, curve, colours, clock, range, width, places, compact } = view;
   const domain = (top, height) => [Math.max(1 - (top + height) / places.bottom, 0), 1 - top / places.bottom];
-  const counts = (top, tickvals) => ({ range: [0, top], tickvals, fixedrange: true, gridcolor: colours.line, zerolinecolor: colours["line-strong"] });
+  const counts = (top, tickvals) => valueAxis(top, colours, { tickvals });
   const [most, mostWaiting] = [highest(curve), Math.max(1, ...curve.waiting.y)];
   const layout = {
-    width, height: places.height,
+    height: places.height,
     margin: { l: 34, r: 16, t: 0, b: AXIS },
-    paper_bgcolor: colours.card, plot_bgcolor: colours.card,
-    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colours.muted },
-    hoverlabel: { bgcolor: colours.card, bordercolor: colours["line-strong"], align: "left", font: { size: 12, color: colours.ink } },
-    showlegend: false, barmode: "overlay", hovermode: "closest",
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-    xaxis: {
-      range: [...range], ...clock.ticks(range, Math.max(width / 110, 4)),
-      anchor: places.waiting ? "y3" : "y2", gridcolor: colours.line, zeroline: false, tickangle: 0, ticks: "outside", tickcolor: colours.line,
-    },
+    xaxis: { ...timeAxis(clock, range, width, colours), anchor: places.waiting ? "y3" : "y2" },
     yaxis: { domain: domain(places.rows, places.rowsHigh * ROW), range: [(compact ? rows.length : places.rowsHigh) - 0.5, -0.5], visible: false, fixedrange: true },
     yaxis2: { domain: domain(places.running, RUNNING), ...counts(most * 1.24, [0, most]) },
     ...(places.waiting && { yaxis3: { domain: domain(places.waiting, WAITING), ...counts(mostWaiting * 1.1, [0, mostWaiting]) } }),
-    shapes: [...bandShapes(data.bands, colours), ...limitShapes(curve, colours)],
+    shapes: [...bandShapes(data.bands, range, width - 50, colours), ...limitShapes(curve, colours)],
   };
   const traces = [
     ...barTraces(rows, { ...view, hasPath: data.path.length > 0 }),
     pathTrace(rows, data.path, colours),
     ...curveTraces(curve, data.duration, colours),
   ];
-  return { data: traces, layout, config: { displayModeBar: false, showSendToCloud: false, doubleClick: false, showTips: false } };
+  return { traces, layout };
 }

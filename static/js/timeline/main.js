@@ -1,98 +1,74 @@
 // The run page's timeline. Only the rows in view are drawn, so 10,000 tasks cost what 20 do.
-import { pageColours } from "./colours.js";
+import { Clock } from "../charts/format.js";
+import { plot, whenPresent } from "../charts/plot.js";
+import { morph } from "../live/morph.js";
 import { ROW, figure, geometry } from "./figure.js";
-import { Clock } from "./format.js";
 
 const ROWS_IN_VIEW = 22;
-const section = document.getElementById("timeline");
-if (section) start();
 
-async function start() {
-  const data = JSON.parse(document.getElementById("timeline-data").textContent);
-  const controls = document.getElementById("timeline-controls");
-  const resetZoom = document.getElementById("reset-zoom");
-  const [scroller, labels, chart] = ["scroll", "labels", "chart"].map((part) => section.querySelector(`.timeline-${part}`));
-  const clock = new Clock(data.origin, data.zone);
-  const whole = [0, Math.max(data.duration, 0.01) * 1.003];
-  let range = zoomInAddress() ?? whole;
-  let colours = pageColours();
+whenPresent("timeline-rows", async (scroller) => {
+  const [controls, resetZoom, tally] = ["timeline-controls", "reset-zoom", "rows-shown"].map((id) => document.getElementById(id));
+  const [labels, chart] = ["labels", "chart"].map((part) => scroller.querySelector(`.timeline-${part}`));
+  const taskAddress = scroller.dataset.taskAddress;
+  let zoomed = zoomInAddress();
   let view;
-  let frame;
 
-  function arrange() {
+  function arrange(data) {
     const chosen = Object.fromEntries(new FormData(controls));
     const words = chosen.find.toLowerCase().split(/\s+/);
     const rows = data.rows.filter((row) => words.every((word) => row.label.toLowerCase().includes(word)));
     if (chosen.rows === "path") rows.sort((a, b) => rank(a) - rank(b));
-    const curve = data.curves.find(({ title }) => title === chosen.curve) ?? data.curves[0];
+    const { title, lines: curve } = data.curves.find(({ title }) => title === chosen.curve) ?? data.curves[0];
     const places = geometry(Math.min(Math.max(rows.length, 2), ROWS_IN_VIEW), curve);
     const compact = chosen.rows === "all" && rows.length > ROWS_IN_VIEW;
-    view = { all: rows, curve, places, compact, slack: Boolean(chosen.slack), clock };
-    section.style.setProperty("--view", `${places.height}px`);
-    section.style.setProperty("--extent", `${places.height + (compact ? 0 : Math.max(rows.length - ROWS_IN_VIEW, 0) * ROW)}px`);
+    const longest = data.rows.reduce((most, row) => Math.max(most, row.label.length), 0);
+    scroller.style.setProperty("--longest-label", `${longest + 4}ch`);
+    scroller.style.setProperty("--view", `${places.height}px`);
+    scroller.style.setProperty("--extent", `${places.height + (compact ? 0 : Math.max(rows.length - ROWS_IN_VIEW, 0) * ROW)}px`);
+    return { data, all: rows, title, curve, places, compact, slack: Boolean(chosen.slack), clock: new Clock(data.origin, data.zone) };
   }
 
-  function draw() {
+  function rowsInView(data, colours) {
+    if (view?.data !== data) view = arrange(data);
     const first = view.compact ? 0 : Math.round(scroller.scrollTop / ROW);
     const rows = view.compact ? view.all : view.all.slice(first, first + ROWS_IN_VIEW);
-    labels.replaceChildren(...rowLabels(rows, view));
+    const fresh = labels.cloneNode();
+    fresh.append(...rowLabels(rows, view, taskAddress));
+    morph(labels, fresh);
     const count = view.all.length.toLocaleString("en");
-    document.getElementById("rows-shown").textContent =
+    tally.textContent =
       rows.length < view.all.length ? `${first + 1}–${first + rows.length} of ${count} tasks; scroll for more` : rows.length ? "" : "No task matches";
-    resetZoom.hidden = range === whole;
-    return Plotly.react(chart, figure(data, { ...view, rows, range, colours, width: chart.clientWidth }));
-  }
-
-  function redraw() {
-    cancelAnimationFrame(frame);
-    frame = requestAnimationFrame(draw);
+    resetZoom.hidden = !zoomed;
+    const range = zoomed ?? [0, Math.max(data.duration, 0.01) * 1.003];
+    return figure(data, { ...view, rows, range, colours, width: chart.clientWidth });
   }
 
   function zoom(to) {
-    range = to;
-    remember(controls, range !== whole && range);
+    remember(controls, (zoomed = to));
     redraw();
   }
 
   restore(controls);
-  const longest = data.rows.reduce((most, row) => Math.max(most, row.label.length), 0);
-  section.style.setProperty("--longest-label", `${longest + 4}ch`);
-  arrange();
-  await loadScript(section.dataset.plotly);
-  chart.replaceChildren();
-  await draw();
-
-  chart.on("plotly_relayout", (change) => {
-    if (!("xaxis.range[0]" in change || "xaxis.range[1]" in change)) return;
-    zoom([...chart.layout.xaxis.range]);
-  });
-  chart.on("plotly_click", ({ points }) => points[0].customdata && location.assign(section.dataset.taskAddress + points[0].customdata));
-  resetZoom.addEventListener("click", () => zoom(whole));
   controls.addEventListener("submit", (event) => event.preventDefault());
+  controls.addEventListener("input", () => remember(controls, zoomed));
+  // Takes its height now, so that the page does not jump when Plotly has loaded.
+  arrange(JSON.parse(document.getElementById("timeline-data").textContent));
+  const redraw = await plot(chart, "timeline-data", { figure: rowsInView, zoomed: zoom, clicked: (id) => location.assign(taskAddress + id) });
+  resetZoom.addEventListener("click", () => zoom(null));
   controls.addEventListener("input", ({ target }) => {
-    remember(controls, range !== whole && range);
-    arrange();
+    view = null;
     if (["rows", "find"].includes(target.name)) scroller.scrollTop = 0;
     redraw();
   });
-  const recolour = () => {
-    colours = pageColours();
-    redraw();
-  };
-  document.addEventListener("themechange", recolour);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", recolour);
   scroller.addEventListener("scroll", redraw);
-  new ResizeObserver(() => chart.clientWidth !== chart.layout.width && redraw()).observe(chart);
-  arrange();
-  if (location.search || controls.elements.find.value) redraw();
-}
+});
 
 // The path in its order, then what failed, then the rest.
 function rank(row) {
   return row.step || (row.state === "error" ? 1e8 : 1e9);
 }
 
-function rowLabels(rows, { places, compact, curve }) {
+function rowLabels(rows, { places, compact, title }, taskAddress) {
   const at = (top, tag, text) => {
     const label = document.createElement(tag);
     label.style.top = `${top}px`;
@@ -101,7 +77,8 @@ function rowLabels(rows, { places, compact, curve }) {
   };
   const link = (row, position) => {
     const label = at(places.rows + position * ROW, "a", row.label);
-    label.href = section.dataset.taskAddress + row.id;
+    label.href = taskAddress + row.id;
+    label.dataset.key = row.id;
     label.title = `${row.label} (${row.state})`;
     label.className = row.step ? `${row.state} on-path` : row.state;
     label.insertAdjacentHTML("afterbegin", `<svg class="icon" aria-hidden="true"><use href="#i-${row.state}"/></svg>`);
@@ -109,7 +86,7 @@ function rowLabels(rows, { places, compact, curve }) {
   };
   return [
     ...(compact ? [at(places.rows, "p", `All ${rows.length.toLocaleString("en")} tasks, by start`)] : rows.map(link)),
-    at(places.running + 12, "p", curve.title === "Whole run" ? "Tasks running" : `${curve.title}: tasks running`),
+    at(places.running + 12, "p", title === "Whole run" ? "Tasks running" : `${title}: tasks running`),
     ...(places.waiting ? [at(places.waiting, "p", "Ready but waiting")] : []),
   ];
 }
@@ -120,7 +97,7 @@ function remember(controls, zoomed) {
   for (const name of ["rows", "slack", "find", "curve", "zoom"]) address.searchParams.delete(name);
   if (zoomed) address.searchParams.set("zoom", zoomed.map((seconds) => seconds.toFixed(3)).join("_"));
   for (const [name, value] of new FormData(controls)) if (value) address.searchParams.set(name, value);
-  history.replaceState(null, "", address);
+  history.replaceState(history.state, "", address);
 }
 
 function zoomInAddress() {
@@ -134,8 +111,4 @@ function restore(controls) {
     if (control?.type === "checkbox") control.checked = true;
     else if (control) control.value = value;
   }
-}
-
-function loadScript(src) {
-  return new Promise((onload, onerror) => document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror })));
 }

@@ -1,5 +1,6 @@
 // The page's colours as Plotly needs them: resolved for the present theme.
-const NAMES = ["card", "line", "line-strong", "ink", "muted", "accent", "error", "running", "success", "warning", "manual", "waiting"];
+const NAMES = ["card", "line", "line-strong", "ink", "muted", "accent", "error", "running", "success", "warning", "manual", "waiting"]
+  .concat([1, 2, 3, 4, 5, 6].map((number) => `series-${number}`));
 
 export function pageColours() {
   const probe = document.body.appendChild(document.createElement("i"));

@@ -4,7 +4,7 @@ from monitor.functions.installing import install
 
 
 class Migration(migrations.Migration):
-    dependencies = [("monitor", "0002_functions")]
+    dependencies = [("analytics", "0001_initial"), ("monitor", "0002_functions")]
 
     operations = install(
         "tasker_percent_v01",

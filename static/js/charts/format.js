@@ -5,7 +5,7 @@ const DAY = 86400;
 const TICK_STEPS = [0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30]
   .concat([1, 2, 5, 10, 15, 30].map((minutes) => minutes * MINUTE))
   .concat([1, 2, 3, 6, 12].map((hours) => hours * HOUR))
-  .concat([1, 2, 7, 30, 90, 365].map((days) => days * DAY));
+  .concat([1, 2, 4, 7, 14, 30, 90, 365].map((days) => days * DAY));
 
 // Plotly reads its labels as markup, and its hover texts as templates.
 export function escaped(text) {
@@ -25,6 +25,12 @@ export function duration(seconds) {
   if (minutes < 48 * 60) return `${Math.floor(minutes / 60)} h ${two(minutes % 60)} min`;
   const hours = Math.round(seconds / HOUR);
   return `${Math.floor(hours / 24)} d ${two(hours % 24)} h`;
+}
+
+export function durationTicks(top, most) {
+  const step = TICK_STEPS.find((candidate) => top / candidate <= most + 1) ?? top;
+  const tickvals = Array.from({ length: Math.floor(top / step) + 1 }, (_, index) => index * step);
+  return { tickvals, ticktext: tickvals.map((seconds) => (seconds ? duration(seconds).replace(" 00 min", "") : "0")) };
 }
 
 export class Clock {
@@ -50,7 +56,7 @@ export class Clock {
     const first = from + (Math.ceil(local / step) * step - local);
     const tickvals = Array.from({ length: Math.floor((to - first) / step) + 1 }, (_, index) => first + index * step);
     const end = step < 0.1 ? 23 : step < 1 ? 21 : step < MINUTE ? 19 : 16;
-    const label = (offset) => this.stamp(offset + step / 1000).slice(to - from > DAY ? 5 : 11, step >= DAY ? 10 : end);
+    const label = (offset) => this.stamp(offset + step / 1000).slice(to - from > 300 * DAY ? 0 : to - from > DAY ? 5 : 11, step >= DAY ? 10 : end);
     return { tickvals, ticktext: tickvals.map(label) };
   }
 }

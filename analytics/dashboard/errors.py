@@ -1,0 +1,127 @@
+"""Recent errors, grouped."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import F, Q, QuerySet
+from django.urls import reverse
+from django.utils import timezone
+
+from analytics.history.errors import Failure, RecurringError, recurring
+from monitor.analysis.snapshot import COLOUR_CODE
+from monitor.functions.calling import fetch
+from monitor.models import Run, Task
+from monitor.states import FAILURES
+
+DAYS = 7
+MOST_FAILURES = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class RecentError:
+    """Run, task and message are those of the latest failure."""
+
+    namespace: str
+    scenario: str
+    run_id: int
+    run_key: str
+    task_id: int
+    task: str
+    short_name: str
+    outcome: str
+    message: str
+    last_attempt_at: datetime | None
+    still_failed: bool
+    count: int
+    run_ids: list[int]
+    seconds_lost: float
+
+    @property
+    def task_address(self) -> str:
+        return f"{reverse('monitor')}?run={self.run_id}&task={self.task_id}"
+
+
+@dataclass(frozen=True, slots=True)
+class RecentErrors:
+    results: list[RecentError]
+    total: int
+    complete: bool  # if not, only the latest failures were counted
+
+
+def errors_of_late(runs: QuerySet[Run], days: int, most: int, also: Collection[int] = ()) -> RecentErrors:
+    """Of the runs that started in the last days, and of the runs in `also`, however old."""
+    recent = Q(listed_at__gte=timezone.now() - timedelta(days=days))
+    failures = _failures(runs.filter(recent | Q(id__in=also)))
+    return _described(recurring(failures), most, failures)
+
+
+def errors_of_run(run: Run, days: int, most: int) -> RecentErrors:
+    """Its own errors, counted over the days before it too."""
+    before = Run.objects.filter(
+        scenario_id=run.scenario_id,
+        listed_at__gte=run.listed_at - timedelta(days=days),
+        listed_at__lt=run.listed_at,
+    )
+    failures = _failures(before | Run.objects.filter(id=run.id))
+    return _described([it for it in recurring(failures) if run.id in it.run_ids], most, failures)
+
+
+def _failures(runs: QuerySet[Run]) -> list[Failure]:
+    suspects = runs.filter(Q(try_count__gt=F("success_count")) | Q(task_states__has_key="error"))
+    newest = suspects.order_by("-listed_at", "-id").values("id", "listed_at")[:MOST_FAILURES]
+    statement, arguments = newest.query.sql_with_params()
+    return fetch(
+        Failure,
+        f"""
+        SELECT r.id, t.id, t.named_task_id, coalesce(a.number, 0), t.state = 'error',
+            coalesce(a.finished_at, a.started_at), r.listed_at,
+            date_part('epoch', a.finished_at - a.started_at),
+            coalesce(a.outcome, 'error'), coalesce(a.message, '')
+        FROM ({statement}) r
+        -- OFFSET keeps the planner to one run and one task at a time.
+        CROSS JOIN LATERAL (SELECT * FROM monitor_task WHERE run_id = r.id AND failed OFFSET 0) t
+        LEFT JOIN LATERAL (SELECT * FROM monitor_attempt WHERE task_id = t.id OFFSET 0) a
+            ON a.outcome = ANY(%s)
+        ORDER BY r.listed_at DESC, r.id DESC, t.id LIMIT {MOST_FAILURES}
+        """,
+        *(*arguments, list(FAILURES)),
+    )
+
+
+def _described(groups: list[RecurringError], most: int, failures: list[Failure]) -> RecentErrors:
+    shown = groups[:most]
+    rows = Task.objects.filter(id__in=[it.latest.task_id for it in shown]).values_list(
+        "id",
+        "run__scenario__namespace",
+        "run__scenario__name",
+        "run__key",
+        "named_task__name",
+        "named_task__label",
+    )
+    names: dict[int, list[Any]] = {task_id: rest for task_id, *rest in rows}
+    results = [
+        _error(group, *names[group.latest.task_id]) for group in shown if group.latest.task_id in names
+    ]
+    return RecentErrors(results, len(groups), complete=len(failures) < MOST_FAILURES)
+
+
+def _error(group: RecurringError, *names: str) -> RecentError:
+    latest, (namespace, scenario, key, name, label) = group.latest, names
+    return RecentError(
+        namespace=namespace,
+        scenario=scenario,
+        run_id=latest.run_id,
+        run_key=key,
+        task_id=latest.task_id,
+        task=name,
+        short_name=label or name,
+        outcome=latest.outcome,
+        message=COLOUR_CODE.sub("", latest.message),
+        last_attempt_at=latest.at,
+        still_failed=latest.still_failed,
+        count=group.count,
+        run_ids=sorted(group.run_ids),
+        seconds_lost=round(group.seconds, 6),
+    )

@@ -1,0 +1,115 @@
+"""Each scenario's current or latest run, those that need attention first."""
+
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median
+
+from django.db.models import Count
+from django.db.models.expressions import RawSQL
+
+from analytics.explain import Explanation, shared_explanation
+from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS
+from analytics.reference import comparable_runs
+from monitor.functions.context import execution_contexts
+from monitor.models import Run, Task
+from monitor.sharing import shared
+from monitor.states import ACTIVE_RUN_STATES, CHIPS
+from monitor.views.listing import Chip, chips_of
+from monitor.wording import count
+
+CURRENT_OR_LATEST = """
+    SELECT id FROM tasker_active_runs
+    UNION ALL
+    SELECT (SELECT id FROM monitor_run WHERE scenario_id = s.id ORDER BY listed_at DESC, id DESC LIMIT 1)
+    FROM monitor_scenario s WHERE s.id NOT IN (SELECT scenario_id FROM tasker_active_runs)
+"""
+# The order of the list, and how the headline counts each standing.
+STANDINGS = {
+    "blocked": ("is blocked", "are blocked"),
+    "error": ("failed", "failed"),
+    "late": ("is taking longer than usual", "are taking longer than usual"),
+    "stale": ("has gone silent", "have gone silent"),
+    "running": ("is running", "are running"),
+    "waiting": ("has yet to start", "have yet to start"),
+    "cancelled": ("was cancelled", "were cancelled"),
+    "finished": ("finished", "finished"),
+}
+LONGER_THAN_USUAL = 1.25
+MOST_COMPARED = 30  # runs that are going; the longest are set against their history
+MOST_EXPLAINED, MOST_TASKS_EXPLAINED = 8, 2000
+
+
+@dataclass(slots=True)
+class RunLine:
+    run: Run
+    standing: str
+    usual: float | None = None
+    explanation: Explanation | None = None
+
+    @property
+    def is_long(self) -> bool:
+        return self.usual is not None and (self.run.elapsed or 0) > LONGER_THAN_USUAL * self.usual + 1
+
+
+def current_runs() -> list[Run]:
+    ids = RawSQL(f"SELECT unnest(array({CURRENT_OR_LATEST}))", ())
+    return list(Run.objects.filter(id__in=ids).select_related("scenario").defer("details"))
+
+
+def lines_of(runs: list[Run]) -> list[RunLine]:
+    going = [run for run in runs if run.state in ACTIVE_RUN_STATES and not run.stale]
+    troubled = [run.id for run in going if run.task_states.keys() & {"error", "cancelled"}]
+    blocked = {it.run_id for it in execution_contexts(troubled) if it.health_status == "blocked"}
+    blocked |= {run.id for run in going if "held" in run.task_states and "running" not in run.task_states}
+    lines = [
+        RunLine(run, "blocked" if run.id in blocked else "stale" if run.stale else run.state) for run in runs
+    ]
+    running = sorted((line for line in lines if line.standing == "running"), key=lambda it: it.run.listed_at)
+    for line in running[:MOST_COMPARED]:
+        line.usual = usual_duration(line.run)
+        line.standing = "late" if line.is_long else "running"
+    order = list(STANDINGS)
+    return sorted(lines, key=lambda line: (order.index(line.standing), -line.run.listed_at.timestamp()))
+
+
+def add_details(lines: list[RunLine]) -> None:
+    """A diagnosis costs its run's size, so the first gets one, and the next as long as they are small."""
+    budget = MOST_TASKS_EXPLAINED
+    for position, line in enumerate(lines[:MOST_EXPLAINED]):
+        line.usual = usual_duration(line.run)
+        if not position or line.run.task_count <= budget:
+            budget -= line.run.task_count
+            line.explanation = shared_explanation(line.run)
+
+
+def usual_duration(run: Run) -> float | None:
+    def compute() -> float | None:
+        durations = [it.duration for it in comparable_runs(run)[-REFERENCE_RUNS:]]
+        return median(durations) if len(durations) >= ENOUGH_RUNS else None
+
+    return shared(("usual duration", run.id), compute, seconds=30, size=lambda _: 1)
+
+
+def headline(lines: list[RunLine]) -> list[tuple[str, str]]:
+    """Each standing with its words, as in "2 runs are running"."""
+    counts = Counter(line.standing for line in lines)
+    return [
+        (standing, f"{f'{number:,}' if at else count(number, 'run')} {STANDINGS[standing][number > 1]}")
+        for at, (standing, number) in enumerate(counts.items())
+    ]
+
+
+def chips(runs: list[Run]) -> list[Chip]:
+    states: Counter[str] = Counter()
+    for run in runs:
+        states.update(run.task_states)
+    troubled = [run.id for run in runs if run.task_states.keys() & {"error", "cancelled"}]
+    blocked = Task.objects.filter(run_id__in=troubled, blocked=True).aggregate(all=Count("*"))["all"]
+    states["waiting"] -= blocked
+    return chips_of(
+        [("waiting", True, blocked), *((state, False, number) for state, number in states.items())]
+    )
+
+
+def with_chip(lines: list[RunLine], chip: str) -> list[RunLine]:
+    return [line for line in lines if line.run.task_states.keys() & CHIPS[chip]] if chip else lines

@@ -1,0 +1,1 @@
+"""The task graph as it is drawn. Nothing here imports Django."""

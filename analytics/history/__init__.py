@@ -1,0 +1,1 @@
+"""Pure analyses of many runs. Nothing here imports Django."""

@@ -1,0 +1,58 @@
+"""Groups a task's failures whose messages differ only in numbers, ids and times."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import NamedTuple
+
+from monitor.analysis.snapshot import COLOUR_CODE
+
+_MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+VARYING = re.compile(
+    r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"  # a UUID
+    rf"|\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +(?=\d|{_MONTHS})|(?:{_MONTHS})(?=[ ,.]+\d)|(?<=\d )[AP]M\b)"
+    r"|(?<![a-z0-9])(?=[a-z]*\d)[a-z0-9]{8,}"  # an id of letters and digits
+    r"|0x[0-9a-f]+|\d+",
+    re.IGNORECASE,
+)
+JOINED = re.compile(r"\0(?:[-:.,/+ TZ]*\0)+")  # one date or amount, however many parts it has
+
+
+class Failure(NamedTuple):
+    run_id: int
+    task_id: int
+    named_id: int
+    number: int
+    still_failed: bool
+    at: datetime | None
+    listed_at: datetime  # its run's place in time
+    seconds: float | None
+    outcome: str
+    message: str
+
+
+@dataclass(slots=True)
+class RecurringError:
+    latest: Failure
+    count: int = 0
+    seconds: float = 0
+    run_ids: set[int] = field(default_factory=set)
+
+
+def pattern(message: str) -> str:
+    return JOINED.sub("\0", VARYING.sub("\0", " ".join(COLOUR_CODE.sub("", message).split())))
+
+
+def recurring(failures: Iterable[Failure]) -> list[RecurringError]:
+    """The most recent first."""
+    groups: dict[tuple[int, str, str], RecurringError] = {}
+    pattern_of = cache(pattern)
+    for failure in sorted(failures, key=lambda it: (it.at or it.listed_at, it.number), reverse=True):
+        key = failure.named_id, failure.outcome, pattern_of(failure.message)
+        group = groups.get(key) or groups.setdefault(key, RecurringError(failure))
+        group.count += 1
+        group.seconds += failure.seconds or 0
+        group.run_ids.add(failure.run_id)
+    return list(groups.values())

@@ -1,0 +1,57 @@
+"""Tells noise, outliers and a weekly rhythm from what lasts. Values are logarithms, so sizes are ratios."""
+
+from math import log, sqrt
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.float64]
+
+WINDOW = 7  # so up to three odd values in a row are outliers, and four are a change
+OUTLIER = 3.5  # standard deviations
+CLEAR = 3  # standard errors
+LEAST_NOISE = 0.01
+LEAST_RHYTHM = log(1.1)
+ENOUGH_WEEKS = 3
+
+
+def running_median(values: Numbers) -> Numbers:
+    if len(values) <= WINDOW:
+        return np.full(len(values), np.median(values))
+    return np.pad(np.median(sliding_window_view(values, WINDOW), axis=1), WINDOW // 2, mode="edge")
+
+
+def noise(values: Numbers) -> float:
+    """The standard deviation, from the jumps between neighbours, which a step or a trend hardly moves."""
+    jumps = np.abs(np.diff(values))
+    ordinary = jumps[jumps <= 5 * np.median(jumps)]
+    return max(sqrt(np.mean(ordinary**2) / 2), LEAST_NOISE)
+
+
+def without_outliers(values: Numbers) -> Numbers:
+    usual = running_median(values)
+    return np.where(np.abs(values - usual) > OUTLIER * noise(values), usual, values)
+
+
+def weekday_offsets(values: Numbers, weekdays: NDArray[np.int64]) -> Numbers:
+    """For each weekday from Monday, how far it lies from the usual; 0 unless it clearly does."""
+    offsets, counts = np.zeros(7), np.bincount(weekdays, minlength=7)
+    if counts.max(initial=0) < ENOUGH_WEEKS:
+        return offsets
+    residuals = values - running_median(values)
+    for weekday in np.flatnonzero(counts >= ENOUGH_WEEKS):
+        offsets[weekday] = np.median(residuals[weekdays == weekday])
+    error = 1.25 * noise(values - offsets[weekdays]) / np.sqrt(np.maximum(counts, 1))
+    return np.where(np.abs(offsets) > np.maximum(LEAST_RHYTHM, CLEAR * error), offsets, 0)
+
+
+def column_medians(table: NDArray[np.floating[Any]]) -> Numbers:
+    """Of the numbers in each column; NaN where it has none. Many times quicker than `np.nanmedian`."""
+    if not len(table):
+        return np.full(table.shape[1], np.nan)
+    ordered, columns = np.sort(table, axis=0).astype(float), np.arange(table.shape[1])
+    counts = np.count_nonzero(~np.isnan(table), axis=0)
+    medians: Numbers = (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
+    return medians

@@ -1,0 +1,160 @@
+"""Is it getting slower? A gradual drift, and steps that last."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import exp, expm1, inf, log
+
+import numpy as np
+
+from analytics.history.noise import WINDOW, Numbers, noise, weekday_offsets, without_outliers
+from monitor.analysis.summary import PastRun
+
+SHORTEST_STRETCH = WINDOW // 2 + 1
+FEWEST_POINTS = 2 * SHORTEST_STRETCH
+MOST_POINTS_IN_A_DAY = 200
+SMALLEST_STEP = log(1.1)
+SMALLEST_DRIFT = log(1.05)  # over the whole time
+DAYS_FOR_A_DRIFT = 16  # in fewer, a weekly rhythm can pass for one
+DRIFT_PENALTY = 12  # in variances, as is `_step_penalty`; set so that noise passes about once in a hundred
+ENOUGH_OF_AN_ITERATION = 3
+DAY = 86400
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    position: int  # of the first run after it
+    change: float  # 0.38 for 38% slower
+
+
+@dataclass(frozen=True, slots=True)
+class Trend:
+    percent_a_week: float  # beside the steps; 0 where it is within the noise
+    steps: list[Step]
+    weekdays: list[float]  # from Monday: 0.5 where it usually takes 50% longer
+    line: list[float]  # the seconds that each run would take with no noise and no rhythm
+
+
+@dataclass(frozen=True, slots=True)
+class _Fit:
+    cost: float
+    slope: float
+    cuts: list[int]
+    levels: list[float]
+
+
+def trend(runs: Sequence[PastRun], seconds: Sequence[float]) -> Trend | None:
+    """The runs are in order of time. None where there are too few to tell."""
+    days = np.array([run.started_at.timestamp() / DAY for run in runs])
+    bounds = _points(days)
+    if len(bounds) <= FEWEST_POINTS:
+        return None
+    logs = np.log(np.maximum(seconds, 0.001))
+    logs -= _iteration_offsets(runs, logs)
+    weekdays = np.array([run.day.weekday() for run in runs])
+    values = np.array([np.median(logs[first:end]) for first, end in pairwise(bounds)])
+    rhythm = weekday_offsets(values, weekdays[bounds[:-1]])
+    days -= days[0]
+    fit = _best_fit(days[bounds[:-1]], without_outliers(values - rhythm[weekdays[bounds[:-1]]]))
+    flat = logs - rhythm[weekdays] - fit.slope * days
+    steps = [
+        Step(_first_run_after(flat, bounds[cut - 1], bounds[cut + 1], before, after), expm1(after - before))
+        for cut, (before, after) in zip(fit.cuts, pairwise(fit.levels), strict=True)
+    ]
+    lengths = np.diff([0, *(step.position for step in steps), len(runs)])
+    line = np.exp(np.repeat(fit.levels, lengths) + fit.slope * days)
+    return Trend(100 * (exp(7 * fit.slope) - 1), steps, np.expm1(rhythm).tolist(), line.tolist())
+
+
+def best_cuts(values: Numbers, penalty: float) -> list[int]:
+    """Where to cut into level stretches, so that the squared errors and a penalty for each cut are least."""
+    sums, squares = (np.concatenate([[0], np.cumsum(it)]) for it in (values, values**2))
+    best, previous = np.full(len(sums), inf), np.zeros(len(sums), int)
+    best[0] = -penalty
+    for end in range(SHORTEST_STRETCH, len(sums)):
+        starts = np.arange(end - SHORTEST_STRETCH + 1)
+        errors = squares[end] - squares[starts] - (sums[end] - sums[starts]) ** 2 / (end - starts)
+        previous[end] = start = np.argmin(best[starts] + errors)
+        best[end] = best[start] + errors[start] + penalty
+    cuts = [len(values)]
+    while cut := int(previous[cuts[-1]]):
+        cuts.append(cut)
+    return cuts[:0:-1]
+
+
+def _points(days: Numbers) -> list[int]:
+    """Where each point's runs begin, and the end. A day is one point, so one bad day is one outlier."""
+    if not len(days) or days[-1] - days[0] < 1:
+        return [*range(0, len(days), len(days) // MOST_POINTS_IN_A_DAY + 1), len(days)]
+    # Days are cut in the longest pause, or a run that starts around midnight would count twice or not at all.
+    times = np.sort(days % 1)
+    pauses = np.diff(times, append=times[0] + 1)
+    numbers = np.floor(days - times[pauses.argmax()] - pauses.max() / 2)
+    return [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(days)]
+
+
+def _iteration_offsets(runs: Sequence[PastRun], logs: Numbers) -> Numbers:
+    """A full load is not a slow delta: each iteration is set against itself."""
+    counts = Counter(run.iteration for run in runs)
+    numbers = {it: number for number, it in enumerate(counts, 1) if counts[it] >= ENOUGH_OF_AN_ITERATION}
+    kinds = np.array([numbers.get(run.iteration, 0) for run in runs])
+    medians = np.zeros(len(counts) + 1)
+    for kind in np.unique(kinds):
+        medians[kind] = np.median(logs[kinds == kind])
+    offsets: Numbers = medians[kinds] - medians[np.bincount(kinds).argmax()]
+    return offsets
+
+
+def _step_penalty(points: int) -> float:
+    return 12 + 2 * log(points)
+
+
+def _best_fit(days: Numbers, values: Numbers) -> _Fit:
+    """Steps can pass for a drift and a drift for steps, so both readings are tried."""
+    variance = noise(values) ** 2 * (1 + 8 / len(values))  # few points may make the noise look small
+    penalty = _step_penalty(len(values)) * variance
+    level = _fit(days, values, _lasting_cuts(values, penalty), variance, drifts=False)
+    if days[-1] < DAYS_FOR_A_DRIFT:
+        return level
+    fits = [level]
+    lag = len(days) // 8 + 1
+    local_slope = np.median((values[lag:] - values[:-lag]) / (days[lag:] - days[:-lag]))
+    for slope in local_slope, _slope(days, values, []):
+        for _ in range(3):  # the slope and the cuts each depend on the other
+            fit = _fit(days, values, _lasting_cuts(values - slope * days, penalty), variance, drifts=True)
+            slope = fit.slope
+        large = all(abs(after - before) >= SMALLEST_STEP for before, after in pairwise(fit.levels))
+        if large and abs(fit.slope) * days[-1] >= SMALLEST_DRIFT:
+            fits.append(fit)
+    return min(fits, key=lambda fit: fit.cost)
+
+
+def _lasting_cuts(values: Numbers, penalty: float) -> list[int]:
+    cuts = best_cuts(values, penalty)
+    while cuts:
+        sizes = np.abs(np.diff([part.mean() for part in np.split(values, cuts)]))
+        if sizes.min() >= SMALLEST_STEP:
+            break
+        del cuts[sizes.argmin()]
+    return cuts
+
+
+def _slope(days: Numbers, values: Numbers, cuts: list[int]) -> float:
+    """The one slope that fits all stretches best, each at a level of its own."""
+    centred = np.concatenate([part - part.mean() for part in np.split(days, cuts)])
+    return float(centred @ values / (centred @ centred))
+
+
+def _fit(days: Numbers, values: Numbers, cuts: list[int], variance: float, drifts: bool) -> _Fit:
+    slope = _slope(days, values, cuts) if drifts else 0
+    parts = np.split(values - slope * days, cuts)
+    errors = sum(len(part) * part.var() for part in parts) / variance
+    cost = errors + len(cuts) * _step_penalty(len(values)) + drifts * DRIFT_PENALTY
+    return _Fit(float(cost), slope, cuts, [float(part.mean()) for part in parts])
+
+
+def _first_run_after(logs: Numbers, first: int, end: int, before: float, after: float) -> int:
+    """Among the runs of the two days around a step, the one with which it came."""
+    nearer_after = np.abs(logs[first:end] - before) - np.abs(logs[first:end] - after)
+    return first + 1 + int(np.cumsum(nearer_after)[:-1].argmin())

@@ -1,0 +1,1 @@
+"""Resource samples: taking them, storing them, and reading them for a chart."""

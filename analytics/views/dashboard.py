@@ -1,0 +1,98 @@
+from typing import Any
+
+from django.conf import settings
+from django.db.models import F, Func, IntegerField, Value
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from analytics.dashboard import chart, errors, runs
+from monitor.live.pages import live_page
+from monitor.models import Run, Task
+from monitor.refusals import Refusal
+from monitor.states import CHIPS
+from monitor.views.listing import MOST_CHOSEN_RUNS, ids
+
+FIRST_RUNS, MOST_RUNS = 8, 500
+FIRST_ERRORS, MOST_ERRORS = 8, 200
+MOST_TASKS = 10
+
+
+def switched_on(request: HttpRequest) -> dict[str, bool]:
+    return {"has_dashboard": settings.TASKER_DASHBOARD}
+
+
+def home(request: HttpRequest) -> HttpResponse:
+    return dashboard(request) if settings.TASKER_DASHBOARD else redirect("monitor")
+
+
+@live_page
+def dashboard(request: HttpRequest) -> HttpResponse:
+    query = request.GET
+    chosen = Run.objects.filter(id__in=ids(query, "run")[:1]).select_related("scenario").first()
+    in_view = [chosen] if chosen else runs.current_runs()
+    if not in_view:
+        return render(request, "analytics/dashboard.html")
+    chip = str(query["chip"]) if query.get("chip") in CHIPS else ""
+    every_line = runs.lines_of(in_view)
+    lines = every_line if chosen else runs.with_chip(every_line, chip)
+    runs.add_details(lines)
+    context = {
+        "chosen": chosen,
+        "problem": "that run is no longer there" if query.get("run") and not chosen else None,
+        "headline": runs.headline(every_line),
+        "chips": runs.chips(in_view),
+        "chip": chip,
+        "lines": lines[: MOST_RUNS if query.get("runs") == "all" else FIRST_RUNS],
+        "line_count": len(lines),
+        "errors": _errors(request, chosen, lines, filtered=bool(chip)),
+        "error_days": errors.DAYS,
+        **_chart(request, chosen, lines),
+        **(_tasks(lines, chip) if chip else {}),
+    }
+    return render(request, "analytics/dashboard.html", context)
+
+
+def _errors(
+    request: HttpRequest, chosen: Run | None, lines: list[runs.RunLine], filtered: bool
+) -> errors.RecentErrors:
+    most = MOST_ERRORS if request.GET.get("errors") == "all" else FIRST_ERRORS
+    if chosen:
+        return errors.errors_of_run(chosen, errors.DAYS, most)
+    scope = (
+        Run.objects.filter(scenario_id__in={it.run.scenario_id for it in lines})
+        if filtered
+        else Run.objects.all()
+    )
+    return errors.errors_of_late(scope, errors.DAYS, most, also=[line.run.id for line in lines])
+
+
+def _chart(request: HttpRequest, chosen: Run | None, lines: list[runs.RunLine]) -> dict[str, Any]:
+    explained, problem = [line.explanation for line in lines if line.explanation], None
+    try:
+        stretch = chart.asked_stretch(request.GET)
+    except Refusal as refusal:
+        stretch, problem = None, str(refusal)
+    if chosen:
+        drawn = chart.chart_of_run(explained[0], request.GET, stretch)
+    else:
+        drawn = chart.chart_across(
+            explained, request.GET, stretch or chart.stretch_of([it.run for it in lines])
+        )
+    return {"chart": drawn, "chart_problem": problem, "hours": chart.HOURS}
+
+
+def _tasks(lines: list[runs.RunLine], chip: str) -> dict[str, Any]:
+    by_id = {line.run.id: line.run for line in lines[:MOST_CHOSEN_RUNS]}
+    # Warnings come before plain successes, so that they cannot hide.
+    order = Func(
+        Value(["warning", "skipped"]), F("state"), function="array_position", output_field=IntegerField()
+    )
+    matching = Task.objects.filter(run_id__in=by_id, state__in=CHIPS[chip]).select_related("named_task")
+    tasks = list(
+        matching.order_by(order, "-blocked", F("started_at").desc(nulls_last=True), "level", "id")[
+            :MOST_TASKS
+        ]
+    )
+    for task in tasks:
+        task.run = by_id[task.run_id]
+    return {"tasks": tasks, "task_runs": list(by_id)}

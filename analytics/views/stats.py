@@ -1,0 +1,157 @@
+"""Stats of a scenario, and Task statistics."""
+
+import csv
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db.models import Exists, OuterRef
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, render
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from analytics.history.reference import ENOUGH_RUNS
+from analytics.stats.scenario import RunFigures, ScenarioStats, scenario_stats
+from analytics.stats.task import TaskInRun, TaskStats, task_stats
+from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS, MOST_RUNS
+from monitor.models import Run, Scenario, Task
+from monitor.store.lookup import NEWEST_FIRST
+from monitor.views.listing import ids
+
+DAYS = (7, 14, 30, 60, 90, 180, 365, 3650)
+ROWS_PER_PAGE = 60
+MOST_BARS = 400
+FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
+CAUSE_NAMES = {
+    "run_started_later": "Its run's start",
+    "ready_later": "Becoming ready",
+    "waited_longer": "Wait",
+    "retried": "Retries",
+    "worked_longer": "Work",
+}
+
+
+@require_safe
+def stats_page(request: HttpRequest) -> HttpResponse:
+    query = request.GET
+    scenarios = list(
+        Scenario.objects.filter(Exists(Run.objects.filter(scenario=OuterRef("id")))).order_by(
+            "namespace", "name"
+        )
+    )
+    scenario = _chosen_scenario(scenarios, query.get("scenario", ""))
+    context = {"scenarios": scenarios, "scenario": scenario, **_days(query)}
+    if scenario is None:
+        return render(request, "analytics/stats.html", context, status=404 if query.get("scenario") else 200)
+    iteration = query.get("iteration", "").replace("\0", "")
+    stats = scenario_stats(scenario, context["days"], iteration)
+    if query.get("format") == "csv":
+        return _as_csv(f"{scenario.name}-stats", RunFigures, stats.runs)
+    context |= _scenario_context(stats, query, iteration)
+    return render(request, "analytics/stats.html", context)
+
+
+@require_safe
+def task_stats_page(request: HttpRequest, task_id: int) -> HttpResponse:
+    task = get_object_or_404(Task.objects.select_related("named_task", "run__scenario"), id=task_id)
+    context = _days(request.GET)
+    stats = task_stats(task, context["days"])
+    if request.GET.get("format") == "csv":
+        return _as_csv(f"{task}-stats", TaskInRun, stats.runs)
+    context |= {
+        "task": task,
+        "stats": stats,
+        "causes": _causes(stats),
+        "page": Paginator(stats.runs[::-1], ROWS_PER_PAGE).get_page(request.GET.get("page")),
+        "chart": {
+            "zone": timezone.get_current_timezone_name(),
+            "task": task.id,
+            "runs": stats.runs[-MOST_BARS:],
+        },
+    }
+    return render(request, "analytics/task_stats.html", context)
+
+
+def _chosen_scenario(scenarios: list[Scenario], name: str) -> Scenario | None:
+    if name:
+        return next((it for it in scenarios if it.full_name == name), None) or next(
+            (it for it in scenarios if it.name == name), None
+        )
+    latest = Run.objects.order_by(*NEWEST_FIRST).values_list("scenario_id", flat=True).first()
+    return next((it for it in scenarios if it.id == latest), None)
+
+
+def _days(query: QueryDict) -> dict[str, Any]:
+    days = min(max(ids(query, "days"), default=DEFAULT_DAYS), MOST_DAYS)
+    return {"days": days, "day_choices": sorted({*DAYS, days})}
+
+
+def _scenario_context(stats: ScenarioStats, query: QueryDict, iteration: str) -> dict[str, Any]:
+    remarked = {
+        kind: [run for run in stats.runs if kind in run.remarks] for kind in ("repeated_work", "waited")
+    }
+    iterations = Counter(run.iteration for run in stats.runs if run.iteration)
+    listed = remarked.get(query.get("only", ""), stats.runs)
+    return {
+        "stats": stats,
+        "remarked": remarked,
+        "most_repeated": max(
+            remarked["repeated_work"], key=lambda run: run.try_count / run.task_count, default=None
+        ),
+        "most_idle": max(remarked["waited"], key=lambda run: run.duration - run.busy_time, default=None),
+        "iterations": sorted({it for it in iterations if iterations[it] >= ENOUGH_RUNS} | {iteration} - {""}),
+        "steps": {change.run_id: change for change in stats.changes if change.kind == "step"},
+        "page": Paginator(listed[::-1], ROWS_PER_PAGE).get_page(query.get("page")),
+        "cut_short": len(stats.runs) == MOST_RUNS,
+        "chart": {
+            "zone": timezone.get_current_timezone_name(),
+            "runs": [
+                [
+                    it.id,
+                    it.key,
+                    it.state,
+                    it.started_at.timestamp(),
+                    it.duration,
+                    it.busy_time,
+                    it.processing_time,
+                    it.remarks,
+                ]
+                for it in stats.runs
+            ],
+            "line": stats.trend_line,
+            "steps": [[it.run_id, it.percent] for it in stats.changes if it.kind == "step"],
+        },
+    }
+
+
+def _causes(stats: TaskStats) -> list[dict[str, Any]]:
+    causes = stats.lateness.causes if stats.lateness else {}
+    largest = max(map(abs, causes.values()), default=0) or 1
+    return [
+        {"name": CAUSE_NAMES[cause], "seconds": seconds, "width": f"{50 * abs(seconds) / largest:.1f}"}
+        for cause, seconds in causes.items()
+    ]
+
+
+def _as_csv(name: str, kind: Any, rows: Sequence[object]) -> HttpResponse:
+    response = HttpResponse("\ufeff", content_type="text/csv; charset=utf-8")  # Excel needs the mark
+    file_name = "".join(sign if sign.isalnum() or sign in "._-" else "-" for sign in name)[:100]
+    response["Content-Disposition"] = str(content_disposition_header(True, f"{file_name}.csv"))
+    columns = [it.name for it in fields(kind)]
+    csv.writer(response).writerows([columns, *([_cell(getattr(row, it)) for it in columns] for row in rows)])
+    return response
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip(" ").startswith(FORMULA_SIGNS) else value
+    if isinstance(value, datetime):
+        return timezone.localtime(value).isoformat(timespec="seconds")
+    if isinstance(value, list):
+        return " ".join(value)
+    return round(value, 3) if isinstance(value, float) else value

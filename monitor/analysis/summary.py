@@ -1,0 +1,112 @@
+"""A run boiled down to arrays, so that figures over many runs need no graph."""
+
+import datetime as dt
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.analysis.limits import Scope
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Task, timed_attempts
+from monitor.states import SUCCESSES, RunState
+
+# Both are stored as they lie in memory: a change of either needs a migration.
+# Times are seconds since the run's start, and NaN where unknown.
+TIMING = np.dtype(
+    [
+        ("task", "<i4"),  # its named task
+        ("ready", "<f4"),
+        ("start", "<f4"),  # of its first attempt
+        ("end", "<f4"),  # of its last attempt, or when it was resolved
+        ("work", "<f4"),  # the length of its last attempt, unless that failed
+        ("beside", "<f4"),  # how many tasks ran during that work on average, itself included
+        ("succeeded", "?"),
+        ("critical", "?"),
+    ]
+)
+SPAN = np.dtype([("start", "<f4"), ("end", "<f4"), ("place", "<i4"), ("waiting", "?")])
+
+Records = NDArray[np.void]
+Place = tuple[str, str]  # a group and a connection; either may be empty
+
+
+class PastRun(NamedTuple):
+    id: int
+    key: str
+    date: dt.date | None
+    iteration: str | None
+    version: str | None
+    state: RunState
+    planned_at: dt.datetime | None
+    started_at: dt.datetime
+    task_count: int
+    try_count: int
+    duration: float
+    processing_time: float
+    busy_time: float
+
+    @property
+    def day(self) -> dt.date:
+        return self.date or self.started_at.date()
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    timings: Records  # one for each task, in the document's order
+    spans: Records  # each attempt, and each time that a task was ready but waiting
+    places: list[Place]
+    limits: list[tuple[Scope, str, float]]
+    handover: float
+
+
+def summarise(scheduling: Scheduling, named_ids: Mapping[str, int], critical: Collection[str]) -> Summary:
+    run = scheduling.run
+    ready = {wait.task.name: wait.start for wait in reversed(scheduling.waits)}
+    area_until = scheduling.running.integral()
+
+    def timing(task: Task) -> tuple[float, ...]:
+        start = end = work = beside = nan
+        succeeded = False
+        if nodes := scheduling.graph.of_task.get(task.name):
+            start, end, last = nodes[0].start, nodes[-1].end, nodes[-1].attempt
+            if last and (last.running or last.outcome in SUCCESSES):
+                if last.start is None or last.end is None:
+                    start = end = nan
+                else:
+                    work, succeeded = last.end - last.start, not last.running
+                    beside = (area_until(last.end) - area_until(last.start)) / work if work else nan
+        on_path = task.name in critical
+        return named_ids[task.name], ready.get(task.name, nan), start, end, work, beside, succeeded, on_path
+
+    places: dict[Place, int] = {}
+    place_of = {
+        name: places.setdefault((it.details.get("group", ""), it.details.get("connection", "")), len(places))
+        for name, it in run.tasks.items()
+    }
+    spans = [
+        (start, end, place_of[it.name], False) for start, end, it, _ in timed_attempts(run.tasks.values())
+    ]
+    spans += [(*span, place_of[name], True) for name, its in scheduling.kept_waiting.items() for span in its]
+    return Summary(
+        np.array([timing(run.tasks[task["name"]]) for task in run.details["tasks"]], TIMING),
+        np.array(spans, SPAN),
+        list(places),
+        [(limit.scope, limit.name, limit.value) for limit in scheduling.limits if limit.lever == "limit"],
+        scheduling.handover,
+    )
+
+
+def aligned(runs: list[Records], named_ids: NDArray[np.int64]) -> Records:
+    """The timings as a table: a row for each run, a column for each task. An absent task has the id 0."""
+    absent = np.array([(0, nan, nan, nan, nan, nan, False, False)], TIMING)
+    table = np.empty((len(runs), len(named_ids)), TIMING)
+    for row, timings in enumerate(runs):
+        known = np.concatenate([absent, timings])
+        order = np.argsort(known["task"], kind="stable")
+        found = order[np.searchsorted(known["task"], named_ids, "right", order) - 1]
+        table[row] = known.take(np.where(known["task"][found] == named_ids, found, 0))
+    return table

@@ -1,0 +1,1 @@
+"""Live pages: NOTIFY reaches one listener in each web process, and that tells the open sockets."""

@@ -1,0 +1,20 @@
+"""What each web process does beside answering requests."""
+
+import asyncio
+import gc
+from typing import Any
+
+from monitor.live.listener import listener
+
+
+async def lifespan(scope: Any, receive: Any, send: Any) -> None:
+    await receive()
+    # A large run is many small objects, and every full collection would also walk all that is loaded by now.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    listening = asyncio.create_task(listener.run())
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    listening.cancel()
+    await asyncio.wait([listening])
+    await send({"type": "lifespan.shutdown.complete"})
