@@ -29,7 +29,11 @@ class Cause(NamedTuple):
 
 
 def diagnose(
-    scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures, stale: bool, better: Level | None = None
+    scheduling: Scheduling,
+    path: CriticalPath | PathEnd,
+    counted: Figures,
+    stale: bool,
+    better: Level | None = None,
 ) -> list[Sentence]:
     """`better` is the concurrency that does best, for a run that was overloaded."""
     run = scheduling.run

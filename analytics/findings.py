@@ -84,7 +84,7 @@ def _plateau_advice(load: LoadCurve, overloaded: bool) -> str:
 def _plateaus(scheduling: Scheduling, advice: str) -> list[Finding]:
     whole, plateaus = scheduling.run.duration, []
     for limit in scheduling.limits:
-        waiting = scheduling.waiting(limit.tasks)
+        waiting = scheduling.waiting(limit.part)
         if spans := common(limit.nearly_full(0, whole), waiting.where(bool, 0, whole)):
             text = (
                 f"For {duration(total(spans))} ({total(spans) / whole:.0%} of the run), ready tasks"
@@ -99,7 +99,7 @@ def _plateaus(scheduling: Scheduling, advice: str) -> list[Finding]:
 
 def _tail(scheduling: Scheduling, low: list[Span], ceiling: int) -> list[Finding]:
     run = scheduling.run
-    waiting = scheduling.waiting(list(run.tasks.values())).where(bool, 0, run.duration)
+    waiting = scheduling.waiting().where(bool, 0, run.duration)
     calm = without(low, [span for span in waiting if total([span]) > BLIP_SHARE * run.duration])
     if run.active or not calm or calm[-1][1] < run.duration or total(calm[-1:]) < TAIL_SHARE * run.duration:
         return []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from analytics.findings import BLIP_SHARE
-from monitor.analysis.limits import Scope, running_curve, scopes_of
+from monitor.analysis.limits import WHOLE, Part, running_curve
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Span
 from monitor.analysis.spans import Curve, joined
@@ -15,9 +15,6 @@ from monitor.analysis.summary import SPAN, Summary
 
 CURVE_POINTS = 2000
 UNLIMITED = 1e12  # more than any sum of limits, so that one run without a limit shows in the sum
-
-Part = tuple[Scope, str]
-WHOLE: Part = ("run", "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,16 +58,15 @@ def title_of(part: Part) -> str:
 
 
 def curves_of_run(scheduling: Scheduling, part: Part, window: Span) -> Curves:
-    tasks = [task for task in scheduling.run.tasks.values() if part == WHOLE or part in scopes_of(task)]
     return Curves(
-        _points(scheduling.running if part == WHOLE else running_curve(tasks), window),
-        _points(scheduling.waiting(tasks), window),
+        _points(scheduling.running if part == WHOLE else running_curve(scheduling.members[part]), window),
+        _points(scheduling.waiting(part), window),
         [
             LimitLine(
                 it.lever, it.value, it.inferred, _points(it.in_use, window) if it.lever == "load" else None
             )
             for it in scheduling.limits
-            if (it.scope, it.name) == part
+            if it.part == part
         ],
     )
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from analytics.diagnosis import NOTABLE_SHARE
 from analytics.explain import Explanation
-from analytics.parallelism import WHOLE, Band, Part, bands, curves_of_run, title_of
-from monitor.analysis.limits import members
+from analytics.parallelism import Band, bands, curves_of_run, title_of
+from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.snapshot import Task
 
@@ -85,10 +85,12 @@ def _bars(graph: Precedence, task: Task) -> list[Bar]:
 def parts_by_interest(explanation: Explanation) -> tuple[list[Part], Part]:
     """The whole, then the groups and connections, those with a limit first; and the one that held it up."""
     path, limits = explanation.path, explanation.scheduling.limits
-    limited = {(limit.scope, limit.name) for limit in limits}
-    parts = sorted(members(explanation.run), key=lambda part: (part not in limited, part))
+    limited = {limit.part for limit in limits}
+    parts = sorted(
+        explanation.scheduling.members.keys() - {WHOLE}, key=lambda part: (part not in limited, part)
+    )
     binding = path and path.limit_bound and next(it.subject for it in path.reasons() if it.kind == "limit")
-    return [WHOLE, *parts], next(((it.scope, it.name) for it in limits if str(it) == binding), WHOLE)
+    return [WHOLE, *parts], next((it.part for it in limits if str(it) == binding), WHOLE)
 
 
 def _curves(explanation: Explanation) -> list[dict[str, Any]]:

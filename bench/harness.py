@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import connection
+from django.test import Client
 
 from monitor.sources.context import InputFile, Options
 from monitor.sources.importing import Report, import_files
@@ -55,3 +58,9 @@ def serving() -> Iterator[str]:
             yield next(found[1] for line in server.stdout if (found := re.search(r"(http://\S+)/", line)))
         finally:
             server.terminate()
+
+
+def admin_session() -> str:
+    client = Client()
+    client.force_login(User.objects.create_superuser("bench"))
+    return client.cookies[settings.SESSION_COOKIE_NAME].value

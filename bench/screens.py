@@ -11,13 +11,11 @@ from typing import Any
 
 import httpx
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.db.models import F
-from django.test import Client
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from bench.graphs import run_document
-from bench.harness import as_lines, empty_tables, import_bytes, serving, sql, verdict
+from bench.harness import admin_session, as_lines, empty_tables, import_bytes, serving, sql, verdict
 from monitor.documents.defaults import settle
 from monitor.documents.rewind import rewound
 from monitor.documents.validation import validated
@@ -60,7 +58,9 @@ def fill(tasks: int) -> dict[str, str]:
     }
 
 
-def answer(client: httpx.Client, address: str, before: Callable[[], object] = lambda: None, rounds: int = ROUNDS) -> float:
+def answer(
+    client: httpx.Client, address: str, before: Callable[[], object] = lambda: None, rounds: int = ROUNDS
+) -> float:
     def once() -> float:
         before()
         began = time.perf_counter()
@@ -108,9 +108,7 @@ def in_a_browser(server: str, session: str, pages: dict[str, str]) -> None:
 
 
 def main() -> None:
-    signed_in = Client()
-    signed_in.force_login(User.objects.create_superuser("bench"))
-    session, smaller = signed_in.cookies[settings.SESSION_COOKIE_NAME].value, {}
+    session, smaller = admin_session(), {}
     with (
         serving() as server,
         httpx.Client(base_url=server, cookies={settings.SESSION_COOKIE_NAME: session}) as client,

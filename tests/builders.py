@@ -6,7 +6,9 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from django.contrib.auth.models import User
 from django.db import connection
+from django.test import Client
 
 from monitor.analysis.critical import critical_path
 from monitor.analysis.precedence import Precedence
@@ -14,10 +16,12 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import snapshot_of
 from monitor.documents.defaults import settle, spell_out
 from monitor.documents.validation import validated
+from monitor.models import Task
 from monitor.sources.context import InputFile, Options
 from monitor.sources.importing import import_files
 from monitor.store.read import load_run
 from monitor.store.write import store
+from tasker_site.accounts.roles import set_role
 
 ROOT = Path(__file__).parent.parent
 START = datetime(2026, 3, 14, 1, tzinfo=UTC)
@@ -115,3 +119,39 @@ def rows(query, *arguments):
 def database_now():
     """In seconds since START. It stands still within a test's transaction, and so do the SQL functions."""
     return (rows("SELECT now()")[0]["now"] - START).total_seconds()
+
+
+def on_day(day, *tasks, **more):
+    """A run whose times are those of its tasks, so many days after START."""
+
+    def shifted(part):
+        if isinstance(part, list):
+            return list(map(shifted, part))
+        if not isinstance(part, dict):
+            return part
+        return {
+            key: datetime.fromisoformat(value) + timedelta(days=day)
+            if key.endswith("_at")
+            else shifted(value)
+            for key, value in part.items()
+        }
+
+    return validated(shifted(document(*tasks, **{"key": f"day {day}", "started_at": at(0), **more})))
+
+
+def since_start(**ago):
+    """A moment before the present, in seconds since START."""
+    return round((datetime.now(UTC) - timedelta(**ago) - START).total_seconds())
+
+
+def task_id(run, name):
+    return Task.objects.get(run__key=run, named_task__name=name).id
+
+
+def signed_in(role, name=None):
+    user = User.objects.create_user(name or role)
+    set_role(user, role)
+    client = Client()
+    client.force_login(user)
+    client.user = user
+    return client

@@ -2,15 +2,13 @@ import os
 
 import pytest
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.core.cache import cache
-from django.test import Client
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from monitor.sharing import forget_all
-from tasker_site.accounts.roles import set_role
 from tasker_site.cluster import Cluster
+from tests.builders import signed_in
 
 # Playwright keeps an event loop running in the tests' thread.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
@@ -36,15 +34,6 @@ def django_db_keepdb():
 def empty_cache():
     cache.clear()
     forget_all()
-
-
-def signed_in(role):
-    user = User.objects.create_user(role)
-    set_role(user, role)
-    client = Client()
-    client.force_login(user)
-    client.user = user
-    return client
 
 
 @pytest.fixture

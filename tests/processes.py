@@ -9,6 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
+import psycopg
+
+from tasker_site.cluster import Cluster
+from tests.builders import document
+
 TASKER = str(Path(sys.executable).with_name("tasker"))
 
 
@@ -17,6 +23,17 @@ class Server:
     process: subprocess.Popen
     address: str
     password: str | None
+
+    def signed_in(self):
+        client = httpx.Client(base_url=self.address, trust_env=False)
+        client.get("/accounts/login/")
+        form = {
+            "username": "admin",
+            "password": self.password,
+            "csrfmiddlewaretoken": client.cookies["csrftoken"],
+        }
+        assert client.post("/accounts/login/", data=form).status_code == 302
+        return client
 
 
 class Installation:
@@ -40,6 +57,15 @@ class Installation:
         done = self.run(*arguments, "--json", **more)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
+
+    def sql(self, statement, *arguments):
+        """While something keeps the cluster running."""
+        with psycopg.connect(Cluster(self.home).conninfo, autocommit=True) as database:
+            cursor = database.execute(statement, arguments or None)
+            return cursor.fetchall() if cursor.description else None
+
+    def store(self, *tasks, **more):
+        return self.json("import", "-", input=json.dumps(document(*tasks, **more)))["runs"][0]["id"]
 
     @property
     def cluster_is_running(self):

@@ -13,10 +13,11 @@ from rest_framework.response import Response
 
 from analytics.dashboard import errors
 from analytics.dashboard.across import LONGEST_STRETCH, load_across
-from analytics.parallelism import WHOLE, Curves, Part, curves_across
+from analytics.parallelism import Curves, curves_across
 from analytics.stats.scenario import ScenarioStats, scenario_stats
 from analytics.stats.task import TaskStats, task_stats
 from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS
+from monitor.analysis.limits import WHOLE, Part
 from monitor.api.rows import Parameters, as_json
 from monitor.api.schemas import reply_of
 from monitor.documents.validation import YEARS

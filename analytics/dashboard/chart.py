@@ -12,9 +12,10 @@ from analytics.dashboard.across import LONGEST_STRETCH, Across, load_across
 from analytics.explain import Explanation, moment_of
 from analytics.findings import load_note
 from analytics.models import Series
-from analytics.parallelism import WHOLE, Band, Curves, Part, curves_across, curves_of_run, parts_of, title_of
+from analytics.parallelism import Band, Curves, curves_across, curves_of_run, parts_of, title_of
 from analytics.resources.store import lines, series_between
 from analytics.timeline import bands_of, parts_by_interest
+from monitor.analysis.limits import WHOLE, Part
 from monitor.models import Run
 from monitor.refusals import Refusal
 

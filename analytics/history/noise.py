@@ -26,13 +26,13 @@ def running_median(values: Numbers) -> Numbers:
 def noise(values: Numbers) -> float:
     """The standard deviation, from the jumps between neighbours, which a step or a trend hardly moves."""
     jumps = np.abs(np.diff(values))
-    ordinary = jumps[jumps <= 5 * np.median(jumps)]
-    return max(sqrt(np.mean(ordinary**2) / 2), LEAST_NOISE)
+    small = jumps[jumps <= 5 * np.median(jumps)]
+    return max(sqrt(np.mean(small**2) / 2), LEAST_NOISE)
 
 
-def without_outliers(values: Numbers) -> Numbers:
-    usual = running_median(values)
-    return np.where(np.abs(values - usual) > OUTLIER * noise(values), usual, values)
+def ordinary(values: Numbers) -> NDArray[np.intp]:
+    """The positions of the values that are no outliers."""
+    return np.flatnonzero(np.abs(values - running_median(values)) <= OUTLIER * noise(values))
 
 
 def weekday_offsets(values: Numbers, weekdays: NDArray[np.int64]) -> Numbers:

@@ -74,12 +74,14 @@ def _fit(
     shares = exposure / totals[:, None]
     centred = logs - (_totals(task, weights * logs) / totals)[task]
     # The small ridge leaves levels that no task connects with a huge error, rather than with no answer.
-    inverse = np.linalg.inv(np.diag(exposure.sum(axis=0) + 1e-6) - exposure.T @ shares)
+    inverse = np.linalg.inv(np.diag(exposure.sum(axis=0) + 1e-6) - _product(exposure.T, shares))
     effects = inverse @ _totals(level, weights * centred)
-    residuals = centred - effects[level] + (shares @ effects)[task]
+    residuals = centred - effects[level] + (shares * effects).sum(axis=1)[task]
     # Tasks are slow together, so the errors are summed by run before they are squared.
     pulls = weights * residuals
-    scores = (sums(run, runs, level, levels, pulls) - sums(run, runs, task, tasks, pulls) @ shares) @ inverse
+    scores = (
+        sums(run, runs, level, levels, pulls) - _product(sums(run, runs, task, tasks, pulls), shares)
+    ) @ inverse
     independent = inverse * max(np.average(residuals**2, weights=weights), 1e-4)
     return effects, 1.5 * scores.T @ scores + independent
 
@@ -109,3 +111,8 @@ def _judged(concurrency: Numbers, effects: Numbers, covariance: Numbers, weights
 
 def _totals(bins: NDArray[np.intp], values: Numbers, count: int = 0) -> Numbers:
     return np.bincount(bins, values, count).astype(float, copy=False)
+
+
+def _product(left: Numbers, right: Numbers) -> Numbers:
+    # For `@`, BLAS would start a thread for each core of the host, which in a container costs 100 ms.
+    return np.asarray(np.einsum("ij,jk", left, right))

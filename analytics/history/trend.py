@@ -8,7 +8,7 @@ from math import exp, expm1, inf, log
 
 import numpy as np
 
-from analytics.history.noise import WINDOW, Numbers, noise, weekday_offsets, without_outliers
+from analytics.history.noise import WINDOW, Numbers, noise, ordinary, weekday_offsets
 from monitor.analysis.summary import PastRun
 
 SHORTEST_STRETCH = WINDOW // 2 + 1
@@ -56,10 +56,16 @@ def trend(runs: Sequence[PastRun], seconds: Sequence[float]) -> Trend | None:
     values = np.array([np.median(logs[first:end]) for first, end in pairwise(bounds)])
     rhythm = weekday_offsets(values, weekdays[bounds[:-1]])
     days -= days[0]
-    fit = _best_fit(days[bounds[:-1]], without_outliers(values - rhythm[weekdays[bounds[:-1]]]))
+    values -= rhythm[weekdays[bounds[:-1]]]
+    if len(kept := ordinary(values)) < FEWEST_POINTS - 2:
+        kept = np.arange(len(values))
+    fit = _best_fit(days[bounds[:-1]][kept], values[kept])
     flat = logs - rhythm[weekdays] - fit.slope * days
     steps = [
-        Step(_first_run_after(flat, bounds[cut - 1], bounds[cut + 1], before, after), expm1(after - before))
+        Step(
+            _first_run_after(flat, bounds[kept[cut - 1]], bounds[kept[cut] + 1], before, after),
+            expm1(after - before),
+        )
         for cut, (before, after) in zip(fit.cuts, pairwise(fit.levels), strict=True)
     ]
     lengths = np.diff([0, *(step.position for step in steps), len(runs)])
@@ -115,7 +121,7 @@ def _best_fit(days: Numbers, values: Numbers) -> _Fit:
     variance = noise(values) ** 2 * (1 + 8 / len(values))  # few points may make the noise look small
     penalty = _step_penalty(len(values)) * variance
     level = _fit(days, values, _lasting_cuts(values, penalty), variance, drifts=False)
-    if days[-1] < DAYS_FOR_A_DRIFT:
+    if days[-1] - days[0] < DAYS_FOR_A_DRIFT:
         return level
     fits = [level]
     lag = len(days) // 8 + 1

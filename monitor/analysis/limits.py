@@ -10,6 +10,8 @@ from monitor.analysis.spans import Curve
 from monitor.documents.schema import CapacityDocument
 
 Scope = Literal["run", "group", "connection"]
+Part = tuple[Scope, str]
+WHOLE: Part = ("run", "")
 NEARLY_FULL = 0.75
 
 
@@ -25,6 +27,10 @@ class Limit:
     def __str__(self) -> str:
         size = f"{'inferred ' if self.inferred else ''}{self.lever} of {self.value:g}"
         return f"the {size}" if self.scope == "run" else f"the {size} on {self.scope} {self.name}"
+
+    @property
+    def part(self) -> Part:
+        return self.scope, self.name
 
     def cost(self, task: Task) -> float:
         return task.weight if self.lever == "load" else 1
@@ -57,27 +63,27 @@ def running_curve(tasks: list[Task]) -> Curve:
     return Curve.of((start, end, 1) for start, end, _, _ in timed_attempts(tasks))
 
 
-def members(run: Snapshot) -> dict[tuple[Scope, str], list[Task]]:
-    """The tasks of each group and connection."""
-    found: defaultdict[tuple[Scope, str], list[Task]] = defaultdict(list)
+def members(run: Snapshot) -> dict[Part, list[Task]]:
+    """The tasks of the whole run, and of each group and connection."""
+    found: defaultdict[Part, list[Task]] = defaultdict(list, {WHOLE: []})
     for task in run.tasks.values():
-        for scope in scopes_of(task)[:-1]:
+        for scope in scopes_of(task):
             found[scope].append(task)
-    return found
+    return dict(found)
 
 
-def scopes_of(task: Task) -> list[tuple[Scope, str]]:
+def scopes_of(task: Task) -> list[Part]:
     """Narrowest first, so that a wait names the limit nearest to the task."""
-    scopes: list[tuple[Scope, str]] = []
+    scopes: list[Part] = []
     if connection := task.details.get("connection"):
         scopes.append(("connection", connection))
     if group := task.details.get("group"):
         scopes.append(("group", group))
-    return [*scopes, ("run", "")]
+    return [*scopes, WHOLE]
 
 
-def stated_limits(run: Snapshot) -> list[Limit]:
-    details, everyone = run.details, list(run.tasks.values())
+def stated_limits(run: Snapshot, parts: dict[Part, list[Task]]) -> list[Limit]:
+    details, everyone = run.details, parts[WHOLE]
     limits = []
     if details.get("limit_inferred"):
         if peak := running_curve(everyone).peak:
@@ -86,7 +92,7 @@ def stated_limits(run: Snapshot) -> list[Limit]:
         limits.append(Limit("run", "", "limit", details["limit"], everyone))
     if "load" in details:
         limits.append(Limit("run", "", "load", details["load"], everyone))
-    for (scope, name), tasks in sorted(members(run).items()):
+    for (scope, name), tasks in sorted(part for part in parts.items() if part[0] != WHOLE):
         capacities = details.get("groups", {}) if scope == "group" else details.get("connections", {})
         capacity: CapacityDocument = capacities.get(name, {})
         if "limit" in capacity:

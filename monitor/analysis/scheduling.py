@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median_low
 
-from monitor.analysis.limits import Limit, Scope, running_curve, scopes_of, stated_limits
+from monitor.analysis.limits import WHOLE, Limit, Part, members, running_curve, scopes_of, stated_limits
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.snapshot import Span, Task, timed_attempts
 from monitor.analysis.spans import Curve, joined, touches, without
@@ -33,12 +33,14 @@ class Wait:
 class Scheduling:
     def __init__(self, graph: Precedence) -> None:
         self.graph, self.run = graph, graph.run
-        self.running = running_curve(list(self.run.tasks.values()))
+        self.members = members(self.run)
+        self.running = running_curve(self.members[WHOLE])
+        self._waiting: dict[Part, Curve] = {}
         self.first_start = min(
             (node.start for node in graph.nodes if node.attempt), default=self.run.duration
         )
         self.waits = self._waits() if self.run.dependencies_known else []
-        self.limits = stated_limits(self.run)
+        self.limits = stated_limits(self.run, self.members)
         self.handover = self._usual_handover(self.limits)
         if "limit" not in self.run.details and self.running.peak:
             self._try_peak_as_limit()
@@ -50,15 +52,18 @@ class Scheduling:
     def limits_on(self, task: Task) -> list[Limit]:
         return [limit for scope in scopes_of(task) for limit in self._limits_by_scope.get(scope, ())]
 
-    def waiting(self, tasks: list[Task]) -> Curve:
+    def waiting(self, part: Part = WHOLE) -> Curve:
         """How many were ready but waiting: start-up, hand-overs, holds and sensors aside."""
-        return Curve.of((*span, 1) for task in tasks for span in self.kept_waiting.get(task.name, ()))
+        if part not in self._waiting:
+            spans = (span for task in self.members[part] for span in self.kept_waiting.get(task.name, ()))
+            self._waiting[part] = Curve.of((start, end, 1) for start, end in spans)
+        return self._waiting[part]
 
     @cached_property
-    def _limits_by_scope(self) -> dict[tuple[Scope, str], list[Limit]]:
+    def _limits_by_scope(self) -> dict[Part, list[Limit]]:
         found = defaultdict(list)
         for limit in self.limits:
-            found[limit.scope, limit.name].append(limit)
+            found[limit.part].append(limit)
         return found
 
     @cached_property
@@ -67,8 +72,8 @@ class Scheduling:
         for wait in self.waits:
             start = max(wait.start, self.first_start)
             if wait.end - start > self.longest_handover and not wait.task.details.get("sensor"):
-                holds = joined(self.run.holds(wait.task))
-                spans[wait.task.name] += without([(start + self.handover, wait.end)], holds)
+                kept, holds = [(start + self.handover, wait.end)], self.run.holds(wait.task)
+                spans[wait.task.name] += without(kept, joined(holds)) if holds else kept
         return spans
 
     def _waits(self) -> list[Wait]:
@@ -89,9 +94,9 @@ class Scheduling:
 
     def _usual_handover(self, limits: list[Limit]) -> float:
         """The median gap from a parent's end to its child's start, where no limit was in the way."""
-        full: defaultdict[tuple[Scope, str], list[list[Span]]] = defaultdict(list)
+        full: defaultdict[Part, list[list[Span]]] = defaultdict(list)
         for limit in limits:
-            full[limit.scope, limit.name].append(limit.no_room(1, 0, self.run.duration))
+            full[limit.part].append(limit.no_room(1, 0, self.run.duration))
         gaps = [
             wait.end - wait.start
             for wait in self.waits
@@ -119,7 +124,7 @@ class Scheduling:
         handover = self._usual_handover([*self.limits, peak])
         margin = _longest(handover)
         long_waits = [w for w in self.waits if w.over and w.end - max(w.start, self.first_start) > margin]
-        stated = {(limit.scope, limit.name) for limit in self.limits}
+        stated = {limit.part for limit in self.limits}
         full = peak.no_room(1, 0, self.run.duration)
         freed = sum(
             touches(full, wait.end - margin, wait.end) and stated.isdisjoint(scopes_of(wait.task))

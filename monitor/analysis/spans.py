@@ -1,10 +1,11 @@
 """Stretches of time, and step curves over them."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, compress
+from operator import ne
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,13 +71,10 @@ class Curve:
         for start, end, amount in amounts:
             changes[start] += amount
             changes[end] -= amount
-        times, values, value = [], [], 0.0
-        for time in sorted(changes):
-            if changes[time]:
-                value = round(value + changes[time], 9)  # fractional weights must return to 0
-                times.append(time)
-                values.append(value)
-        return cls(times, values)
+        times = sorted(time for time, change in changes.items() if change)
+        values = list(accumulate(map(changes.__getitem__, times)))
+        # Fractional weights must return to 0.
+        return cls(times, values if all(map(float.is_integer, values)) else [round(it, 9) for it in values])
 
     @classmethod
     def counting(cls, starts: NDArray[np.float64], ends: NDArray[np.float64]) -> "Curve":
@@ -103,17 +101,14 @@ class Curve:
 
     def where(self, test: Callable[[float], bool], start: float, end: float) -> list[Span]:
         """The stretches between `start` and `end` in which the value passes the test."""
-        stretches = []
-        position = bisect_right(self.times, start)
-        value = self.values[position - 1] if position else 0
-        while start < end:
-            until = min(self.times[position], end) if position < len(self.times) else end
-            if test(value):
-                stretches.append((start, until))
-            if until < end:
-                value = self.values[position]
-            start, position = until, position + 1
-        return joined(stretches)
+        if start >= end:
+            return []
+        first, last = bisect_right(self.times, start), bisect_left(self.times, end)
+        values = [self.values[first - 1] if first else 0, *self.values[first:last]]
+        passes = {value: bool(test(value)) for value in set(values)}
+        passing = [False, *map(passes.__getitem__, values), False]
+        turns = list(compress([start, *self.times[first:last], end], map(ne, passing, passing[1:])))
+        return list(zip(turns[::2], turns[1::2], strict=True))
 
     def within(self, start: float, end: float) -> "Curve":
         """Begins at `start` with the value that held then."""

@@ -2,7 +2,7 @@ import pytest
 
 from analytics.diagnosis import diagnose
 from analytics.findings import findings
-from analytics.history.overload import LoadCurve
+from analytics.history.overload import Level, LoadCurve
 from monitor.analysis.critical import critical_path
 from monitor.analysis.figures import figures
 from monitor.wording import plain
@@ -130,6 +130,18 @@ def test_a_tail_names_its_tasks_even_with_unknown_dependencies():
             *wide("a", 0, 50), task("slow", (50, 100), after="a0"), dependencies_known=known
         )
         assert (kind, spans, "slow. More capacity will not help" in text) == ("tail", [(50, 100)], True)
+
+
+def test_overload_marks_the_crowded_stretch_and_turns_the_plateaus_advice_round():
+    best, worse = Level(2, 1, 1), Level(4, 3, 2 / 3)
+    load = LoadCurve([best, worse], best, (worse,))
+    plateau, overload = findings(scheduling_of(*wide("a", 0, 50), *wide("b", 50, 100), limit=4), load)
+    assert (overload.kind, overload.spans) == ("overload", [(0, 100)])
+    assert plain(overload.text).endswith(
+        "3.0 times as long at 4 as at 2, so 33% less gets done in a minute. Lower the limit to 2."
+    )
+    assert "Do not raise it" in plain(plateau.text)
+    assert findings(scheduling_of(task("a", (0, 50)), task("b", (0, 50))), load) == []
 
 
 def test_a_trough_names_the_task_that_the_rest_waited_for():

@@ -1,15 +1,10 @@
-import json
 import re
 
 from playwright.sync_api import expect
 
-from tests.builders import ROOT, attempt, document, task
+from tests.builders import ROOT, attempt, task
 
 CHART = "document.querySelector('.timeline-chart')"
-
-
-def store(tasker, *tasks, **more):
-    return tasker.json("import", "-", input=json.dumps(document(*tasks, **more)))["runs"][0]["id"]
 
 
 def drawn(page):
@@ -84,7 +79,7 @@ def test_ticking_runs_adds_their_tasks_and_keeps_the_lists_place(console):
 
 def test_the_timeline_shows_slack_on_demand_scrolls_zooms_and_leads_to_a_task(console, tasker):
     others = [task(f"t{n:04}", (0, 100 + n % 50)) for n in range(2000)]
-    run = store(tasker, task("long", (0, 400, "error"), (410, 600)), *others, scenario="wide")
+    run = tasker.store(task("long", (0, 400, "error"), (410, 600)), *others, scenario="wide")
     console.goto(f"/runs/{run}/")
     assert drawn(console).items() >= {"path error": 1, "path finished": 1, "other finished": 21}.items()
     console.get_by_label("Show slack").check()
@@ -114,7 +109,7 @@ def test_the_timeline_shows_slack_on_demand_scrolls_zooms_and_leads_to_a_task(co
 def test_markup_in_names_and_messages_stays_text(console, tasker):
     name = '<a href="/x">%{x}</a><img src=x onerror="throw 1"></script>'
     failed = attempt(0, 9, "error", message=name)
-    run = store(tasker, task(name, failed, (10, 11), group=name), scenario=name, groups={name: {"limit": 1}})
+    run = tasker.store(task(name, failed, (10, 11), group=name), scenario=name, groups={name: {"limit": 1}})
     console.goto(f"/runs/{run}/")
     drawn(console)
     expect(console.locator(".timeline-labels a")).to_have_text(name)
@@ -130,7 +125,7 @@ def test_markup_in_names_and_messages_stays_text(console, tasker):
 def test_the_axis_follows_the_users_zone_across_a_change_of_the_clocks(console, tasker):
     times = {"started_at": "2023-03-12T01:30:00", "finished_at": "2023-03-12T03:30:00"}
     console.goto(
-        f"/runs/{store(tasker, task('a', times), scenario='clocks', timezone='America/Los_Angeles')}/"
+        f"/runs/{tasker.store(task('a', times), scenario='clocks', timezone='America/Los_Angeles')}/"
     )
     for zone, ticks in ("America/Los_Angeles", ["01:50", "03:00"]), ("UTC", ["09:50", "10:00"]):
         console.locator("#zone").click()
@@ -143,7 +138,17 @@ def test_the_axis_follows_the_users_zone_across_a_change_of_the_clocks(console, 
 def test_nothing_overflows_a_phone(console):
     console.set_viewport_size({"width": 375, "height": 700})
     run = console.get_by_role("link", name=re.compile("Explain examples:nightly")).first.get_attribute("href")
-    for address in ("/monitor/", "/import/", "/stats/bottlenecks/?period=7d", run):
+    for address in (
+        "/",
+        "/?chip=success",
+        "/monitor/",
+        "/import/",
+        "/stats/",
+        "/stats/bottlenecks/?period=7d",
+        run,
+        f"{run}graph/",
+        f"{run}parallelism/",
+    ):
         console.goto(address)
         assert console.evaluate("document.documentElement.scrollWidth") == 375, address
 

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from analytics.models import Series
 from monitor.models import Run, Scenario
 from monitor.refusals import Refusal
 from tasker_site.demo.data import RunInProgress, remove_examples, store_history
@@ -33,3 +34,14 @@ def test_the_run_in_progress_advances_ends_and_is_followed_by_the_next():
         done.append(Run.objects.earliest("id").task_states["finished"])
     assert 0 < done[0] < done[1] < done[2] == 28
     assert list(Run.objects.order_by("id").values_list("state", flat=True)) == ["finished", "running"]
+
+
+def test_the_history_holds_the_four_shapes_a_slowdown_and_a_recurring_error(viewer):
+    store_history(timezone.now())
+    page = viewer.get("/").context
+    kinds = {finding.kind for it in page["chart"].explained for finding in it.findings}
+    assert kinds == {"plateau", "tail", "trough", "overload"}
+    assert max(error.count for error in page["errors"].results) > 1
+    assert "with version 7" in viewer.get("/stats/?scenario=nightly_warehouse").context["stats"].verdict
+    remove_examples()
+    assert not Series.objects.exists()

@@ -70,17 +70,18 @@ export async function plot(element, dataId, { figure, zoomed, clicked }) {
   const src = new URL("../../plotly/plotly.min.js", import.meta.url);
   plotly ??= new Promise((onload, onerror) => document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror })));
   await plotly;
+  if (!element.isConnected) return () => {};
   element.replaceChildren();
   const draw = (data, colours) => {
     const { traces, layout } = figure(data, colours);
     return Plotly.react(element, traces, { ...sharedLayout(colours, Boolean(zoomed)), width: element.clientWidth, ...layout }, CONFIG);
   };
   const { drawn, redraw } = keepDrawn(element, dataId, draw, () => Plotly.purge(element));
-  await drawn;
-  element.on("plotly_relayout", (change) => {
+  await drawn; // by now the element may have left the page, and lost its `on`
+  element.on?.("plotly_relayout", (change) => {
     if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) zoomed?.([...element.layout.xaxis.range]);
   });
-  element.on("plotly_click", ({ points }) => points[0].customdata && clicked?.(points[0].customdata));
+  element.on?.("plotly_click", ({ points }) => points[0].customdata && clicked?.(points[0].customdata));
   return redraw;
 }
 

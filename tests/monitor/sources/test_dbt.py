@@ -277,3 +277,15 @@ def test_the_real_builds_have_the_shapes_that_their_threads_give_them():
     assert ("plateau" in [it.kind for it in four.findings], four.path.limit_bound) == (True, True)
     assert {it.kind for it in eight.findings} == {"trough", "tail"}
     assert max(eight.path.links, key=lambda link: link.gain).step.task.name == "model.shop.fct_orders"
+
+
+def test_a_node_without_a_group_takes_its_folder():
+    nodes = {
+        "model.p.a": {"original_file_path": "models/staging/crm/a.sql"},
+        "model.p.b": {"original_file_path": "models\\marts\\b.sql"},
+        "model.p.c": {"original_file_path": "models/marts/c.sql", "config": {"group": "finance"}},
+        "model.p.d": {"original_file_path": "models/d.sql"},
+    }
+    results, manifest = invocation(*(result(name, 0, 1) for name in nodes))
+    (run,) = imported(results, file("manifest.json", json.loads(manifest.read(-1)) | {"nodes": nodes}))
+    assert [task.get("group") for task in run["tasks"]] == ["staging", "marts", "finance", None]

@@ -3,6 +3,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from monitor.documents.validation import validated
+from monitor.sharing import forget_all
 from monitor.store.write import store
 from tests.builders import at, attempt, document, save, task, text_of
 
@@ -161,6 +162,7 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
         run_id, task_id = run.row.id, run.task_ids["t1"]
         addresses = [
             *("/monitor/", f"/monitor/?run={run_id}&task={task_id}&path=1", f"/runs/{run_id}/"),
+            *(f"/?run={run_id}", f"/runs/{run_id}/graph/", f"/runs/{run_id}/parallelism/"),
             *(f"/api/v1/runs/{run_id}/{it}/" for it in ("readiness", "context", "levels")),
             *(
                 f"/api/v1/{it}/"
@@ -171,6 +173,7 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
         ]
         counts = {}
         for number, address in enumerate(addresses):
+            forget_all()
             with CaptureQueriesContext(connection) as captured:
                 assert admin.get(address).status_code == 200
             counts[number] = len(captured)
@@ -184,4 +187,4 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
     few = queries(small)
     store([validated(document(*chain(3), key=f"old {n}", scenario=f"s{n % 9}")) for n in range(300)])
     assert queries(save(*chain(500), key="large")) == few
-    assert max(few.values()) <= 18
+    assert max(few.values()) <= 20
