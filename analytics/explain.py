@@ -1,6 +1,6 @@
 """All that is said of one run: the same for the run page, the API and the command line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.utils import timezone
@@ -13,6 +13,7 @@ from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.analysis.figures import Figures, figures
 from monitor.analysis.path import PathEnd
 from monitor.analysis.precedence import Precedence
+from monitor.analysis.prediction import Prediction, continued, predicted_path
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
 from monitor.documents.validation import YEARS
@@ -40,6 +41,7 @@ class Explanation:
     diagnosis: list[Sentence]
     findings: list[Finding]
     load: LoadCurve
+    future: Precedence | None = None  # the run continued to its end, as predicted
 
     @property
     def average(self) -> float:
@@ -81,6 +83,20 @@ def shared_explanation(row: Run, task: str | None = None, at: str | None = None)
         lambda: explain(shared_run(row), task, at),
         SHARED_WHILE_ACTIVE if row.state in ACTIVE_RUN_STATES else SHARED_ONCE_ENDED,
         size=lambda it: 3 * it.figures.task_count,
+    )
+
+
+def looking_ahead(explanation: Explanation, prediction: Prediction | None) -> Explanation:
+    """With the path of an unfinished target continued into the future."""
+    if prediction is None or not explanation.run.active:
+        return explanation
+    future = Precedence(continued(explanation.run, prediction))
+    path = predicted_path(future, explanation.run, explanation.target)
+    return replace(
+        explanation,
+        future=future,
+        path=path or explanation.path,
+        path_note=path.note if path else explanation.path_note,
     )
 
 

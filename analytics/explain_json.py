@@ -1,9 +1,13 @@
 """The public JSON form of an explanation. The types are also its OpenAPI schema."""
 
+from datetime import UTC, datetime
+
 from typing_extensions import TypedDict
 
-from analytics.explain import Explanation
+from analytics.explain import Explanation, looking_ahead
 from analytics.findings import load_note
+from analytics.milestones.cards import Card, Status
+from analytics.milestones.outlook import Outlook
 from monitor.analysis.critical import CriticalPath, Link, describe
 from monitor.analysis.reasons import Reason
 from monitor.analysis.snapshot import Snapshot
@@ -46,6 +50,7 @@ class PathTask(TypedDict):
     retry: float
     work: float
     gain: float
+    predicted: bool
     reasons: list[WaitPart]
 
 
@@ -75,6 +80,32 @@ class Parallelism(TypedDict):
     overload_note: str
 
 
+class MilestoneJson(TypedDict):
+    name: str
+    status: Status
+    text: str
+    deadline: str | None
+    reference_finish: str | None
+    estimated_finish: str | None
+    earliest: str | None
+    latest: str | None
+    miss_probability: float | None
+    actual_progress: float
+    reference_progress: float | None
+    blocker: str | None
+    latest_start: str | None
+    fell_behind_at: str | None
+    fell_behind_during: str | None
+    reference_runs: int
+    notes: list[str]
+    backtest: str | None
+
+
+class EstimateJson(TypedDict):
+    start: str | None  # null once it has started
+    finish: str
+
+
 class ExplanationJson(TypedDict):
     run: RunFigures
     diagnosis: list[str]
@@ -82,9 +113,12 @@ class ExplanationJson(TypedDict):
     critical_path_note: str | None
     slack: dict[str, float]
     parallelism: Parallelism
+    milestones: list[MilestoneJson]
+    estimates: dict[str, EstimateJson]
 
 
-def as_json(explanation: Explanation) -> ExplanationJson:
+def as_json(explanation: Explanation, outlook: Outlook) -> ExplanationJson:
+    explanation = looking_ahead(explanation, outlook.prediction)
     path = explanation.path
     return {
         "run": _run(explanation),
@@ -93,7 +127,42 @@ def as_json(explanation: Explanation) -> ExplanationJson:
         "critical_path_note": plain(explanation.path_note) or None,
         "slack": {name: _seconds(slack) for name, slack in sorted(path.slack.items())} if path else {},
         "parallelism": _parallelism(explanation),
+        "milestones": list(map(milestone_json, outlook.cards)),
+        "estimates": _estimates(explanation.run, outlook),
     }
+
+
+def milestone_json(card: Card) -> MilestoneJson:
+    return {
+        "name": card.name,
+        "status": card.status,
+        "text": card.text,
+        "deadline": _optional(card.deadline),
+        "reference_finish": _optional(card.reference_finish),
+        "estimated_finish": _optional(card.estimated_finish),
+        "earliest": _optional(card.earliest),
+        "latest": _optional(card.latest),
+        "miss_probability": card.miss_probability,
+        "actual_progress": card.actual_progress,
+        "reference_progress": card.reference_progress,
+        "blocker": card.blocker.name if card.blocker else None,
+        "latest_start": _optional(card.latest_start),
+        "fell_behind_at": _optional(card.fell_behind_at),
+        "fell_behind_during": card.fell_behind_during.name if card.fell_behind_during else None,
+        "reference_runs": card.reference_runs,
+        "notes": card.notes,
+        "backtest": card.backtest,
+    }
+
+
+def _estimates(run: Snapshot, outlook: Outlook) -> dict[str, EstimateJson]:
+    found: dict[str, EstimateJson] = {}
+    if prediction := outlook.prediction:
+        for name in prediction.estimates:
+            if times := prediction.estimate(name, outlook.as_of):
+                running = name in run.tasks and run.tasks[name].state == "running"
+                found[name] = {"start": None if running else _iso(times[0]), "finish": _iso(times[1])}
+    return found
 
 
 def _run(explanation: Explanation) -> RunFigures:
@@ -120,11 +189,11 @@ def _path(run: Snapshot, path: CriticalPath) -> PathJson:
         "target": path.target.name,
         "duration": _seconds(path.length),
         "limit_bound": path.limit_bound,
-        "tasks": [_path_task(run, link) for link in path.links],
+        "tasks": [_path_task(run, link, path.is_predicted(link)) for link in path.links],
     }
 
 
-def _path_task(run: Snapshot, link: Link) -> PathTask:
+def _path_task(run: Snapshot, link: Link, predicted: bool) -> PathTask:
     return {
         "name": link.step.task.name,
         "label": link.step.task.title.label,
@@ -132,6 +201,7 @@ def _path_task(run: Snapshot, link: Link) -> PathTask:
         "retry": _seconds(link.step.retry),
         "work": _seconds(link.step.work),
         "gain": _seconds(link.gain),
+        "predicted": predicted,
         "reasons": [_wait_part(run, reason) for reason in link.reasons],
     }
 
@@ -180,4 +250,12 @@ def _seconds(value: float) -> float:
 
 
 def _time(run: Snapshot, offset: float) -> str:
-    return run.moment(offset).isoformat().replace("+00:00", "Z")
+    return _iso(run.moment(offset))
+
+
+def _iso(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def _optional(moment: datetime | None) -> str | None:
+    return _iso(moment) if moment else None

@@ -6,6 +6,7 @@ from typing import Literal
 
 from analytics.history.overload import LoadCurve
 from monitor.analysis.critical import longest
+from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, Span, timed_attempts
 from monitor.analysis.spans import common, joined, total, without
@@ -22,6 +23,7 @@ class Finding:
     kind: Literal["plateau", "tail", "trough", "overload"]
     spans: list[Span]
     text: Sentence
+    part: Part = WHOLE  # whose curve it is about
 
 
 def findings(scheduling: Scheduling, load: LoadCurve) -> list[Finding]:
@@ -90,7 +92,7 @@ def _plateaus(scheduling: Scheduling, advice: str) -> list[Finding]:
                 f"For {duration(total(spans))} ({total(spans) / whole:.0%} of the run), ready tasks"
                 f" waited for {limit}, up to {waiting.peak:,.0f} at once. {advice}"
             )
-            plateaus.append(Finding("plateau", spans, [text]))
+            plateaus.append(Finding("plateau", spans, [text], limit.part))
     if total(joined(span for plateau in plateaus for span in plateau.spans)) < PLATEAU_SHARE * whole:
         return []
     large = [plateau for plateau in plateaus if total(plateau.spans) >= PLATEAU_SHARE * whole]

@@ -1,4 +1,4 @@
-"""Resource use over time. Only `analytics.resources.store` writes these tables."""
+"""Resource use over time, and what the forecaster has worked out."""
 
 from django.db import models
 
@@ -26,3 +26,43 @@ class Sample(models.Model):
 
     def __str__(self) -> str:
         return f"{self.value:g} at {self.at}"
+
+
+# The next two can be worked out again at any time, so no foreign key ties a run or a scenario to them.
+
+
+class StoredOutlook(models.Model):
+    """The cards of a scenario's current or latest run, or of one that is expected but absent."""
+
+    scenario_id = models.IntegerField()
+    run_id = models.BigIntegerField(help_text="0 for an absent run.")
+    expected_at = models.DateTimeField(null=True)
+    revision = models.IntegerField()
+    basis = models.TextField(help_text="What else it was worked out from.")
+    scenario_changed_at = models.DateTimeField()
+    as_of = models.DateTimeField()
+    due_at = models.DateTimeField(null=True, help_text="When the clock alone will have changed it.")
+    has_deadline = models.BooleanField()
+    statuses = models.JSONField(help_text="Of each card, with its deadline: enough to choose among them.")
+    cards = models.JSONField()
+    prediction = models.JSONField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="outlook_of_run", fields=["run_id", "scenario_id"])]
+
+    def __str__(self) -> str:
+        return f"outlook of run {self.run_id}"
+
+
+class StoredTrial(models.Model):
+    """The forecast for a past run's milestones at one point of it, against what came."""
+
+    scenario_id = models.IntegerField(db_index=True)
+    run_id = models.BigIntegerField()
+    at_percent = models.IntegerField()
+    basis = models.TextField()
+    finished_at = models.DateTimeField()
+    trials = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"run {self.run_id} at {self.at_percent}%"

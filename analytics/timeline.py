@@ -1,10 +1,13 @@
 """The data that the run page's chart is drawn from. Times are seconds since the run's start."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from analytics.diagnosis import NOTABLE_SHARE
 from analytics.explain import Explanation
+from analytics.findings import Finding
+from analytics.milestones.cards import Card
 from analytics.parallelism import Band, bands, curves_of_run, title_of
 from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.precedence import Precedence
@@ -16,17 +19,17 @@ LONGEST_MESSAGE = 160
 Bar = list[Any]  # kind, start, end, and for an attempt its number and message
 
 
-def timeline(explanation: Explanation, zone: str) -> dict[str, Any]:
+def timeline(explanation: Explanation, zone: str, cards: Sequence[Card] = ()) -> dict[str, Any]:
     run, scheduling, path = explanation.run, explanation.scheduling, explanation.path
     waits: defaultdict[str, list[Bar]] = defaultdict(list)
     for wait in scheduling.waits:
         if wait.end > wait.start:
             waits[wait.task.name].append(["wait", round(wait.start, 4), round(wait.end, 4)])
     steps = {link.step.task.name: number for number, link in enumerate(path.links, 1)} if path else {}
-    slack = path.slack if path else {}
+    slack, future = path.slack if path else {}, explanation.future
 
     def first_start(task: Task) -> tuple[float, int]:
-        nodes = scheduling.graph.of_task.get(task.name)
+        nodes = (future or scheduling.graph).of_task.get(task.name)
         return nodes[0].start if nodes else float("inf"), steps.get(task.name, 0)
 
     rows = [
@@ -36,13 +39,15 @@ def timeline(explanation: Explanation, zone: str) -> dict[str, Any]:
             "state": task.state,
             "step": steps.get(task.name, 0),
             "slack": round(slack[task.name], 4) if task.name in slack else None,
-            "bars": waits[task.name] + _bars(scheduling.graph, task),
+            "bars": waits[task.name] + _bars(scheduling.graph, task) + _predicted(future, task, run.duration),
         }
         for task in sorted(run.tasks.values(), key=first_start)
     ]
     return {
         "origin": run.origin.timestamp(),
         "duration": run.duration,
+        "until": future.run.duration if future else run.duration,
+        "deadlines": [[card.name, run.offset(card.deadline)] for card in cards if card.deadline],
         "zone": zone,
         "rows": rows,
         "path": [[round(link.step.ready, 4), round(link.step.end, 4)] for link in path.links] if path else [],
@@ -51,9 +56,13 @@ def timeline(explanation: Explanation, zone: str) -> dict[str, Any]:
     }
 
 
-def bands_of(explanation: Explanation, shift: float = 0) -> list[Band]:
+def findings_on(explanation: Explanation, part: Part) -> list[Finding]:
+    return [finding for finding in explanation.findings if part in (WHOLE, finding.part)]
+
+
+def bands_of(explanation: Explanation, part: Part = WHOLE, shift: float = 0) -> list[Band]:
     whole, startup = explanation.run.duration, explanation.scheduling.first_start
-    named = [(finding.kind.capitalize(), finding.spans) for finding in explanation.findings]
+    named = [(finding.kind.capitalize(), finding.spans) for finding in findings_on(explanation, part)]
     if startup >= NOTABLE_SHARE * whole > 0:
         named.append(("Start-up", [(0, startup)]))
     return bands(named, whole, shift)
@@ -80,6 +89,13 @@ def _bars(graph: Precedence, task: Task) -> list[Bar]:
         else:
             bars.append(["resolved", *span])
     return bars
+
+
+def _predicted(future: Precedence | None, task: Task, now: float) -> list[Bar]:
+    if future is None or future.run.tasks[task.name] is task:
+        return []
+    node = future.of_task[task.name][-1]
+    return [["predicted", round(max(node.start, now), 4), round(node.end, 4)]]
 
 
 def parts_by_interest(explanation: Explanation) -> tuple[list[Part], Part]:

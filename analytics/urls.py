@@ -1,7 +1,7 @@
 from django.urls import path
 
 from analytics.api import history, resources, stats
-from analytics.api.explain import explain_run
+from analytics.api.explain import current_milestones, explain_run
 from analytics.views.bottlenecks import bottlenecks_page
 from analytics.views.dashboard import home
 from analytics.views.graph import graph_page
@@ -19,6 +19,7 @@ urlpatterns = [
     path("api/v1/runs/<int:id>/explain/", explain_run, name="api-explain"),
     path("api/v1/scenarios/<int:id>/stats/", stats.stats_of_scenario),
     path("api/v1/tasks/<int:id>/stats/", stats.stats_of_task),
+    path("api/v1/milestones/", current_milestones),
     path("api/v1/errors/", stats.recent_errors),
     path("api/v1/parallelism/", stats.parallelism),
     path("api/v1/samples/", resources.samples),

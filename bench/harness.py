@@ -33,7 +33,7 @@ def sql(statement: str, *parameters: object) -> list[tuple[Any, ...]]:
 
 
 def empty_tables() -> None:
-    sql(f"TRUNCATE {', '.join(TABLES)}")
+    sql(f"TRUNCATE {', '.join(TABLES)} CASCADE")
     sql("CHECKPOINT")
 
 

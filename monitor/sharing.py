@@ -45,6 +45,13 @@ def shared(
         return found
 
 
+def peek(key: Hashable) -> Any:
+    """What has been computed already, or None."""
+    with _lock:
+        entry = _kept.get(key)
+    return entry and entry.value
+
+
 def turn_for(key: Hashable) -> threading.Semaphore:
     with _lock:
         return _turns.setdefault(key, threading.Semaphore())

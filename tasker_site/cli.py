@@ -16,7 +16,18 @@ from tasker_site.cluster import ClusterError
 from tasker_site.database import database
 from tasker_site.terminal import printable
 
-OUR_COMMANDS = ("demo", "serve", "import", "runs", "explain", "export", "remove", "sample", "token")
+OUR_COMMANDS = (
+    "demo",
+    "serve",
+    "import",
+    "runs",
+    "explain",
+    "backtest",
+    "export",
+    "remove",
+    "sample",
+    "token",
+)
 # `sample` opens it itself, unless it sends to a console elsewhere.
 WITHOUT_DATABASE = {
     "sample",
@@ -69,7 +80,7 @@ def _dispatch(argv: list[str]) -> None:
 
 def _help() -> str:
     commands = get_commands()
-    ours = [f"  {name:9}{load_command_class(commands[name], name).help}" for name in OUR_COMMANDS]
+    ours = [f"  {name:10}{load_command_class(commands[name], name).help}" for name in OUR_COMMANDS]
     return "\n".join(
         [
             "Usage: tasker COMMAND [OPTIONS]\n",

@@ -11,9 +11,8 @@ from django.core.management import call_command
 from django.db import connection, connections
 from django.db.migrations.executor import MigrationExecutor
 
+from monitor.locks import MIGRATION_LOCK
 from tasker_site.cluster import Cluster
-
-MIGRATION_LOCK = 0x7A5C_0001
 
 
 def checked_address(address: str, setting: str) -> str:

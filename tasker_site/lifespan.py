@@ -4,6 +4,7 @@ import asyncio
 import gc
 from typing import Any
 
+from analytics.milestones.forecaster import forecasting
 from monitor.live.listener import listener
 
 
@@ -13,8 +14,9 @@ async def lifespan(scope: Any, receive: Any, send: Any) -> None:
     gc.freeze()
     gc.set_threshold(50_000)
     listening = asyncio.create_task(listener.run())
-    await send({"type": "lifespan.startup.complete"})
-    await receive()
+    with forecasting():
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
     listening.cancel()
     await asyncio.wait([listening])
     await send({"type": "lifespan.shutdown.complete"})

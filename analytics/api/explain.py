@@ -1,14 +1,30 @@
+from datetime import datetime
+
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
+from typing_extensions import TypedDict
 
-from analytics.explain import explain
-from analytics.explain_json import ExplanationJson, as_json
+from analytics.current import current_runs
+from analytics.dashboard.cards import every_card
+from analytics.explain import shared_explanation
+from analytics.explain_json import ExplanationJson, MilestoneJson, as_json, milestone_json
+from analytics.milestones.outlook import shared_outlook
 from monitor.api.schemas import REFUSAL, schema_of
 from monitor.models import Run
-from monitor.store.read import load_run
+
+
+class CurrentMilestone(MilestoneJson):
+    namespace: str
+    scenario: str
+    run: int | None  # null for one that should have started
+    expected_at: datetime | None
+
+
+class CurrentMilestones(TypedDict):
+    results: list[CurrentMilestone]
 
 
 @extend_schema(
@@ -23,8 +39,24 @@ from monitor.store.read import load_run
 )
 @api_view()
 def explain_run(request: Request, id: int) -> Response:
-    """Where the run's time went: its critical path, slack and parallelism."""
-    stored = load_run(get_object_or_404(Run, id=id).id)
-    return Response(
-        as_json(explain(stored, request.query_params.get("task"), request.query_params.get("at")))
-    )
+    """Where the run's time went, and whether it will make its deadlines."""
+    row = get_object_or_404(Run.objects.select_related("scenario"), id=id)
+    explanation = shared_explanation(row, request.query_params.get("task"), request.query_params.get("at"))
+    return Response(as_json(explanation, shared_outlook(row, explanation.at)))
+
+
+@extend_schema(responses=OpenApiResponse(schema_of(CurrentMilestones), "The late and the blocked first."))
+@api_view()
+def current_milestones(request: Request) -> Response:
+    """The Dashboard's cards: of the current or latest runs, and of those that should have started."""
+    results: list[CurrentMilestone] = [
+        {
+            "namespace": it.run.scenario.namespace,
+            "scenario": it.run.scenario.name,
+            "run": None if it.expected_at else it.run.id,
+            "expected_at": it.expected_at,
+            **milestone_json(it.card),
+        }
+        for it in every_card(current_runs())
+    ]
+    return Response({"results": results})

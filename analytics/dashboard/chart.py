@@ -10,12 +10,13 @@ from django.utils import timezone
 
 from analytics.dashboard.across import LONGEST_STRETCH, Across, load_across
 from analytics.explain import Explanation, moment_of
-from analytics.findings import load_note
+from analytics.findings import Finding, load_note
 from analytics.models import Series
 from analytics.parallelism import Band, Curves, curves_across, curves_of_run, parts_of, title_of
 from analytics.resources.store import lines, series_between
-from analytics.timeline import bands_of, parts_by_interest
+from analytics.timeline import bands_of, findings_on, parts_by_interest
 from monitor.analysis.limits import WHOLE, Part
+from monitor.analysis.spans import common, joined, total
 from monitor.models import Run
 from monitor.refusals import Refusal
 
@@ -33,7 +34,7 @@ class Chart:
     stretch: Stretch
     data: dict[str, Any]
     parts: list[Option]
-    explained: list[Explanation]
+    findings: list[tuple[Explanation, Finding]]
     resources: list[Option] = field(default_factory=list)
     note: str = ""
 
@@ -81,11 +82,15 @@ def chart_of_run(explanation: Explanation, query: QueryDict, stretch: Stretch | 
     part = _chosen_part(parts, query, proof)
     window = run.offset(stretch[0]), min(run.offset(stretch[1]), run.duration)
     data = _data(
-        run.origin, stretch, curves_of_run(explanation.scheduling, part, window), bands_of(explanation)
+        run.origin, stretch, curves_of_run(explanation.scheduling, part, window), bands_of(explanation, part)
     )
     data["until"] = run.duration
     chart = Chart(
-        stretch, data, _options(parts, part, "Whole run"), [explanation], note=load_note(explanation.load)
+        stretch,
+        data,
+        _options(parts, part, "Whole run"),
+        [(explanation, it) for it in explanation.findings],
+        note=load_note(explanation.load),
     )
     return _with_resources(chart, run.origin, query)
 
@@ -96,21 +101,36 @@ def chart_across(explained: list[Explanation], query: QueryDict, stretch: Stretc
     parts = [WHOLE, *parts_of(run.summary for run in across.placed)]
     part, listed = _chosen_part(parts, query, WHOLE), {run.id for run in across.runs}
     explained = [it for it in explained if it.stored.row.id in listed]
-    bands = [band for it in explained for band in bands_of(it, (it.run.origin - start).total_seconds())]
+    findings = [(it, finding) for it in explained for finding in findings_on(it, part)]
+    bands = [band for it in explained for band in _bands_among_others(it, part, across, start)]
     until = (min(end, timezone.now()) - start).total_seconds()
     going = [run.end for run, row in zip(across.placed, across.runs, strict=True) if not row.finished_at]
     # Runs that are going were each read at a moment of their own, and must not seem to have stopped since.
     until = min([until, *(last - 2 for last in going if last > until - 2)])
     data = _data(start, stretch, curves_across(across.placed, part, (0, until)), bands)
     data |= {"until": until, "runs": _bars(across)}
-    note = (
-        ""
-        if across.complete
-        else "Too much ran to show it all: the earliest runs are left out. Zoom in to see them."
-    )
+    note = ""
+    if not across.complete:
+        note = "Too much ran to show it all: the earliest runs are left out. Zoom in to see them."
+    elif len(listed) > len(explained):
+        note = (
+            f"The findings are of {len(explained)} of these {len(listed):,} runs. Choose a run for its own."
+        )
     return _with_resources(
-        Chart(stretch, data, _options(parts, part, "All tasks"), explained, note=note), start, query
+        Chart(stretch, data, _options(parts, part, "All tasks"), findings, note=note), start, query
     )
+
+
+def _bands_among_others(explanation: Explanation, part: Part, across: Across, start: datetime) -> list[Band]:
+    """The shape of one run can be marked on the curve of all only where little else was going."""
+    own = explanation.stored.row.id
+    others = joined(
+        (placed.start, placed.end)
+        for run, placed in zip(across.runs, across.placed, strict=True)
+        if run.id != own and (part == WHOLE or part in parts_of([placed.summary]))
+    )
+    bands = bands_of(explanation, part, (explanation.run.origin - start).total_seconds())
+    return [band for band in bands if total(common([band.span], others)) <= total([band.span]) / 4]
 
 
 def _data(origin: datetime, stretch: Stretch, curves: Curves, bands: list[Band]) -> dict[str, Any]:

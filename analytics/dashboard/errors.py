@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.core.exceptions import EmptyResultSet
 from django.db.models import F, Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
@@ -39,6 +40,12 @@ class RecentError:
     seconds_lost: float
 
     @property
+    def gist(self) -> str:
+        """A Python traceback says what went wrong last."""
+        lines = self.message.strip().splitlines()
+        return lines[-1] if lines and lines[0].startswith("Traceback") else self.message
+
+    @property
     def task_address(self) -> str:
         return f"{reverse('monitor')}?run={self.run_id}&task={self.task_id}"
 
@@ -71,7 +78,10 @@ def errors_of_run(run: Run, days: int, most: int) -> RecentErrors:
 def _failures(runs: QuerySet[Run]) -> list[Failure]:
     suspects = runs.filter(Q(try_count__gt=F("success_count")) | Q(task_states__has_key="error"))
     newest = suspects.order_by("-listed_at", "-id").values("id", "listed_at")[:MOST_FAILURES]
-    statement, arguments = newest.query.sql_with_params()
+    try:
+        statement, arguments = newest.query.sql_with_params()
+    except EmptyResultSet:
+        return []
     return fetch(
         Failure,
         f"""

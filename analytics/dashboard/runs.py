@@ -1,11 +1,13 @@
 """Each scenario's current or latest run, those that need attention first."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import timedelta
 from statistics import median
 
 from django.db.models import Count
-from django.db.models.expressions import RawSQL
+from django.utils import timezone
 
 from analytics.explain import Explanation, shared_explanation
 from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS
@@ -17,12 +19,6 @@ from monitor.states import ACTIVE_RUN_STATES, CHIPS
 from monitor.views.listing import Chip, chips_of
 from monitor.wording import count
 
-CURRENT_OR_LATEST = """
-    SELECT id FROM tasker_active_runs
-    UNION ALL
-    SELECT (SELECT id FROM monitor_run WHERE scenario_id = s.id ORDER BY listed_at DESC, id DESC LIMIT 1)
-    FROM monitor_scenario s WHERE s.id NOT IN (SELECT scenario_id FROM tasker_active_runs)
-"""
 # The order of the list, and how the headline counts each standing.
 STANDINGS = {
     "blocked": ("is blocked", "are blocked"),
@@ -36,7 +32,8 @@ STANDINGS = {
 }
 LONGER_THAN_USUAL = 1.25
 MOST_COMPARED = 30  # runs that are going; the longest are set against their history
-MOST_EXPLAINED, MOST_TASKS_EXPLAINED = 8, 2000
+MOST_EXPLAINED, MOST_TASKS_EXPLAINED = 12, 2000
+OLD = timedelta(days=7)
 
 
 @dataclass(slots=True)
@@ -51,12 +48,8 @@ class RunLine:
         return self.usual is not None and (self.run.elapsed or 0) > LONGER_THAN_USUAL * self.usual + 1
 
 
-def current_runs() -> list[Run]:
-    ids = RawSQL(f"SELECT unnest(array({CURRENT_OR_LATEST}))", ())
-    return list(Run.objects.filter(id__in=ids).select_related("scenario").defer("details"))
-
-
-def lines_of(runs: list[Run]) -> list[RunLine]:
+def lines_of(runs: list[Run], late: Collection[int]) -> list[RunLine]:
+    """`late` are those with a milestone that is late or at risk."""
     going = [run for run in runs if run.state in ACTIVE_RUN_STATES and not run.stale]
     troubled = [run.id for run in going if run.task_states.keys() & {"error", "cancelled"}]
     blocked = {it.run_id for it in execution_contexts(troubled) if it.health_status == "blocked"}
@@ -68,8 +61,14 @@ def lines_of(runs: list[Run]) -> list[RunLine]:
     for line in running[:MOST_COMPARED]:
         line.usual = usual_duration(line.run)
         line.standing = "late" if line.is_long else "running"
-    order = list(STANDINGS)
-    return sorted(lines, key=lambda line: (order.index(line.standing), -line.run.listed_at.timestamp()))
+    order, long_ago = list(STANDINGS), timezone.now() - OLD
+
+    def rank(line: RunLine) -> tuple[bool, bool, int, float]:
+        run = line.run
+        old = (run.finished_at or run.known_until) < long_ago
+        return old, run.id not in late, order.index(line.standing), -run.listed_at.timestamp()
+
+    return sorted(lines, key=rank)
 
 
 def add_details(lines: list[RunLine]) -> None:
@@ -106,9 +105,15 @@ def chips(runs: list[Run]) -> list[Chip]:
     troubled = [run.id for run in runs if run.task_states.keys() & {"error", "cancelled"}]
     blocked = Task.objects.filter(run_id__in=troubled, blocked=True).aggregate(all=Count("*"))["all"]
     states["waiting"] -= blocked
-    return chips_of(
+    found = chips_of(
         [("waiting", True, blocked), *((state, False, number) for state, number in states.items())]
     )
+    for chip in found:
+        if chip.name in ACTIVE_RUN_STATES and (
+            silent := sum(it.task_states.get(chip.name, 0) for it in runs if it.stale)
+        ):
+            chip.asides.append(f"{silent:,} stale")
+    return found
 
 
 def with_chip(lines: list[RunLine], chip: str) -> list[RunLine]:

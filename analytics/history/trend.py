@@ -8,13 +8,14 @@ from math import exp, expm1, inf, log
 
 import numpy as np
 
-from analytics.history.noise import WINDOW, Numbers, noise, ordinary, weekday_offsets
+from analytics.history.noise import CLEAR, WINDOW, Numbers, noise, ordinary, weekday_offsets
 from monitor.analysis.summary import PastRun
 
 SHORTEST_STRETCH = WINDOW // 2 + 1
 FEWEST_POINTS = 2 * SHORTEST_STRETCH
 MOST_POINTS_IN_A_DAY = 200
 SMALLEST_STEP = log(1.1)
+SMALLEST_EXCESS = log(1.25)
 SMALLEST_DRIFT = log(1.05)  # over the whole time
 DAYS_FOR_A_DRIFT = 16  # in fewer, a weekly rhythm can pass for one
 DRIFT_PENALTY = 12  # in variances, as is `_step_penalty`; set so that noise passes about once in a hundred
@@ -34,6 +35,7 @@ class Trend:
     steps: list[Step]
     weekdays: list[float]  # from Monday: 0.5 where it usually takes 50% longer
     line: list[float]  # the seconds that each run would take with no noise and no rhythm
+    lately: int  # how many of the latest runs in a row were clearly slower than that
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,16 +63,22 @@ def trend(runs: Sequence[PastRun], seconds: Sequence[float]) -> Trend | None:
         kept = np.arange(len(values))
     fit = _best_fit(days[bounds[:-1]][kept], values[kept])
     flat = logs - rhythm[weekdays] - fit.slope * days
-    steps = [
-        Step(
-            _first_run_after(flat, bounds[kept[cut - 1]], bounds[kept[cut] + 1], before, after),
-            expm1(after - before),
-        )
+    firsts = [
+        _first_run_after(flat, bounds[kept[cut - 1]], bounds[kept[cut] + 1], before, after)
         for cut, (before, after) in zip(fit.cuts, pairwise(fit.levels), strict=True)
     ]
-    lengths = np.diff([0, *(step.position for step in steps), len(runs)])
-    line = np.exp(np.repeat(fit.levels, lengths) + fit.slope * days)
-    return Trend(100 * (exp(7 * fit.slope) - 1), steps, np.expm1(rhythm).tolist(), line.tolist())
+    # A day with a step in it belongs to neither side, so the levels are taken from the runs again.
+    stretches = np.split(flat, firsts)
+    levels = [float(np.median(stretch)) for stretch in stretches]
+    steps = [
+        Step(first, expm1(after - before))
+        for first, (before, after) in zip(firsts, pairwise(levels), strict=True)
+    ]
+    level = np.repeat(levels, list(map(len, stretches)))
+    slow = flat - level > max(CLEAR * noise(flat), SMALLEST_EXCESS)
+    lately = int(np.logical_and.accumulate(slow[::-1]).sum())
+    line = np.exp(level + fit.slope * days).tolist()
+    return Trend(100 * (exp(7 * fit.slope) - 1), steps, np.expm1(rhythm).tolist(), line, lately)
 
 
 def best_cuts(values: Numbers, penalty: float) -> list[int]:

@@ -9,6 +9,23 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="StoredTrial",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("scenario_id", models.IntegerField(db_index=True)),
+                ("run_id", models.BigIntegerField()),
+                ("at_percent", models.IntegerField()),
+                ("basis", models.TextField()),
+                ("finished_at", models.DateTimeField()),
+                ("trials", models.JSONField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Series",
             fields=[
                 ("id", models.AutoField(primary_key=True, serialize=False)),
@@ -43,5 +60,41 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="StoredOutlook",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("scenario_id", models.IntegerField()),
+                ("run_id", models.BigIntegerField(help_text="0 for an absent run.")),
+                ("expected_at", models.DateTimeField(null=True)),
+                ("revision", models.IntegerField()),
+                ("basis", models.TextField(help_text="What else it was worked out from.")),
+                ("scenario_changed_at", models.DateTimeField()),
+                ("as_of", models.DateTimeField()),
+                (
+                    "due_at",
+                    models.DateTimeField(help_text="When the clock alone will have changed it.", null=True),
+                ),
+                ("has_deadline", models.BooleanField()),
+                (
+                    "statuses",
+                    models.JSONField(
+                        help_text="Of each card, with its deadline: enough to choose among them."
+                    ),
+                ),
+                ("cards", models.JSONField()),
+                ("prediction", models.JSONField(null=True)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("run_id", "scenario_id"), name="outlook_of_run")
+                ],
+            },
         ),
     ]

@@ -1,9 +1,10 @@
 """Is a scenario getting slower, and why?"""
 
 import datetime as dt
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from math import copysign
 from statistics import median
 from typing import Literal
 
@@ -11,9 +12,16 @@ import numpy as np
 
 from analytics.history.reference import ENOUGH_RUNS
 from analytics.history.slowdown import account_for
-from analytics.history.trend import Trend, trend
+from analytics.history.trend import FEWEST_POINTS, Trend, trend
 from analytics.stats.window import runs_of
-from analytics.stats.wording import drift_text, new_version, rhythm_text, step_text, verdict_text
+from analytics.stats.wording import (
+    drift_text,
+    failures_text,
+    new_version,
+    rhythm_text,
+    step_text,
+    verdict_text,
+)
 from monitor.analysis.summary import PastRun, aligned
 from monitor.models import Scenario, Task
 from monitor.store.history import timings_of
@@ -24,6 +32,7 @@ EXTRA_TRIES_SHARE, FEWEST_EXTRA_TRIES = 0.15, 2
 IDLE_SHARE = 0.25
 RUNS_COMPARED = 10
 MOST_ACCOUNTED = 3
+MOST_KINDS, NO_ITERATION = 6, "(none)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,24 +92,54 @@ class ScenarioStats:
     percent_a_week: float | None  # null where there are too few runs to tell
     changes: list[Change]  # the latest first
     runs: list[RunFigures]  # the oldest first
-    trend_line: list[float]  # for each finished run
+    trend_line: dict[int, float]  # by run id
+    other_iterations: dict[str, str]  # their verdicts, where the rest is of the one that takes the most time
 
 
 def scenario_stats(scenario: Scenario, days: int, iteration: str = "") -> ScenarioStats:
     runs = runs_of(scenario, days, iteration)
-    finished = [run for run in runs if run.state == "finished"]
-    found = trend(finished, [run.duration for run in finished])
+    (name, finished), *others = _kinds([run for run in runs if run.state == "finished"])
+    verdict, found = _judged(finished)
+    if failures := failures_text(runs):
+        which = f", in iteration {name}" if others else ""
+        verdict = f"{failures}Of those that finished{which}: {_continued(verdict)}"
+    elif others:
+        verdict = f"Iteration {name}: {_continued(verdict)}"
     return ScenarioStats(
         namespace=scenario.namespace,
         scenario=scenario.name,
         days=days,
-        verdict=verdict_text(finished, found, [run.duration for run in finished]),
+        verdict=verdict,
         rhythm=rhythm_text(found),
         percent_a_week=round(found.percent_a_week, 2) if found else None,
         changes=_changes(finished, found) if found else [],
         runs=list(map(_figures, runs)),
-        trend_line=found.line if found else [],
+        trend_line={run.id: seconds for run, seconds in zip(finished, found.line, strict=True)}
+        if found
+        else {},
+        other_iterations={name: _judged(its)[0] for name, its in others},
     )
+
+
+def _kinds(runs: list[PastRun]) -> list[tuple[str, list[PastRun]]]:
+    """A few iterations are kinds of run, each with a trend of its own. Many are times of day, or numbers."""
+    kinds = defaultdict(list)
+    for run in runs:
+        kinds[run.iteration or NO_ITERATION].append(run)
+    regular = [kind for kind in kinds.items() if len(kind[1]) >= FEWEST_POINTS]
+    if not 1 < len(regular) <= MOST_KINDS:
+        return [("", runs)]
+    return sorted(regular, key=lambda kind: -sum(run.duration for run in kind[1]))
+
+
+def _judged(runs: list[PastRun]) -> tuple[str, Trend | None]:
+    seconds = [run.duration for run in runs]
+    found = trend(runs, seconds)
+    return verdict_text(runs, found, seconds), found
+
+
+def _continued(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:].replace(":", ",", 1)
 
 
 def _figures(run: PastRun) -> RunFigures:
@@ -135,12 +174,19 @@ def _changes(runs: list[PastRun], found: Trend) -> list[Change]:
     if found.percent_a_week:
         longest = max(stretches, key=len)
         third = max(min(len(longest) // 3, 3 * RUNS_COMPARED), 1)
-        before, after = _like_with_like(longest[:third], longest[-third:])
-        old, new = (median(run.duration for run in part) for part in (before, after))
-        percent, text = round(found.percent_a_week, 2), drift_text(found)
-        changes.append(
-            _accounted(Change("drift", percent, runs[0].id, runs[0].day, None, old, new, text), before, after)
+        weeks = (runs[-1].started_at - runs[0].started_at) / dt.timedelta(weeks=1)
+        old, new = found.line[0], found.line[0] * (1 + found.percent_a_week / 100) ** weeks
+        drift = Change(
+            "drift",
+            round(found.percent_a_week, 2),
+            runs[0].id,
+            runs[0].day,
+            None,
+            old,
+            new,
+            drift_text(found),
         )
+        changes.append(_accounted(drift, longest[:third], longest[-third:]))
     return changes
 
 
@@ -149,8 +195,9 @@ def _accounted(change: Change, before: list[PastRun], after: list[PastRun]) -> C
     timings = timings_of([run.id for run in (*before, *after)])
     named_ids = np.union1d(timings[len(before) - 1]["task"], timings[-1]["task"])
     table = aligned(timings, named_ids)
+    old, new = (median(run.duration for run in part) for part in (before, after))
     account = account_for(
-        table[: len(before)], table[len(before) :], named_ids.tolist(), change.after - change.before
+        table[: len(before)], table[len(before) :], named_ids.tolist(), copysign(new - old, change.percent)
     )
     rows = Task.objects.filter(
         run_id__in=[before[-1].id, after[-1].id], named_task_id__in=[it.named_id for it in account.tasks]

@@ -13,7 +13,7 @@ from analytics.stats.window import runs_of
 from analytics.stats.wording import verdict_text
 from monitor.analysis.summary import PastRun
 from monitor.models import Task
-from monitor.states import ACTIVE_RUN_STATES
+from monitor.states import ACTIVE_RUN_STATES, SUCCESSES
 from monitor.store.history import summary_so_far, timings_of_one_task
 from monitor.store.read import shared_run
 from monitor.wording import count, duration
@@ -107,7 +107,7 @@ def _verdict(task: Task, timing: np.void | None) -> tuple[str, Lateness | None, 
     ]
     this = None if timing is None else parts_of(timing, reference.start_delay(run))
     if this is None:
-        lacks = "no known times" if task.try_count else "not run"
+        lacks = "no known times" if task.try_count or task.state in SUCCESSES else "not run"
         return f"It has {lacks} in this run, so there is no verdict.", None, 0
     if len(usual) < ENOUGH_RUNS:
         earlier = count(len(usual), "comparable earlier run")
@@ -122,6 +122,7 @@ def _verdict(task: Task, timing: np.void | None) -> tuple[str, Lateness | None, 
 
 def _said(task: Task, late: Lateness) -> str:
     by = f"{duration(abs(late.seconds))} {'later' if late.seconds > 0 else 'earlier'} than usual"
+    by = by if abs(late.seconds) >= 0.0005 else "when it usually does"
     if task.state == "running":
         outcome = f"If its work goes as usual from here, it ends {by}"
     elif task.state in ("finished", "warning", "resolved"):

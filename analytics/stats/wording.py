@@ -3,6 +3,7 @@
 import datetime as dt
 from calendar import day_name, month_name
 from collections.abc import Sequence
+from itertools import takewhile
 from statistics import median
 
 from analytics.history.trend import FEWEST_POINTS, Step, Trend
@@ -42,19 +43,30 @@ def verdict_text(runs: Sequence[PastRun], found: Trend | None, seconds: Sequence
             f"There is too little history to tell a change from noise: {count(len(runs), 'finished run')}."
             f" It takes {FEWEST_POINTS} within a day, or on {FEWEST_POINTS} different days."
         )
-    if not found.steps and not found.percent_a_week:
-        return f"Steady: it usually takes {duration(median(seconds))}, with no change beyond the noise."
     clauses = [step_text(runs, step) for step in found.steps[-1:]]
     if found.percent_a_week:
         clauses.append(drift_text(found) + (" besides" if clauses else ""))
-    overall = found.line[-1] / found.line[0] - 1
-    if abs(overall) < NOTABLE and len(found.steps) > 1:
-        opening = "Back where it was"
-    elif found.steps:
-        opening = "Slower" if found.steps[-1].change > 0 else "Faster"
+    if found.lately:
+        which = "the latest run took" if found.lately == 1 else f"the last {found.lately:,} runs took about"
+        took, usual = duration(median(seconds[-found.lately :])), duration(found.line[-1])
+        lately = f"{which} {took}, against a usual {usual}"
+        earlier = f" Before that: {', and '.join(clauses)}." if clauses else ""
+        return f"Slower lately: {lately}. It is too soon to call that a lasting change.{earlier}"
+    if not clauses:
+        return f"Steady: it usually takes {duration(median(seconds))}, with no change beyond the noise."
+    if not found.steps:
+        opening = "Getting slower" if found.percent_a_week > 0 else "Getting faster"
+    elif found.steps[-1].change > 0:
+        opening = "Slower"
     else:
-        opening = "Getting slower" if overall > 0 else "Getting faster"
+        opening = "Back where it was" if abs(found.line[-1] / found.line[0] - 1) < NOTABLE else "Faster"
     return f"{opening}: {', and '.join(clauses)}. It now takes about {duration(found.line[-1])}."
+
+
+def failures_text(runs: Sequence[PastRun]) -> str:
+    """What the trend of the finished runs would hide."""
+    streak = len(list(takewhile(lambda run: run.state == "error", reversed(runs))))
+    return f"The {'latest run' if streak == 1 else f'last {streak:,} runs'} failed. " if streak else ""
 
 
 def rhythm_text(found: Trend | None) -> str | None:

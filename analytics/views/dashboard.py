@@ -5,14 +5,16 @@ from django.db.models import F, Func, IntegerField, Value
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from analytics.dashboard import chart, errors, runs
+from analytics.current import current_runs
+from analytics.dashboard import cards, chart, errors, runs
+from analytics.views.run import cards_context
 from monitor.live.pages import live_page
 from monitor.models import Run, Task
 from monitor.refusals import Refusal
 from monitor.states import CHIPS
 from monitor.views.listing import MOST_CHOSEN_RUNS, ids
 
-FIRST_RUNS, MOST_RUNS = 8, 500
+FIRST_RUNS, MOST_RUNS = runs.MOST_EXPLAINED, 500
 FIRST_ERRORS, MOST_ERRORS = 8, 200
 MOST_TASKS = 10
 
@@ -29,17 +31,22 @@ def home(request: HttpRequest) -> HttpResponse:
 def dashboard(request: HttpRequest) -> HttpResponse:
     query = request.GET
     chosen = Run.objects.filter(id__in=ids(query, "run")[:1]).select_related("scenario").first()
-    in_view = [chosen] if chosen else runs.current_runs()
+    in_view = [chosen] if chosen else current_runs()
     if not in_view:
         return render(request, "analytics/dashboard.html")
     chip = str(query["chip"]) if query.get("chip") in CHIPS else ""
-    every_line = runs.lines_of(in_view)
+    everything = query.get("cards") == "all"
+    board = cards.board(in_view, not chosen, everything)
+    late = {run for run, status in board.run_urgency.items() if status in ("late", "at_risk", "blocked")}
+    every_line = runs.lines_of(in_view, late)
     lines = every_line if chosen else runs.with_chip(every_line, chip)
     runs.add_details(lines)
     context = {
         "chosen": chosen,
         "problem": "that run is no longer there" if query.get("run") and not chosen else None,
         "headline": runs.headline(every_line),
+        "alarms": board.alarms,
+        "board": cards.board([it.run for it in lines], False, everything) if chip else board,
         "chips": runs.chips(in_view),
         "chip": chip,
         "lines": lines[: MOST_RUNS if query.get("runs") == "all" else FIRST_RUNS],
@@ -49,6 +56,8 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         **_chart(request, chosen, lines),
         **(_tasks(lines, chip) if chip else {}),
     }
+    if chosen and not board.full and not board.brief:  # the forecaster follows only the latest runs
+        context |= cards_context(request, chosen, None)
     return render(request, "analytics/dashboard.html", context)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
@@ -24,10 +25,12 @@ MOST_LEVEL_BARS = 60
 @live_page
 def graph_page(request: HttpRequest, run_id: int) -> HttpResponse:
     context, query = run_context(request, run_id, None), request.GET
+    named = query.get("task", "").replace("\0", "")
+    wanted = Q(id__in=ids(query, "task")) | Q(named_task__name=named) | Q(named_task__label=named)
     task = (
-        Task.objects.filter(run_id=run_id, id__in=ids(query, "task"))
-        .select_related("named_task", "run")
-        .first()
+        Task.objects.filter(wanted, run_id=run_id).select_related("named_task", "run").first()
+        if named
+        else None
     )
     context["panel"] = panel = task and task_panel(task, with_path=bool(query.get("path")))
     explanation: Explanation = context["it"]

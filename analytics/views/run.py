@@ -1,15 +1,18 @@
 """One run: its diagnosis, above the timeline, the graph or the parallelism."""
 
+from datetime import datetime
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
 from analytics.dashboard.chart import asked_stretch, chart_of_run
-from analytics.explain import shared_explanation
+from analytics.explain import looking_ahead, shared_explanation
+from analytics.milestones.outlook import outlook_at_hand, shared_outlook
 from analytics.timeline import timeline
-from monitor.live.pages import live_page
+from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run
 from monitor.refusals import Refusal
 
@@ -19,7 +22,12 @@ TABS = (("run", "Timeline"), ("graph", "Visualization"), ("parallelism", "Parall
 @live_page
 def run_page(request: HttpRequest, run_id: int) -> HttpResponse:
     context = run_context(request, run_id, request.GET.get("task"))
-    context["timeline"] = timeline(context["it"], timezone.get_current_timezone_name())
+    explanation = context["it"]
+    context |= cards_context(request, context["row"], explanation.at)
+    if outlook := context["outlook"]:
+        context["it"] = explanation = looking_ahead(explanation, outlook.prediction)
+    cards = outlook.cards if outlook else []
+    context["timeline"] = timeline(explanation, timezone.get_current_timezone_name(), cards)
     return render(request, "analytics/run.html", context, status=400 if context["problem"] else 200)
 
 
@@ -36,18 +44,43 @@ def parallelism_page(request: HttpRequest, run_id: int) -> HttpResponse:
     )
 
 
+def cards_context(request: HttpRequest, row: Run, at: datetime | None) -> dict[str, Any]:
+    outlook = outlook_at_hand(row, at) or (shared_outlook(row, at) if is_refresh(request) else None)
+    return {"outlook": outlook, "pending": outlook is None}
+
+
+def _slider(row: Run, at: datetime | None) -> dict[str, float] | None:
+    if row.started_at is None:
+        return None
+    start, end = row.started_at.timestamp(), (row.finished_at or row.known_until).timestamp()
+    share = (at.timestamp() - start) / (end - start) if at and end > start else 1
+    return (
+        {"start": start, "end": end, "position": round(1000 * min(max(share, 0), 1))} if end > start else None
+    )
+
+
 def run_context(request: HttpRequest, run_id: int, task: str | None) -> dict[str, Any]:
     row, problem = get_object_or_404(Run.objects.select_related("scenario"), id=run_id), None
     try:
         explanation = shared_explanation(row, task, request.GET.get("at"))
     except Refusal as refusal:
         explanation, problem = shared_explanation(row), str(refusal)
+    kept = {
+        name: value
+        for name, value in (
+            ("at", explanation.at and explanation.at.isoformat()),
+            ("task", explanation.target),
+        )
+        if value
+    }
     return {
         "it": explanation,
         "stored": explanation.stored,
-        "row": explanation.stored.row,
+        "row": row,
         "problem": problem,
+        "slider": _slider(row, explanation.at),
         "tabs": TABS,
+        "tab_query": f"?{urlencode(kept)}" if kept else "",
         "tab": request.resolver_match and request.resolver_match.url_name,
         "earlier": row.neighbour(later=False),
         "later": row.neighbour(later=True),

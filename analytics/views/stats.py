@@ -124,6 +124,7 @@ def _scenario_context(stats: ScenarioStats, query: QueryDict, iteration: str) ->
                 for it in stats.runs
             ],
             "line": stats.trend_line,
+            "several_kinds": bool(stats.other_iterations),
             "steps": [[it.run_id, it.percent] for it in stats.changes if it.kind == "step"],
         },
     }

@@ -4,12 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from heapq import nlargest
 from itertools import pairwise
+from math import inf
 
 from monitor.analysis.path import PathEnd, Step, path_end, walk_back
 from monitor.analysis.reasons import Reason, WaitSplitter
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.slack import Replay
 from monitor.analysis.snapshot import Snapshot
+from monitor.states import COMPLETED
 from monitor.wording import Sentence, TaskName, listing
 
 LIMIT_BOUND_SHARE = 0.2
@@ -27,6 +29,10 @@ class CriticalPath:
     links: list[Link]
     slack: dict[str, float]
     note: Sentence
+    predicted_after: float = inf
+
+    def is_predicted(self, link: Link) -> bool:
+        return link.step.task.state not in COMPLETED and link.step.end >= self.predicted_after
 
     @property
     def target(self) -> TaskName:

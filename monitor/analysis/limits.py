@@ -1,6 +1,7 @@
 """The limits and loads of a run, and how much of each was in use."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -54,6 +55,12 @@ class Limit:
 
     def nearly_full(self, start: float, end: float) -> list[Span]:
         return self.in_use.where(lambda used: used >= NEARLY_FULL * self.value, start, end)
+
+    @cached_property
+    def nearly_full_until(self) -> Callable[[float], float]:
+        """Gives for how many seconds it had been nearly full, up to a moment."""
+        marks = [float(used >= NEARLY_FULL * self.value) for used in self.in_use.values]
+        return Curve(self.in_use.times, marks).integral()
 
     def no_room(self, cost: float, start: float, end: float) -> list[Span]:
         return self._occupied.where(lambda used: used > 0 and used + cost > self.value + 1e-9, start, end)

@@ -11,6 +11,7 @@ from monitor.analysis.limits import Limit
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Attempt, Span, Task
 from monitor.analysis.spans import common, joined, total, without
+from monitor.dispatch.levers import partners
 from monitor.documents.schema import WaitReason
 
 OFTEN_FULL = 1 / 3
@@ -36,12 +37,7 @@ class WaitSplitter:
     def __init__(self, scheduling: Scheduling) -> None:
         self.scheduling, self.run = scheduling, scheduling.run
         self._sweeps: dict[Limit, _Sweep] = {}
-        self._partners: dict[str, set[str]] = {}
-        for task in self.run.tasks.values():
-            for partner in task.details.get("exclusive", ()):
-                if partner in self.run.tasks and partner != task.name:
-                    self._partners.setdefault(task.name, set()).add(partner)
-                    self._partners.setdefault(partner, set()).add(task.name)
+        self._partners = partners(self.run.details["tasks"])
 
     def split(self, task: Task, attempt: Attempt | None, start: float, end: float) -> list[Reason]:
         """What the source recorded comes first; what is left is inferred. The parts add up to the wait."""
@@ -70,8 +66,10 @@ class WaitSplitter:
     def _claim_inferred(self, wait: "_OpenWait", task: Task, start: float, end: float) -> None:
         margin = self.scheduling.longest_handover
         if total(wait.left) > margin:
-            partners = (self.run.tasks[name] for name in self._partners.get(task.name, ()))
-            busy = [slot for partner in partners for slot in _attempts_during(partner, start, end)]
+            others = [
+                it for it in self._partners.get(task.name, ()) if it in self.run.tasks and it != task.name
+            ]
+            busy = [slot for name in others for slot in _attempts_during(self.run.tasks[name], start, end)]
             wait.claim("exclusive", [(began, ended) for began, ended, _ in busy], holders=busy)
             for limit in self.scheduling.limits_on(task):
                 if wait.left and (full := _without_room(limit, task, wait.left[0][0], end, margin)):

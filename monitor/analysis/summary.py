@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from monitor.analysis.limits import Scope
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Task, timed_attempts
+from monitor.dispatch.levers import partners
 from monitor.states import SUCCESSES, RunState
 
 # Both are stored as they lie in memory: a change of either needs a migration.
@@ -24,6 +25,7 @@ TIMING = np.dtype(
         ("end", "<f4"),  # of its last attempt, or when it was resolved
         ("work", "<f4"),  # the length of its last attempt, unless that failed
         ("beside", "<f4"),  # how many tasks ran during that work on average, itself included
+        ("delay", "<f4"),  # the part of its wait that no limit explains, as a sensor's
         ("succeeded", "?"),
         ("critical", "?"),
     ]
@@ -66,7 +68,7 @@ class Summary:
 def summarise(scheduling: Scheduling, named_ids: Mapping[str, int], critical: Collection[str]) -> Summary:
     run = scheduling.run
     ready = {wait.task.name: wait.start for wait in reversed(scheduling.waits)}
-    area_until = scheduling.running.integral()
+    area_until, delays = scheduling.running.integral(), _delays(scheduling)
 
     def timing(task: Task) -> tuple[float, ...]:
         start = end = work = beside = nan
@@ -79,8 +81,9 @@ def summarise(scheduling: Scheduling, named_ids: Mapping[str, int], critical: Co
                 else:
                     work, succeeded = last.end - last.start, not last.running
                     beside = (area_until(last.end) - area_until(last.start)) / work if work else nan
-        on_path = task.name in critical
-        return named_ids[task.name], ready.get(task.name, nan), start, end, work, beside, succeeded, on_path
+        name = task.name
+        times = ready.get(name, nan), start, end, work, beside, delays.get(name, 0)
+        return named_ids[name], *times, succeeded, name in critical
 
     places: dict[Place, int] = {}
     place_of = {
@@ -100,9 +103,32 @@ def summarise(scheduling: Scheduling, named_ids: Mapping[str, int], critical: Co
     )
 
 
+def _delays(scheduling: Scheduling) -> dict[str, float]:
+    run = scheduling.run
+    delays = {
+        wait.task.name: max(wait.end - max(wait.start, scheduling.first_start) - scheduling.handover, 0)
+        for wait in reversed(scheduling.waits)
+        if wait.task.details.get("sensor")
+    }
+    if not scheduling.kept_waiting:
+        return delays
+    exclusive = partners(run.details["tasks"])
+    for name, spans in scheduling.kept_waiting.items():
+        if spans and name not in exclusive:
+            start, end = spans[0]
+            held_up = [
+                it.nearly_full_until(end) - it.nearly_full_until(start)
+                for it in scheduling.limits_on(run.tasks[name])
+            ]
+            unexplained = end - start - max(held_up, default=0)
+            # Most of a wait for a limit is explained, and the rest is the hand-overs of those ahead of it.
+            delays[name] = unexplained if 2 * unexplained > end - start else 0
+    return delays
+
+
 def aligned(runs: list[Records], named_ids: NDArray[np.int64]) -> Records:
     """The timings as a table: a row for each run, a column for each task. An absent task has the id 0."""
-    absent = np.array([(0, nan, nan, nan, nan, nan, False, False)], TIMING)
+    absent = np.array([(0, nan, nan, nan, nan, nan, nan, False, False)], TIMING)
     table = np.empty((len(runs), len(named_ids)), TIMING)
     for row, timings in enumerate(runs):
         known = np.concatenate([absent, timings])

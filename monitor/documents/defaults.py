@@ -1,6 +1,7 @@
 """Works out what a document leaves unsaid: outcomes, states, the run's span and its date."""
 
 import datetime as dt
+from collections import Counter
 from zoneinfo import ZoneInfo
 
 from monitor.analysis.levels import levels
@@ -36,7 +37,10 @@ def settle(document: RunDocument) -> dict[str, int]:
         _settle_task(task)
     check_size(len(tasks), sum(len(task["after"]) for task in tasks))
     task_levels = levels({task["name"]: task["after"] for task in tasks})
+    names = Counter(milestone["name"] for milestone in document.get("milestones", ()))
     for milestone in document.get("milestones", ()):
+        if names[milestone["name"]] > 1:
+            raise Refusal(f"the milestone name {quote(milestone['name'])} is used twice")
         for name in milestone["tasks"]:
             if name not in task_levels:
                 raise Refusal(f"milestone {quote(milestone['name'])}: unknown task {quote(name)}")

@@ -6,11 +6,12 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints, with_config
 from typing_extensions import TypedDict
 
-from monitor.documents.values import clean_message, valid_deadline, valid_zone
+from monitor.documents.values import clean_message, valid_deadline, valid_schedule, valid_zone
 from monitor.states import Outcome, RunState, TaskState
 
 DEFAULT_NAMESPACE = "default"
 LONGEST_CAVEAT = 2000
+MAX_MILESTONES = 100
 NO_NUL = r"^[^\x00]*$"
 
 # 500 characters keep the widest name inside what a PostgreSQL index entry can hold.
@@ -117,5 +118,6 @@ class RunDocument(TypedDict):
     load: NotRequired[Annotated[float, Field(gt=0, le=1_000_000_000)]]
     groups: NotRequired[dict[ShortName, CapacityDocument]]
     connections: NotRequired[dict[ShortName, CapacityDocument]]
-    milestones: NotRequired[list[MilestoneDocument]]
+    milestones: NotRequired[Annotated[list[MilestoneDocument], Field(max_length=MAX_MILESTONES)]]
+    schedule: NotRequired[Annotated[Label, AfterValidator(valid_schedule)]]
     tasks: list[TaskDocument]

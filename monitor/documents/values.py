@@ -1,10 +1,15 @@
 """Checks on single values of a run document."""
 
 import re
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from cronsim import CronSim, CronSimError
+
 MAX_MESSAGE = 4000
-DEADLINE = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(\+\d{1,3}d)?|\+(\d{1,6}[dhms]){1,4}")
+DEADLINE = re.compile(
+    r"([01]?\d|2[0-3]):[0-5]\d(\+\d{1,3}d)?|\+(?=.)(\d{1,3}d)?(\d{1,4}h)?(\d{1,6}m)?(\d{1,6}s)?", re.ASCII
+)
 
 
 def clean_message(message: object) -> object:
@@ -30,3 +35,14 @@ def valid_deadline(deadline: str) -> str:
     if not DEADLINE.fullmatch(deadline):
         raise ValueError('should be a deadline such as "06:00", "06:00+1d" or "+90m"')
     return deadline
+
+
+def valid_schedule(cron: str) -> str:
+    """An empty one says that the scenario has none any more."""
+    try:
+        if cron:
+            next(CronSim(cron, datetime.now(UTC)))
+    except (CronSimError, StopIteration) as error:
+        reason = str(error).lower() or "it never comes"
+        raise ValueError(f'should be a cron line such as "0 1 * * *" ({reason})') from None
+    return cron

@@ -18,10 +18,21 @@ QUIET_SECONDS = 0.25  # the least time between two messages
 TICK_SECONDS = 5  # how often pages follow the clock, and the connection is checked
 RETRY_SECONDS = 1
 MOST_TOPICS = 200
-# A server that has vanished sends no error, so the wait for it must end by itself.
-PATIENCE: dict[str, Any] = {"connect_timeout": 10, "tcp_user_timeout": 15_000}
 
 logger = logging.getLogger(__name__)
+
+
+def direct_connection(name: str) -> dict[str, Any]:
+    """The settings of a connection that listens or holds a lock, which no pooler may stand before."""
+    return {
+        "conninfo": settings.TASKER_DIRECT_DATABASE_URL,
+        "application_name": f"tasker {name}",
+        "autocommit": True,
+        # A server that has vanished sends no error, so the wait for it must end by itself.
+        "connect_timeout": 10,
+        "tcp_user_timeout": 15_000,
+        "keepalives_idle": 10,
+    }
 
 
 class Subscription:
@@ -72,12 +83,7 @@ class Listener:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _listen(self) -> None:
-        database = await psycopg.AsyncConnection.connect(
-            settings.TASKER_DIRECT_DATABASE_URL,
-            autocommit=True,
-            application_name="tasker listener",
-            **PATIENCE,
-        )
+        database = await psycopg.AsyncConnection.connect(**direct_connection("listener"))
         async with database:
             await database.execute(f"LISTEN {CHANNEL}")
             # Whatever cut this connection has probably cut the pool's too.

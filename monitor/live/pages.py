@@ -56,6 +56,11 @@ def live_page(view: View) -> View:
     return page
 
 
+def is_refresh(request: HttpRequest) -> bool:
+    """Nobody is looking at an empty screen meanwhile, so this request may take its time."""
+    return _wanted_as_of(request) is not None
+
+
 def _wanted_as_of(request: HttpRequest) -> float | None:
     # A whole page holds its user's name and CSRF token, and is never shared.
     try:

@@ -3,6 +3,7 @@ import django.db.models.deletion
 import django.db.models.expressions
 import django.db.models.functions.comparison
 import django.db.models.functions.datetime
+import django.utils.timezone
 from django.db import migrations, models
 
 
@@ -158,6 +159,53 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Expectation",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "schedule",
+                    models.CharField(
+                        blank=True,
+                        help_text="A cron line, such as 0 1 * * *. A run that has not started by then gets its cards.",
+                        max_length=250,
+                        verbose_name="expected schedule",
+                    ),
+                ),
+                (
+                    "timezone",
+                    models.CharField(
+                        blank=True,
+                        help_text="Of the schedule and the deadlines, such as Europe/Prague. Default: the run's own, or UTC.",
+                        max_length=100,
+                        verbose_name="time zone",
+                    ),
+                ),
+                ("changed_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("milestones_since", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "earlier_milestones",
+                    models.JSONField(default=list, help_text="Each earlier set, with its time in force."),
+                ),
+                (
+                    "scenario",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="expectation",
+                        to="monitor.scenario",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "scenario's milestones and schedule",
+                "verbose_name_plural": "milestones and schedules",
+            },
+        ),
+        migrations.CreateModel(
             name="Task",
             fields=[
                 (
@@ -303,6 +351,45 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Milestone",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=250)),
+                (
+                    "tasks",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), blank=True, default=list, size=None
+                    ),
+                ),
+                (
+                    "deadline",
+                    models.CharField(
+                        blank=True,
+                        help_text="The first such time after the planned start, some days after that, or a span from the start.",
+                        max_length=30,
+                        verbose_name="deadline: 06:00, 06:00+1d or +90m",
+                    ),
+                ),
+                (
+                    "expectation",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="milestones",
+                        to="monitor.expectation",
+                    ),
+                ),
+            ],
+            options={
+                "unique_together": {("expectation", "name")},
+            },
         ),
         migrations.AddIndex(
             model_name="run",

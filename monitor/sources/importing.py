@@ -8,6 +8,7 @@ from typing import Any
 from django.db import connection, transaction
 
 from monitor.documents.schema import RunDocument
+from monitor.locks import IMPORT_LOCK
 from monitor.refusals import Refusal, place
 from monitor.sources.context import Context, InputFile, Options, PassedOver
 from monitor.sources.csv.reader import read_table
@@ -18,7 +19,6 @@ from monitor.sources.json_file import read_documents
 from monitor.sources.stored import StoredRuns
 from monitor.store.write import Receipt, store
 
-IMPORT_LOCK = 0x7A5C_0003
 TASKS_PER_BATCH = 20_000
 
 

@@ -16,7 +16,7 @@ def find_run(reference: str) -> Run:
     readings = [(reference[:at], reference[at + 1 :]) for at, sign in enumerate(reference) if sign == "/"]
     problem = f"there is no run or scenario {quote(reference)}; `tasker runs` lists them"
     for name, key in [(reference, ""), *readings]:
-        if scenario := _find_scenario(name):
+        if scenario := find_scenario(name):
             runs = scenario.runs.filter(key=key) if key else scenario.runs.order_by(*NEWEST_FIRST)
             if run := runs.first():
                 return run
@@ -24,7 +24,7 @@ def find_run(reference: str) -> Run:
     raise Refusal(problem)
 
 
-def _find_scenario(reference: str) -> Scenario | None:
+def find_scenario(reference: str) -> Scenario | None:
     for at in (at for at, sign in enumerate(reference) if sign == ":"):
         if scenario := Scenario.objects.filter(namespace=reference[:at], name=reference[at + 1 :]).first():
             return scenario

@@ -20,7 +20,9 @@ from monitor.documents.defaults import default_date
 from monitor.documents.schema import AttemptDocument, RunDocument
 from monitor.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES, SUCCESSES
 
-RUN_DETAILS = frozenset({"caveat", "limit", "limit_inferred", "load", "groups", "connections", "milestones"})
+RUN_DETAILS = frozenset(
+    {"caveat", "limit", "limit_inferred", "load", "groups", "connections", "milestones", "schedule"}
+)
 TASK_DETAILS = frozenset({"timeout_seconds", "exclusive", "multiday", "sensor", "holds", "resolved_at"})
 STILL_OPEN = frozenset({"waiting", "running", "held"})
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from monitor.documents.defaults import end_blocked, settle, spell_out, use_up_tries
@@ -64,7 +64,7 @@ def store(documents: Sequence[RunDocument], examples: bool = False) -> list[Rece
         writes.add(_stored_rows(change.before, identities[key]) if change.before else None, written[key])
     writes.write()
     _follow_up_failures(changes, identities, written)
-    _announce([ids.run for ids in identities.values()], scenarios.values())
+    announce([ids.run for ids in identities.values()], scenarios.values())
     return [
         Receipt(identities[key].run, it.document["namespace"], it.document["scenario"], key[1], not it.before)
         for key, it in changes.items()
@@ -80,7 +80,7 @@ def apply_stale_setting() -> None:
 
 @transaction.atomic
 def remove_runs(runs: QuerySet[Run]) -> int:
-    """Also removes the scenarios that are left with no run."""
+    """Also removes the scenarios that are left with no run, unless an admin has given them milestones."""
     scenarios = Scenario.objects.filter(id__in=runs.values("scenario_id")).order_by("id")
     scenario_ids = list(scenarios.select_for_update().values_list("id", flat=True))
     run_ids = list(runs.values_list("id", flat=True))
@@ -93,10 +93,12 @@ def remove_runs(runs: QuerySet[Run]) -> int:
         cursor.execute("DELETE FROM monitor_task WHERE run_id = ANY(%s)", [run_ids])
         cursor.execute("DELETE FROM monitor_runsummary WHERE run_id = ANY(%s)", [run_ids])
         cursor.execute("DELETE FROM monitor_run WHERE id = ANY(%s)", [run_ids])
-    emptied = Scenario.objects.filter(id__in=scenario_ids, runs=None)
+    emptied = Scenario.objects.filter(id__in=scenario_ids, runs=None).filter(
+        Q(expectation=None) | Q(is_example=True)
+    )
     NamedTask.objects.filter(scenario__in=emptied).delete()
     emptied.delete()
-    _announce(run_ids, scenario_ids)
+    announce(run_ids, scenario_ids)
     return len(run_ids)
 
 
@@ -200,7 +202,7 @@ def _follow_up_failures(
     writes.write()
 
 
-def _announce(run_ids: list[int], scenario_ids: Iterable[int]) -> None:
+def announce(run_ids: list[int], scenario_ids: Iterable[int], topics: Iterable[str] = ()) -> None:
     payloads = [
         ",".join(map(str, run_ids[first : first + IDS_PER_NOTICE]))
         for first in range(0, len(run_ids), IDS_PER_NOTICE)
@@ -208,4 +210,6 @@ def _announce(run_ids: list[int], scenario_ids: Iterable[int]) -> None:
     with connection.cursor() as cursor:
         stamp = "UPDATE monitor_scenario SET changed_at = clock_timestamp() WHERE id = ANY(%s)"
         cursor.execute(stamp, [list(scenario_ids)])
-        cursor.execute("SELECT pg_notify(%s, ids) FROM unnest(%s::text[]) AS ids", [CHANNEL, payloads])
+        cursor.execute(
+            "SELECT pg_notify(%s, ids) FROM unnest(%s::text[]) AS ids", [CHANNEL, [*payloads, *topics]]
+        )

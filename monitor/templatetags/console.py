@@ -20,6 +20,7 @@ from monitor.models import Run
 from monitor.states import CHIPS
 from monitor.store.read import StoredRun
 from monitor.wording import Sentence, TaskName
+from tasker_site.terminal import command_name
 
 register = template.Library()
 
@@ -85,6 +86,12 @@ def clock(moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
 
 
 @register.filter
+def when(moment: datetime) -> str:
+    """With its date, unless that is today's."""
+    return clock(moment, "%H:%M" if timezone.localdate(moment) == timezone.localdate() else "%Y-%m-%d %H:%M")
+
+
+@register.filter
 def shortened(name: str, longest: int) -> str:
     """Long names often differ only at one end, so both ends stay."""
     return name if len(name) <= longest else f"{name[: longest // 3]}…{name[longest // 3 + 1 - longest :]}"
@@ -117,6 +124,11 @@ def percent(rate: float | None) -> str:
 
 
 @register.filter
+def share_in_percent(share: float | None) -> str:
+    return percent(None if share is None else 100 * share)
+
+
+@register.filter
 def number(value: int) -> str:
     return f"{value:,}"
 
@@ -126,6 +138,11 @@ def chart_data(name: str, data: object) -> SafeString:
     """As Django's `json_script`, but it takes dataclasses, and is ten times as quick."""
     text = to_json(data, inf_nan_mode="null").decode().replace("<", "\\u003c")
     return format_html('<script type="application/json" id="{}">{}</script>', name, mark_safe(text))
+
+
+@register.simple_tag
+def command() -> str:
+    return command_name()
 
 
 @register.simple_tag
@@ -255,6 +272,7 @@ def path_table(
         {
             "left_out": left_out,
             "link": link,
+            "predicted": path.is_predicted(link),
             "reasons": list(map(reason_row, link.reasons)),
             "from": width(link.step.ready),
             "widths": {part: width(getattr(link.step, part)) for part in ("wait", "retry", "work")},

@@ -2,19 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Case, Count, Expression, F, FloatField, Func, OrderBy, QuerySet, Value, When
 from django.db.models.functions import Coalesce, Extract, Lower, Now
 from django.http import QueryDict
+from django.utils import timezone
 
 from monitor.filters import RunFilter, TaskFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
 from monitor.models import Run, Task
+from monitor.predictions import prediction_for
 from monitor.states import CHIPS, URGENCY
 
 RUNS_PER_PAGE, TASKS_PER_PAGE = 25, 50
-MOST_CHOSEN_RUNS = 50
+MOST_CHOSEN_RUNS, MOST_PREDICTED_RUNS = 50, 5
 
 
 RUN_ORDERS: dict[str, tuple[Any, ...]] = {
@@ -119,6 +122,7 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
     pairs = list(in_scope.values_list("group", "connection").distinct())
     return {
         "tasks": page,
+        "estimates": _estimates(page.items),
         "task_total": sum(
             chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}
         ),
@@ -128,6 +132,19 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
         "chips": chips,
         "groups": sorted({name for name, _ in pairs if name} | {query.get("group", "")} - {""}),
         "connections": sorted({name for _, name in pairs if name} | {query.get("connection", "")} - {""}),
+    }
+
+
+def _estimates(tasks: list[Task]) -> dict[int, tuple[datetime, datetime]]:
+    """By task id, for those that have not started."""
+    waiting = [task for task in tasks if task.state == "waiting" and not task.started_at]
+    runs = list(dict.fromkeys(task.run for task in waiting if not task.run.finished_at))[:MOST_PREDICTED_RUNS]
+    predictions, now = {run.id: prediction_for(run) for run in runs}, timezone.now()
+    return {
+        task.id: estimate
+        for task in waiting
+        if (prediction := predictions.get(task.run_id))
+        and (estimate := prediction.estimate(task.named_task.name, now))
     }
 
 

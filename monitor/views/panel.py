@@ -7,11 +7,13 @@ from monitor.analysis.blockers import blocked_tasks
 from monitor.analysis.critical import critical_path
 from monitor.analysis.path import path_end
 from monitor.analysis.precedence import Precedence
+from monitor.analysis.prediction import Prediction, continued, is_predicted, predicted_path
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.waiting import waiting_for
 from monitor.functions.readiness import readiness
 from monitor.models import Task
-from monitor.states import URGENCY
+from monitor.predictions import prediction_for
+from monitor.states import COMPLETED, URGENCY
 from monitor.store.read import shared_run
 from monitor.wording import duration
 
@@ -23,7 +25,7 @@ def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
     stored = shared_run(row.run)
     run = stored.snapshot()
     task, graph, blocked = run.tasks[row.named_task.name], Precedence(run), blocked_tasks(run)
-    end = path_end(graph, task.name)
+    prediction = prediction_for(row.run) if task.state not in COMPLETED else None
     children = [other for other in run.tasks.values() if task.name in other.parents]
     (verdict,) = readiness(row.run_id, [row.id])
     return {
@@ -35,15 +37,34 @@ def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
         "waiting_for": waiting_for(
             graph, task, verdict.ready_for_execution, verdict.next_retry_at is not None
         ),
-        "has_path": end.node is not None,
-        "path_note": end.note,
-        "path": critical_path(Scheduling(graph), task.name) if with_path and end.node else None,
+        **_path(graph, task, prediction, with_path),
+        "estimate": prediction and prediction.estimate(task.name, run.moment(run.duration)),
         "attempts": [_attempt(number, it) for number, it in enumerate(task.attempts, 1)][-MOST_ATTEMPTS:],
         "relatives": [
             _relatives("Parents", "parents_of", [run.tasks[name] for name in task.parents], blocked),
             _relatives("Children", "children_of", children, blocked),
         ],
         "settings": _settings(run, task),
+    }
+
+
+def _path(
+    graph: Precedence, task: snapshot.Task, prediction: Prediction | None, wanted: bool
+) -> dict[str, Any]:
+    run = graph.run
+    if prediction and is_predicted(future := Precedence(continued(run, prediction)), run, task.name):
+        path = predicted_path(future, run, task.name) if wanted else None
+        return {"has_path": True, "path_note": path and path.note, "path": path}
+    end = path_end(graph, task.name)
+    unstarted = run.active and run.dependencies_known and not task.attempts and task.state == "waiting"
+    why = [
+        " There is no prediction for it: that takes finished runs like this one,"
+        " and nothing held or failed in its way."
+    ]
+    return {
+        "has_path": end.node is not None,
+        "path_note": [*end.note, *why] if unstarted and end.node is None else end.note,
+        "path": critical_path(Scheduling(graph), task.name) if wanted and end.node else None,
     }
 
 

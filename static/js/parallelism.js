@@ -27,13 +27,12 @@ function figure(data, colours, width) {
   const clock = new Clock(data.origin, data.zone);
   const [most, mostWaiting] = [highest(curves), Math.max(1, ...curves.waiting.y)];
   const parts = [
-    runsLane(data.runs ?? [], clock, colours),
+    runsLane(data.runs ?? [], range, width, clock, colours),
     { lane: { axis: "y2", height: 140, title: "Tasks running", ...valueAxis(most * 1.2, colours, { tickvals: [0, Math.floor(most / 2), most] }) } },
     curves.waiting.x.length && { lane: { axis: "y3", height: 48, title: "Ready but waiting", ...valueAxis(mostWaiting * 1.1, colours, { tickvals: [0, mostWaiting] }) } },
     ...resourceLanes(data.resources, clock, colours),
   ].filter(Boolean);
   const layout = stacked(parts.map(({ lane }) => lane), timeAxis(clock, range, width, colours), 48, colours);
-  layout.uniformtext = { minsize: 11, mode: "hide" };
   layout.shapes = [...bandShapes(data.bands, range, width - 66, colours), ...limitShapes(curves, colours)];
   const timed = curveTraces(curves, data.until, colours).map((trace) => withTimes(trace, `%{y} ${trace.name}`, clock));
   return { traces: [...timed, ...parts.flatMap(({ traces }) => traces ?? [])], layout };
@@ -44,7 +43,7 @@ function withTimes(trace, words, clock) {
 }
 
 // Each run takes the first row that is free at its start.
-function runsLane(runs, clock, colours) {
+function runsLane(runs, [from, to], width, clock, colours) {
   const ends = [];
   const rows = runs.map(([, , , , start, end]) => {
     const free = ends.findIndex((until) => until <= start);
@@ -54,11 +53,15 @@ function runsLane(runs, clock, colours) {
   if (!runs.length) return null;
   const colour = runs.map(([, , , state]) => colours[RUN_COLOURS[state]]);
   const named = ends.length <= MOST_RUN_ROWS;
+  const label = ([, scenario, , , start, end]) => {
+    const room = Math.floor((((Math.min(end, to) - Math.max(start, from)) / (to - from)) * (width - 66) - 12) / 6.4);
+    return escaped(scenario.length <= room ? scenario : room > 4 ? `${scenario.slice(0, room - 1)}…` : "");
+  };
   const trace = {
     type: "bar", orientation: "h", name: "runs", yaxis: "y", width: 0.86, y: rows,
-    base: runs.map((run) => run[4]), x: runs.map((run) => run[5] - run[4]), customdata: runs.map(([id]) => id),
+    base: runs.map((run) => Math.max(run[4], from)), x: runs.map((run) => run[5] - Math.max(run[4], from)), customdata: runs.map(([id]) => id),
     marker: { color: colour.map((it) => faded(it, 0.16)), line: { color: colour, width: 1 } },
-    text: runs.map(([, scenario]) => escaped(scenario.slice(0, 40))), textposition: named ? "inside" : "none", insidetextanchor: "start",
+    text: runs.map(label), constraintext: "none", textposition: named ? "inside" : "none", insidetextanchor: "start",
     textangle: 0, textfont: { color: colours.ink }, hoverinfo: "text",
     hovertext: runs.map(([, scenario, key, state, start, end]) =>
       `<b>${escaped(`${scenario} / ${key}`.slice(0, 100))}</b><br>${state}, ${duration(end - start)} from ${clock.time(start)}`),

@@ -27,6 +27,7 @@ function figure(data, colours, width, zoom) {
   const clock = new Clock(0, data.zone);
   const margin = Math.max((runs.at(-1).at - runs[0].at) / 80, 60);
   const size = runs.length > 300 ? 3 : 6;
+  const joined = !data.several_kinds; // a line through runs of different kinds would be a saw
   const about = (run) => [
     `<b>${escaped(run.key.slice(0, 100))}</b>, ${run.state}`, `Duration: ${duration(run.seconds)}`, `Busy time: ${duration(run.busy)}`,
     `Processing time: ${duration(run.processing)}`, ...run.remarks.map((remark) => REMARKS[remark]),
@@ -40,12 +41,12 @@ function figure(data, colours, width, zoom) {
     return { axis, height, title, ...valueAxis(top, colours, durationTicks(top, height / 40)) };
   };
   const traces = [
-    points("busy", finished, "busy", { mode: "lines", hoverinfo: "skip", line: { width: 0 }, fill: "tozeroy", fillcolor: faded(colours.accent, 0.1) }),
+    points("busy", joined ? finished : finished.filter(({ id }) => id in data.line), "busy", { mode: "lines", hoverinfo: "skip", line: { width: 0 }, fill: "tozeroy", fillcolor: faded(colours.accent, 0.1) }),
     { type: "scatter", name: "trend", mode: "lines", hoverinfo: "skip", ...trendLine(finished, data), line: { color: colours.ink, width: 1.5, dash: "dash" } },
-    points("duration", finished, "seconds", { mode: "lines+markers", line: { color: faded(colours.accent, 0.5), width: 1 }, marker: { color: colours.accent, size } }),
+    points("duration", finished, "seconds", { mode: joined ? "lines+markers" : "markers", line: { color: faded(colours.accent, 0.5), width: 1 }, marker: { color: colours.accent, size } }),
     points("unfinished", runs.filter((run) => run.state !== "finished"), "seconds", { mode: "markers", marker: { color: colours.error, size: size + 2, symbol: "x" } }),
     points("remarked", runs.filter((run) => run.remarks.length), "seconds", { mode: "markers", marker: { color: colours.warning, size: size + 8, symbol: "circle-open", line: { width: 1.5 } } }),
-    points("processing", finished, "processing", { yaxis: "y2", mode: "lines+markers", line: { color: colours["series-1"], width: 1.2 }, marker: { size: 3 } }),
+    points("processing", finished, "processing", { yaxis: "y2", mode: joined ? "lines+markers" : "markers", line: { color: colours["series-1"], width: 1.2 }, marker: { size: 3 } }),
   ];
   const xaxis = timeAxis(clock, zoom ?? [runs[0].at - margin, runs.at(-1).at + margin], width, colours);
   const layout = stacked([lane("y", 220, "Duration", "seconds"), lane("y2", 90, "Processing time", "processing")], xaxis, 78, colours);
@@ -61,6 +62,6 @@ function figure(data, colours, width, zoom) {
 // Broken at each step.
 function trendLine(finished, { line, steps }) {
   const firsts = new Set(steps.map(([id]) => id));
-  const points = line.flatMap((seconds, at) => [...(firsts.has(finished[at].id) ? [[null, null]] : []), [finished[at].at, seconds]]);
+  const points = finished.filter(({ id }) => id in line).flatMap(({ id, at }) => [...(firsts.has(id) ? [[null, null]] : []), [at, line[id]]]);
   return { x: points.map(([x]) => x), y: points.map(([, y]) => y) };
 }

@@ -34,7 +34,7 @@ function figure({ runs, task }, colours, width) {
   const xaxis = { range: [-0.7, runs.length - 0.3], tickvals, ticktext: tickvals.map((at) => runs[at].date), tickangle: 0, fixedrange: true, showgrid: false, zeroline: false };
   const lanes = [
     lane("y", 190, "Work, retries and wait", runs.map((run) => run.wait + run.retry + run.work)),
-    lane("y2", 84, "Start, after its run's", runs.map((run) => run.start)),
+    lane("y2", 84, "How far into the run it started", runs.map((run) => run.start)),
   ];
   const at = runs.findIndex((run) => run.task_id === task);
   const chosen = { type: "rect", x0: at - 0.5, x1: at + 0.5, yref: "paper", y0: 0, y1: 0.93, layer: "below", fillcolor: faded(colours.accent, 0.13), line: { width: 0 } };

@@ -9,11 +9,11 @@ from django.contrib.auth.models import AnonymousUser, User
 from django.db import connection, transaction
 from django.http import HttpRequest
 
+from monitor.locks import FIRST_ADMIN_LOCK
 from tasker_site.accounts.models import Profile
 
 Role = Literal["viewer", "operator", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
-FIRST_ADMIN_LOCK = 0x7A5C_0002
 
 
 def role_of(user: User) -> Role:
@@ -35,7 +35,8 @@ def set_role(user: User, role: Role) -> None:
 
 
 def role_context(request: HttpRequest) -> dict[str, bool]:
-    return {"may_operate": may_operate(getattr(request, "user", AnonymousUser()))}
+    user = getattr(request, "user", AnonymousUser())
+    return {"may_operate": may_operate(user), "is_admin": user.is_superuser}
 
 
 @transaction.atomic

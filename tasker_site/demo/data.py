@@ -17,14 +17,14 @@ from monitor.models import Run
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.write import remove_runs, store
 from tasker_site.demo.resources import samples_of
-from tasker_site.demo.scenarios import billing, churn_scores, log_rollups, warehouse
+from tasker_site.demo.scenarios import billing, churn_scores, log_rollups, partner_export, warehouse
 from tasker_site.demo.simulate import simulate
 
 DAYS = 60
 SAMPLED_MINUTES = 2 * 24 * 60
 # The schedule is set by the present, so that at any hour the latest runs have just ended.
-HOURS_AGO = {warehouse: 4.5, billing: 2.5, churn_scores: 5.25, log_rollups: 1.5}
-HEAD_START = timedelta(minutes=7)
+HOURS_AGO = {warehouse: 4.5, billing: 2.5, churn_scores: 5.25, log_rollups: 1.5, partner_export: 0.5}
+HEAD_START = timedelta(minutes=4)
 STEP_SECONDS = 2
 SAMPLE_EVERY = timedelta(seconds=10)
 
@@ -41,7 +41,8 @@ def store_history(now: datetime) -> None:
     for example, hours in HOURS_AGO.items():
         for days_ago in reversed(range(DAYS)):
             start = quarter - timedelta(days=days_ago, hours=hours)
-            documents.append(simulate(example(days_ago, start.date()), str(start.date()), start))
+            if that_day := example(days_ago, start.date()):
+                documents.append(simulate(that_day, str(start.date()), start))
     remove_examples()
     store(documents, examples=True)
     moments = (now - timedelta(minutes=ago) for ago in range(SAMPLED_MINUTES))
@@ -69,6 +70,7 @@ class RunInProgress:
 
     @staticmethod
     def _planned(start: datetime) -> RunDocument:
+        start = start.replace(second=0, microsecond=0)  # its deadline is a whole minute
         plan = simulate(churn_scores(0, start.date()), f"{start:%Y-%m-%d.%H%M}", start)
         plan["iteration"] = f"{start:%H%M}"
         settle(plan)

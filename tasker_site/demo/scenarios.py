@@ -14,6 +14,7 @@ class Job:
     failure: str = ""  # the message with which it sometimes fails; each # stands for a number
     fails: float = 0  # the chance of that, for each try
     warning: str = ""
+    fails_once: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Example:
     backoff_seconds: int = 120
     version: str = ""
     pace: float = 1
+    milestones: list[tuple[str, str, int]] = field(default_factory=list)  # a task, due so many minutes in
+    scheduled: bool = False
     room: int = 1000  # beyond this many at once, its tasks slow each other down
 
 
@@ -62,8 +65,18 @@ def warehouse(days_ago: int, day: date) -> Example:
         Job("mart_marketing", 7, ("fact_sales", "fact_sessions"), "marts"),
         Job("refresh_dashboards", 4, ("mart_sales", "mart_finance", "mart_marketing"), "publish"),
     ]
+    milestones = [("Sales ready", "mart_sales", 180), ("Dashboards fresh", "refresh_dashboards", 210)]
     version, pace = "7" if released else "6", 0.75 if day.weekday() >= 5 else 1
-    return Example("nightly_warehouse", jobs, 8, {"dwh": 2}, retry_limit=5, version=version, pace=pace)
+    return Example(
+        "nightly_warehouse",
+        jobs,
+        8,
+        {"dwh": 2},
+        retry_limit=5,
+        version=version,
+        pace=pace,
+        milestones=milestones,
+    )
 
 
 def billing(days_ago: int, day: date) -> Example:
@@ -87,11 +100,14 @@ def billing(days_ago: int, day: date) -> Example:
         Job("send_invoices", 4, ("post_to_ledger",), "close"),
         Job("revenue_report", 3, ("post_to_ledger",), "close"),
     ]
-    return Example("billing", jobs, limit=4, retry_limit=5 if days_ago else 2, backoff_seconds=900)
+    milestones = [("Invoices sent", "send_invoices", 14 * 60)]
+    return Example(
+        "billing", jobs, 4, retry_limit=5 if days_ago else 2, backoff_seconds=900, milestones=milestones
+    )
 
 
 def churn_scores(days_ago: int, day: date) -> Example:
-    """A plateau, then a tail; and it grows a little every week."""
+    """A plateau, then a tail; and it grows a little every week. One retry would cost it its deadline."""
     shards = [
         Job(f"features_{shard:02}", 1.2 + shard % 4 * 0.3, ("snapshot",), "features")
         for shard in range(1, 25)
@@ -99,11 +115,24 @@ def churn_scores(days_ago: int, day: date) -> Example:
     jobs = [
         Job("snapshot", 1.5),
         *shards,
-        Job("train_model", 9, tuple(shard.name for shard in shards), "model"),
+        Job(
+            "train_model",
+            9,
+            tuple(shard.name for shard in shards),
+            "model",
+            failure="Killed: out of memory at # MB",
+            fails_once=days_ago % 3 == 2,
+        ),
         Job("score_customers", 3, ("train_model",), "model"),
         Job("publish_scores", 1, ("score_customers",), "model"),
     ]
-    return Example("churn_scores", jobs, limit=4, pace=0.996**days_ago)
+    return Example(
+        "churn_scores",
+        jobs,
+        limit=4,
+        pace=0.996**days_ago,
+        milestones=[("Scores published", "publish_scores", 29)],
+    )
 
 
 def log_rollups(days_ago: int, day: date) -> Example:
@@ -117,3 +146,12 @@ def log_rollups(days_ago: int, day: date) -> Example:
     ]
     jobs.append(Job("swap_tables", 1, tuple(job.name for job in jobs[1:])))
     return Example("log_rollups", jobs, limit, version=version, room=5)
+
+
+def partner_export(days_ago: int, day: date) -> Example | None:
+    """Today it has not started."""
+    jobs = [Job("select_orders", 12), Job("encrypt", 4, ("select_orders",)), Job("upload", 18, ("encrypt",))]
+    example = Example(
+        "partner_export", jobs, 2, milestones=[("Partner file delivered", "upload", 55)], scheduled=True
+    )
+    return example if days_ago else None

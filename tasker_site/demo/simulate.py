@@ -1,8 +1,7 @@
 """Makes up one run of an example, as a first-come scheduler would have run it."""
 
-import heapq
 import re
-from collections import Counter
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from random import Random
 from typing import Any
@@ -14,58 +13,62 @@ from tasker_site.demo.scenarios import Example, Job
 NAMESPACE = "examples"
 
 
+@dataclass
+class _Going:
+    job: Job
+    attempt: dict[str, Any]
+    work_left: float
+
+
 def simulate(example: Example, key: str, start: datetime) -> RunDocument:
     """The same key gives the same run."""
     chance = Random(f"{example.name} {key}")
     pace = example.pace * chance.lognormvariate(0, 0.05)
     attempts: dict[str, list[dict[str, Any]]] = {job.name: [] for job in example.jobs}
-    jobs = {job.name: job for job in example.jobs}
-    queue = [job for job in example.jobs if not job.after]
-    events: list[tuple[float, str, str]] = []  # when, what, which job
-    in_use: Counter[str] = Counter()
+    queue = {job: 0.0 for job in example.jobs if not job.after}  # each with the earliest time of its start
+    going: list[_Going] = []
     done: set[str] = set()
     now = chance.uniform(4, 12)
 
-    def begin(job: Job) -> None:
-        failed = chance.random() < job.fails
-        crowding = max(in_use["all jobs"] / example.room, 1) ** 1.5
-        began = now + chance.uniform(0.8, 2.2)
-        ended = began + job.minutes * 60 * pace * crowding * chance.lognormvariate(0, 0.1) * (
-            0.6 if failed else 1
-        )
-        times = {
-            "started_at": start + timedelta(seconds=began),
-            "finished_at": start + timedelta(seconds=ended),
-        }
-        outcome = "error" if failed else "warning" if job.warning else "finished"
+    def begin(job: Job) -> _Going:
+        failed = chance.random() < job.fails or (job.fails_once and not attempts[job.name])
         message = re.sub(
             "#", lambda _: str(chance.randrange(100, 99_999)), job.failure if failed else job.warning
         )
-        attempts[job.name].append({**times, "outcome": outcome, "message": message})
-        heapq.heappush(events, (ended, "failed" if failed else "finished", job.name))
+        outcome = "error" if failed else "warning" if job.warning else "finished"
+        began = start + timedelta(seconds=now + chance.uniform(0.8, 2.2))
+        attempts[job.name].append({"started_at": began, "outcome": outcome, "message": message})
+        work = job.minutes * 60 * pace * chance.lognormvariate(0, 0.1) * (0.6 if failed else 1)
+        return _Going(job, attempts[job.name][-1], work)
 
-    while True:
-        admitted = []
-        for job in list(queue):
-            room = example.connections.get(job.connection, example.limit) - in_use[job.connection]
-            if room > 0 and in_use["all jobs"] < example.limit:
-                queue.remove(job)
-                in_use.update(["all jobs", job.connection])
-                admitted.append(job)
-        for job in admitted:
-            begin(job)
-        if not events:
-            return _document(example, key, start, attempts)
-        now, event, name = heapq.heappop(events)
-        if event == "backed off":
-            queue.append(jobs[name])
-            continue
-        in_use.subtract(["all jobs", jobs[name].connection])
-        if event == "finished":
-            done.add(name)
-            queue += [job for job in example.jobs if name in job.after and done.issuperset(job.after)]
-        elif len(attempts[name]) < example.retry_limit:
-            heapq.heappush(events, (now + example.backoff_seconds, "backed off", name))
+    while queue or going:
+        for job in [job for job, since in queue.items() if since <= now]:
+            sharing = sum(it.job.connection == job.connection for it in going)
+            if len(going) < example.limit and sharing < example.connections.get(
+                job.connection, example.limit
+            ):
+                del queue[job]
+                going.append(begin(job))
+        crowding = max(len(going) / example.room, 1) ** 1.5
+        step = min(
+            [*(it.work_left * crowding for it in going), *(it - now for it in queue.values() if it > now)]
+        )
+        now += step
+        for it in list(going):
+            it.work_left -= step / crowding
+            if it.work_left < 1e-6:
+                going.remove(it)
+                it.attempt["finished_at"] = start + timedelta(seconds=now)
+                if it.attempt["outcome"] != "error":
+                    done.add(it.job.name)
+                    queue |= {
+                        job: now
+                        for job in example.jobs
+                        if it.job.name in job.after and done.issuperset(job.after)
+                    }
+                elif len(attempts[it.job.name]) < example.retry_limit:
+                    queue[it.job] = now + example.backoff_seconds
+    return _document(example, key, start, attempts)
 
 
 def _document(
@@ -96,5 +99,10 @@ def _document(
             "limit": example.limit,
             "connections": {name: {"limit": limit} for name, limit in example.connections.items()},
             "tasks": tasks,
+            "milestones": [
+                {"name": name, "tasks": [task], "deadline": f"{start + timedelta(minutes=minutes):%H:%M}"}
+                for name, task, minutes in example.milestones
+            ],
+            "schedule": f"{start.minute} {start.hour} * * *" if example.scheduled else "",
         }
     )

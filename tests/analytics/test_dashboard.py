@@ -167,7 +167,7 @@ def test_bad_parameters_are_said_and_the_rest_is_shown(viewer, morning):
 
 def test_hundreds_of_scenarios_fold_away(viewer):
     store([validated(document(task("a", (0, 1)), scenario=f"s{n}")) for n in range(300)])
-    assert (len(listed(viewer)), len(listed(viewer, runs="all"))) == (8, 300)
+    assert (len(listed(viewer)), len(listed(viewer, runs="all"))) == (12, 300)
 
 
 def test_it_can_be_switched_off(viewer, settings):
@@ -182,3 +182,36 @@ def test_a_sign_in_lasts_from_its_last_day_of_use(viewer):
     Session.objects.update(expire_date=timezone.now() + timedelta(hours=1))
     viewer.get("/")
     assert Session.objects.get().expire_date > timezone.now() + timedelta(days=13)
+
+
+def test_a_chip_with_no_task_gives_an_empty_view(viewer):
+    save(task("a", (0, 1)))
+    assert "There are none in these runs" in text_of(viewer.get("/?chip=error"))
+    assert viewer.get("/api/v1/errors/?scenario=unknown").json()["total"] == 0
+
+
+def test_a_queued_run_hides_no_failure_and_an_old_one_gives_way(viewer, morning):
+    save(task("bad"), scenario="broken", key="next", planned_at=at(since_start(hours=-20)))
+    save(task("a", (0, 1, "error")), scenario="long ago", state="error")
+    found = listed(viewer)
+    assert (found[0], found[-1], ("broken", "waiting") in found) == (
+        ("broken", "error"),
+        ("long ago", "error"),
+        True,
+    )
+    assert "ended 2026-03-14 01:00" in text_of(viewer.get("/"))
+
+
+def test_a_finding_is_marked_only_on_a_curve_that_shows_it(viewer):
+    def bands(**query):
+        return [band.title for band in viewer.get("/", query).context["chart"].data["bands"]]
+
+    tasks = (
+        task("a", (0, 100), connection="dwh"),
+        task("b", (100, 200), connection="dwh"),
+        task("c", (0, 9), group="g"),
+    )
+    save(*tasks, connections={"dwh": {"limit": 1}})
+    assert (bands(), bands(part="group:g")) == (["Plateau"], [])
+    save(task("x", (0, 200)), scenario="beside")
+    assert (bands(), bands(part="connection:dwh")) == ([], ["Plateau"])

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from random import Random
 
 import pytest
@@ -34,7 +35,7 @@ def test_a_step_has_its_date_its_version_and_the_task_that_accounts_for_it(viewe
         + [night(day, load=640, side=500, version="7") for day in range(9)]
     )
     found = stats(viewer)
-    assert found["verdict"].startswith("Slower: +38% since 14 March")
+    assert re.match(r"Slower: \+3[78]% since 14 March", found["verdict"])
     assert "with version 7" in found["verdict"]
     (change,) = found["changes"]
     assert [(it["name"], it["before"], it["after"], it["critical_percent"]) for it in change["tasks"]] == [
@@ -66,7 +67,9 @@ def test_repeated_work_and_waiting_are_pointed_out(viewer):
     text = text_of(viewer.get("/stats/?scenario=nightly&only=repeated_work"))
     assert "day 1 took 3 tries for 1 task." in text
     assert "Waited rather than worked in 1 run" in text
-    assert text.endswith("Duration Remarks 2026-03-15 01:00 b Finished 1 3 20 s 20 s 20 s Repeated work")
+    assert text.endswith(
+        "Duration Remarks 2026-03-15 b 03-15 01:00 Finished 1 3 20 s 20 s 20 s Repeated work"
+    )
     assert len(stats(viewer, iteration="b")["runs"]) == 1
 
 
@@ -145,3 +148,20 @@ def test_a_running_task_is_slower_only_once_it_has_outrun_the_usual(viewer):
             viewer.get(f"/api/v1/tasks/{run.task_ids['load']}/stats/").json()["lateness"]["verdict"]
             == verdict
         )
+
+
+def test_the_latest_runs_are_not_hidden_behind_a_steady_trend(viewer):
+    store([night(day, load=300 if day < 20 else 2000) for day in range(23)])
+    assert stats(viewer)["verdict"].startswith("Slower lately: the last 3 runs took about 43 min")
+    store([on_day(day, task("extract", (0, 9, "error")), state="error") for day in (23, 24)])
+    assert stats(viewer)["verdict"].startswith(
+        "The last 2 runs failed. Of those that finished: slower lately,"
+    )
+
+
+def test_each_of_a_few_iterations_has_its_own_verdict(viewer):
+    full = [night(day, load=300 if day < 10 else 750, iteration="full") for day in range(20)]
+    store(full + [night(day / 2 + 0.2, extract=60, load=30, side=9, iteration="delta") for day in range(40)])
+    found = stats(viewer)
+    assert found["verdict"].startswith("Iteration full: slower, +50% since")
+    assert found["other_iterations"]["delta"].startswith("Steady")

@@ -24,7 +24,7 @@ def test_the_dashboard_follows_a_run_from_its_start_to_its_failure(console, task
     console.locator(f"#line-{run} .run-name").focus()
     failed = attempt(start, start + 30, "error", message="the ship has sailed")
     tasker.store(task("ship", failed), scenario="live dashboard", state="error")
-    expect(console.locator("#runs li").first).to_contain_text("ship failed")
+    expect(console.locator(f"#line-{run}")).to_contain_text("ship failed")
     expect(console.locator(f"#line-{run} .run-name")).to_be_focused()
     assert console.evaluate("window.notReloaded")
     console.locator("#errors tr", has_text="the ship has sailed").get_by_role(
@@ -125,8 +125,12 @@ def test_refreshing_leaves_nothing_behind(console, address):
 
     def counters(times):
         console.evaluate(refresh, times)
-        tools.send("HeapProfiler.collectGarbage")
-        return tools.send("Memory.getDOMCounters")
+        # A refresh of the page's own may be under way, with a whole copy of the content.
+        counts = []
+        for _ in range(5):
+            tools.send("HeapProfiler.collectGarbage")
+            counts.append(tools.send("Memory.getDOMCounters"))
+        return min(counts, key=lambda it: it["nodes"])
 
     before, after = counters(3), counters(25)
     assert after["nodes"] - before["nodes"] < 100

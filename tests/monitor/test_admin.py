@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import call_command
 
-from monitor import admin as monitor_admin
+from monitor.admin import runs as monitor_admin
 from monitor.models import Attempt, Run, Scenario, Task
 from tests.builders import save, task
 

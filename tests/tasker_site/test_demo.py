@@ -22,7 +22,7 @@ def test_examples_are_marked_in_the_past_and_removed_without_the_real_runs():
     assert set(examples.values_list("state", flat=True)) == {"finished", "error"}
     with pytest.raises(Refusal, match="holds example data"):
         save(task("a"), namespace="examples", scenario="billing")
-    assert examples.count() == remove_examples() == 240
+    assert examples.count() == remove_examples() == 299
     assert (Run.objects.get(), Scenario.objects.count()) == (real.row, 1)
 
 
@@ -39,7 +39,7 @@ def test_the_run_in_progress_advances_ends_and_is_followed_by_the_next():
 def test_the_history_holds_the_four_shapes_a_slowdown_and_a_recurring_error(viewer):
     store_history(timezone.now())
     page = viewer.get("/").context
-    kinds = {finding.kind for it in page["chart"].explained for finding in it.findings}
+    kinds = {finding.kind for _, finding in page["chart"].findings}
     assert kinds == {"plateau", "tail", "trough", "overload"}
     assert max(error.count for error in page["errors"].results) > 1
     assert "with version 7" in viewer.get("/stats/?scenario=nightly_warehouse").context["stats"].verdict

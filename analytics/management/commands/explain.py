@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -5,21 +7,26 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from analytics.explain import Explanation, explain
+from analytics.explain import Explanation, explain, looking_ahead
 from analytics.explain_json import as_json
+from analytics.forecast.simulator import simulate_each
+from analytics.milestones.cards import Card, chance_text
+from analytics.milestones.outlook import outlook
 from monitor.analysis.critical import CriticalPath, describe
 from monitor.analysis.snapshot import Snapshot
 from monitor.store.lookup import find_run
 from monitor.store.read import load_run
+from monitor.templatetags.console import clock, share_in_percent
 from monitor.wording import Sentence, TaskName, count, duration
 from tasker_site import terminal
 from tasker_site.terminal import printable
 
 MOST_ROWS = 60
+COLOURS = {"late": "red", "blocked": "red", "missed": "red", "at_risk": "yellow", "met": "green"}
 
 
 class Command(terminal.Command):
-    help = "Say where a run's time went, and show its critical path."
+    help = "Say where a run's time went, and whether it will make its deadlines."
 
     def add_arguments(self, parser: CommandParser) -> None:
         self.add_run_argument(parser)
@@ -28,16 +35,20 @@ class Command(terminal.Command):
         self.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        explanation = explain(load_run(find_run(options["run"]).id), options["task"], options["at"])
+        stored = load_run(find_run(options["run"]).id)
+        explanation = explain(stored, options["task"], options["at"])
+        ahead = outlook(stored, explanation.at, simulate_each)
         if options["json"]:
-            self.print_json(as_json(explanation))
+            self.print_json(as_json(explanation, ahead))
             return
-        console = self.console()
+        console, explanation = self.console(), looking_ahead(explanation, ahead.prediction)
         console.print(_heading(explanation), "", sep="\n")
         if explanation.target:
             console.print("The run as a whole", style="bold")
         for sentence in explanation.diagnosis:
             console.print(styled(sentence))
+        for card in ahead.cards:
+            console.print("", *_card(card), sep="\n")
         if explanation.path_note and (explanation.path or explanation.target):
             console.print("", styled(explanation.path_note), sep="\n")
         if explanation.path:
@@ -62,6 +73,35 @@ def _heading(explanation: Explanation) -> Text:
         f"\n{count(counted.task_count, 'task')}, {count(counted.try_count, 'try', 'tries')},"
         f" processing time {duration(counted.processing_time)}, busy time {duration(counted.busy_time)}",
     )
+
+
+def _card(card: Card) -> Iterator[Text]:
+    def time(moment: datetime | None) -> str:
+        return clock(moment, "%Y-%m-%d %H:%M:%S %Z")
+
+    actual, reference = map(share_in_percent, (card.actual_progress, card.reference_progress))
+    ahead = card.earliest and not card.reached
+    yield Text.assemble(
+        (printable(f"{card.name}: "), "bold"),
+        (card.title, COLOURS.get(card.status, "")),
+        printable(f". {card.text}."),
+    )
+    facts = {
+        "Deadline": card.deadline and time(card.deadline),
+        "Reference finish": card.reference_finish and time(card.reference_finish),
+        "Finished" if card.reached else "Estimated finish": card.estimated_finish
+        and time(card.estimated_finish),
+        "10–90% band": ahead and f"{time(card.earliest)} to {time(card.latest)}",
+        "Chance of a miss": ahead and card.deadline and chance_text(card.miss_probability or 0),
+        "Latest start": card.latest_start and time(card.latest_start),
+        "Work done": not card.reached and f"{actual} (reference: {reference})",
+        "Blocker": card.blocker and f"{card.blocker.label} ({card.blocker.state})",
+        "Fell behind": card.fell_behind_at
+        and time(card.fell_behind_at)
+        + (f", during {card.fell_behind_during.label}" if card.fell_behind_during else ""),
+    }
+    yield from (Text(printable(f"  {name:18}{value}")) for name, value in facts.items() if value)
+    yield from (Text(printable(f"  {note}"), "dim") for note in [*card.notes, card.backtest] if note)
 
 
 def _table(run: Snapshot, path: CriticalPath) -> Table:
@@ -91,7 +131,11 @@ def _table(run: Snapshot, path: CriticalPath) -> Table:
         ]
         shares = (link.step.wait, link.step.retry, link.step.work, link.gain)
         cells = (duration(share) if share >= 0.0005 else "–" for share in shares)
-        table.add_row(styled([link.step.task.title]), *cells, Text("\n").join(reasons))
+        table.add_row(
+            styled([link.step.task.title, " (predicted)" * path.is_predicted(link)]),
+            *cells,
+            Text("\n").join(reasons),
+        )
     if len(path.links) > MOST_ROWS:
         table.caption = f"--json has all {len(path.links):,} steps."
     return table

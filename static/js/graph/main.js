@@ -117,3 +117,10 @@ whenPresent("graph-frame", (frame) => {
   ({ redraw } = keepDrawn(frame, "graph-data", draw));
   if (!chosenBefore && matches.length) showMatch(1);
 });
+
+for (const type of ["pointerdown", "keydown"]) {
+  document.addEventListener(type, ({ target, key }) => {
+    const menu = document.querySelector(".menu[open]");
+    if (menu && (key ? key === "Escape" : !menu.contains(target))) menu.open = false;
+  });
+}

@@ -8,7 +8,7 @@ const status = document.getElementById("live-status");
 let pause = 250;
 let connected = false;
 let trouble = null;
-let wanted = null; // the moment up to which the page must catch up; 0 for the present
+let wanted = null; // the moment up to which the page must catch up
 let refreshing = false;
 let currentAt = new Date();
 
@@ -26,7 +26,7 @@ function connect() {
     setTimeout(connect, pause * (0.75 + Math.random() / 2));
     pause = Math.min(2 * pause, LONGEST_PAUSE);
     // Where no socket gets through, the page still follows, and learns of a sign-out.
-    want(0);
+    want(Infinity);
   }
 
   socket.onclose = lost;
@@ -84,5 +84,12 @@ function showStatus() {
   status.className = live ? "live" : "lost";
 }
 
+// No page waits for a forecast: one that lacks it comes at once, and asks again.
+function completePending() {
+  if (content.dataset.live.split(" ").includes("pending")) want(Number(content.dataset.asOf));
+}
+
 document.addEventListener("visibilitychange", catchUp);
+document.addEventListener("refreshed", completePending);
+completePending();
 connect();

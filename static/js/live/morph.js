@@ -1,5 +1,5 @@
 // Makes an element like a fresh copy of it by changing only what differs, which keeps scroll, focus and selection.
-// Elements are matched by id or data-key. One with data-own belongs to a script, and is left alone.
+// Elements are matched by id or data-key. One whose copy has data-own is left as it is.
 
 export function morph(element, fresh) {
   const focused = document.activeElement;
@@ -14,7 +14,7 @@ const key = (node) => `${node.nodeName} ${identity(node) || (node.classList?.[0]
 function update(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.data !== fresh.data) node.data = fresh.data;
-  } else if (!node.hasAttribute("data-own") && !node.isEqualNode(fresh)) {
+  } else if (!fresh.hasAttribute("data-own") && !node.isEqualNode(fresh)) {
     updateAttributes(node, fresh);
     updateChildren(node, fresh);
   }

@@ -20,16 +20,16 @@ export function addressWith(changes) {
   return address.pathname + address.search;
 }
 
-export function go(changes) {
+export function go(changes, how = "push") {
   const path = addressWith(changes);
-  return htmx.ajax("get", path, { source: content, push: path });
+  return htmx.ajax("get", path, { source: content, [how]: path });
 }
 
 // Gives "shown", "overtaken" by a step of the reader's, or "gone". Throws if the console does not answer.
 export async function refresh(asOf) {
   if (stepping) return "overtaken";
   const before = steps;
-  const headers = { "HX-Request": "true", "HX-Current-URL": location.href, ...(asOf && { "Tasker-As-Of": asOf }) };
+  const headers = { "HX-Request": "true", "HX-Current-URL": location.href, "Tasker-As-Of": asOf };
   const reply = await fetch(location.href, { headers, cache: "no-store", signal: AbortSignal.timeout(60_000) });
   const text = await reply.text();
   if (reply.headers.has("HX-Redirect")) location.assign(reply.headers.get("HX-Redirect"));

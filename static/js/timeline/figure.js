@@ -1,10 +1,11 @@
 // The whole figure: the rows in view above the curves, on one time axis.
 import { barTraces, pathTrace } from "./bars.js";
 import { bandShapes, curveTraces, highest, limitShapes } from "../charts/curves.js";
+import { escaped } from "../charts/format.js";
 import { timeAxis, valueAxis } from "../charts/plot.js";
 
 export const ROW = 20;
-const TOP = 8;
+const TOP = 16;
 const GAP = 12;
 const RUNNING = 92;
 const WAITING = 44;
@@ -30,7 +31,7 @@ export function figure(data, view) {
     yaxis: { domain: domain(places.rows, places.rowsHigh * ROW), range: [(compact ? rows.length : places.rowsHigh) - 0.5, -0.5], visible: false, fixedrange: true },
     yaxis2: { domain: domain(places.running, RUNNING), ...counts(most * 1.24, [0, most]) },
     ...(places.waiting && { yaxis3: { domain: domain(places.waiting, WAITING), ...counts(mostWaiting * 1.1, [0, mostWaiting]) } }),
-    shapes: [...bandShapes(data.bands, range, width - 50, colours), ...limitShapes(curve, colours)],
+    shapes: [...bandShapes(data.bands, range, width - 50, colours), ...limitShapes(curve, colours), ...moments(data, range, colours)],
   };
   const traces = [
     ...barTraces(rows, { ...view, hasPath: data.path.length > 0 }),
@@ -38,4 +39,13 @@ export function figure(data, view) {
     ...curveTraces(curve, data.duration, colours),
   ];
   return { traces, layout };
+}
+
+// The present, where a prediction begins, and the deadlines.
+function moments({ duration, until, deadlines }, [from, to], colours) {
+  const marks = [...(until > duration ? [["Now", duration, colours.ink]] : []), ...deadlines.map(([name, at]) => [`${name.slice(0, 30)} due`, at, colours.error])];
+  return marks.filter(([, at]) => at >= from && at <= to).map(([text, at, color]) => ({
+    type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line: { color, width: 1, dash: "dot" },
+    label: { text: escaped(text), textposition: "end", textangle: 0, xanchor: at - from > (to - from) / 8 ? "right" : "left", yanchor: "top", padding: 2, font: { size: 11, color } },
+  }));
 }

@@ -39,7 +39,8 @@ whenPresent("timeline-rows", async (scroller) => {
     tally.textContent =
       rows.length < view.all.length ? `${first + 1}–${first + rows.length} of ${count} tasks; scroll for more` : rows.length ? "" : "No task matches";
     resetZoom.hidden = !zoomed;
-    const range = zoomed ?? [0, Math.max(data.duration, 0.01) * 1.003];
+    const nearDeadlines = data.deadlines.map(([, at]) => at).filter((at) => at < 1.4 * data.until);
+    const range = zoomed ?? [0, Math.max(data.until, 0.01, ...nearDeadlines) * 1.003];
     return figure(data, { ...view, rows, range, colours, width: chart.clientWidth });
   }
 

@@ -73,7 +73,8 @@ def length(seconds: float | None) -> str | None:
 
 @admin.register(Scenario)
 class ScenarioAdmin(ReadOnlyAdmin):
-    list_display = ("name", "namespace", "is_example", "its_runs")
+    list_display = ("name", "namespace", "is_example", "its_runs", "its_milestones")
+    list_select_related = ("expectation",)
     list_filter = ("namespace", "is_example")
     search_fields = ("name", "namespace")
     ordering = sortable_by = ("namespace", "name")  # type: ignore[assignment]
@@ -81,6 +82,15 @@ class ScenarioAdmin(ReadOnlyAdmin):
     @admin.display(description="Runs")
     def its_runs(self, scenario: Scenario) -> str:
         return list_link("run", "scenario__id__exact", scenario.id, "Runs")
+
+    @admin.display(description="Milestones and schedule")
+    def its_milestones(self, scenario: Scenario) -> str:
+        if hasattr(scenario, "expectation"):
+            change = reverse("admin:monitor_expectation_change", args=[scenario.expectation.id])
+            return format_html('<a href="{}">Change</a>', change)
+        return format_html(
+            '<a href="{}?scenario={}">Set</a>', reverse("admin:monitor_expectation_add"), scenario.id
+        )
 
 
 @admin.register(Run)

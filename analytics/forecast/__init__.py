@@ -1,0 +1,1 @@
+"""The simulator, and the forecast that is made with it. Nothing here imports Django."""

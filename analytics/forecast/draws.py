@@ -1,0 +1,103 @@
+"""Draws the lengths and delays of the tasks that are left, for each simulated run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analytics.forecast.durations import Durations, fit, todays_paces
+from analytics.forecast.past import Past
+from analytics.forecast.plan import Setup
+from analytics.history.noise import Numbers, column_medians
+from monitor.analysis.snapshot import Snapshot, Task
+from monitor.states import SUCCESSES
+
+CANDIDATES = 24  # draws for a running task, of which the first that is long enough counts
+LEAST_OVERRUN = 0.05  # of the time that a task has run
+
+
+@dataclass(frozen=True, slots=True)
+class Draws:
+    """A row for each simulated run, and a last one with typical values."""
+
+    lengths: Numbers
+    delays: Numbers
+    pace: float  # 1.2 where today's tasks take 20% longer than typical
+
+
+def draw(run: Snapshot, setup: Setup, past: Past, simulations: int) -> Draws:
+    """The same state gives the same draws."""
+    model, chance = fit(past), np.random.default_rng(0)
+    columns = np.array([past.column[task.name] for task in setup.tasks], np.intp)
+    paces = _paces(run, past, model, simulations, chance)
+    # Drawn for every task, so that a task keeps its luck while others end, and the estimate moves smoothly.
+    shape = simulations, len(past.names)
+    picks, jitter = chance.random(shape)[:, columns], chance.standard_normal(shape)[:, columns]
+    lengths, delays = _from_history(past, model, columns, paces[:, None], picks, jitter)
+    typical_pace = float(np.median(paces))
+    typical = np.exp(model.level[columns] + typical_pace)
+    for at in setup.plan.running:
+        ran = _time_so_far(setup.tasks[at])
+        lengths[:, at] = _time_left(past, model, columns[at], paces, ran, typical[at])
+        typical[at] = np.median(lengths[:, at])
+    delays = np.vstack([delays, np.nan_to_num(column_medians(past.timings["delay"][:, columns]))])
+    if setup.fixed_delays is not None:
+        delays[:] = [setup.fixed_delays[task.name] for task in setup.tasks]
+    delays[:, [bool(task.attempts) for task in setup.tasks]] = 0
+    return Draws(np.vstack([lengths, typical]), delays, float(np.exp(typical_pace)))
+
+
+def _paces(run: Snapshot, past: Past, model: Durations, count: int, chance: np.random.Generator) -> Numbers:
+    """Evenly spread quantiles, so that few simulated runs cover slow days and fast ones."""
+    seen = [
+        (past.column[name], last.end - last.start, last.running)
+        for name, task in run.tasks.items()
+        for last in task.attempts[-1:]
+        if (last.running or last.outcome in SUCCESSES) and last.start is not None and last.end is not None
+    ]
+    columns, seconds, running = np.array(seen, float).reshape(-1, 3).T
+    paces = todays_paces(
+        model, columns.astype(np.intp), seconds, running.astype(bool), (np.arange(count) + 0.5) / count
+    )
+    wander = chance.standard_normal(count)
+    return np.asarray(paces + (model.pace_wander * (wander - wander.mean()) if not running.all() else 0))
+
+
+def _from_history(
+    past: Past, model: Durations, columns: NDArray[np.intp], paces: Numbers, picks: Numbers, jitter: Numbers
+) -> tuple[Numbers, Numbers]:
+    """Each draw is one of the task's past runs, with its retries and its delay, at today's pace."""
+    usable = ~np.isnan(model.residuals[:, columns])
+    counts = usable.sum(axis=0)
+    rows = np.argsort(~usable, axis=0, kind="stable")[
+        (picks * counts).astype(np.intp), np.arange(len(columns))
+    ]
+    # A few runs do not show all that a task can do, so each is blurred, and the fewer, the more.
+    blur = jitter * model.noise[columns] * np.sqrt(2 / np.maximum(counts, 2))
+    work = np.exp(model.level[columns] + paces + np.nan_to_num(model.residuals[rows, columns]) + blur)
+    return work + past.retries[rows, columns], np.nan_to_num(past.timings["delay"][rows, columns]).astype(
+        float
+    )
+
+
+def _time_so_far(task: Task) -> float:
+    last = task.attempts[-1] if task.attempts else None
+    return last.end - last.start if last and last.start is not None and last.end is not None else 0
+
+
+def _time_left(
+    past: Past, model: Durations, column: int, paces: Numbers, ran: float, typical: float
+) -> Numbers:
+    chance, count = np.random.default_rng(column), len(paces)
+    shape = count * CANDIDATES, 1
+    repeated, picks, jitter = (
+        np.repeat(paces, CANDIDATES)[:, None],
+        chance.random(shape),
+        chance.standard_normal(shape),
+    )
+    drawn, _ = _from_history(past, model, np.array([column]), repeated, picks, jitter)
+    left = drawn.reshape(count, CANDIDATES) - ran
+    # One that has outlasted its history goes on for about as long as it is overdue.
+    overdue = max(ran - typical, LEAST_OVERRUN * ran) * chance.lognormal(0, 1, count)
+    first = left[np.arange(count), (left > 0).argmax(axis=1)]
+    return np.where(first > 0, first, overdue)

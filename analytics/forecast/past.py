@@ -1,0 +1,68 @@
+"""What the reference runs say about a run's tasks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analytics.history.noise import Numbers, column_medians
+from monitor.analysis.summary import Records
+
+
+@dataclass(frozen=True)
+class Past:
+    names: Sequence[str]  # the run's tasks, parents first
+    timings: Records  # a row for each reference run, the oldest first, and a column for each name
+    handover: float = 0
+    limit: float | None = None  # the one that those runs kept to, stated or inferred
+
+    @cached_property
+    def column(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.names)}
+
+    @cached_property
+    def work(self) -> Numbers:
+        """Of successful attempts alone."""
+        return np.where(self.timings["succeeded"], self.timings["work"], np.nan).astype(float)
+
+    @cached_property
+    def retries(self) -> Numbers:
+        """The earlier attempts and pauses of each task that succeeded in the end."""
+        return np.asarray(
+            np.maximum(np.nan_to_num(self.timings["end"] - self.timings["start"] - self.work), 0)
+        )
+
+    @cached_property
+    def known(self) -> NDArray[np.bool_]:
+        return np.asarray((self.timings["task"] != 0).any(axis=0))
+
+    @cached_property
+    def typical(self) -> Numbers:
+        """A task that was always skipped takes no time, and a new one what the middle task does."""
+        medians = column_medians(self.work)
+        timed = medians[~np.isnan(medians)]
+        guess = np.where(self.known, 0, np.median(timed) if len(timed) else 1)
+        return np.where(np.isnan(medians), guess, medians)
+
+    @cached_property
+    def usual_start(self) -> Numbers:
+        return column_medians(self.timings["start"])
+
+    @cached_property
+    def usual_end(self) -> Numbers:
+        return column_medians(self.timings["end"])
+
+    @property
+    def startup(self) -> float:
+        return median_of_known(np.fmin.reduce(self.timings["start"], axis=1, initial=np.nan)) or 0
+
+    def usual_finish(self, columns: Sequence[int]) -> float | None:
+        """When the last of these tasks usually ends, in seconds since the run's start."""
+        return median_of_known(np.fmax.reduce(self.timings["end"][:, columns], axis=1, initial=np.nan))
+
+
+def median_of_known(values: Numbers) -> float | None:
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else None

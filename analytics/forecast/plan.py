@@ -1,0 +1,162 @@
+"""Sets up the simulation of a run from where it stands."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import inf, isnan
+from typing import Any
+
+import numpy as np
+
+from analytics.forecast.past import Past
+from analytics.forecast.simulator import Plan
+from monitor.analysis.blockers import is_stuck
+from monitor.analysis.scheduling import ENOUGH_GAPS, LONGEST_HANDOVER, Scheduling
+from monitor.analysis.snapshot import Snapshot, Task
+from monitor.dispatch import levers
+from monitor.dispatch.admission import Gate, Needs
+from monitor.states import COMPLETED
+
+RUN_LIMIT = Gate("limit", "scenario")
+
+Parents = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    plan: Plan
+    tasks: list[Task]  # by their numbers in the plan
+    fixed_delays: dict[str, float] | None  # with unknown dependencies, in place of those in the history
+
+
+def set_up(scheduling: Scheduling, past: Past, dispatched: bool = False) -> Setup:
+    run = scheduling.run
+    parents: Parents = {name: task.parents for name, task in run.tasks.items()}
+    fixed_delays = None
+    if not run.dependencies_known:
+        parents, fixed_delays = _by_usual_start(past)
+    first_come = run.details.get("source_system") == "dbt" and not dispatched
+    order = _dispatchers_order(run, past) if dispatched else _usual_order(past)
+    tasks = sorted(_able_to_end(run, parents), key=lambda task: order[task.name])
+    number = {task.name: at for at, task in enumerate(tasks)}
+    running = [at for at, task in enumerate(tasks) if task.state == "running"]
+    children: list[list[int]] = [[] for _ in tasks]
+    open_parents = [0] * len(tasks)
+    for at, task in enumerate(tasks):
+        for parent in parents[task.name] if task.state != "running" else ():
+            if parent in number:
+                children[number[parent]].append(at)
+                open_parents[at] += 1
+    capacity = _capacity(scheduling, past) if run.dependencies_known else {}
+    needs, lane = _lanes(run, tasks, capacity)
+    handover = _handover(scheduling, past) if run.dependencies_known else 0
+    now = (
+        run.duration
+        if "started_at" in run.details
+        else max(run.offset(run.details.get("planned_at", run.origin)), 0)
+    )
+    began = 0 if "started_at" in run.details else now
+    if not scheduling.graph.nodes and run.dependencies_known:
+        began += max(past.startup - handover, 0)
+    ready_since = {
+        at: _ready_since(scheduling, task, parents[task.name], began)
+        for at, task in enumerate(tasks)
+        if not open_parents[at] and task.state != "running"
+    }
+    plan = Plan(
+        now, handover, capacity, needs, lane, children, open_parents, ready_since, running, first_come
+    )
+    return Setup(plan, tasks, fixed_delays)
+
+
+def needs_a_person(run: Snapshot, task: Task) -> bool:
+    return task.state in ("held", "cancelled") or is_stuck(run, task)
+
+
+def _able_to_end(run: Snapshot, parents: Parents) -> list[Task]:
+    """With unknown dependencies, a failure is not known to stop anything else."""
+    stopped: set[str] = set()
+    able = []
+    for name, task in run.tasks.items():
+        if task.state in COMPLETED:
+            continue
+        below = run.dependencies_known and task.state != "running" and not stopped.isdisjoint(parents[name])
+        if below or needs_a_person(run, task):
+            stopped.add(name)
+        else:
+            able.append(task)
+    return able
+
+
+def _by_usual_start(past: Past) -> tuple[Parents, dict[str, float]]:
+    """A task that usually starts just as another ends follows it. The rest start when they usually do."""
+    starts, ends = np.nan_to_num(past.usual_start), np.nan_to_num(past.usual_end, nan=inf)
+    by_end = np.argsort(ends, kind="stable")
+    parents: dict[str, list[str]] = {}
+    delays = {}
+    for at, before in enumerate(np.searchsorted(ends[by_end], starts, "right").tolist()):
+        last, name = by_end[before - 1], past.names[at]
+        follows = before > 0 and starts[last] < starts[at] and starts[at] - ends[last] <= LONGEST_HANDOVER
+        parents[name] = [past.names[last]] if follows else []
+        delays[name] = float(starts[at] - ends[last] if follows else starts[at])
+    return parents, delays
+
+
+def _usual_order(past: Past) -> dict[str, Any]:
+    starts = past.usual_start.tolist()
+    return {
+        name: (inf if isnan(start) else start, name) for name, start in zip(past.names, starts, strict=True)
+    }
+
+
+def _dispatchers_order(run: Snapshot, past: Past) -> dict[str, Any]:
+    after = {name: task.parents for name, task in run.tasks.items()}
+    own = {name: task.details.get("priority", 0) for name, task in run.tasks.items()}
+    priorities = levers.inherited_priorities(own, after)
+    chains = levers.remaining_chains(dict(zip(past.names, past.typical.tolist(), strict=True)), after)
+    return {
+        task["name"]: levers.rank(priorities[task["name"]], None, chains[task["name"]], position)
+        for position, task in enumerate(run.details["tasks"])
+    }
+
+
+def _capacity(scheduling: Scheduling, past: Past) -> dict[Gate, float]:
+    details = scheduling.run.details
+    capacity = levers.capacities(details)
+    if "limit" not in details or details.get("limit_inferred"):
+        # A limit that was inferred from the whole run would be a look into its future.
+        capacity.pop(RUN_LIMIT, None)
+        seen = [it.value for it in scheduling.limits if it.inferred and not details.get("limit_inferred")]
+        if past.limit or seen:
+            capacity[RUN_LIMIT] = max(past.limit or 0, scheduling.running.peak)
+    return capacity
+
+
+def _lanes(run: Snapshot, tasks: list[Task], capacity: dict[Gate, float]) -> tuple[list[Needs], list[int]]:
+    partners = levers.partners(run.details["tasks"])
+    numbers: dict[Needs, int] = {}
+    alike: dict[object, int] = {}
+    lane = []
+    for task in tasks:
+        key = (
+            task.details.get("group"),
+            task.details.get("connection"),
+            task.weight,
+            task.name in partners and task.name,
+        )
+        if key not in alike:
+            needs = levers.needs_of(task.details, capacity, partners.get(task.name, ()))
+            alike[key] = numbers.setdefault(needs, len(numbers))
+        lane.append(alike[key])
+    return list(numbers), lane
+
+
+def _handover(scheduling: Scheduling, past: Past) -> float:
+    seen_today = sum(wait.after_parent and wait.over for wait in scheduling.waits)
+    return scheduling.handover if seen_today >= 3 * ENOUGH_GAPS else past.handover
+
+
+def _ready_since(scheduling: Scheduling, task: Task, parents: Sequence[str], began: float) -> float:
+    of_task = scheduling.graph.of_task
+    if task.state == "error" and task.name in of_task:
+        return of_task[task.name][-1].end + task.details.get("backoff_seconds", 0)
+    return max([began, *(of_task[parent][-1].end for parent in parents if parent in of_task)])

@@ -1,0 +1,1 @@
+"""Milestone cards: what they say, and how they are kept current."""

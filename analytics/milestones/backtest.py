@@ -1,0 +1,136 @@
+"""How good the forecast would have been on past runs, from only what was known at the time."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import fmean
+
+from pydantic import TypeAdapter
+
+from analytics.forecast.estimate import Simulator, forecast
+from analytics.milestones.cards import Card
+from analytics.milestones.loading import load_situation
+from analytics.milestones.situation import Situation
+from analytics.models import StoredTrial
+from monitor.analysis.summary import PastRun
+from monitor.models import Run
+from monitor.states import COMPLETED
+from monitor.store.history import past_runs
+from monitor.store.read import StoredRun
+from monitor.wording import count, duration
+
+POINTS = (0, 25, 50, 75)  # percent of a run's duration
+RUNS_ON_A_CARD = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """Errors are seconds: the estimate less the real finish."""
+
+    milestone: str
+    at_percent: int
+    error: float
+    band_held: bool
+    usual_finish_error: float
+    longest_chain_error: float
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """Errors are the mean of the absolute ones."""
+
+    milestone: str
+    at_percent: int
+    runs: int
+    error: float
+    bias: float
+    band_held: float  # the share of runs that ended in the band
+    usual_finish_error: float
+    longest_chain_error: float
+
+
+TRIALS = TypeAdapter(list[Trial])
+
+
+def runs_to_try(scenario_id: int, most: int) -> list[PastRun]:
+    return past_runs(Run.objects.filter(scenario_id=scenario_id, state="finished", duration__gt=0), most)
+
+
+def trials_at(stored: StoredRun, percent: int, simulator: Simulator) -> list[Trial]:
+    """Of the milestones that lay ahead at that point, if there was history to forecast from."""
+    whole = stored.snapshot()
+    it = load_situation(stored, whole.moment(whole.duration * percent / 100), todays_milestones=True)
+    if (found := forecast(it.scheduling, it.past, it.dispatched, simulator)) is None:
+        return []
+    ends = {name: task.attempts[-1].end for name, task in whole.tasks.items() if task.attempts}
+    chains, trials = _longest_chains(it), []
+    for milestone in it.milestones:
+        targets = milestone["tasks"]
+        ahead = [name for name in targets if it.run.tasks[name].state not in COMPLETED]
+        real = max((end for name in ahead if (end := ends.get(name)) is not None), default=None)
+        usual = it.past.usual_finish([it.past.column[name] for name in targets])
+        if real is not None and usual is not None and all(name in found.number for name in ahead):
+            estimate, chain = found.of(ahead), max(chains[name] for name in ahead)
+            held = estimate.band[0] <= real <= estimate.band[1]
+            errors = max(usual, it.run.duration) - real, chain - real
+            trials.append(Trial(milestone["name"], percent, estimate.median - real, held, *errors))
+    return trials
+
+
+def scores(trials: Iterable[Trial]) -> list[Score]:
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[trial.milestone, trial.at_percent].append(trial)
+    return [
+        Score(
+            milestone,
+            percent,
+            runs=len(its),
+            error=fmean(abs(it.error) for it in its),
+            bias=fmean(it.error for it in its),
+            band_held=fmean(it.band_held for it in its),
+            usual_finish_error=fmean(abs(it.usual_finish_error) for it in its),
+            longest_chain_error=fmean(abs(it.longest_chain_error) for it in its),
+        )
+        for (milestone, percent), its in sorted(groups.items())
+    ]
+
+
+def track_records(run: Run, now: datetime, cards: list[Card]) -> dict[str, str]:
+    """A line for each card, from the stored trials at the point that is nearest to the run's own."""
+    tried = StoredTrial.objects.filter(scenario_id=run.scenario_id, finished_at__lte=now).exclude(
+        run_id=run.id
+    )
+    latest = tried.order_by("-finished_at", "at_percent").values_list("trials", flat=True)
+    found = scores(
+        it for trials in latest[: RUNS_ON_A_CARD * len(POINTS)] for it in TRIALS.validate_python(trials)
+    )
+    lines = {}
+    for card in cards:
+        stage = 50 if card.reached else 100 * card.actual_progress
+        if own := [score for score in found if score.milestone == card.name]:
+            lines[card.name] = _line(min(own, key=lambda score: abs(score.at_percent - stage)))
+    return lines
+
+
+def _line(score: Score) -> str:
+    return (
+        f"Backtest of {count(score.runs, 'run')} at {score.at_percent}%: off by {duration(score.error)}"
+        f" (usual finish {duration(score.usual_finish_error)}, longest chain"
+        f" {duration(score.longest_chain_error)}); the band held in {round(score.band_held * score.runs)}."
+    )
+
+
+def _longest_chains(it: Situation) -> dict[str, float]:
+    """When each task ends if all take their typical time and nothing waits for anything but its parents."""
+    now, ends = it.run.duration, dict[str, float]()
+    for (name, task), typical in zip(it.run.tasks.items(), it.past.typical.tolist(), strict=True):
+        last = task.attempts[-1] if task.attempts else None
+        if task.state in COMPLETED:
+            ends[name] = now
+        elif last and last.running and last.start is not None:
+            ends[name] = max(last.start + typical, now)
+        else:
+            ends[name] = max((ends[parent] for parent in task.parents), default=now) + typical
+    return ends

@@ -1,0 +1,267 @@
+"""What a milestone's card says. Nothing here imports Django."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from analytics.forecast.estimate import Forecast
+from analytics.forecast.plan import needs_a_person
+from analytics.history.noise import Numbers
+from analytics.milestones.progress import progress
+from analytics.milestones.situation import Situation
+from monitor.analysis.path import path_end, walk_back
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.prediction import continued
+from monitor.documents.schema import MilestoneDocument
+from monitor.schedules import deadline_after
+from monitor.states import COMPLETED, TaskState
+from monitor.wording import count, duration, listing, plain
+
+Status = Literal[
+    "late", "blocked", "at_risk", "missed", "waiting", "on_track", "met"
+]  # the most urgent first
+
+AT_RISK = 0.2
+ENOUGH_FOR_A_BAND = 5
+NOTABLE_PACE = 0.15
+LATE_START = timedelta(minutes=1)
+
+
+@dataclass(frozen=True, slots=True)
+class TaskRef:
+    id: int | None  # None for a task that is not stored yet
+    name: str
+    label: str
+    state: TaskState
+
+
+@dataclass(slots=True)
+class Card:
+    name: str
+    status: Status = "waiting"
+    text: str = ""
+    deadline: datetime | None = None
+    reference_finish: datetime | None = None
+    estimated_finish: datetime | None = None  # the real one, once it is reached
+    earliest: datetime | None = None
+    latest: datetime | None = None
+    miss_probability: float | None = None
+    latest_start: datetime | None = None  # of a run that has not started
+    actual_progress: float = 0
+    reference_progress: float | None = None
+    reference_runs: int = 0
+    reached: bool = False
+    blocker: TaskRef | None = None
+    started_late: float | None = None
+    fell_behind_at: datetime | None = None
+    fell_behind_during: TaskRef | None = None
+    notes: list[str] = field(default_factory=list)
+    backtest: str | None = None
+    # For drawing: each point is a share of the time axis, and a share of the work.
+    actual_curve: list[tuple[float, float]] = field(default_factory=list)
+    reference_curve: list[tuple[float, float]] = field(default_factory=list)
+    span: float = 0  # the seconds of that axis
+    behind_mark: list[tuple[float, float]] = field(default_factory=list)
+    deadline_mark: float | None = None
+
+    @property
+    def title(self) -> str:
+        """Its status in words. With no deadline, there is nothing to meet."""
+        plain_words = {"met": "Done", "on_track": "Running", "missed": "Not reached"}
+        return (not self.deadline and plain_words.get(self.status)) or self.status.replace(
+            "_", " "
+        ).capitalize()
+
+    @property
+    def is_late(self) -> bool:
+        return bool(self.deadline and self.estimated_finish and self.estimated_finish > self.deadline)
+
+
+def chance_text(chance: float) -> str:
+    """A few dozen simulated runs do not justify more."""
+    return "under 5%" if chance < 0.05 else "over 95%" if chance > 0.95 else f"{chance:.0%}"
+
+
+class CardMaker:
+    def __init__(self, situation: Situation, forecast: Forecast | None) -> None:
+        self.it, self.run, self.forecast = situation, situation.run, forecast
+
+    def cards(self) -> list[Card]:
+        cards = [self._card(milestone) for milestone in self.it.milestones]
+        if cards and (lacking := self.it.inapplicable):
+            cards[0].notes.append(f"This run has none of the tasks of {plain(listing(lacking))}.")
+        return cards
+
+    def _card(self, milestone: MilestoneDocument) -> Card:
+        it, targets = self.it, milestone["tasks"]
+        card = Card(milestone["name"], reference_runs=len(it.past.timings))
+        if "deadline" in milestone:
+            card.deadline = deadline_after(it.planned_at, milestone["deadline"], it.zone)
+        if still_open := it.scope(targets, only_open=True):
+            self._look_ahead(card, targets, still_open)
+        else:
+            self._look_back(card, it.finish(targets))
+        self._add_progress(card, targets)
+        if card.deadline is None:
+            card.miss_probability = 0.0
+        return card
+
+    def _look_back(self, card: Card, finish: float | None) -> None:
+        card.reached, card.status, card.text, card.miss_probability = True, "met", "Done", 0.0
+        if finish is None:
+            card.notes.append("The source gives no times for it.")
+            return
+        card.estimated_finish = card.earliest = card.latest = self.run.moment(finish)
+        card.text = f"Done after {duration(finish)}"
+        if card.deadline:
+            spare = self.run.offset(card.deadline) - finish
+            card.text = f"Met, with {duration(spare)} to spare"
+            if spare < 0:
+                card.status, card.text, card.miss_probability = "missed", f"Missed by {duration(-spare)}", 1.0
+
+    def _look_ahead(self, card: Card, targets: list[str], still_open: list[str]) -> None:
+        run, overdue = self.run, card.deadline is not None and self.it.now > card.deadline
+        stuck = [name for name in still_open if needs_a_person(run, run.tasks[name])]
+        if stuck or not run.active or self.it.stale:
+            card.blocker = self._ref(stuck[0]) if stuck else None
+            card.status, card.text = self._stopped(card, overdue, len(stuck))
+        elif self.forecast and all(self._is_simulated(name) for name in still_open):
+            self._add_estimate(
+                card, self.forecast, [name for name in targets if name in self.forecast.number]
+            )
+            self._add_caveats(card, self.forecast, still_open)
+        else:
+            going = [name for name in still_open if run.tasks[name].state == "running"]
+            card.blocker = self._ref((going or still_open)[0]) if self.it.started else None
+            card.status = "on_track" if self.it.started and not card.deadline else "waiting"
+            card.text = "No estimate yet" if self.it.started else "Not started"
+            lacks = (
+                "Most of its tasks are in no finished run"
+                if card.reference_runs
+                else "No finished run is like this one"
+            )
+            card.notes.append(
+                f"{lacks}, so its end cannot be estimated. It is late once the clock passes a deadline."
+            )
+        if overdue or card.status == "missed":
+            card.miss_probability = 1.0
+            if card.status in ("waiting", "on_track", "at_risk"):
+                card.status, card.text = "late", "Past its deadline"
+
+    def _stopped(self, card: Card, overdue: bool, stuck: int) -> tuple[Status, str]:
+        state = self.run.details["state"]
+        if state == "cancelled":
+            return "missed", "Its run was cancelled"
+        if not self.run.active and (overdue or state == "finished"):
+            return "missed", "Its run ended without it"
+        if card.blocker:
+            what = {"held": "is held", "cancelled": "was cancelled"}.get(card.blocker.state, "failed")
+            cause = f"{card.blocker.label} {what}" + (
+                f", and {stuck - 1:,} more need a person" if stuck > 1 else ""
+            )
+        else:
+            cause = "its source has gone silent" if self.it.stale else "its run failed"
+        return ("late", f"Past its deadline: {cause}") if overdue else ("blocked", f"Needs a person: {cause}")
+
+    def _is_simulated(self, name: str) -> bool:
+        return self.forecast is not None and name in self.forecast.number
+
+    def _add_estimate(self, card: Card, forecast: Forecast, targets: list[str]) -> None:
+        run, estimate = self.run, forecast.of(targets)
+        card.earliest, card.latest = map(run.moment, estimate.band)
+        card.estimated_finish = run.moment(estimate.median)
+        card.status, card.text = "on_track", f"About {_roughly(estimate.median - run.duration)} to go"
+        if card.deadline:
+            spare = run.offset(card.deadline) - estimate.median
+            card.miss_probability = round(estimate.chance_after(run.offset(card.deadline)), 3)
+            card.text = f"About {_roughly(spare)} to spare"
+            if spare < 0:
+                card.status, card.text = "late", f"About {_roughly(-spare)} late"
+            elif card.miss_probability >= AT_RISK:
+                card.status, card.text = "at_risk", f"Only about {_roughly(spare)} to spare"
+        if self.it.started:
+            card.blocker = self._head_of_path(forecast, targets)
+            return
+        card.status = "waiting" if card.status == "on_track" else card.status
+        card.text = f"Not started: {card.text[0].lower()}{card.text[1:]}"
+        card.notes.append("Estimated as if it started " + ("as planned." if forecast.begins else "now."))
+        if card.deadline:
+            card.latest_start = card.deadline - timedelta(seconds=estimate.median - forecast.begins)
+
+    def _add_caveats(self, card: Card, forecast: Forecast, still_open: list[str]) -> None:
+        past = self.it.past
+        if abs(more := forecast.pace - 1) >= NOTABLE_PACE and self.it.started:
+            word = "more" if more > 0 else "less"
+            card.notes.append(f"Today its tasks take {abs(more):.0%} {word} time than usual.")
+        if card.reference_runs < ENOUGH_FOR_A_BAND:
+            runs = count(card.reference_runs, "earlier run")
+            card.notes.append(f"It rests on only {runs}, so the band is partly assumed.")
+        if new := sum(not past.known[past.column[name]] for name in still_open):
+            card.notes.append(f"The time of {count(new, 'new task')} is a guess.")
+        if not self.run.dependencies_known:
+            card.notes.append(
+                "Its dependencies are unknown, so the estimate follows each task's usual start."
+            )
+
+    def _head_of_path(self, forecast: Forecast, targets: list[str]) -> TaskRef | None:
+        if not self.run.dependencies_known:
+            return None
+        last = max(targets, key=lambda name: (forecast.prediction.typical[name][1], name))
+        end = path_end(self._future, last).node
+        names = (step.task.name for step in walk_back(self._future, end)) if end else ()
+        return next((self._ref(name) for name in names if self.run.tasks[name].state not in COMPLETED), None)
+
+    @cached_property
+    def _future(self) -> Precedence:
+        assert self.forecast
+        return Precedence(continued(self.run, self.forecast.prediction))
+
+    def _add_progress(self, card: Card, targets: list[str]) -> None:
+        it, run = self.it, self.run
+        scope = [it.past.column[name] for name in it.scope(targets)]
+        start = run.origin if it.started else it.planned_at
+        usual = it.past.usual_finish([it.past.column[name] for name in targets]) or it.past.usual_finish(
+            scope
+        )
+        if usual is not None and (it.started or run.active):
+            card.reference_finish = start + timedelta(seconds=usual)
+        now = (it.now - start).total_seconds()
+        reached = (card.estimated_finish - start).total_seconds() if card.estimated_finish else None
+        present = (
+            reached if card.reached and reached is not None else run.duration if it.started else max(now, 0)
+        )
+        until = max(present, reached or 0, usual or 0, 0.001)
+        found = progress(run, it.today, it.past, scope, present, until)
+        card.actual_progress = 1.0 if card.reached else round(found.actual_now, 4)
+        if found.reference is not None and found.reference_now is not None:
+            card.reference_progress = round(
+                1.0 if usual is not None and now >= usual else found.reference_now, 4
+            )
+            card.reference_curve = _points(found.times / until, found.reference)
+        card.span = until
+        card.actual_curve = _points(found.times / until, found.actual)
+        if card.deadline and 0 <= (mark := (card.deadline - start).total_seconds() / until) <= 1:
+            card.deadline_mark = round(mark, 3)
+        if it.started and run.origin - it.planned_at >= max(LATE_START, timedelta(seconds=0.05 * until)):
+            card.started_late = (run.origin - it.planned_at).total_seconds()
+        if it.started and found.fell_behind:
+            moment, name = found.fell_behind
+            card.fell_behind_at = run.moment(moment)
+            card.behind_mark = [card.actual_curve[int(np.searchsorted(found.times, moment))]]
+            card.fell_behind_during = self._ref(name) if name else None
+
+    def _ref(self, name: str) -> TaskRef:
+        task = self.run.tasks[name]
+        return TaskRef(self.it.task_ids.get(name), name, task.title.label, task.state)
+
+
+def _points(x: Numbers, y: Numbers) -> list[tuple[float, float]]:
+    return list(zip(np.round(x, 3).tolist(), np.round(y, 3).tolist(), strict=False))
+
+
+def _roughly(seconds: float) -> str:
+    """An estimate does not deserve its seconds."""
+    return duration(round(seconds / 60) * 60 if seconds >= 150 else seconds)

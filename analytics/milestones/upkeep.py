@@ -1,0 +1,208 @@
+"""Keeps the stored cards current, one small step at a time."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db import DatabaseError, connection
+from django.db.models import Q
+from django.utils import timezone
+
+from analytics.current import current_runs, latest_runs
+from analytics.milestones.backtest import POINTS, RUNS_ON_A_CARD, TRIALS, runs_to_try, trials_at
+from analytics.milestones.loading import expected_run
+from analytics.milestones.outlook import CARDS, PREDICTION, Outlook, outlook
+from analytics.milestones.worker import simulate_aside
+from analytics.models import StoredOutlook, StoredTrial
+from monitor.expectations import schedule_of
+from monitor.models import Expectation, Run
+from monitor.states import ACTIVE_RUN_STATES
+from monitor.store.read import shared_run
+from monitor.store.write import CHANNEL
+
+TOPIC = "cards"
+CLOCK_STEP, SHORTEST_STEP = timedelta(seconds=15), timedelta(seconds=2)
+AFTER_A_FAULT = timedelta(minutes=5)
+BATCH_SECONDS = 0.5
+
+logger = logging.getLogger(__name__)
+
+Key = tuple[int, int]  # a scenario and a run; the run is 0 where it is expected but absent
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    run: Run  # for an absent one, the scenario's latest
+    expected_at: datetime | None
+    settings: str
+
+    @property
+    def key(self) -> Key:
+        return self.run.scenario_id, 0 if self.expected_at else self.run.id
+
+    @property
+    def basis(self) -> str:
+        return f"{self.settings} {self.expected_at} {self.run.stale}"
+
+
+def refresh_outlooks() -> bool:
+    """Works out the most urgent ones, for half a second or so. Tells whether more are waiting."""
+    subjects = {subject.key: subject for subject in _subjects()}
+    kept = {(it.scenario_id, it.run_id): it for it in StoredOutlook.objects.defer("cards", "prediction")}
+    if gone := [it for key, it in kept.items() if key not in subjects]:
+        StoredOutlook.objects.filter(id__in=[it.id for it in gone]).delete()
+        StoredTrial.objects.exclude(scenario_id__in={scenario for scenario, _ in subjects}).delete()
+    now, until = timezone.now(), time.monotonic() + BATCH_SECONDS
+    ranked = [(rank, key) for key, it in subjects.items() if (rank := _urgency(it, kept.get(key), now))]
+    done: list[int] = []
+    for _, key in sorted(ranked):
+        if done and time.monotonic() > until:
+            break
+        _refresh(subjects[key])
+        done.append(key[1])
+    if done or gone:
+        _announce(done)
+    return len(done) < len(ranked)
+
+
+def _subjects() -> Iterator[Subject]:
+    expectations = {it.scenario_id: it for it in Expectation.objects.all()}
+
+    def subject(run: Run, expected_at: datetime | None = None) -> Subject:
+        expectation = expectations.get(run.scenario_id)
+        return Subject(run, expected_at, str(expectation and expectation.changed_at))
+
+    yield from map(subject, current_runs())
+    scheduled = Q(details__has_key="schedule") | Q(scenario__expectation__schedule__gt="")
+    for run in latest_runs().filter(scheduled):
+        if schedule := schedule_of(run, expectations.get(run.scenario_id)):
+            served = run.planned_at or schedule.tick_of(run.listed_at) or run.listed_at
+            if tick := schedule.missed(served, timezone.now()):
+                yield subject(run, tick)
+
+
+def _urgency(subject: Subject, kept: StoredOutlook | None, now: datetime) -> tuple[int, datetime] | None:
+    """None if it is current. Those with a deadline go first, and then those that have waited longest."""
+    if kept is None:
+        return 1, subject.run.listed_at
+    changed = (kept.revision, kept.basis) != (subject.run.revision, subject.basis)
+    history_changed = (
+        kept.scenario_changed_at != subject.run.scenario.changed_at and now - kept.as_of > SHORTEST_STEP
+    )
+    if changed or (kept.due_at and kept.due_at <= now):
+        return 1, kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta())
+    return (2, kept.as_of) if history_changed else None
+
+
+def _refresh(subject: Subject) -> None:
+    run = subject.run
+    try:
+        stored = shared_run(run)
+        found = outlook(expected_run(stored, subject.expected_at) if subject.expected_at else stored)
+        due_at = _next_change(
+            found, going=bool(subject.expected_at) or (run.state in ACTIVE_RUN_STATES and not run.stale)
+        )
+    except Run.DoesNotExist:
+        return
+    except DatabaseError:
+        raise
+    except Exception:  # one run must not cost all the others their cards
+        logger.exception("The cards of run %s could not be worked out", run.id)
+        found, due_at = Outlook(timezone.now(), [], None), timezone.now() + AFTER_A_FAULT
+    values = {
+        "expected_at": subject.expected_at,
+        "revision": run.revision,
+        "basis": subject.basis,
+        "scenario_changed_at": run.scenario.changed_at,
+        "as_of": found.as_of,
+        "due_at": due_at,
+        "has_deadline": any(card.deadline for card in found.cards),
+        "statuses": [(it.status, it.deadline.isoformat() if it.deadline else "") for it in found.cards],
+        "cards": CARDS.dump_python(found.cards, mode="json"),
+        "prediction": PREDICTION.dump_python(found.prediction, mode="json"),
+    }
+    row = StoredOutlook(scenario_id=run.scenario_id, run_id=subject.key[1], **values)
+    StoredOutlook.objects.bulk_create(
+        [row], update_conflicts=True, update_fields=list(values), unique_fields=["run_id", "scenario_id"]
+    )
+
+
+def _next_change(found: Outlook, going: bool) -> datetime | None:
+    """When the clock alone will have changed a card."""
+    ahead = [card for card in found.cards if not card.reached]
+    moments = [card.deadline for card in ahead if card.deadline and card.deadline >= found.as_of]
+    if going and any(card.reference_runs for card in found.cards):
+        moments.append(found.as_of + CLOCK_STEP)
+        moments += [
+            max(card.estimated_finish, found.as_of + SHORTEST_STEP) for card in ahead if card.estimated_finish
+        ]
+    return min(moments, default=None)
+
+
+def _announce(run_ids: list[int]) -> None:
+    with connection.cursor() as cursor:
+        topics = [TOPIC, *(f"{TOPIC}-{run_id}" for run_id in run_ids)]
+        cursor.execute("SELECT pg_notify(%s, topic) FROM unnest(%s::text[]) AS topic", [CHANNEL, topics])
+
+
+class Backtests:
+    """Tries the forecast on the latest runs of each scenario that has a card to say it on."""
+
+    def __init__(self) -> None:
+        self._complete: dict[int, object] = {}  # by scenario, the state in which nothing was left to try
+
+    def step(self) -> bool:
+        """Makes one forecast. Tells whether there was one to make."""
+        wanted = StoredOutlook.objects.filter(Q(has_deadline=True) | Q(prediction__isnull=False))
+        settings = dict(Expectation.objects.values_list("scenario_id", "changed_at"))
+        for scenario_id, changed_at in wanted.order_by("-due_at").values_list(
+            "scenario_id", "scenario_changed_at"
+        ):
+            basis = str(settings.get(scenario_id))
+            if self._complete.get(scenario_id) != (changed_at, basis):
+                if _try_one(scenario_id, basis):
+                    return True
+                self._complete[scenario_id] = changed_at, basis
+        return False
+
+
+def _try_one(scenario_id: int, basis: str) -> bool:
+    runs = Run.objects.filter(id__in=[it.id for it in runs_to_try(scenario_id, RUNS_ON_A_CARD + 1)])
+    by_id, trials = (
+        runs.select_related("scenario").in_bulk(),
+        StoredTrial.objects.filter(scenario_id=scenario_id),
+    )
+    made = {(it.run_id, it.at_percent): it for it in trials.defer("trials")}
+    outdated = [
+        it.id
+        for it in made.values()
+        if it.run_id not in by_id or it.basis != f"{basis} {by_id[it.run_id].revision}"
+    ]
+    trials.filter(id__in=outdated).delete()
+    left = [
+        (run, at)
+        for run in by_id.values()
+        for at in POINTS
+        if (run.id, at) not in made or made[run.id, at].id in outdated
+    ]
+    for run, percent in left[:1]:
+        try:
+            found = trials_at(shared_run(run), percent, simulate_aside)
+        except DatabaseError:
+            raise
+        except Exception:
+            logger.exception("The forecast could not be tried on run %s", run.id)
+            found = []
+        StoredTrial.objects.create(
+            scenario_id=scenario_id,
+            run_id=run.id,
+            at_percent=percent,
+            basis=f"{basis} {run.revision}",
+            finished_at=run.finished_at or run.listed_at,
+            trials=TRIALS.dump_python(found),
+        )
+    if len(left) == 1:
+        StoredOutlook.objects.filter(scenario_id=scenario_id).update(due_at=timezone.now())
+    return bool(left)

@@ -1,0 +1,3 @@
+from monitor.admin import expectations, runs
+
+__all__ = ["expectations", "runs"]

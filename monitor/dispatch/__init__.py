@@ -1,0 +1,1 @@
+"""Deciding which tasks start. The dispatcher and the simulator share it."""

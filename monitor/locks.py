@@ -1,0 +1,3 @@
+"""Our advisory locks in PostgreSQL, in one place so that no two share a number."""
+
+MIGRATION_LOCK, FIRST_ADMIN_LOCK, IMPORT_LOCK, FORECASTER_LOCK = range(0x7A5C_0001, 0x7A5C_0005)

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from analytics.forecast.past import Past
+from analytics.forecast.plan import set_up
+from analytics.forecast.simulator import simulate
+from monitor.analysis.summary import TIMING
+from tests.builders import scheduling_of, task
+
+
+def simulated(*tasks, dispatched=True, **run):
+    """Takes each task with its length, and gives its start and end."""
+    scheduling, lengths = (
+        scheduling_of(*(it for it, _ in tasks), **run),
+        {it["name"]: length for it, length in tasks},
+    )
+    names = list(scheduling.run.tasks)
+    setup = set_up(scheduling, Past(names, np.zeros((0, len(names)), TIMING)), dispatched)
+    order = [it.name for it in setup.tasks]
+    times = simulate(setup.plan, [lengths[name] for name in order], [0] * len(order))
+    return dict(zip(order, zip(*times, strict=True), strict=True))
+
+
+def test_priority_passes_up_a_chain():
+    tasks = task("l", priority=1), task("h1"), task("h2", after="h1"), task("h3", after="h2", priority=10)
+    times = simulated(*((it, 1) for it in tasks), limit=1)
+    assert sorted(times, key=times.get) == ["h1", "h2", "h3", "l"]
+
+
+@pytest.mark.parametrize(("slots", "minutes"), [(3, 12), (4, 15)])
+def test_one_more_slot_can_lengthen_a_run(slots, minutes):
+    after = {5: "4", 6: "4", 7: "4", 8: "4", 9: "1"}
+    tasks = [
+        (task(str(n), after=after.get(n), priority=-n), length)
+        for n, length in enumerate([3, 2, 2, 2, 4, 4, 4, 4, 9], 1)
+    ]
+    assert max(end for _, end in simulated(*tasks, limit=slots).values()) == minutes
+
+
+def test_dbt_starts_what_was_ready_first():
+    tasks = (task("a"), 1), (task("b", after="a"), 1), (task("c"), 1)
+    assert simulated(*tasks, dispatched=False, limit=1, source_system="dbt")["c"] == (1, 2)
+    assert simulated(*tasks, dispatched=False, limit=1)["c"] == (2, 3)
+
+
+def test_running_tasks_keep_their_slots_and_nothing_starts_below_a_held_one():
+    tasks = (task("a", (0,)), 5), (task("b"), 1), (task("h", state="held"), 1), (task("c", after="h"), 1)
+    assert simulated(*tasks, limit=1, now=100) == {"a": (100, 105), "b": (105, 106)}
+
+
+@given(st.data(), st.integers(1, 4), st.integers(1, 2))
+def test_it_agrees_with_a_clock_that_ticks(data, limit, group_limit):
+    names = [f"t{n}" for n in range(data.draw(st.integers(1, 9)))]
+    parents = {
+        name: data.draw(st.sets(st.sampled_from(names[:at]), max_size=2)) if at else set()
+        for at, name in enumerate(names)
+    }
+    lengths, groups = (
+        {name: data.draw(kind) for name in names} for kind in (st.integers(1, 4), st.sampled_from("pq"))
+    )
+    times = {}
+    for now in range(40):
+        for name in names:
+            going = [other for other, (start, end) in times.items() if start <= now < end]
+            room = len(going) < limit and (
+                groups[name] == "q" or sum(groups[it] == "p" for it in going) < group_limit
+            )
+            if name not in times and room and all(times.get(it, (0, 99))[1] <= now for it in parents[name]):
+                times[name] = now, now + lengths[name]
+    tasks = [(task(name, after=" ".join(parents[name]), group=groups[name]), lengths[name]) for name in names]
+    assert simulated(*tasks, dispatched=False, limit=limit, groups={"p": {"limit": group_limit}}) == times
