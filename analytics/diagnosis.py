@@ -49,7 +49,7 @@ def diagnose(
         clauses, advice = [needs_a_person, *_together(leading[:1])], []
     else:
         clauses = [*_together(leading), work, *(cause.in_full() for cause in notable[:2])]
-        advice = [_guidance(path)] if isinstance(path, CriticalPath) and not stale else []
+        advice = [_guidance(path)] if isinstance(path, CriticalPath) and not run.active else []
         if better:
             clauses.insert(
                 0, [f"its tasks slowed each other down, at up to {scheduling.running.peak:.0f} at a time"]

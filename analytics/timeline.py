@@ -95,7 +95,10 @@ def _predicted(future: Precedence | None, task: Task, now: float) -> list[Bar]:
     if future is None or future.run.tasks[task.name] is task:
         return []
     node = future.of_task[task.name][-1]
-    return [["predicted", round(max(node.start, now), 4), round(node.end, 4)]]
+    holder, start = future.holder(node), max(node.start, now)
+    ready = max(holder.end if holder else 0, now)
+    waits: list[Bar] = [["predicted_wait", round(ready, 4), round(start, 4)]] if start > ready else []
+    return [*waits, ["predicted", round(start, 4), round(node.end, 4)]]
 
 
 def parts_by_interest(explanation: Explanation) -> tuple[list[Part], Part]:

@@ -264,4 +264,4 @@ def _points(x: Numbers, y: Numbers) -> list[tuple[float, float]]:
 
 def _roughly(seconds: float) -> str:
     """An estimate does not deserve its seconds."""
-    return duration(round(seconds / 60) * 60 if seconds >= 150 else seconds)
+    return duration(round(seconds / 60) * 60 if seconds >= 90 else seconds)

@@ -71,8 +71,8 @@ class RunInProgress:
     @staticmethod
     def _planned(start: datetime) -> RunDocument:
         start = start.replace(second=0, microsecond=0)  # its deadline is a whole minute
-        plan = simulate(churn_scores(0, start.date()), f"{start:%Y-%m-%d.%H%M}", start)
-        plan["iteration"] = f"{start:%H%M}"
+        plan = simulate(churn_scores(0, start.date()), "in progress", start)
+        plan["key"], plan["iteration"] = f"{start:%Y-%m-%d.%H%M}", f"{start:%H%M}"
         settle(plan)
         return plan
 
