@@ -1,20 +1,40 @@
 """The runs that the Dashboard and the cards are about."""
 
-from django.db.models import QuerySet
+from datetime import timedelta
+
+from django.db.models import DateTimeField, Exists, OuterRef, QuerySet
 from django.db.models.expressions import RawSQL
+from django.utils import timezone
 
 from monitor.models import Run
 
-LATEST = """
-    SELECT (SELECT id FROM monitor_run WHERE scenario_id = s.id {} ORDER BY listed_at DESC, id DESC LIMIT 1)
-    FROM monitor_scenario s
-"""
 # A run that is queued for tomorrow must not hide how last night's went.
-CURRENT = f"""
+CURRENT = """
     SELECT id FROM tasker_active_runs
-    UNION ALL {LATEST.format("AND NOT (state = 'waiting' AND coalesce(stale_at > now(), true))")}
+    UNION ALL SELECT (
+        SELECT id FROM monitor_run
+        WHERE scenario_id = s.id AND NOT (state = 'waiting' AND coalesce(stale_at > now(), true))
+        ORDER BY listed_at DESC, id DESC LIMIT 1
+    ) FROM monitor_scenario s
     WHERE s.id NOT IN (SELECT scenario_id FROM tasker_active_runs WHERE state = 'running')
 """
+LATEST_WHOLE = """
+    SELECT (
+        SELECT id FROM (
+            SELECT id, listed_at, state, task_count, max(task_count) OVER () AS most FROM (
+                SELECT id, listed_at, state, task_count FROM monitor_run
+                WHERE scenario_id = s.id AND listed_at <= now() + interval '30 minutes'
+                ORDER BY listed_at DESC, id DESC LIMIT 10
+            ) latest
+        ) sized WHERE 2 * task_count > most OR state IN ('waiting', 'running')
+        ORDER BY listed_at DESC, id DESC LIMIT 1
+    ) FROM monitor_scenario s
+"""
+PREVIOUS_START = """
+    SELECT max(listed_at) FROM monitor_run p
+    WHERE p.scenario_id = monitor_run.scenario_id AND p.listed_at < monitor_run.listed_at
+"""
+MOST_FAILURES = 100
 
 
 def current_runs() -> list[Run]:
@@ -22,8 +42,24 @@ def current_runs() -> list[Run]:
     return list(_among(CURRENT).defer("details"))
 
 
-def latest_runs() -> QuerySet[Run]:
-    return _among(LATEST.format("AND listed_at <= now() + interval '30 minutes'"))
+def latest_whole_runs() -> list[Run]:
+    """With `previous_start`. A run of a few chosen tasks stands in for no scheduled one."""
+    return list(_among(LATEST_WHOLE).annotate(previous_start=RawSQL(PREVIOUS_START, (), DateTimeField())))
+
+
+def recent_failures() -> list[Run]:
+    """Their deadlines may still lie ahead, though later runs have begun."""
+    since = timezone.now() - timedelta(days=1)
+    made_good = Run.objects.filter(
+        scenario=OuterRef("scenario"),
+        state="finished",
+        listed_at__gt=OuterRef("listed_at"),
+        date=OuterRef("date"),
+        iteration=None,
+        scenario__program=None,
+    )
+    runs = Run.objects.filter(state="error", listed_at__gte=since).exclude(Exists(made_good))
+    return list(runs.select_related("scenario").defer("details").order_by("-listed_at")[:MOST_FAILURES])
 
 
 def _among(ids: str) -> QuerySet[Run]:

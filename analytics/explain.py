@@ -1,7 +1,7 @@
 """All that is said of one run: the same for the run page, the API and the command line."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
@@ -50,6 +50,8 @@ class Explanation:
 
 def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -> Explanation:
     moment = moment_of(at) if at else None
+    if moment and stored.row.state in ACTIVE_RUN_STATES and moment > timezone.now() + timedelta(minutes=1):
+        raise Refusal(f"at: {quote(at)} lies in the future, and the run is still going")
     run = stored.snapshot(moment)
     target = find_task(run, task) if task else None
     scheduling = Scheduling(Precedence(run))

@@ -8,16 +8,23 @@ from zoneinfo import ZoneInfo
 from django.utils import timezone
 
 from monitor.documents.schema import MilestoneDocument
-from monitor.models import Expectation, Run
+from monitor.models import Expectation, Program, Run
 from monitor.schedules import Schedule
-from monitor.store.write import announce
+from monitor.store.announcing import announce
 
 
 def zone_of(run: Run, expectation: Expectation | None) -> ZoneInfo:
     return ZoneInfo((expectation and expectation.timezone) or run.timezone or "UTC")
 
 
-def schedule_of(run: Run, expectation: Expectation | None) -> Schedule | None:
+def schedule_of(run: Run, expectation: Expectation | None, program: Program | None = None) -> Schedule | None:
+    """A program speaks for now, and a run for the time when it was made."""
+    if program and not (expectation and expectation.schedule):
+        return (
+            Schedule(program.schedule, ZoneInfo(program.timezone))
+            if program.schedule and not program.paused
+            else None
+        )
     cron = (expectation and expectation.schedule) or (run.details or {}).get("schedule")
     return Schedule(cron, zone_of(run, expectation)) if cron else None
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from drf_spectacular.utils import extend_schema_field
 
 from monitor.functions.context import Health, active_run_ids, execution_contexts
-from monitor.models import Attempt, Run, Scenario, Task, choices
+from monitor.models import Action, Attempt, Run, Scenario, Task, choices
 from monitor.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STATES, TASK_STATES
 
 NO_VERSION = "(none)"
@@ -124,3 +124,12 @@ class AttemptFilter(filters.FilterSet):
     class Meta:
         model = Attempt
         fields: list[str] = []
+
+
+class ActionFilter(filters.FilterSet):
+    run = IdFilter("run_id")
+    scenario = IdFilter("scenario_id")
+
+    class Meta:
+        model = Action
+        fields = ("who", "action")

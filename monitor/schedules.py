@@ -22,13 +22,17 @@ class Schedule:
         """Those after the moment, or those before it."""
         return (it.astimezone(dt.UTC) for it in CronSim(self.cron, moment.astimezone(self.zone), backwards))
 
-    def tick_of(self, start: dt.datetime) -> dt.datetime | None:
-        """The tick that a run which started then was for: the last one, unless it was a little early."""
+    def tick_of(self, start: dt.datetime, previous: dt.datetime | None = None) -> dt.datetime | None:
+        """A run's tick: the last one, unless it was early. `previous` is the start of the run before."""
         following = next(self.ticks(start), None)
         before = next(self.ticks(following or start, backwards=True), None)
-        if following and following - start <= (min(EARLY, (following - before) / 4) if before else EARLY):
+        if not (before and following):
+            return before
+        quarter = (following - before) / 4
+        served = previous is not None and previous >= before - min(EARLY, quarter)
+        if following - start <= (quarter if served else min(EARLY, quarter)):
             return following
-        return before
+        return None if served else before
 
     def missed(self, last_served: dt.datetime, now: dt.datetime) -> dt.datetime | None:
         """The first tick of the last day that has had no run; or if there is none in that day, the latest."""

@@ -1,12 +1,16 @@
 from django.urls import path
 
-from monitor.api import standing
+from monitor.api import operating, standing
 from monitor.api import views as api
 from monitor.views.console import console
+from monitor.views.operating import output_page
+from monitor.views.scenarios import scenarios_page
 from monitor.views.upload import upload
 
 urlpatterns = [
     path("monitor/", console, name="monitor"),
+    path("scenarios/", scenarios_page, name="scenarios"),
+    path("attempts/<int:attempt_id>/output/", output_page, name="output"),
     path("import/", upload, name="import"),
     path("api/v1/", api.index),
     path("api/v1/scenarios/", api.Scenarios.as_view(), name="api-scenarios"),
@@ -23,5 +27,15 @@ urlpatterns = [
     path("api/v1/tasks/<int:id>/", api.OneTask.as_view()),
     path("api/v1/tasks/<int:id>/attempts/", api.AttemptsOfTask.as_view()),
     path("api/v1/attempts/", api.Attempts.as_view(), name="api-attempts"),
+    path("api/v1/attempts/<int:id>/output/", operating.output),
+    path("api/v1/scenarios/<int:id>/runs/", operating.start),
+    path("api/v1/scenarios/<int:id>/pause/", operating.pause, {"paused": True}),
+    path("api/v1/scenarios/<int:id>/resume/", operating.pause, {"paused": False}),
+    path("api/v1/scenarios/<int:id>/dismiss-missed/", operating.dismiss_missed),
+    path("api/v1/runs/<int:id>/cancel/", operating.cancel),
+    path("api/v1/runs/<int:id>/waits/", operating.waits),
+    path("api/v1/actions/", operating.Actions.as_view(), name="api-actions"),
+    path("api/v1/limits/", operating.Limits.as_view(), name="api-limits"),
+    path("api/v1/limits/<int:id>/", operating.change_limit),
     path("api/v1/imports/", api.imports, name="api-imports"),
 ]

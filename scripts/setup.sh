@@ -62,6 +62,10 @@ need_postgres() {
         install_package "PostgreSQL" postgresql postgresql-server postgresql@17
 }
 
+need_redis() {
+    have redis-server || install_package "Redis" redis-server redis redis
+}
+
 need_chromium() {
     [ -n "${TASKER_CHROMIUM:-}" ] || have chromium || have chromium-browser || have google-chrome ||
         install_package "Chromium" chromium chromium chromium

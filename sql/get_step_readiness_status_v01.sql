@@ -14,13 +14,18 @@ SET enable_seqscan = off
 AS $$
 #variable_conflict use_column
 BEGIN
+    -- Two queries, so that a few tasks of a large run cost what they would in a small one.
+    IF step_ids IS NULL THEN
+        RETURN QUERY SELECT * FROM get_step_readiness_status_batch(ARRAY[input_task_id]);
+        RETURN;
+    END IF;
     RETURN QUERY
     SELECT
         workflow_step_id, task_id, named_step_id, name, current_state, dependencies_satisfied, retry_eligible,
         ready_for_execution, last_failure_at, next_retry_at, total_parents, completed_parents, attempts,
         retry_limit, backoff_request_seconds, last_attempted_at
-    FROM tasker_readiness
-    WHERE task_id = input_task_id AND (step_ids IS NULL OR workflow_step_id IN (SELECT unnest(step_ids)))
+    FROM (SELECT * FROM tasker_readiness WHERE workflow_step_id = ANY (step_ids) OFFSET 0) asked
+    WHERE task_id = input_task_id
     ORDER BY workflow_step_id;
 END
 $$;

@@ -4,7 +4,7 @@ import fcntl
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TextIO
@@ -19,6 +19,7 @@ from monitor.refusals import Refusal
 from monitor.store.write import apply_stale_setting
 from tasker_site.accounts.roles import ensure_admin
 from tasker_site.home import make_home
+from tasker_site.supervision import dispatcher_beside
 from tasker_site.terminal import command_name
 
 DEFAULT_ADDRESS = "http://127.0.0.1:8000"
@@ -30,7 +31,7 @@ def add_address_options(parser: CommandParser) -> None:
     parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes a free one")
 
 
-def serve(listener: socket.socket, workers: int = 1, reload: bool = False) -> None:
+def serve(listener: socket.socket, workers: int = 1, reload: bool = False, dispatching: bool = True) -> None:
     """Takes an open socket: a password that is printed only once must not be spent on a port in use."""
     config = uvicorn.Config(
         "tasker_site.asgi:application",
@@ -47,7 +48,7 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False) -> No
     apply_stale_setting()
     host, port = listener.getsockname()[:2]
     address = f"http://{_in_address(LOOPBACK.get(host, host))}:{port}"
-    with _address_noted(address):
+    with _address_noted(address), dispatcher_beside() if dispatching else nullcontext():
         _greet(settings.TASKER_URL or address)
         if reload:
             ChangeReload(config, target=uvicorn.Server(config).run, sockets=[listener]).run()

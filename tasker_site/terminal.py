@@ -1,5 +1,6 @@
 """What our commands share: their base class, and output that treats users' text as text."""
 
+import getpass
 import json
 import os
 import re
@@ -18,6 +19,14 @@ def printable(text: str) -> str:
 
 def command_name() -> str:
     return os.environ.get("TASKER_COMMAND", "tasker")
+
+
+def user_name() -> str:
+    """For the log."""
+    try:
+        return f"{getpass.getuser()} (command line)"
+    except (KeyError, OSError):  # a container's user may have no name
+        return "the command line"
 
 
 class Command(BaseCommand):

@@ -1,7 +1,9 @@
 from datetime import datetime
+from typing import get_args
 
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
+from rest_framework import serializers
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -11,8 +13,11 @@ from analytics.current import current_runs
 from analytics.dashboard.cards import every_card
 from analytics.explain import shared_explanation
 from analytics.explain_json import ExplanationJson, MilestoneJson, as_json, milestone_json
+from analytics.milestones.cards import Status
 from analytics.milestones.outlook import shared_outlook
-from monitor.api.schemas import REFUSAL, schema_of
+from monitor.api.rows import Parameters
+from monitor.api.schemas import REFUSAL, reply_of, schema_of
+from monitor.filters import scenarios_called
 from monitor.models import Run
 
 
@@ -45,10 +50,21 @@ def explain_run(request: Request, id: int) -> Response:
     return Response(as_json(explanation, shared_outlook(row, explanation.at)))
 
 
-@extend_schema(responses=OpenApiResponse(schema_of(CurrentMilestones), "The late and the blocked first."))
+class MilestoneParameters(Parameters):
+    scenario = serializers.CharField(required=False, help_text="NAME, or NAMESPACE:NAME.")
+    status = serializers.ChoiceField(get_args(Status), required=False)
+
+
+@extend_schema(
+    parameters=[MilestoneParameters], responses=reply_of(CurrentMilestones, "The most urgent first.")
+)
 @api_view()
 def current_milestones(request: Request) -> Response:
     """The Dashboard's cards: of the current or latest runs, and of those that should have started."""
+    given, runs = MilestoneParameters.of(request), current_runs()
+    if "scenario" in given:
+        wanted = scenarios_called(given["scenario"])
+        runs = [run for run in runs if run.scenario_id in wanted]
     results: list[CurrentMilestone] = [
         {
             "namespace": it.run.scenario.namespace,
@@ -57,6 +73,7 @@ def current_milestones(request: Request) -> Response:
             "expected_at": it.expected_at,
             **milestone_json(it.card),
         }
-        for it in every_card(current_runs())
+        for it in every_card(runs)
+        if given.get("status", it.card.status) == it.card.status
     ]
     return Response({"results": results})

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from analytics.forecast.durations import Durations, fit, todays_paces
 from analytics.forecast.past import Past
 from analytics.forecast.plan import Setup
-from analytics.history.noise import Numbers, column_medians
+from analytics.history.noise import Numbers
 from monitor.analysis.snapshot import Snapshot, Task
+from monitor.analysis.summary import column_medians
 from monitor.states import SUCCESSES
 
 CANDIDATES = 24  # draws for a running task, of which the first that is long enough counts

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from analytics.forecast.calibration import stretch
 from analytics.forecast.draws import draw
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
@@ -65,6 +66,10 @@ def forecast(
     cost = len(names) * (0.75 + len(plan.needs) / 4) + sum(plan.open_parents) / 40
     draws = draw(run, setup, past, int(np.clip(BUDGET / cost, FEWEST_SIMULATIONS, MOST_SIMULATIONS)))
     starts, ends = simulator(plan, draws.lengths, draws.delays)
+    # The error need not be spread evenly over the run, so each simulated run takes more or less of it.
+    shares = np.append(np.random.default_rng(1).uniform(0.25, 1.75, len(ends) - 1), 1)[:, None]
+    factors = np.clip(stretch(run, past, dispatched), 0.5, 2) ** shares
+    starts, ends = (plan.now + (times - plan.now) * factors for times in (starts, ends))
 
     def spans(starts: Numbers, ends: Numbers) -> dict[str, tuple[float, float]]:
         return dict(

@@ -1,14 +1,17 @@
 """What the reference runs say about a run's tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analytics.history.noise import Numbers, column_medians
-from monitor.analysis.summary import Records
+from analytics.history.noise import Numbers
+from monitor.analysis.scheduling import LONGEST_HANDOVER
+from monitor.analysis.snapshot import Snapshot
+from monitor.analysis.summary import Records, column_medians
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Past:
     timings: Records  # a row for each reference run, the oldest first, and a column for each name
     handover: float = 0
     limit: float | None = None  # the one that those runs kept to, stated or inferred
+    under_todays_limits: Sequence[int] = ()  # rows
 
     @cached_property
     def column(self) -> dict[str, int]:
@@ -53,6 +57,25 @@ class Past:
     @cached_property
     def usual_end(self) -> Numbers:
         return column_medians(self.timings["end"])
+
+    @cached_property
+    def usual_sequence(self) -> tuple[dict[str, list[str]], dict[str, float]]:
+        """For unknown dependencies: the task that each usually follows at once, if any, and its delay."""
+        starts, ends = np.nan_to_num(self.usual_start), np.nan_to_num(self.usual_end, nan=inf)
+        by_end = np.argsort(ends, kind="stable")
+        parents: dict[str, list[str]] = {}
+        delays = {}
+        for at, before in enumerate(np.searchsorted(ends[by_end], starts, "right").tolist()):
+            last, name = by_end[before - 1], self.names[at]
+            follows = before > 0 and starts[last] < starts[at] and starts[at] - ends[last] <= LONGEST_HANDOVER
+            parents[name] = [self.names[last]] if follows else []
+            delays[name] = float(starts[at] - ends[last] if follows else starts[at])
+        return parents, delays
+
+    def parents(self, run: Snapshot) -> Mapping[str, Sequence[str]]:
+        if run.dependencies_known:
+            return {name: task.parents for name, task in run.tasks.items()}
+        return self.usual_sequence[0]
 
     @property
     def startup(self) -> float:

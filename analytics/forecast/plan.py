@@ -1,16 +1,15 @@
 """Sets up the simulation of a run from where it stands."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, isnan
 from typing import Any
 
-import numpy as np
-
 from analytics.forecast.past import Past
 from analytics.forecast.simulator import Plan
 from monitor.analysis.blockers import is_stuck
-from monitor.analysis.scheduling import ENOUGH_GAPS, LONGEST_HANDOVER, Scheduling
+from monitor.analysis.scheduling import ENOUGH_GAPS, Scheduling
 from monitor.analysis.snapshot import Snapshot, Task
 from monitor.dispatch import levers
 from monitor.dispatch.admission import Gate, Needs
@@ -30,10 +29,7 @@ class Setup:
 
 def set_up(scheduling: Scheduling, past: Past, dispatched: bool = False) -> Setup:
     run = scheduling.run
-    parents: Parents = {name: task.parents for name, task in run.tasks.items()}
-    fixed_delays = None
-    if not run.dependencies_known:
-        parents, fixed_delays = _by_usual_start(past)
+    parents, fixed_delays = past.parents(run), None if run.dependencies_known else past.usual_sequence[1]
     first_come = run.details.get("source_system") == "dbt" and not dispatched
     order = _dispatchers_order(run, past) if dispatched else _usual_order(past)
     tasks = sorted(_able_to_end(run, parents), key=lambda task: order[task.name])
@@ -73,32 +69,16 @@ def needs_a_person(run: Snapshot, task: Task) -> bool:
 
 
 def _able_to_end(run: Snapshot, parents: Parents) -> list[Task]:
-    """With unknown dependencies, a failure is not known to stop anything else."""
-    stopped: set[str] = set()
-    able = []
-    for name, task in run.tasks.items():
-        if task.state in COMPLETED:
-            continue
-        below = run.dependencies_known and task.state != "running" and not stopped.isdisjoint(parents[name])
-        if below or needs_a_person(run, task):
-            stopped.add(name)
-        else:
-            able.append(task)
-    return able
-
-
-def _by_usual_start(past: Past) -> tuple[Parents, dict[str, float]]:
-    """A task that usually starts just as another ends follows it. The rest start when they usually do."""
-    starts, ends = np.nan_to_num(past.usual_start), np.nan_to_num(past.usual_end, nan=inf)
-    by_end = np.argsort(ends, kind="stable")
-    parents: dict[str, list[str]] = {}
-    delays = {}
-    for at, before in enumerate(np.searchsorted(ends[by_end], starts, "right").tolist()):
-        last, name = by_end[before - 1], past.names[at]
-        follows = before > 0 and starts[last] < starts[at] and starts[at] - ends[last] <= LONGEST_HANDOVER
-        parents[name] = [past.names[last]] if follows else []
-        delays[name] = float(starts[at] - ends[last] if follows else starts[at])
-    return parents, delays
+    still_open = {name: task for name, task in run.tasks.items() if task.state not in COMPLETED}
+    pending = [name for name, task in still_open.items() if needs_a_person(run, task)]
+    children = defaultdict(list)
+    for name, task in still_open.items() if pending else ():
+        for parent in parents[name] if task.state != "running" else ():
+            children[parent].append(name)
+    while pending:
+        if still_open.pop(name := pending.pop(), None):
+            pending += children[name]
+    return list(still_open.values())
 
 
 def _usual_order(past: Past) -> dict[str, Any]:
@@ -111,7 +91,9 @@ def _usual_order(past: Past) -> dict[str, Any]:
 def _dispatchers_order(run: Snapshot, past: Past) -> dict[str, Any]:
     after = {name: task.parents for name, task in run.tasks.items()}
     own = {name: task.details.get("priority", 0) for name, task in run.tasks.items()}
-    priorities = levers.inherited_priorities(own, after)
+    priorities = levers.inherited_priorities(
+        own, {name: it.details.get("own_after", it.parents) for name, it in run.tasks.items()}
+    )
     chains = levers.remaining_chains(dict(zip(past.names, past.typical.tolist(), strict=True)), after)
     return {
         task["name"]: levers.rank(priorities[task["name"]], None, chains[task["name"]], position)

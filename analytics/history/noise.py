@@ -1,7 +1,6 @@
 """Tells noise, outliers and a weekly rhythm from what lasts. Values are logarithms, so sizes are ratios."""
 
 from math import log, sqrt
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -45,13 +44,3 @@ def weekday_offsets(values: Numbers, weekdays: NDArray[np.int64]) -> Numbers:
         offsets[weekday] = np.median(residuals[weekdays == weekday])
     error = 1.25 * noise(values - offsets[weekdays]) / np.sqrt(np.maximum(counts, 1))
     return np.where(np.abs(offsets) > np.maximum(LEAST_RHYTHM, CLEAR * error), offsets, 0)
-
-
-def column_medians(table: NDArray[np.floating[Any]]) -> Numbers:
-    """Of the numbers in each column; NaN where it has none. Many times quicker than `np.nanmedian`."""
-    if not len(table):
-        return np.full(table.shape[1], np.nan)
-    ordered, columns = np.sort(table, axis=0).astype(float), np.arange(table.shape[1])
-    counts = np.count_nonzero(~np.isnan(table), axis=0)
-    medians: Numbers = (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
-    return medians

@@ -109,16 +109,16 @@ def track_records(run: Run, now: datetime, cards: list[Card]) -> dict[str, str]:
     lines = {}
     for card in cards:
         stage = 50 if card.reached else 100 * card.actual_progress
-        if own := [score for score in found if score.milestone == card.name]:
+        if own := [score for score in found if score.milestone == card.name and card.earliest]:
             lines[card.name] = _line(min(own, key=lambda score: abs(score.at_percent - stage)))
     return lines
 
 
 def _line(score: Score) -> str:
     return (
-        f"Backtest of {count(score.runs, 'run')} at {score.at_percent}%: off by {duration(score.error)}"
-        f" (usual finish {duration(score.usual_finish_error)}, longest chain"
-        f" {duration(score.longest_chain_error)}); the band held in {round(score.band_held * score.runs)}."
+        f"Backtest: {score.at_percent}% into {count(score.runs, 'past run')}, this forecast erred by"
+        f" {duration(score.error)}, the usual finish by {duration(score.usual_finish_error)} and the longest"
+        f" chain by {duration(score.longest_chain_error)}. Its band held in {score.band_held:.0%}."
     )
 
 

@@ -25,6 +25,8 @@ Status = Literal[
 ]  # the most urgent first
 
 AT_RISK = 0.2
+ABANDONED_RETRY, LONG_SILENCE = 900, 1800  # seconds
+NOTABLE_OVERRUN = 1.5
 ENOUGH_FOR_A_BAND = 5
 NOTABLE_PACE = 0.15
 LATE_START = timedelta(minutes=1)
@@ -71,6 +73,8 @@ class Card:
     def title(self) -> str:
         """Its status in words. With no deadline, there is nothing to meet."""
         plain_words = {"met": "Done", "on_track": "Running", "missed": "Not reached"}
+        if self.status == "waiting":
+            return "Not started" if self.text.startswith("Not started") else "No estimate"
         return (not self.deadline and plain_words.get(self.status)) or self.status.replace(
             "_", " "
         ).capitalize()
@@ -115,16 +119,21 @@ class CardMaker:
             card.notes.append("The source gives no times for it.")
             return
         card.estimated_finish = card.earliest = card.latest = self.run.moment(finish)
-        card.text = f"Done after {duration(finish)}"
+        card.text = f"Reached after {duration(finish)}"
         if card.deadline:
             spare = self.run.offset(card.deadline) - finish
-            card.text = f"Met, with {duration(spare)} to spare"
+            card.text = f"{duration(spare)} before its deadline"
             if spare < 0:
-                card.status, card.text, card.miss_probability = "missed", f"Missed by {duration(-spare)}", 1.0
+                card.status, card.text, card.miss_probability = (
+                    "missed",
+                    f"{duration(-spare)} after its deadline",
+                    1.0,
+                )
 
     def _look_ahead(self, card: Card, targets: list[str], still_open: list[str]) -> None:
         run, overdue = self.run, card.deadline is not None and self.it.now > card.deadline
         stuck = [name for name in still_open if needs_a_person(run, run.tasks[name])]
+        stuck = stuck or [name for name in still_open if self._retry_overdue(name) > ABANDONED_RETRY]
         if stuck or not run.active or self.it.stale:
             card.blocker = self._ref(stuck[0]) if stuck else None
             card.status, card.text = self._stopped(card, overdue, len(stuck))
@@ -159,12 +168,26 @@ class CardMaker:
             return "missed", "Its run ended without it"
         if card.blocker:
             what = {"held": "is held", "cancelled": "was cancelled"}.get(card.blocker.state, "failed")
+            if not needs_a_person(self.run, self.run.tasks[card.blocker.name]):
+                what += f", and its retry is {_roughly(self._retry_overdue(card.blocker.name))} overdue"
             cause = f"{card.blocker.label} {what}" + (
                 f", and {stuck - 1:,} more need a person" if stuck > 1 else ""
             )
         else:
             cause = "its source has gone silent" if self.it.stale else "its run failed"
         return ("late", f"Past its deadline: {cause}") if overdue else ("blocked", f"Needs a person: {cause}")
+
+    def _retry_overdue(self, name: str) -> float:
+        """Negative while it backs off. With nothing else running, no limit can be what keeps it."""
+        task, nodes = self.run.tasks[name], self.it.scheduling.graph.of_task.get(name)
+        if task.state != "error" or not nodes:
+            return 0
+        overdue = self.run.duration - nodes[-1].end - task.details.get("backoff_seconds", 0)
+        return min(overdue, 0) if self.it.dispatched or self._anything_runs else overdue
+
+    @cached_property
+    def _anything_runs(self) -> bool:
+        return any(task.state == "running" for task in self.run.tasks.values())
 
     def _is_simulated(self, name: str) -> bool:
         return self.forecast is not None and name in self.forecast.number
@@ -185,14 +208,17 @@ class CardMaker:
         if self.it.started:
             card.blocker = self._head_of_path(forecast, targets)
             return
+        when = "as planned" if forecast.begins else "now"
         card.status = "waiting" if card.status == "on_track" else card.status
-        card.text = f"Not started: {card.text[0].lower()}{card.text[1:]}"
-        card.notes.append("Estimated as if it started " + ("as planned." if forecast.begins else "now."))
+        card.text = f"Not started. If it starts {when}: {card.text[0].lower()}{card.text[1:]}"
         if card.deadline:
             card.latest_start = card.deadline - timedelta(seconds=estimate.median - forecast.begins)
 
     def _add_caveats(self, card: Card, forecast: Forecast, still_open: list[str]) -> None:
         past = self.it.past
+        card.notes += self._oddities(still_open)[:2]
+        if self.it.silent_for > LONG_SILENCE and self.it.started:
+            card.notes.append(f"Its source has said nothing for {_roughly(self.it.silent_for)}.")
         if abs(more := forecast.pace - 1) >= NOTABLE_PACE and self.it.started:
             word = "more" if more > 0 else "less"
             card.notes.append(f"Today its tasks take {abs(more):.0%} {word} time than usual.")
@@ -206,9 +232,23 @@ class CardMaker:
                 "Its dependencies are unknown, so the estimate follows each task's usual start."
             )
 
+    def _oddities(self, still_open: list[str]) -> list[str]:
+        past, found = self.it.past, []
+        for name in still_open:
+            task, typical = self.run.tasks[name], past.typical[past.column[name]]
+            ran = float(self.it.today[past.column[name]]["work"]) if task.state == "running" else 0
+            if past.known[past.column[name]] and ran > NOTABLE_OVERRUN * typical + 10:
+                found.append(
+                    f"{task.title} has run for {_roughly(ran)}, against a usual {_roughly(typical)}."
+                )
+            if (overdue := self._retry_overdue(name)) < 0:
+                found.append(f"{task.title} is tried again in {_roughly(-overdue)}.")
+        return found
+
     def _head_of_path(self, forecast: Forecast, targets: list[str]) -> TaskRef | None:
         if not self.run.dependencies_known:
-            return None
+            still_open = self.it.scope(targets, only_open=True)
+            return self._ref(min(still_open, key=lambda name: forecast.prediction.typical[name][0]))
         last = max(targets, key=lambda name: (forecast.prediction.typical[name][1], name))
         end = path_end(self._future, last).node
         names = (step.task.name for step in walk_back(self._future, end)) if end else ()

@@ -12,7 +12,7 @@ from django.db import DatabaseError, connection
 from analytics.milestones.upkeep import TOPIC, Backtests, refresh_outlooks
 from monitor.live.listener import direct_connection
 from monitor.locks import FORECASTER_LOCK
-from monitor.store.write import CHANNEL
+from monitor.store.announcing import CHANNEL
 
 PAUSE_SECONDS, LONGEST_SLEEP = 0.2, 2
 

@@ -14,12 +14,13 @@ from analytics.milestones.situation import Situation
 from analytics.reference import Reference, comparable_runs, load_reference
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
-from monitor.analysis.summary import aligned
+from monitor.analysis.summary import PastRun, aligned
 from monitor.documents.defaults import BEFORE_ALL, default_date
 from monitor.documents.rewind import rewound
 from monitor.documents.schema import RunDocument, TaskDocument
 from monitor.expectations import milestones_of, schedule_of, zone_of
-from monitor.models import Expectation, NamedTask
+from monitor.models import Expectation, Task
+from monitor.schedules import EARLY
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.history import activity_of, summary_so_far, timings_of
 from monitor.store.read import StoredRun
@@ -38,13 +39,15 @@ def load_situation(
     named_ids = [stored.named_ids[name] for name in run.tasks]
     reference = replace(load_reference(row, named_ids, at), zone=zone)
     start, schedule = row.started_at or run.origin, schedule_of(row, expectation)
-    planned = (
-        row.planned_at or (schedule and schedule.tick_of(start)) or reference.planned_start(row) or start
-    )
+    previous = reference.starts[-1] if reference.starts else None
+    usual = reference.planned_start(row)
+    if usual and previous and abs(previous - usual) <= EARLY:
+        usual = None  # that time has had its run, and this is another
+    planned = row.planned_at or (schedule.tick_of(start, previous) if schedule else usual) or start
     return Situation(
         scheduling,
         today=aligned([summary_so_far(stored, scheduling).timings], np.array(named_ids))[0],
-        past=_past(list(run.tasks), reference),
+        past=_past(scheduling, reference),
         now=at or max(timezone.now(), run.moment(run.duration)),
         planned_at=planned,
         zone=zone,
@@ -52,6 +55,7 @@ def load_situation(
         task_ids=stored.task_ids,
         dispatched=row.dispatched,
         stale=row.stale and at is None,
+        silent_for=0 if at or row.dispatched else (timezone.now() - row.heard_at).total_seconds(),
     )
 
 
@@ -65,26 +69,55 @@ def expected_run(latest: StoredRun, planned_at: datetime) -> StoredRun:
     return StoredRun(row, document, {}, latest.named_ids, set())
 
 
-def _past(names: list[str], reference: Reference) -> Past:
-    recent = list(activity_of([run.id for run in reference.runs[-RECENT_RUNS:]]).values())
+def _past(scheduling: Scheduling, reference: Reference) -> Past:
+    by_run = activity_of([run.id for run in reference.runs[-RECENT_RUNS:]])
+    todays = {(*it.part, it.value) for it in scheduling.limits if it.lever == "limit" and not it.inferred}
+
+    def had_todays_limits(run: PastRun) -> bool:
+        theirs = set(map(tuple, by_run[run.id].limits)) if run.id in by_run else {()}
+        return todays <= theirs and all(it[:1] == ("run",) for it in theirs - todays)
+
+    recent = list(by_run.values())
     limits = [value for summary in recent for scope, _, value in summary.limits if scope == "run"]
     return Past(
-        names,
+        list(scheduling.run.tasks),
         reference.timings,
         handover=median([summary.handover for summary in recent] or [0]),
         limit=float(np.median(limits).round()) if 2 * len(limits) > len(recent) else None,
+        under_todays_limits=[row for row, run in enumerate(reference.runs) if had_todays_limits(run)],
     )
 
 
 def _with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:
-    """A source that knows no dependencies often lists a task only once it has started."""
-    if stored.row.dependencies_known or stored.row.state not in ACTIVE_RUN_STATES:
+    """Some sources list a task only once it has started. One that lists a waiting task lists them all."""
+    row = stored.row
+    if (
+        row.state not in ACTIVE_RUN_STATES
+        or row.dispatched
+        or (row.dependencies_known and "waiting" in row.task_states)
+    ):
         return stored
-    recent = timings_of([run.id for run in comparable_runs(stored.row, at)[-3:]])
-    usual = set(reduce(np.intersect1d, [it["task"] for it in recent]).tolist()) if recent else set()
-    missing = list(NamedTask.objects.filter(id__in=usual - set(stored.named_ids.values())).order_by("name"))
+    if not (recent := [run.id for run in comparable_runs(row, at)[-3:]]):
+        return stored
+    usual = set(reduce(np.intersect1d, [it["task"] for it in timings_of(recent)]).tolist())
+    absent = Task.objects.filter(run_id=recent[-1], named_task_id__in=usual - set(stored.named_ids.values()))
+    missing = list(absent.select_related("named_task").order_by("position"))
+    named_ids = stored.named_ids | {it.named_task.name: it.named_task_id for it in missing}
+    name_of = {named_id: name for name, named_id in named_ids.items()}
     tasks: list[TaskDocument] = [
-        {"name": it.name, "label": str(it), "state": "waiting", "after": [], "attempts": []} for it in missing
+        {
+            "name": it.named_task.name,
+            "label": str(it),
+            "state": "waiting",
+            "attempts": [],
+            "after": [
+                name_of[parent] for parent in it.parents if parent in name_of and row.dependencies_known
+            ],
+            "group": it.group or "",
+            "connection": it.connection or "",
+            "weight": it.weight,
+        }
+        for it in missing
     ]
     document: RunDocument = {**stored.document, "tasks": [*stored.document["tasks"], *tasks]}
-    return replace(stored, document=document, named_ids=stored.named_ids | {it.name: it.id for it in missing})
+    return replace(stored, document=document, named_ids=named_ids)

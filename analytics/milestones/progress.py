@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics.forecast.past import Past
-from analytics.history.noise import Numbers, column_medians
+from analytics.history.noise import Numbers
 from monitor.analysis.snapshot import Snapshot
-from monitor.analysis.summary import Records
+from monitor.analysis.summary import Records, column_medians
 from monitor.states import COMPLETED
 
 POINTS = 60

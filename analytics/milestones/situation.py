@@ -1,7 +1,9 @@
 """All that the cards of one run are made from. Nothing here imports Django."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from analytics.forecast.past import Past
@@ -26,6 +28,7 @@ class Situation:
     task_ids: dict[str, int]
     dispatched: bool = False
     stale: bool = False
+    silent_for: float = 0  # seconds since its source was last heard from
 
     @property
     def run(self) -> Snapshot:
@@ -53,15 +56,32 @@ class Situation:
             if it["tasks"] and self.run.tasks.keys().isdisjoint(it["tasks"])
         ]
 
+    @cached_property
+    def parents(self) -> Mapping[str, Sequence[str]]:
+        return self.past.parents(self.run)
+
+    @cached_property
+    def done(self) -> set[str]:
+        """A task that was skipped because of a failure has delivered nothing."""
+        done, failed = set[str](), set[str]()
+        for name, task in self.run.tasks.items():
+            if task.state in ("error", "cancelled") or (
+                task.state == "skipped" and not failed.isdisjoint(task.parents)
+            ):
+                failed.add(name)
+            elif task.state in COMPLETED:
+                done.add(name)
+        return done
+
     def scope(self, targets: list[str], only_open: bool = False) -> list[str]:
         """The targets and their ancestors, parents first; or those that the targets still wait for."""
-        found, scope = set(targets), []
-        for name, task in reversed(self.run.tasks.items()):
-            if name in found and not (only_open and task.state in COMPLETED):
-                scope.append(name)
-                if not (only_open and task.state == "running"):
-                    found.update(task.parents)
-        return scope[::-1]
+        found, pending = set(), list(targets)
+        while pending:
+            if (name := pending.pop()) not in found and not (only_open and name in self.done):
+                found.add(name)
+                if not (only_open and self.run.tasks[name].state == "running"):
+                    pending += self.parents[name]
+        return [name for name in self.run.tasks if name in found]
 
     def finish(self, targets: list[str]) -> float | None:
         """When the last of these completed tasks ended. One without times ended with its ancestors."""

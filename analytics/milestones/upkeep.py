@@ -6,21 +6,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db import DatabaseError, connection
+from django.db import DatabaseError
 from django.db.models import Q
 from django.utils import timezone
 
-from analytics.current import current_runs, latest_runs
+from analytics.current import current_runs, latest_whole_runs, recent_failures
 from analytics.milestones.backtest import POINTS, RUNS_ON_A_CARD, TRIALS, runs_to_try, trials_at
 from analytics.milestones.loading import expected_run
 from analytics.milestones.outlook import CARDS, PREDICTION, Outlook, outlook
 from analytics.milestones.worker import simulate_aside
 from analytics.models import StoredOutlook, StoredTrial
 from monitor.expectations import schedule_of
-from monitor.models import Expectation, Run
+from monitor.models import Expectation, Program, Run
 from monitor.states import ACTIVE_RUN_STATES
+from monitor.store.announcing import CHANNEL, notify
 from monitor.store.read import shared_run
-from monitor.store.write import CHANNEL
+from monitor.wording import duration
 
 TOPIC = "cards"
 CLOCK_STEP, SHORTEST_STEP = timedelta(seconds=15), timedelta(seconds=2)
@@ -63,7 +64,7 @@ def refresh_outlooks() -> bool:
         _refresh(subjects[key])
         done.append(key[1])
     if done or gone:
-        _announce(done)
+        notify(CHANNEL, [TOPIC, *(f"{TOPIC}-{run_id}" for run_id in done)])
     return len(done) < len(ranked)
 
 
@@ -74,11 +75,19 @@ def _subjects() -> Iterator[Subject]:
         expectation = expectations.get(run.scenario_id)
         return Subject(run, expected_at, str(expectation and expectation.changed_at))
 
-    yield from map(subject, current_runs())
-    scheduled = Q(details__has_key="schedule") | Q(scenario__expectation__schedule__gt="")
-    for run in latest_runs().filter(scheduled):
-        if schedule := schedule_of(run, expectations.get(run.scenario_id)):
-            served = run.planned_at or schedule.tick_of(run.listed_at) or run.listed_at
+    current, whole = current_runs(), latest_whole_runs()
+    going = {run.scenario_id for run in current if run.state == "running" and not run.stale}
+    yield from map(
+        subject, [*recent_failures(), *(run for run in whole if run.scenario_id not in going), *current]
+    )
+    programs = Program.objects.in_bulk()
+    for run in whole:
+        if schedule := schedule_of(run, expectations.get(run.scenario_id), programs.get(run.scenario_id)):
+            served = (
+                run.planned_at
+                or schedule.tick_of(run.listed_at, vars(run)["previous_start"])
+                or run.listed_at
+            )
             if tick := schedule.missed(served, timezone.now()):
                 yield subject(run, tick)
 
@@ -101,6 +110,10 @@ def _refresh(subject: Subject) -> None:
     try:
         stored = shared_run(run)
         found = outlook(expected_run(stored, subject.expected_at) if subject.expected_at else stored)
+        for card in found.cards if subject.expected_at else ():
+            card.notes.append(
+                f"The last run began {duration((found.as_of - run.listed_at).total_seconds())} ago."
+            )
         due_at = _next_change(
             found, going=bool(subject.expected_at) or (run.state in ACTIVE_RUN_STATES and not run.stale)
         )
@@ -139,12 +152,6 @@ def _next_change(found: Outlook, going: bool) -> datetime | None:
             max(card.estimated_finish, found.as_of + SHORTEST_STEP) for card in ahead if card.estimated_finish
         ]
     return min(moments, default=None)
-
-
-def _announce(run_ids: list[int]) -> None:
-    with connection.cursor() as cursor:
-        topics = [TOPIC, *(f"{TOPIC}-{run_id}" for run_id in run_ids)]
-        cursor.execute("SELECT pg_notify(%s, topic) FROM unnest(%s::text[]) AS topic", [CHANNEL, topics])
 
 
 class Backtests:

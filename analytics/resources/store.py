@@ -14,7 +14,7 @@ from analytics.models import Sample, Series
 from analytics.resources.schema import SampleDocument
 from monitor.functions.calling import as_tuple, fetch
 from monitor.refusals import Refusal, quote
-from monitor.store.write import CHANNEL
+from monitor.store.announcing import CHANNEL, notify
 
 TOPIC = "samples"
 CHART_POINTS = 500
@@ -51,7 +51,7 @@ def store_samples(samples: Sequence[SampleDocument], examples: bool = False) -> 
             " ON CONFLICT (series_id, at) DO UPDATE SET value = excluded.value",
             [[series for series, _ in keys], [at for _, at in keys], [values[key] for key in keys]],
         )
-        cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, TOPIC])
+    notify(CHANNEL, [TOPIC])
 
 
 def series_between(start: datetime, end: datetime) -> list[Series]:

@@ -8,7 +8,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from analytics.milestones.cards import Card, chance_text
-from monitor.templatetags.console import NOTHING, icon
+from monitor.templatetags.console import NOTHING, clock, icon
 
 register = template.Library()
 register.filter("chance", chance_text)
@@ -31,17 +31,20 @@ def status_badge(card: Card) -> SafeString:
 
 
 @register.filter
+def time_on_card(moment: datetime, card: Card) -> str:
+    return clock(moment, "%H:%M:%S" if card.span < SHORT_RUN_SECONDS else "%H:%M")
+
+
+@register.filter
 def on_card(moment: datetime | None, card: Card) -> str:
-    """With seconds only for a short run, and with the day only where it is another."""
+    """With its day, where that is not the day on which the card's work ends."""
     if moment is None:
         return NOTHING
-    local, main = (
-        timezone.localtime(moment),
-        timezone.localtime(card.estimated_finish or card.deadline or moment),
+    day, main = (
+        timezone.localdate(moment),
+        timezone.localdate(card.estimated_finish or card.deadline or moment),
     )
-    time = f"{local:%H:%M:%S}" if card.span < SHORT_RUN_SECONDS else f"{local:%H:%M}"
-    near = local.date() == main.date() or abs((local - main).total_seconds()) < 6 * 3600
-    return time if near else f"{local.day} {local:%b} {time}"
+    return ("" if day == main else f"{day.day} {day:%b} ") + time_on_card(moment, card)
 
 
 @register.filter

@@ -32,7 +32,7 @@ def graph_page(request: HttpRequest, run_id: int) -> HttpResponse:
         if named
         else None
     )
-    context["panel"] = panel = task and task_panel(task, with_path=bool(query.get("path")))
+    context["panel"] = panel = task and task_panel(task, query)
     explanation: Explanation = context["it"]
     if explanation.run.dependencies_known and explanation.run.tasks:
         context |= _graph(explanation, query, (panel and panel["path"]) or explanation.path)

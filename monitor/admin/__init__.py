@@ -1,3 +1,3 @@
-from monitor.admin import expectations, runs
+from monitor.admin import dispatching, expectations, runs
 
-__all__ = ["expectations", "runs"]
+__all__ = ["dispatching", "expectations", "runs"]

@@ -18,7 +18,7 @@ from monitor.expectations import changing, zone_of
 from monitor.models import Expectation, Milestone, NamedTask, Scenario
 from monitor.refusals import quote
 from monitor.schedules import Schedule
-from monitor.store.write import announce
+from monitor.store.announcing import announce
 
 
 def checked(text: str, check: Callable[[str], str]) -> str:
@@ -37,7 +37,7 @@ class ExpectationForm(forms.ModelForm[Expectation]):
 
 
 class NamesField(forms.CharField):
-    widget = forms.Textarea(attrs={"rows": 2, "cols": 50})
+    widget = forms.Textarea(attrs={"rows": 2, "cols": 34})
 
     def prepare_value(self, value: Any) -> Any:
         return "\n".join(value) if isinstance(value, list) else value
@@ -49,12 +49,15 @@ class NamesField(forms.CharField):
 class MilestoneForm(forms.ModelForm[Milestone]):
     tasks = NamesField(required=False, label="Tasks, one a line; none for the whole run")
 
+    class Meta:
+        widgets = {"name": forms.TextInput({"size": 22}), "deadline": forms.TextInput({"size": 10})}
+
     def __init__(self, *args: Any, scenario_id: int | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.scenario_id = scenario_id
 
     def clean_deadline(self) -> str:
-        return checked(self.cleaned_data["deadline"], valid_deadline)
+        return checked(self.cleaned_data["deadline"].lower(), valid_deadline)
 
     def clean_tasks(self) -> list[str]:
         """Takes names and short names, and gives the names."""

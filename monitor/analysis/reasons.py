@@ -61,6 +61,8 @@ class WaitSplitter:
             span = (self.run.offset(record["started_at"]), self.run.offset(record["finished_at"]))
             holders = [(*span, name) for name in record.get("tasks", ())]
             wait.claim(record["reason"], [span], False, record.get("subject", ""), holders)
+            if reason := wait.reasons.get((record["reason"], record.get("subject", ""))):
+                reason.freed_by = record.get("freed_by", reason.freed_by)
         wait.claim("hold", self.run.holds(task), inferred=False)
 
     def _claim_inferred(self, wait: "_OpenWait", task: Task, start: float, end: float) -> None:

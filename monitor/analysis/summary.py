@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from math import nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -136,3 +136,13 @@ def aligned(runs: list[Records], named_ids: NDArray[np.int64]) -> Records:
         found = order[np.searchsorted(known["task"], named_ids, "right", order) - 1]
         table[row] = known.take(np.where(known["task"][found] == named_ids, found, 0))
     return table
+
+
+def column_medians(table: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+    """Of the numbers in each column; NaN where it has none. Many times quicker than `np.nanmedian`."""
+    if not len(table):
+        return np.full(table.shape[1], np.nan)
+    ordered, columns = np.sort(table, axis=0).astype(float), np.arange(table.shape[1])
+    counts = np.count_nonzero(~np.isnan(table), axis=0)
+    medians: NDArray[np.float64] = (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
+    return medians

@@ -4,17 +4,31 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from monitor.models import Attempt, NamedTask, Run, Scenario, Task, choices
+from monitor.models import Attempt, NamedTask, Program, Run, Scenario, Task, choices
 from monitor.sources.context import FORMATS
 from monitor.states import RUN_STATES, TASK_STATES
 
 RUN_STATE_CHOICES, TASK_STATE_CHOICES = choices(RUN_STATES), choices(TASK_STATES)
 
 
+class ProgramSerializer(serializers.ModelSerializer[Program]):
+    missed = serializers.ListField(
+        source="scenario.missed_ticks.all", child=serializers.CharField(), help_text="The keys of the runs."
+    )
+
+    class Meta:
+        model = Program
+        fields = ("version", "schedule", "timezone", "catch_up", "next_tick", "paused", "missed")
+
+
 class ScenarioSerializer(serializers.ModelSerializer[Scenario]):
+    applied = ProgramSerializer(
+        source="program", allow_null=True, help_text="Null for one that is only mirrored."
+    )
+
     class Meta:
         model = Scenario
-        fields = ("id", "namespace", "name", "is_example")
+        fields = ("id", "namespace", "name", "is_example", "applied")
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
@@ -37,6 +51,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
                 "dependencies_known",
                 "initiator",
                 "source_system",
+                "dispatched",
                 "page",
             ),
         )

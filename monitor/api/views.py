@@ -38,12 +38,23 @@ TASKS = Task.objects.select_related("named_task", "run").prefetch_related(
 @extend_schema(exclude=True)
 @api_view()
 def index(request: Request) -> Response:
-    names = ("scenarios", "runs", "tasks", "attempts", "readiness", "contexts", "imports", "docs")
+    names = (
+        "scenarios",
+        "runs",
+        "tasks",
+        "attempts",
+        "readiness",
+        "contexts",
+        "actions",
+        "limits",
+        "imports",
+        "docs",
+    )
     return Response({name: reverse(f"api-{name}", request=request) for name in names})
 
 
 class Scenarios(generics.ListAPIView[Scenario]):
-    queryset = Scenario.objects.all()
+    queryset = Scenario.objects.select_related("program").prefetch_related("missed_ticks")
     serializer_class, pagination_class = ScenarioSerializer, ById
     filterset_fields = ("namespace", "name")
 

@@ -1,1 +1,1 @@
-"""Deciding which tasks start. The dispatcher and the simulator share it."""
+"""Running scenarios. `admission` and `levers` are pure, and the simulator shares them."""

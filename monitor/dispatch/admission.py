@@ -11,7 +11,7 @@ Ticket = Any  # a ready task; tickets are all different, and the smaller goes fi
 
 
 class Gate(NamedTuple):
-    kind: Literal["limit", "load", "exclusive", "earlier_date"]
+    kind: Literal["limit", "load", "exclusive", "earlier_date", "hold"]
     scope: Literal["installation", "scenario", "group", "connection", "task", "run"]
     name: str = ""
     owner: int = 0  # the scenario or the run that it belongs to, unless all share it

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import cast
 
 from monitor.analysis.levels import levels
 from monitor.documents.defaults import task_state
-from monitor.documents.schema import AttemptDocument, HoldDocument, RunDocument, TaskDocument
+from monitor.documents.schema import AttemptDocument, HoldDocument, LimitsDocument, RunDocument, TaskDocument
 from monitor.states import COMPLETED
 
 
@@ -14,6 +15,7 @@ def rewound(document: RunDocument, moment: datetime) -> RunDocument:
         return document
     run = document.copy()
     run.pop("finished_at", None)
+    _restore_limits(run, moment)
     started = "started_at" in run and run["started_at"] <= moment
     run["state"] = "running" if started else "waiting"
     if not started:
@@ -38,6 +40,24 @@ def stuck_by_then(document: RunDocument, then: RunDocument, stuck: Collection[st
         for now, before in zip(document["tasks"], then["tasks"], strict=True)
         if now["name"] in stuck and (now["state"], now["attempts"]) == (before["state"], before["attempts"])
     }
+
+
+def limits_of(run: RunDocument) -> LimitsDocument:
+    return cast(
+        LimitsDocument, {key: value for key, value in run.items() if key in LimitsDocument.__optional_keys__}
+    )
+
+
+def set_limits(run: RunDocument, limits: LimitsDocument) -> None:
+    for key in limits_of(run):
+        del cast(dict[str, object], run)[key]
+    run.update(cast(RunDocument, limits))
+
+
+def _restore_limits(run: RunDocument, moment: datetime) -> None:
+    if later := [change for change in run.get("limit_changes", ()) if change["at"] > moment]:
+        set_limits(run, min(later, key=lambda change: change["at"])["before"])
+        run["limit_changes"] = [change for change in run["limit_changes"] if change["at"] <= moment]
 
 
 def _task_at(original: TaskDocument, moment: datetime) -> TaskDocument:

@@ -3,7 +3,15 @@
 import datetime as dt
 from typing import Annotated, Literal, NotRequired
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints, with_config
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    with_config,
+)
 from typing_extensions import TypedDict
 
 from monitor.documents.values import clean_message, valid_deadline, valid_schedule, valid_zone
@@ -38,6 +46,7 @@ class WaitDocument(TypedDict):
     finished_at: dt.datetime
     subject: NotRequired[Label]
     tasks: NotRequired[list[Name]]
+    freed_by: NotRequired[Name]
 
 
 @strict_keys
@@ -63,6 +72,7 @@ class TaskDocument(TypedDict):
     name: Name
     label: NotRequired[Name]
     after: NotRequired[list[str]]
+    own_after: NotRequired[list[Name]]  # where the rest of `after` comes from its group
     state: NotRequired[TaskState]
     observed_at: NotRequired[dt.datetime]
     group: NotRequired[Label]
@@ -85,6 +95,20 @@ class TaskDocument(TypedDict):
 class CapacityDocument(TypedDict, total=False):
     limit: Positive
     load: Annotated[float, Field(gt=0, le=1_000_000_000)]
+
+
+@strict_keys
+class LimitsDocument(TypedDict, total=False):
+    limit: Positive
+    load: Annotated[float, Field(gt=0, le=1_000_000_000)]
+    groups: dict[ShortName, CapacityDocument]
+    connections: dict[ShortName, CapacityDocument]
+
+
+@strict_keys
+class LimitChangeDocument(TypedDict):
+    at: AwareDatetime
+    before: LimitsDocument
 
 
 @strict_keys
@@ -119,5 +143,6 @@ class RunDocument(TypedDict):
     groups: NotRequired[dict[ShortName, CapacityDocument]]
     connections: NotRequired[dict[ShortName, CapacityDocument]]
     milestones: NotRequired[Annotated[list[MilestoneDocument], Field(max_length=MAX_MILESTONES)]]
+    limit_changes: NotRequired[list[LimitChangeDocument]]
     schedule: NotRequired[Annotated[Label, AfterValidator(valid_schedule)]]
     tasks: list[TaskDocument]

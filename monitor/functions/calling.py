@@ -28,6 +28,12 @@ def fetch_binary(statement: str, *arguments: Any) -> list[tuple[Any, ...]]:
         return cursor.execute(statement, arguments, binary=True, prepare=False).fetchall()
 
 
+def fetch_prepared(statement: str, arguments: Any) -> list[Any]:
+    """For the dispatcher's hot statements, which would take longer to plan than to run."""
+    with connection.wrap_database_errors, Cursor(connection.connection) as cursor:
+        return cursor.execute(statement, arguments, prepare=True).fetchall()
+
+
 def call(row: Callable[..., Row], function: str, *arguments: object) -> list[Row]:
     return fetch(row, f"SELECT * FROM {function}({', '.join(['%s'] * len(arguments))})", *arguments)
 

@@ -11,7 +11,7 @@ import psycopg
 from django.conf import settings
 from django.db import connection
 
-from monitor.store.write import CHANNEL
+from monitor.store.announcing import CHANNEL
 
 EVERYTHING, CLOCK = "*", "clock"
 QUIET_SECONDS = 0.25  # the least time between two messages

@@ -1,4 +1,5 @@
 import django.contrib.postgres.fields
+import django.core.validators
 import django.db.models.deletion
 import django.db.models.expressions
 import django.db.models.functions.comparison
@@ -13,6 +14,252 @@ class Migration(migrations.Migration):
     dependencies = []
 
     operations = [
+        migrations.CreateModel(
+            name="Action",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("who", models.TextField()),
+                ("action", models.TextField()),
+                ("run_id", models.BigIntegerField(db_index=True, null=True)),
+                (
+                    "tasks",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
+                ("text", models.TextField(help_text="What was done.")),
+                ("reason", models.TextField(blank=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Attempt",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("queued_at", models.DateTimeField(null=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "release_seconds",
+                    models.FloatField(help_text="How long it kept its slot after its end.", null=True),
+                ),
+                ("number", models.IntegerField()),
+                (
+                    "outcome",
+                    models.TextField(
+                        choices=[
+                            ("finished", "Finished"),
+                            ("warning", "Warning"),
+                            ("error", "Error"),
+                            ("timeout", "Timeout"),
+                            ("lost", "Lost"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        null=True,
+                    ),
+                ),
+                ("source_id", models.TextField(help_text="What its source calls it.", null=True)),
+                ("message", models.TextField(null=True)),
+                (
+                    "waits",
+                    models.JSONField(
+                        help_text="The recorded reasons why it did not start sooner.", null=True
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Capacity",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "scope",
+                    models.TextField(
+                        choices=[
+                            ("installation", "Installation"),
+                            ("scenario", "Scenario"),
+                            ("group", "Group"),
+                            ("connection", "Connection"),
+                        ]
+                    ),
+                ),
+                ("name", models.TextField(blank=True)),
+                (
+                    "limit",
+                    models.IntegerField(
+                        blank=True,
+                        help_text="The most tasks at once.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(1000000000),
+                        ],
+                    ),
+                ),
+                (
+                    "load",
+                    models.FloatField(
+                        blank=True,
+                        help_text="The most that their weights may add up to.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(0.001),
+                            django.core.validators.MaxValueValidator(1000000000),
+                        ],
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "limit",
+            },
+        ),
+        migrations.CreateModel(
+            name="Definition",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("version", models.IntegerField()),
+                ("path", models.TextField(help_text="Of the file. Its tasks run in that folder.")),
+                ("content", models.JSONField()),
+                ("applied_at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Execution",
+            fields=[
+                ("token", models.TextField(primary_key=True, serialize=False)),
+                ("attempt_id", models.BigIntegerField()),
+                ("task_id", models.BigIntegerField(unique=True)),
+                ("run_id", models.BigIntegerField()),
+                ("job", models.JSONField()),
+                ("by_worker", models.BooleanField()),
+                ("host", models.TextField(blank=True, help_text="Empty until a worker has taken it.")),
+                ("spool", models.TextField(blank=True, help_text="The folder with its files, on that host.")),
+                ("heard_at", models.DateTimeField()),
+                ("cancelled", models.BooleanField(db_default=False)),
+                ("result", models.JSONField(help_text="A worker's.", null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Expectation",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "schedule",
+                    models.CharField(
+                        blank=True,
+                        help_text="A cron line, such as 0 1 * * *. A run that has not started by then gets its cards.",
+                        max_length=250,
+                        verbose_name="expected schedule",
+                    ),
+                ),
+                (
+                    "timezone",
+                    models.CharField(
+                        blank=True,
+                        help_text="Of the schedule and the deadlines, such as Europe/Prague. Default: the run's own, or UTC.",
+                        max_length=100,
+                        verbose_name="time zone",
+                    ),
+                ),
+                ("changed_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("milestones_since", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "earlier_milestones",
+                    models.JSONField(default=list, help_text="Each earlier set, with its time in force."),
+                ),
+            ],
+            options={
+                "verbose_name": "scenario's milestones and schedule",
+                "verbose_name_plural": "milestones and schedules",
+            },
+        ),
+        migrations.CreateModel(
+            name="Holdup",
+            fields=[
+                ("lane", models.TextField(primary_key=True, serialize=False)),
+                ("reason", models.TextField()),
+                ("subject", models.TextField()),
+                (
+                    "holders",
+                    models.JSONField(
+                        help_text="The first tasks in the way, each as its run's id, its own, and a name."
+                    ),
+                ),
+                ("holder_count", models.IntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="MissedTick",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("tick", models.DateTimeField()),
+                ("date", models.DateField()),
+                ("iteration", models.TextField(blank=True)),
+                ("key", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="NamedTask",
+            fields=[
+                ("id", models.AutoField(primary_key=True, serialize=False)),
+                ("name", models.TextField()),
+                ("label", models.TextField(help_text="A shorter name to show, if there is one.", null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Output",
+            fields=[
+                ("attempt_id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("run_id", models.BigIntegerField(db_index=True)),
+                ("text", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Scenario",
+            fields=[
+                ("id", models.AutoField(primary_key=True, serialize=False)),
+                ("namespace", models.TextField()),
+                ("name", models.TextField()),
+                ("is_example", models.BooleanField(default=False)),
+                (
+                    "changed_at",
+                    models.DateTimeField(
+                        db_default=django.db.models.functions.datetime.Now(),
+                        help_text="When one of its runs was last written.",
+                    ),
+                ),
+            ],
+        ),
         migrations.CreateModel(
             name="Run",
             fields=[
@@ -94,118 +341,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="RunSummary",
-            fields=[
-                (
-                    "run",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.PROTECT,
-                        primary_key=True,
-                        related_name="summary",
-                        serialize=False,
-                        to="monitor.run",
-                    ),
-                ),
-                ("timings", models.BinaryField()),
-                ("spans", models.BinaryField()),
-                ("layout", models.JSONField(help_text="The places that the spans refer to, and the limits.")),
-                ("handover", models.FloatField()),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Scenario",
-            fields=[
-                ("id", models.AutoField(primary_key=True, serialize=False)),
-                ("namespace", models.TextField()),
-                ("name", models.TextField()),
-                ("is_example", models.BooleanField(default=False)),
-                (
-                    "changed_at",
-                    models.DateTimeField(
-                        db_default=django.db.models.functions.datetime.Now(),
-                        help_text="When one of its runs was last written.",
-                    ),
-                ),
-            ],
-            options={
-                "constraints": [models.UniqueConstraint(fields=("name", "namespace"), name="scenario_name")],
-            },
-        ),
-        migrations.AddField(
-            model_name="run",
-            name="scenario",
-            field=models.ForeignKey(
-                db_index=False,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="runs",
-                to="monitor.scenario",
-            ),
-        ),
-        migrations.CreateModel(
-            name="NamedTask",
-            fields=[
-                ("id", models.AutoField(primary_key=True, serialize=False)),
-                ("name", models.TextField()),
-                ("label", models.TextField(help_text="A shorter name to show, if there is one.", null=True)),
-                (
-                    "scenario",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="named_tasks",
-                        to="monitor.scenario",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Expectation",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                (
-                    "schedule",
-                    models.CharField(
-                        blank=True,
-                        help_text="A cron line, such as 0 1 * * *. A run that has not started by then gets its cards.",
-                        max_length=250,
-                        verbose_name="expected schedule",
-                    ),
-                ),
-                (
-                    "timezone",
-                    models.CharField(
-                        blank=True,
-                        help_text="Of the schedule and the deadlines, such as Europe/Prague. Default: the run's own, or UTC.",
-                        max_length=100,
-                        verbose_name="time zone",
-                    ),
-                ),
-                ("changed_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("milestones_since", models.DateTimeField(default=django.utils.timezone.now)),
-                (
-                    "earlier_milestones",
-                    models.JSONField(default=list, help_text="Each earlier set, with its time in force."),
-                ),
-                (
-                    "scenario",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="expectation",
-                        to="monitor.scenario",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "scenario's milestones and schedule",
-                "verbose_name_plural": "milestones and schedules",
-            },
-        ),
-        migrations.CreateModel(
             name="Task",
             fields=[
                 (
@@ -282,74 +417,6 @@ class Migration(migrations.Migration):
                         null=True,
                     ),
                 ),
-                (
-                    "named_task",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="tasks",
-                        to="monitor.namedtask",
-                    ),
-                ),
-                (
-                    "run",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="tasks",
-                        to="monitor.run",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Attempt",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("queued_at", models.DateTimeField(null=True)),
-                ("started_at", models.DateTimeField(null=True)),
-                ("finished_at", models.DateTimeField(null=True)),
-                (
-                    "release_seconds",
-                    models.FloatField(help_text="How long it kept its slot after its end.", null=True),
-                ),
-                ("number", models.IntegerField()),
-                (
-                    "outcome",
-                    models.TextField(
-                        choices=[
-                            ("finished", "Finished"),
-                            ("warning", "Warning"),
-                            ("error", "Error"),
-                            ("timeout", "Timeout"),
-                            ("lost", "Lost"),
-                            ("cancelled", "Cancelled"),
-                        ],
-                        null=True,
-                    ),
-                ),
-                ("source_id", models.TextField(help_text="What its source calls it.", null=True)),
-                ("message", models.TextField(null=True)),
-                (
-                    "waits",
-                    models.JSONField(
-                        help_text="The recorded reasons why it did not start sooner.", null=True
-                    ),
-                ),
-                (
-                    "task",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="attempts",
-                        to="monitor.task",
-                    ),
-                ),
             ],
         ),
         migrations.CreateModel(
@@ -372,9 +439,9 @@ class Migration(migrations.Migration):
                     "deadline",
                     models.CharField(
                         blank=True,
-                        help_text="The first such time after the planned start, some days after that, or a span from the start.",
+                        help_text="The first such time after the planned start, days later (06:00+1d), or a span from it.",
                         max_length=30,
-                        verbose_name="deadline: 06:00, 06:00+1d or +90m",
+                        verbose_name="deadline: 06:00 or +90m",
                     ),
                 ),
                 (
@@ -387,9 +454,185 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "unique_together": {("expectation", "name")},
-            },
+        ),
+        migrations.CreateModel(
+            name="Program",
+            fields=[
+                (
+                    "scenario",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="program",
+                        serialize=False,
+                        to="monitor.scenario",
+                    ),
+                ),
+                ("version", models.IntegerField(help_text="The one that new runs get.")),
+                ("schedule", models.TextField(blank=True)),
+                ("timezone", models.TextField()),
+                ("catch_up", models.BooleanField()),
+                (
+                    "connections",
+                    models.JSONField(help_text="Those that it uses, each as it declares it, or null."),
+                ),
+                ("next_tick", models.DateTimeField(null=True)),
+                ("paused", models.BooleanField(default=False)),
+            ],
+        ),
+        migrations.AddConstraint(
+            model_name="scenario",
+            constraint=models.UniqueConstraint(fields=("name", "namespace"), name="scenario_name"),
+        ),
+        migrations.AddField(
+            model_name="namedtask",
+            name="scenario",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="named_tasks",
+                to="monitor.scenario",
+            ),
+        ),
+        migrations.AddField(
+            model_name="missedtick",
+            name="scenario",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="missed_ticks",
+                to="monitor.scenario",
+            ),
+        ),
+        migrations.AddField(
+            model_name="expectation",
+            name="scenario",
+            field=models.OneToOneField(
+                on_delete=django.db.models.deletion.CASCADE, related_name="expectation", to="monitor.scenario"
+            ),
+        ),
+        migrations.AddField(
+            model_name="definition",
+            name="scenario",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="definitions",
+                to="monitor.scenario",
+            ),
+        ),
+        migrations.AddField(
+            model_name="capacity",
+            name="scenario",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="capacities",
+                to="monitor.scenario",
+            ),
+        ),
+        migrations.AddField(
+            model_name="action",
+            name="scenario",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="actions",
+                to="monitor.scenario",
+            ),
+        ),
+        migrations.CreateModel(
+            name="RunSummary",
+            fields=[
+                (
+                    "run",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        related_name="summary",
+                        serialize=False,
+                        to="monitor.run",
+                    ),
+                ),
+                ("timings", models.BinaryField()),
+                ("spans", models.BinaryField()),
+                ("layout", models.JSONField(help_text="The places that the spans refer to, and the limits.")),
+                ("handover", models.FloatField()),
+            ],
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="scenario",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="runs",
+                to="monitor.scenario",
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="named_task",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="tasks",
+                to="monitor.namedtask",
+            ),
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="run",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="tasks",
+                to="monitor.run",
+            ),
+        ),
+        migrations.AddField(
+            model_name="attempt",
+            name="task",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="attempts",
+                to="monitor.task",
+            ),
+        ),
+        migrations.AlterUniqueTogether(
+            name="milestone",
+            unique_together={("expectation", "name")},
+        ),
+        migrations.AddConstraint(
+            model_name="namedtask",
+            constraint=models.UniqueConstraint(fields=("name", "scenario"), name="named_task_name"),
+        ),
+        migrations.AddConstraint(
+            model_name="missedtick",
+            constraint=models.UniqueConstraint(fields=("scenario", "tick"), name="missed_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="definition",
+            constraint=models.UniqueConstraint(fields=("scenario", "version"), name="definition_version"),
+        ),
+        migrations.AddConstraint(
+            model_name="capacity",
+            constraint=models.UniqueConstraint(
+                fields=("scenario", "scope", "name"), name="capacity_in_scenario"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="capacity",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("scenario", None)), fields=("scope", "name"), name="capacity_shared"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="capacity",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("limit__gte", 1), ("load__gt", 0)), name="capacity_positive"
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -417,6 +660,14 @@ class Migration(migrations.Migration):
                 ),
                 condition=models.Q(("state__in", ("waiting", "running"))),
                 name="run_active",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("dispatched", True), ("state__in", ("waiting", "running", "error"))),
+                fields=["scenario", "date"],
+                name="run_open_dispatched",
             ),
         ),
         migrations.AddIndex(
@@ -461,10 +712,6 @@ class Migration(migrations.Migration):
             constraint=models.CheckConstraint(
                 condition=models.Q(("finished_at__gte", models.F("started_at"))), name="run_ends_after_start"
             ),
-        ),
-        migrations.AddConstraint(
-            model_name="namedtask",
-            constraint=models.UniqueConstraint(fields=("name", "scenario"), name="named_task_name"),
         ),
         migrations.AddIndex(
             model_name="task",

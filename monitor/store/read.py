@@ -15,7 +15,13 @@ from pydantic_core import to_jsonable_python
 
 from monitor.analysis.snapshot import Snapshot, snapshot_of
 from monitor.documents.rewind import rewound, stuck_by_then
-from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument, WaitDocument
+from monitor.documents.schema import (
+    AttemptDocument,
+    LimitChangeDocument,
+    RunDocument,
+    TaskDocument,
+    WaitDocument,
+)
 from monitor.functions.calling import as_tuple, fetch
 from monitor.functions.readiness import stuck_task_ids
 from monitor.models import Attempt, Run, Task
@@ -23,6 +29,7 @@ from monitor.sharing import shared
 
 SHARED_SECONDS = 60
 TASK = TypeAdapter(TaskDocument)
+LIMIT_CHANGES = TypeAdapter(list[LimitChangeDocument])
 WAITS = TypeAdapter(list[WaitDocument])
 
 RUN_FIELDS = (
@@ -152,4 +159,7 @@ def _run_document(run: Run) -> RunDocument:
     document = {"scenario": run.scenario.name, "namespace": run.scenario.namespace}
     document |= {key: value for key in RUN_FIELDS if (value := getattr(run, key)) is not None}
     given_date = {"date": run.date} if run.date_given else {}
-    return cast(RunDocument, {**document, **given_date, **(run.details or {}), "tasks": []})
+    details = dict(run.details or {})
+    if "limit_changes" in details:
+        details["limit_changes"] = LIMIT_CHANGES.validate_python(details["limit_changes"])
+    return cast(RunDocument, {**document, **given_date, **details, "tasks": []})

@@ -21,9 +21,21 @@ from monitor.documents.schema import AttemptDocument, RunDocument
 from monitor.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES, SUCCESSES
 
 RUN_DETAILS = frozenset(
-    {"caveat", "limit", "limit_inferred", "load", "groups", "connections", "milestones", "schedule"}
+    {
+        "caveat",
+        "limit",
+        "limit_inferred",
+        "load",
+        "groups",
+        "connections",
+        "milestones",
+        "schedule",
+        "limit_changes",
+    }
 )
-TASK_DETAILS = frozenset({"timeout_seconds", "exclusive", "multiday", "sensor", "holds", "resolved_at"})
+TASK_DETAILS = frozenset(
+    {"timeout_seconds", "exclusive", "multiday", "sensor", "holds", "resolved_at", "own_after"}
+)
 STILL_OPEN = frozenset({"waiting", "running", "held"})
 
 
@@ -43,6 +55,7 @@ class RunRow(NamedTuple):
     heard_at: dt.datetime
     stale_at: dt.datetime | None
     revision: int
+    dispatched: bool
     initiator: str | None
     source_system: str | None
     timezone: str | None
@@ -118,6 +131,7 @@ class Identity:
 
     run: int
     revision: int
+    dispatched: bool
     scenario: int
     tasks: dict[str, int]
     named_tasks: dict[str, int]
@@ -204,8 +218,9 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         finished_at=document.get("finished_at"),
         observed_at=document.get("observed_at"),
         heard_at=heard_at,
-        stale_at=heard_at + settings.TASKER_STALE_AFTER if run.active else None,
+        stale_at=heard_at + settings.TASKER_STALE_AFTER if run.active and not ids.dispatched else None,
         revision=ids.revision,
+        dispatched=ids.dispatched,
         initiator=document.get("initiator") or None,
         source_system=document.get("source_system") or None,
         timezone=document.get("timezone"),

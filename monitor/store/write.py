@@ -1,30 +1,28 @@
 """Stores run documents: in a transaction, idempotently, and announced to whoever listens."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import F
 from django.utils import timezone
 
 from monitor.documents.defaults import end_blocked, settle, spell_out, use_up_tries
 from monitor.documents.merge import merged
 from monitor.documents.schema import RunDocument
-from monitor.models import NamedTask, Run, Scenario, Task
+from monitor.models import Run, Task
 from monitor.refusals import Refusal, quote
-from monitor.states import ACTIVE_RUN_STATES
+from monitor.states import ACTIVE_RUN_STATES, RunState
 from monitor.store import bulk
+from monitor.store.announcing import announce
 from monitor.store.changes import RowChanges
 from monitor.store.names import lock_scenarios, name_tasks
 from monitor.store.read import StoredRun, load_runs
 from monitor.store.rows import Identity, Rows, rows_of
 from monitor.store.verdicts import judge
-
-CHANNEL = "tasker_runs"
-IDS_PER_NOTICE = 300  # a payload must stay under 8,000 bytes
 
 RunKey = tuple[int, str]
 
@@ -52,12 +50,14 @@ class _Change:
 
 
 @transaction.atomic
-def store(documents: Sequence[RunDocument], examples: bool = False) -> list[Receipt]:
+def store(
+    documents: Sequence[RunDocument], examples: bool = False, dispatched: bool = False
+) -> list[Receipt]:
     """Takes validated documents, and completes them in place. Gives a receipt for each run."""
     scenarios = lock_scenarios({(doc["namespace"], doc["scenario"]) for doc in documents}, examples)
     keys = [(scenarios[doc["namespace"], doc["scenario"]], doc["key"]) for doc in documents]
     changes = _changes(keys, documents)
-    identities = _identities(changes)
+    identities = _identities(changes, dispatched)
     writes, written = RowChanges(), {}
     for key, change in changes.items():
         written[key] = change.rows(identities[key])
@@ -71,35 +71,35 @@ def store(documents: Sequence[RunDocument], examples: bool = False) -> list[Rece
     ]
 
 
+@transaction.atomic
+def revise(run_ids: list[int], edit: Callable[[StoredRun], None] = lambda _: None) -> dict[int, RunState]:
+    """Lets `edit` change dispatched runs in place, and writes all that follows: they may reopen, or end."""
+    locked = Run.objects.filter(id__in=run_ids, dispatched=True).order_by("id").select_for_update(no_key=True)
+    changes, identities, written, writes = {}, {}, {}, RowChanges()
+    for run in load_runs(list(locked.values_list("id", flat=True))):
+        row, document = run.row, run.document
+        key = row.scenario_id, row.key
+        ids = identities[key] = Identity(
+            row.id, row.revision + 1, True, row.scenario_id, run.task_ids, run.named_ids
+        )
+        before = _stored_rows(run, ids)
+        edit(run)
+        del document["state"]
+        document.pop("finished_at", None)
+        changes[key] = _Change(document, settle(document), run, timezone.now(), True, run.stuck)
+        written[key] = changes[key].rows(ids)
+        writes.add(before, written[key])
+    writes.write()
+    _follow_up_failures(changes, identities, written)
+    announce([ids.run for ids in identities.values()], {scenario for scenario, _ in changes})
+    return {identities[key].run: change.document["state"] for key, change in changes.items()}
+
+
 def apply_stale_setting() -> None:
     """Each run carries the moment at which it goes stale, so that the SQL functions need no setting."""
     stale_at = F("heard_at") + settings.TASKER_STALE_AFTER
     mirrored = Run.objects.filter(state__in=ACTIVE_RUN_STATES, dispatched=False)
     mirrored.exclude(stale_at=stale_at).update(stale_at=stale_at)
-
-
-@transaction.atomic
-def remove_runs(runs: QuerySet[Run]) -> int:
-    """Also removes the scenarios that are left with no run, unless an admin has given them milestones."""
-    scenarios = Scenario.objects.filter(id__in=runs.values("scenario_id")).order_by("id")
-    scenario_ids = list(scenarios.select_for_update().values_list("id", flat=True))
-    run_ids = list(runs.values_list("id", flat=True))
-    # Plain deletes: the ORM would load every row to look for what refers to it.
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "DELETE FROM monitor_attempt USING monitor_task t WHERE task_id = t.id AND t.run_id = ANY(%s)",
-            [run_ids],
-        )
-        cursor.execute("DELETE FROM monitor_task WHERE run_id = ANY(%s)", [run_ids])
-        cursor.execute("DELETE FROM monitor_runsummary WHERE run_id = ANY(%s)", [run_ids])
-        cursor.execute("DELETE FROM monitor_run WHERE id = ANY(%s)", [run_ids])
-    emptied = Scenario.objects.filter(id__in=scenario_ids, runs=None).filter(
-        Q(expectation=None) | Q(is_example=True)
-    )
-    NamedTask.objects.filter(scenario__in=emptied).delete()
-    emptied.delete()
-    announce(run_ids, scenario_ids)
-    return len(run_ids)
 
 
 def _changes(keys: list[RunKey], documents: Sequence[RunDocument]) -> dict[RunKey, _Change]:
@@ -149,7 +149,7 @@ def _stored_runs(keys: list[RunKey]) -> list[StoredRun]:
     return load_runs(ids)
 
 
-def _identities(changes: dict[RunKey, _Change]) -> dict[RunKey, Identity]:
+def _identities(changes: dict[RunKey, _Change], dispatched: bool) -> dict[RunKey, Identity]:
     labels: defaultdict[int, dict[str, str | None]] = defaultdict(dict)
     new_tasks = 0
     for (scenario, _), change in changes.items():
@@ -165,6 +165,7 @@ def _identities(changes: dict[RunKey, _Change]) -> dict[RunKey, Identity]:
         key: Identity(
             run=change.before.row.id if change.before else next(run_ids),
             revision=change.before.row.revision + 1 if change.before else 1,
+            dispatched=dispatched,
             scenario=key[0],
             tasks=_task_ids(change, task_ids),
             named_tasks=named[key[0]],
@@ -200,16 +201,3 @@ def _follow_up_failures(
             change.stuck = stuck
             writes.add(written[key], change.rows(ids))
     writes.write()
-
-
-def announce(run_ids: list[int], scenario_ids: Iterable[int], topics: Iterable[str] = ()) -> None:
-    payloads = [
-        ",".join(map(str, run_ids[first : first + IDS_PER_NOTICE]))
-        for first in range(0, len(run_ids), IDS_PER_NOTICE)
-    ]
-    with connection.cursor() as cursor:
-        stamp = "UPDATE monitor_scenario SET changed_at = clock_timestamp() WHERE id = ANY(%s)"
-        cursor.execute(stamp, [list(scenario_ids)])
-        cursor.execute(
-            "SELECT pg_notify(%s, ids) FROM unnest(%s::text[]) AS ids", [CHANNEL, [*payloads, *topics]]
-        )

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from monitor import wording
 from monitor.analysis.critical import CriticalPath, describe
 from monitor.analysis.reasons import Reason
-from monitor.analysis.snapshot import Snapshot
+from monitor.analysis.snapshot import COLOUR_CODE, Snapshot
 from monitor.functions.context import ExecutionContext
 from monitor.models import Run
 from monitor.states import CHIPS
@@ -98,6 +98,11 @@ def shortened(name: str, longest: int) -> str:
 
 
 @register.filter
+def without_colours(output: str) -> str:
+    return COLOUR_CODE.sub("", output)
+
+
+@register.filter
 def in_words(code: str) -> str:
     """What the SQL functions say, for people."""
     return IN_WORDS[code]
@@ -108,6 +113,8 @@ def next_action(run: Run, context: ExecutionContext) -> str:
     """The function's advice is for a run that is still going."""
     if run.stale:
         return "Check its source"
+    if run.dispatched and context.recommended_action == "execute_ready_steps" and run.finished_at is None:
+        return "Wait for their turn"
     ended = {"error": IN_WORDS["handle_failures"], "finished": NOTHING, "cancelled": NOTHING}
     backing_off = context.recommended_action == "wait_for_dependencies" and context.failed_tasks
     return ended.get(run.state) or (
@@ -236,7 +243,7 @@ def sort_header(
 def task_address(context: template.Context, stored: StoredRun, name: str) -> str:
     """Opens the task's panel: on this page if it has one, or else in the Monitor."""
     if context["request"].resolver_match.url_name in WITH_PANEL:
-        return here(context, "", task=stored.task_ids[name])
+        return here(context, "attempt", task=stored.task_ids[name])
     return address(context, "", run=stored.row.id, task=stored.task_ids[name])
 
 

@@ -27,7 +27,7 @@ def console(request: HttpRequest) -> HttpResponse:
         "chosen": chosen,
         "chosen_ids": chosen_ids,
         "scope_ids": [run.id for run in in_scope],
-        "panel": task and task_panel(task, with_path=bool(query.get("path"))),
+        "panel": task and task_panel(task, query),
         "anything_going": any(
             run.state in ACTIVE_RUN_STATES and not run.stale
             for run in (*runs["runs"].items, *chosen, *([task.run] if task else ()))

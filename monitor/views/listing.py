@@ -10,8 +10,11 @@ from django.db.models.functions import Coalesce, Extract, Lower, Now
 from django.http import QueryDict
 from django.utils import timezone
 
+from monitor.dispatch.actions import RULES, allowed
+from monitor.dispatch.holdups import holdups_of
 from monitor.filters import RunFilter, TaskFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
+from monitor.functions.readiness import stuck_task_ids
 from monitor.models import Run, Task
 from monitor.predictions import prediction_for
 from monitor.states import CHIPS, URGENCY
@@ -122,6 +125,9 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
     pairs = list(in_scope.values_list("group", "connection").distinct())
     return {
         "tasks": page,
+        "holdups": holdups_of(page.items),
+        "allowed": _allowed(page.items),
+        "task_actions": [(name, rule.title) for name, rule in RULES.items()],
         "estimates": _estimates(page.items),
         "task_total": sum(
             chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}
@@ -133,6 +139,17 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
         "groups": sorted({name for name, _ in pairs if name} | {query.get("group", "")} - {""}),
         "connections": sorted({name for _, name in pairs if name} | {query.get("connection", "")} - {""}),
     }
+
+
+def _allowed(tasks: list[Task]) -> dict[int, str]:
+    """By task id, for those that this console runs."""
+    ours = [task for task in tasks if task.run.dispatched]
+    stuck = (
+        stuck_task_ids(failed)
+        if (failed := {task.run_id for task in ours if task.state == "error"})
+        else set()
+    )
+    return {task.id: " ".join(allowed(task.state, task.id in stuck, task.run.state)) for task in ours}
 
 
 def _estimates(tasks: list[Task]) -> dict[int, tuple[datetime, datetime]]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.http import QueryDict
+
 from monitor.analysis import snapshot
 from monitor.analysis.blockers import blocked_tasks
 from monitor.analysis.critical import critical_path
@@ -15,13 +17,15 @@ from monitor.models import Task
 from monitor.predictions import prediction_for
 from monitor.states import COMPLETED, URGENCY
 from monitor.store.read import shared_run
+from monitor.views.listing import ids
+from monitor.views.operating import operating
 from monitor.wording import duration
 
 MOST_RELATIVES = 12
 MOST_ATTEMPTS = 200
 
 
-def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
+def task_panel(row: Task, query: QueryDict) -> dict[str, Any]:
     stored = shared_run(row.run)
     run = stored.snapshot()
     task, graph, blocked = run.tasks[row.named_task.name], Precedence(run), blocked_tasks(run)
@@ -37,7 +41,9 @@ def task_panel(row: Task, with_path: bool) -> dict[str, Any]:
         "waiting_for": waiting_for(
             graph, task, verdict.ready_for_execution, verdict.next_retry_at is not None
         ),
-        **_path(graph, task, prediction, with_path),
+        **_path(graph, task, prediction, bool(query.get("path"))),
+        "operating": row.run.dispatched
+        and operating(row, task.name in stored.stuck, max(ids(query, "attempt"), default=None)),
         "estimate": prediction and prediction.estimate(task.name, run.moment(run.duration)),
         "attempts": [_attempt(number, it) for number, it in enumerate(task.attempts, 1)][-MOST_ATTEMPTS:],
         "relatives": [
@@ -76,6 +82,10 @@ def _attempt(number: int, attempt: snapshot.Attempt) -> dict[str, Any]:
         "message": attempt.message,
         "number": number,
         "state": state,
+        "waited": [
+            {**it, "seconds": (it["finished_at"] - it["started_at"]).total_seconds()}
+            for it in attempt.details.get("waits", ())[-5:]
+        ],
         "seconds": seconds,
     }
 

@@ -9,7 +9,7 @@ document.addEventListener("refreshed", () => {
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.target.matches("input:not([type=checkbox]), select") || event.ctrlKey || event.metaKey) return;
+  if (document.querySelector("dialog[open]") || event.target.matches("input:not([type=checkbox]), select") || event.ctrlKey || event.metaKey) return;
   if (event.key === "Escape") document.getElementById("close-panel")?.click();
   if (event.key === "/") {
     event.preventDefault();

@@ -8,7 +8,7 @@ from random import Random
 from analytics.resources.schema import SampleDocument
 from monitor.documents.schema import RunDocument
 
-HOST, DATABASE = "example host", "example database"
+HOST = "example host"
 
 
 def samples_of(runs: Iterable[RunDocument], moments: Iterable[datetime]) -> Iterator[SampleDocument]:
@@ -23,5 +23,3 @@ def samples_of(runs: Iterable[RunDocument], moments: Iterable[datetime]) -> Iter
         }
         for name, value in percents.items():
             yield {"source": HOST, "series": name, "unit": "%", "at": at, "value": round(value, 1)}
-        active = running + (chance.random() < 0.1)
-        yield {"source": DATABASE, "series": "Active", "unit": "connections", "at": at, "value": active}

@@ -107,7 +107,7 @@ def billing(days_ago: int, day: date) -> Example:
 
 
 def churn_scores(days_ago: int, day: date) -> Example:
-    """A plateau, then a tail; and it grows a little every week. One retry would cost it its deadline."""
+    """A plateau, then a tail. One retry would cost it its deadline."""
     shards = [
         Job(f"features_{shard:02}", 1.2 + shard % 4 * 0.3, ("snapshot",), "features")
         for shard in range(1, 25)
@@ -130,8 +130,7 @@ def churn_scores(days_ago: int, day: date) -> Example:
         "churn_scores",
         jobs,
         limit=4,
-        pace=0.996**days_ago,
-        milestones=[("Scores published", "publish_scores", 29)],
+        milestones=[("Scores published", "publish_scores", 28)],
     )
 
 
@@ -149,9 +148,14 @@ def log_rollups(days_ago: int, day: date) -> Example:
 
 
 def partner_export(days_ago: int, day: date) -> Example | None:
-    """Today it has not started."""
+    """It grows a little every week, and today it has not started."""
     jobs = [Job("select_orders", 12), Job("encrypt", 4, ("select_orders",)), Job("upload", 18, ("encrypt",))]
     example = Example(
-        "partner_export", jobs, 2, milestones=[("Partner file delivered", "upload", 55)], scheduled=True
+        "partner_export",
+        jobs,
+        2,
+        milestones=[("Partner file delivered", "upload", 55)],
+        scheduled=True,
+        pace=0.995**days_ago,
     )
     return example if days_ago else None

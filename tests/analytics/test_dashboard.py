@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from monitor.analysis.spans import Curve
 from monitor.documents.validation import validated
 from monitor.models import Run
-from monitor.store.write import remove_runs, store
+from monitor.store.removal import remove_runs
+from monitor.store.write import store
 from tests.builders import HOUR, START, at, attempt, document, on_day, save, since_start, task, text_of
 from tests.strategies import runs
 

@@ -42,7 +42,7 @@ def test_the_monitor_and_its_panel_keep_scroll_focus_and_what_is_typed(console, 
     open_live(console, f"/monitor/?run={run}")
     console.get_by_role("link", name="slow", exact=True).click()
     expect(console.locator("#panel header")).to_contain_text("Running")
-    console.get_by_label("Iteration").press_sequentially("half typ")
+    console.get_by_label("Iteration", exact=True).press_sequentially("half typ")
     scrolls = (
         "[scrollY, document.getElementById('panel').scrollTop, document.getElementById('run-rows').scrollTop]"
     )
@@ -54,8 +54,8 @@ def test_the_monitor_and_its_panel_keep_scroll_focus_and_what_is_typed(console, 
     )
     expect(console.locator("#panel pre")).to_have_text("a bit slow")
     expect(console.locator("#chip-success")).to_contain_text("1 warning")
-    expect(console.get_by_label("Iteration")).to_be_focused()
-    expect(console.get_by_label("Iteration")).to_have_value("half typ")
+    expect(console.get_by_label("Iteration", exact=True)).to_be_focused()
+    expect(console.get_by_label("Iteration", exact=True)).to_have_value("half typ")
     assert console.evaluate(scrolls) == [30, 50, 90]
 
 

@@ -8,7 +8,7 @@ from tests.builders import since_start, task
 def test_the_demo_has_cards_at_risk_blocked_and_met_that_lead_to_their_tasks(console):
     console.goto("/?cards=all")
     expect(console.get_by_role("article", name="Scores published")).to_contain_text("At risk", timeout=20_000)
-    expect(console.get_by_role("article", name="Sales ready")).to_contain_text("Met, with")
+    expect(console.get_by_role("article", name="Sales ready")).to_contain_text("before its deadline")
     expect(console.get_by_role("article", name="Partner file delivered")).to_contain_text("Not started")
     blocked = console.get_by_role("article", name="Invoices sent")
     expect(blocked).to_contain_text("Needs a person: post_to_ledger failed")

@@ -50,7 +50,7 @@ def test_a_refused_upload_keeps_its_file_for_a_second_try(console):
 
 
 def test_filters_chips_and_the_panel_by_keyboard(console):
-    console.get_by_label("Scenario").select_option("examples:billing")
+    console.get_by_label("Scenario", exact=True).select_option("examples:billing")
     expect(console).to_have_url(re.compile(r"/monitor/\?scenario=examples%3Abilling$"))
     console.locator("#chip-error").press("Enter")
     expect(console.locator("#task-rows tbody tr")).to_have_count(1)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from analytics.explain import explain
 from monitor.models import Run
 from monitor.states import RUN_STATES, TASK_STATES
-from monitor.store.write import remove_runs
+from monitor.store.removal import remove_runs
 from tests.builders import HOUR, START, database_now, rows, save, task
 
 pytestmark = pytest.mark.django_db

@@ -1,12 +1,10 @@
-from datetime import timedelta
-
 import pytest
 from django.utils import timezone
 
 from analytics.models import Series
 from monitor.models import Run, Scenario
 from monitor.refusals import Refusal
-from tasker_site.demo.data import RunInProgress, remove_examples, store_history
+from tasker_site.demo.data import remove_examples, store_history
 from tests.builders import save, task
 
 pytestmark = pytest.mark.django_db
@@ -24,16 +22,6 @@ def test_examples_are_marked_in_the_past_and_removed_without_the_real_runs():
         save(task("a"), namespace="examples", scenario="billing")
     assert examples.count() == remove_examples() == 299
     assert (Run.objects.get(), Scenario.objects.count()) == (real.row, 1)
-
-
-def test_the_run_in_progress_advances_ends_and_is_followed_by_the_next():
-    now = timezone.now()
-    run, done = RunInProgress(now), []
-    for minutes in (0, 5, 60, 61):
-        run.advance(now + timedelta(minutes=minutes))
-        done.append(Run.objects.earliest("id").task_states["finished"])
-    assert 0 < done[0] < done[1] < done[2] == 28
-    assert list(Run.objects.order_by("id").values_list("state", flat=True)) == ["finished", "running"]
 
 
 def test_the_history_holds_the_four_shapes_a_slowdown_and_a_recurring_error(viewer):

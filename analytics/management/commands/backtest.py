@@ -39,7 +39,7 @@ class Command(terminal.Command):
         if not (found := scores(trials)):
             raise Refusal(
                 f"a backtest needs a finished run that has a similar one before it,"
-                f" and {quote(str(scenario))} has {count(len(runs), 'finished run')} with no such pair"
+                f" and {quote(str(scenario))} has none ({count(len(runs), 'finished run')} in all)"
             )
         if options["json"]:
             self.print_json(

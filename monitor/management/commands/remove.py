@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from monitor.models import Run
 from monitor.refusals import Refusal, quote
 from monitor.store.lookup import find_run
-from monitor.store.write import remove_runs
+from monitor.store.removal import remove_runs
 from tasker_site import terminal
 from tasker_site.terminal import printable
 

@@ -5,12 +5,13 @@ from django.utils import timezone
 
 from monitor.wording import count
 from tasker_site import server, terminal
-from tasker_site.demo.data import remove_examples, run_in_progress, store_history
+from tasker_site.demo.data import remove_examples, store_history
+from tasker_site.demo.running import examples_running
 from tasker_site.demo.simulate import NAMESPACE
 
 
 class Command(terminal.Command):
-    help = "Serve the console with example scenarios, their history, and a run in progress."
+    help = "Serve the console with made-up history, and run the example scenarios."
 
     def add_arguments(self, parser: CommandParser) -> None:
         server.add_address_options(parser)
@@ -23,6 +24,6 @@ class Command(terminal.Command):
         with server.listen(options["host"], options["port"]) as listener:
             store_history(timezone.now())
             removal = f"{terminal.command_name()} demo --remove"
-            self.stdout.write(f"The namespace `{NAMESPACE}` holds made-up runs; `{removal}` removes them.")
-            with run_in_progress():
+            self.stdout.write(f"The namespace `{NAMESPACE}` holds example runs; `{removal}` removes them.")
+            with examples_running():
                 server.serve(listener)

@@ -7,14 +7,15 @@ from tasker_site import server, terminal
 
 
 class Command(terminal.Command):
-    help = "Serve the console and the API."
+    help = "Serve the console and the API, with a dispatcher."
 
     def add_arguments(self, parser: CommandParser) -> None:
         server.add_address_options(parser)
         parser.add_argument("--workers", type=int, default=1, help="web processes (default: 1)")
+        parser.add_argument("--no-dispatcher", action="store_true", help="run no tasks from this machine")
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["workers"] < 1:
             raise Refusal("--workers should be 1 or more")
         with server.listen(options["host"], options["port"]) as listener:
-            server.serve(listener, options["workers"])
+            server.serve(listener, options["workers"], dispatching=not options["no_dispatcher"])

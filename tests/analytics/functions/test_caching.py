@@ -10,7 +10,7 @@ from analytics.functions.bottlenecks import scenario_bottlenecks, task_bottlenec
 from analytics.functions.metrics import performance
 from analytics.functions.scope import Scope
 from monitor.models import Run
-from monitor.store.write import remove_runs
+from monitor.store.removal import remove_runs
 from tests.builders import START, database_now, save, task
 
 

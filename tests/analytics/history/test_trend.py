@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analytics.history.noise import column_medians
 from analytics.history.reference import comparable, usual_start
 from analytics.history.trend import SHORTEST_STRETCH, best_cuts, trend
-from monitor.analysis.summary import PastRun
+from monitor.analysis.summary import PastRun, column_medians
 from tests.builders import START
 
 DAYS = np.arange(60)

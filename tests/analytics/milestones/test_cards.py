@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from monitor.documents.validation import validated
 from monitor.models import Run
 from monitor.sharing import forget_all
-from monitor.store.write import remove_runs, store
+from monitor.store.removal import remove_runs
+from monitor.store.write import store
 from tests.analytics.milestones.nights import card, explained, history, night
 from tests.builders import at, on_day, save, since_start, task
 from tests.strategies import runs
@@ -37,7 +38,7 @@ def test_a_usual_night_is_on_track_and_then_met(viewer):
             "blocker": None,
         }.items()
     )
-    assert ended["text"] == "Met, with 15 min to spare"
+    assert ended["text"] == "15 min before its deadline"
 
 
 def test_the_same_state_gives_the_same_figures_whatever_came_later(viewer):
@@ -54,8 +55,8 @@ def test_todays_pace_informs_the_rest(viewer):
     store([night(-day - 1, [600 * pace] * 3, noise=0.02) for day, pace in enumerate(paces)])
     slow = card(viewer, night(0, (1020, 1020, 1020)), 1030)
     assert (slow["status"], slow["estimated_finish"]) == ("late", pytest.approx(51, abs=2.5))
-    assert "more time than usual" in slow["notes"][0]
-    assert card(viewer, "day 0")["text"] == "Missed by 6 min"
+    assert "more time than usual" in " ".join(slow["notes"])
+    assert card(viewer, "day 0")["text"] == "6 min after its deadline"
 
 
 def test_a_task_that_outlasts_its_history_does_not_end_this_instant_and_is_where_it_fell_behind(viewer):
@@ -196,3 +197,71 @@ def test_any_run_has_sound_cards_at_any_moment(viewer, documents, moment, known)
             f"/runs/{receipt.id}/", query, headers={"HX-Request": "true", "Tasker-As-Of": "inf"}
         )
         assert page.status_code == 200
+
+
+MART = [{"name": "Mart", "tasks": ["mart"], "deadline": "01:45"}]
+
+
+def test_a_target_that_was_skipped_because_of_a_failure_is_not_met(viewer):
+    tasks = task("load", (0, 60, "error"), retry_limit=1), task("mart", after="load", state="skipped")
+    missed = card(viewer, on_day(0, *tasks, state="error", milestones=MART))
+    assert (missed["status"], missed["blocker"]) == ("missed", "load")
+
+
+def test_a_retry_that_never_comes_needs_a_person(viewer):
+    history()
+    today = on_day(
+        0,
+        task("extract", (0, 60, "error")),
+        task("load", after="extract"),
+        task("mart", after="load"),
+        milestones=MART,
+    )
+    assert card(viewer, today, 120)["status"] == "on_track"
+    assert (
+        card(viewer, "day 0", 1860)["text"]
+        == "Needs a person: extract failed, and its retry is 30 min overdue"
+    )
+
+
+def test_with_unknown_dependencies_a_milestone_depends_on_what_it_usually_follows(viewer):
+    store(
+        [
+            on_day(day, task("load", (0, 600)), task("mart", (600, 1200)), dependencies_known=False)
+            for day in range(-4, 0)
+        ]
+    )
+    tasks = task("load", holds=[{"started_at": at(0)}]), task("mart")
+    assert card(viewer, on_day(0, *tasks, dependencies_known=False, milestones=MART), 60)["blocker"] == "load"
+    going = card(
+        viewer,
+        on_day(0, task("load", (0,)), task("mart"), key="b", dependencies_known=False, milestones=MART),
+        300,
+    )
+    assert (going["actual_progress"], going["blocker"]) == (0.25, "load")
+
+
+def test_tasks_that_are_listed_only_as_they_start_are_expected(viewer):
+    history()
+    start = since_start(minutes=5)
+    assert card(viewer, save(task("extract", (start,))).row.key)[
+        "estimated_finish"
+    ] - start / 60 == pytest.approx(30, abs=1)
+
+
+def test_a_second_run_or_an_early_one_is_not_a_day_late(viewer):
+    history(11, schedule="0 1 * * *")
+    assert card(viewer, night(0, late=-2400, schedule="0 1 * * *"))["deadline"] == 45
+    store([night(1)])
+    assert card(viewer, night(1, late=5 * 3600, key="again", deadline="+1h"))["status"] == "met"
+
+
+def test_a_habit_of_the_scheduler_that_the_simulator_lacks_is_allowed_for(viewer):
+    def wasteful(day):
+        """It fills only three of its four slots."""
+        return on_day(
+            day, *(task(f"t{n:02}", (n // 3 * 100, n // 3 * 100 + 100)) for n in range(36)), limit=4
+        )
+
+    store([wasteful(day) for day in range(-5, 0)])
+    assert card(viewer, wasteful(0), 1)["estimated_finish"] == pytest.approx(20, abs=1)

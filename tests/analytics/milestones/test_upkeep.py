@@ -12,7 +12,8 @@ from analytics.models import StoredOutlook, StoredTrial
 from monitor.documents.validation import validated
 from monitor.models import Expectation, Run, Scenario
 from monitor.refusals import Refusal
-from monitor.store.write import remove_runs, store
+from monitor.store.removal import remove_runs
+from monitor.store.write import store
 from tests.analytics.milestones.nights import DAY, card, explained, history, night
 from tests.builders import START, at, document, save, since_start, task, text_of
 
@@ -111,7 +112,7 @@ def test_a_run_that_should_have_started_gets_its_cards_until_it_does(admin):
     (absent,) = current(admin)
     assert (absent["run"], absent["status"], absent["reference_progress"] > 0.6) == (None, "late", True)
     assert absent["latest_start"][:16] in {(due + timedelta(minutes=it)).isoformat()[:16] for it in (9, 10)}
-    assert "Not started: about 1" in text_of(admin.get("/"))
+    assert "Not started. If it starts now: about 1" in text_of(admin.get("/"))
     save(
         task("extract", (since_start(),)),
         task("load", after="extract"),
@@ -133,7 +134,7 @@ def test_the_sources_schedule_counts_too_and_a_miss_without_a_deadline_is_not_fo
         ]
     )
     catch_up()
-    assert "Run complete Waiting nightly · was due to start" in text_of(viewer.get("/"))
+    assert "Run complete Not started nightly · was due to start" in text_of(viewer.get("/"))
 
 
 def test_a_card_is_worked_out_again_only_for_a_change_or_for_the_clock(viewer):
@@ -211,7 +212,7 @@ def test_the_backtest_uses_only_what_was_known_and_has_two_baselines(db, capsys)
     call_command("backtest", "nightly")
     assert "Band held" in capsys.readouterr().out
     save(task("a", (0, 1)), scenario="alone")
-    with pytest.raises(Refusal, match="1 finished run with no such pair"):
+    with pytest.raises(Refusal, match="has none"):
         call_command("backtest", "alone")
 
 
@@ -221,8 +222,34 @@ def test_each_card_gets_a_line_from_the_stored_backtest(viewer):
     backtests = Backtests()
     steps = sum(iter(backtests.step, False))
     assert steps == StoredTrial.objects.count() == 16
-    assert current(viewer)[0]["backtest"].startswith("Backtest of 2 runs at 50%: off by")
+    assert current(viewer)[0]["backtest"].startswith("Backtest: 50% into 2 past runs")
     assert explained(viewer, "day -3", -3 * DAY + 60)["milestones"][0]["backtest"] is None
     remove_runs(Run.objects.all())
     catch_up()
     assert not StoredTrial.objects.exists()
+
+
+@pytest.mark.parametrize("minutes_ago", [10, 600])
+def test_a_run_of_a_few_chosen_tasks_hides_no_deadline(admin, minutes_ago):
+    due, start = nights_until(20, deadline="+40m"), since_start(minutes=minutes_ago)
+    set_in_admin(admin, schedule=f"{due.minute} {due.hour} * * *")
+    save(task("extract", (start, start + 60)), key="by hand")
+    assert (current(admin)[0]["name"], current(admin)[0]["status"]) == ("Mart", "late")
+
+
+def test_a_failure_keeps_its_card_while_its_deadline_lies_ahead(viewer):
+    def hourly(minutes_ago, deadline, *end):
+        start = since_start(minutes=minutes_ago)
+        attempt = (start, start + 9, "error") if end else (start,)
+        milestones = [{"name": "M", "tasks": ["a"], "deadline": deadline}]
+        return save(
+            task("a", attempt, retry_limit=1),
+            key=str(minutes_ago),
+            iteration=str(minutes_ago),
+            milestones=milestones,
+        ).row.id
+
+    hourly(125, "+1h", "fails")
+    failed, going = hourly(65, "+3h", "fails"), hourly(5, "+3h")
+    assert [(it["run"], it["status"]) for it in current(viewer)] == [(failed, "blocked"), (going, "waiting")]
+    assert len(viewer.get("/api/v1/milestones/?status=blocked&scenario=nightly").json()["results"]) == 1

@@ -11,7 +11,7 @@ from monitor.models import Run
 from monitor.refusals import Refusal
 from monitor.sources.csv.cells import read_duration
 from monitor.sources.csv.times import TimeReader
-from monitor.store.write import remove_runs
+from monitor.store.removal import remove_runs
 from tests.builders import ROOT, at, by_name, file, imported
 
 pytestmark = pytest.mark.django_db

@@ -14,9 +14,11 @@ from monitor.documents.validation import validated
 from monitor.functions.context import active_run_ids
 from monitor.models import Attempt, NamedTask, Run, Scenario, Task
 from monitor.refusals import Refusal
+from monitor.store.announcing import CHANNEL
 from monitor.store.lookup import find_run
 from monitor.store.read import load_run
-from monitor.store.write import CHANNEL, apply_stale_setting, remove_runs, store
+from monitor.store.removal import remove_runs
+from monitor.store.write import apply_stale_setting, store
 from tests.builders import START, at, attempt, by_name, document, file, imported, save, settled, task
 from tests.strategies import runs
 

@@ -1,4 +1,4 @@
-"""What happened in runs. Only `monitor.store` writes these tables, but for what an admin expects of them."""
+"""What happened in runs. Only `monitor.store` writes these tables."""
 
 from datetime import datetime
 
@@ -9,7 +9,6 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce, Now
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.timezone import now
 
 from monitor.states import ACTIVE_RUN_STATES, OUTCOMES, RUN_STATES, TASK_STATES
 
@@ -40,51 +39,6 @@ class Scenario(models.Model):
     @property
     def full_name(self) -> str:
         return f"{self.namespace}:{self.name}"
-
-
-class Expectation(models.Model):
-    """What an admin expects of a scenario, whoever runs it."""
-
-    scenario = models.OneToOneField(Scenario, models.CASCADE, related_name="expectation")
-    schedule = models.CharField(
-        "expected schedule",
-        max_length=250,
-        blank=True,
-        help_text="A cron line, such as 0 1 * * *. A run that has not started by then gets its cards.",
-    )
-    timezone = models.CharField(
-        "time zone",
-        max_length=100,
-        blank=True,
-        help_text="Of the schedule and the deadlines, such as Europe/Prague. Default: the run's own, or UTC.",
-    )
-    changed_at = models.DateTimeField(default=now)
-    milestones_since = models.DateTimeField(default=now)
-    earlier_milestones = models.JSONField(default=list, help_text="Each earlier set, with its time in force.")
-
-    class Meta:
-        verbose_name, verbose_name_plural = "scenario's milestones and schedule", "milestones and schedules"
-
-    def __str__(self) -> str:
-        return str(self.scenario)
-
-
-class Milestone(models.Model):
-    expectation = models.ForeignKey(Expectation, models.CASCADE, related_name="milestones", db_index=False)
-    name = models.CharField(max_length=250)
-    tasks = ArrayField(models.TextField(), blank=True, default=list)
-    deadline = models.CharField(
-        "deadline: 06:00, 06:00+1d or +90m",
-        max_length=30,
-        blank=True,
-        help_text="The first such time after the planned start, some days later, or a span from it.",
-    )
-
-    class Meta:
-        unique_together = [("expectation", "name")]
-
-    def __str__(self) -> str:
-        return self.name
 
 
 class NamedTask(models.Model):
@@ -158,6 +112,11 @@ class Run(models.Model):
                 Coalesce("stale_at", RawSQL("'infinity'", ()), output_field=models.DateTimeField()),
                 name="run_active",
                 condition=Q(state__in=ACTIVE_RUN_STATES),
+            ),
+            models.Index(
+                name="run_open_dispatched",
+                fields=["scenario", "date"],
+                condition=Q(dispatched=True, state__in=(*ACTIVE_RUN_STATES, "error")),
             ),
             models.Index(name="run_by_date", fields=["date"]),
             models.Index(F("duration").desc(nulls_last=True), name="run_by_duration"),

@@ -1,0 +1,200 @@
+"""What operators and admins do to the scenarios that this console runs. Its buttons call these too."""
+
+from itertools import groupby
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import OpenApiResponse, extend_schema, extend_schema_view
+from rest_framework import generics, serializers
+from rest_framework.decorators import api_view
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from monitor.api.paging import ById
+from monitor.api.rows import as_json
+from monitor.api.schemas import REFUSAL, schema_of
+from monitor.dispatch import actions, capacities
+from monitor.dispatch.holdups import Waiting, holdups_of
+from monitor.dispatch.starting import start_runs
+from monitor.filters import ActionFilter
+from monitor.models import Action, Attempt, Capacity, Output, Run, Scenario, Task
+from monitor.refusals import Refusal
+from monitor.store.write import Receipt
+
+MOST_TASKS = 1000
+
+
+class Reasoned(serializers.Serializer[Any]):
+    reason = serializers.CharField(
+        default="", allow_blank=True, max_length=2000, help_text="Why, for the log."
+    )
+
+    @classmethod
+    def of(cls, request: Request) -> dict[str, Any]:
+        """A misspelt key is refused: it would start today's run in place of another date's."""
+        given = cls(data=request.data)
+        given.is_valid(raise_exception=True)
+        if unknown := sorted(set(request.data) - set(given.fields)):
+            raise Refusal(f"{', '.join(unknown)}: unknown; this address takes {', '.join(given.fields)}")
+        return {**given.validated_data, "who": request.user.get_username()}
+
+
+class StartRequest(Reasoned):
+    date = serializers.DateField(required=False, help_text="Default: today, in the scenario's zone.")
+    to = serializers.DateField(required=False, help_text="The last date of a range that begins with `date`.")
+    iteration = serializers.CharField(default="", allow_blank=True)
+
+
+class TaskActionRequest(Reasoned):
+    action = serializers.ChoiceField(actions.TASK_ACTIONS)
+    tasks = serializers.ListField(
+        child=serializers.IntegerField(min_value=1, max_value=2**62),
+        min_length=1,
+        max_length=MOST_TASKS,
+        help_text="Their ids.",
+    )
+    value = serializers.FloatField(default=None, help_text="The priority, or the weight.")
+
+
+class LimitRequest(Reasoned):
+    limit = serializers.IntegerField(required=False, allow_null=True, min_value=1, max_value=10**9)
+    load = serializers.FloatField(required=False, allow_null=True, min_value=0.001, max_value=10**9)
+
+
+class ActionSerializer(serializers.ModelSerializer[Action]):
+    run = serializers.IntegerField(source="run_id", allow_null=True)
+
+    class Meta:
+        model = Action
+        fields = ("id", "at", "who", "action", "scenario", "run", "tasks", "text", "reason")
+
+
+class LimitSerializer(serializers.ModelSerializer[Capacity]):
+    class Meta:
+        model = Capacity
+        fields = ("id", "scope", "scenario", "name", "limit", "load")
+
+
+class LatestFirst(ById):
+    ordering = ("-id",)
+
+
+LOGGED = {200: ActionSerializer, 400: REFUSAL}
+
+
+@extend_schema(
+    request=StartRequest,
+    responses={201: OpenApiResponse(schema_of(dict[str, list[Receipt]]), "The `runs`."), 400: REFUSAL},
+)
+@api_view(["POST"])
+def start(request: Request, id: int) -> Response:
+    """Start a run of an applied scenario, or one for each date of a range."""
+    given = StartRequest.of(request)
+    if "to" in given and "date" not in given:
+        raise Refusal("a range needs its first `date` too")
+    dates = {"first": given.pop("date", None), "last": given.pop("to", None)}
+    receipts = start_runs(get_object_or_404(Scenario, id=id), **given, **dates)
+    return Response({"runs": list(map(as_json, receipts))}, status=201)
+
+
+@extend_schema(request=Reasoned, responses=LOGGED)
+@api_view(["POST"])
+def pause(request: Request, id: int, paused: bool) -> Response:
+    """While a scenario is paused, none of its tasks starts, and its schedule makes no run."""
+    return _logged(actions.set_paused(get_object_or_404(Scenario, id=id), paused, **Reasoned.of(request)))
+
+
+@extend_schema(request=Reasoned, responses=LOGGED)
+@api_view(["POST"])
+def dismiss_missed(request: Request, id: int) -> Response:
+    """Forget the runs that its schedule has missed."""
+    return _logged(actions.dismiss_missed(get_object_or_404(Scenario, id=id), **Reasoned.of(request)))
+
+
+@extend_schema(request=Reasoned, responses=LOGGED)
+@api_view(["POST"])
+def cancel(request: Request, id: int) -> Response:
+    """Cancel every task of a run that has not completed, and stop those that are running."""
+    return _logged(actions.cancel_run(get_object_or_404(Run, id=id), **Reasoned.of(request)))
+
+
+@extend_schema_view(get=extend_schema(description="The log, the latest first."))
+class Actions(generics.ListAPIView[Action]):
+    queryset = Action.objects.all()
+    serializer_class, pagination_class = ActionSerializer, LatestFirst
+    filterset_class = ActionFilter
+
+    @extend_schema(request=TaskActionRequest, responses={200: ActionSerializer(many=True), 400: REFUSAL})
+    def post(self, request: Request) -> Response:
+        """Act on tasks, of one run or of several: on all of them, or on none."""
+        given = TaskActionRequest.of(request)
+        ids = set(given.pop("tasks"))
+        tasks = list(
+            Task.objects.filter(id__in=ids)
+            .select_related("named_task", "run__scenario")
+            .order_by("run_id", "position")
+        )
+        if unknown := ids - {task.id for task in tasks}:
+            raise Refusal(f"there is no task with the id {min(unknown)}")
+        by_run = [
+            (run, [task.named_task.name for task in its])
+            for run, its in groupby(tasks, lambda task: task.run)
+        ]
+        with transaction.atomic():
+            logged = [actions.act_on_tasks(run, names, **given) for run, names in by_run]
+        return Response(ActionSerializer(logged, many=True).data)
+
+
+class Limits(generics.ListAPIView[Capacity]):
+    queryset = Capacity.objects.all()
+    serializer_class, pagination_class = LimitSerializer, ById
+    filterset_fields = ("scope", "scenario", "name")
+
+    def get_queryset(self) -> QuerySet[Capacity]:
+        if not getattr(self, "swagger_fake_view", False):
+            capacities.of_installation()
+        return Capacity.objects.all()
+
+
+@extend_schema(request=LimitRequest, responses={200: LimitSerializer, 400: REFUSAL})
+@api_view(["PATCH"])
+def change_limit(request: Request, id: int) -> Response:
+    """For admins. It applies at once, to the runs that are going too; null removes it."""
+    if not request.user.is_superuser:
+        raise PermissionDenied("This needs the admin role.")
+    given = LimitRequest.of(request)
+    who, reason = given.pop("who"), given.pop("reason")
+    return Response(
+        LimitSerializer(capacities.change(get_object_or_404(Capacity, id=id).id, given, who, reason)).data
+    )
+
+
+@extend_schema(responses=OpenApiResponse(schema_of(dict[str, list[Waiting]]), "The `results`."))
+@api_view()
+def waits(request: Request, id: int) -> Response:
+    """The tasks of a run that are ready but waiting: why, and who is in the way."""
+    tasks = (
+        get_object_or_404(Run, id=id)
+        .tasks.filter(state__in=("waiting", "error"))
+        .select_related("named_task")
+    )
+    return Response(
+        {"results": list(map(as_json, holdups_of(tasks.defer("parents").order_by("position")).values()))}
+    )
+
+
+@extend_schema(responses=OpenApiResponse(schema_of(dict[str, str]), "Its `text` so far."))
+@api_view()
+def output(request: Request, id: int) -> Response:
+    """What an attempt has printed."""
+    texts = Output.objects.filter(attempt_id=get_object_or_404(Attempt, id=id).id).values_list(
+        "text", flat=True
+    )
+    return Response({"text": texts.first() or ""})
+
+
+def _logged(action: Action) -> Response:
+    return Response(ActionSerializer(action).data)

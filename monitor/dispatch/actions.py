@@ -1,0 +1,200 @@
+"""What an operator can do to tasks, runs and scenarios. Each action is done whole or refused, and logged."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, get_args
+
+from django.db import transaction
+from django.db.models import Min
+from django.utils import timezone
+
+from monitor.dispatch import capacities, log
+from monitor.dispatch.plans import Plan
+from monitor.dispatch.starting import program_of
+from monitor.documents.schema import TaskDocument
+from monitor.models import Action, Capacity, Execution, MissedTick, Program, Run, Scenario
+from monitor.refusals import Refusal, quote
+from monitor.states import ACTIVE_RUN_STATES, COMPLETED, TASK_STATES
+from monitor.store.announcing import wake_dispatcher
+from monitor.store.read import StoredRun
+from monitor.store.write import revise
+from monitor.wording import count, listing, plain
+
+TaskAction = Literal["retry", "rerun", "resolve", "hold", "release", "cancel", "priority", "weight"]
+TASK_ACTIONS: tuple[TaskAction, ...] = get_args(TaskAction)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    title: str
+    done: str  # for the log
+    states: Collection[str]  # of the tasks that it applies to
+
+
+UNSTARTED = ("waiting", "held", "error")
+RULES: dict[TaskAction, Rule] = {
+    "retry": Rule("Retry", "retried {}", ("error", "cancelled")),
+    "rerun": Rule(
+        "Run again with downstream",
+        "ran {} again with everything downstream",
+        (*COMPLETED, "error", "cancelled"),
+    ),
+    "resolve": Rule("Resolve by hand", "resolved {} by hand", (*UNSTARTED, "cancelled")),
+    "hold": Rule("Hold", "held {}", ("waiting", "error")),
+    "release": Rule("Release", "released {}", ("held",)),
+    "cancel": Rule("Cancel", "cancelled {}", (*UNSTARTED, "running")),
+    "priority": Rule("Change priority", "set the priority of {} to {:g}", set(TASK_STATES) - COMPLETED),
+    "weight": Rule("Change weight", "set the weight of {} to {:g}", (*UNSTARTED, "cancelled")),
+}
+
+
+def allowed(state: str, stuck: bool, run_state: str) -> list[TaskAction]:
+    """A hold on a task that cannot start anyway would only keep its run open."""
+    may_hold = not stuck and run_state in ACTIVE_RUN_STATES
+    return [
+        action for action, rule in RULES.items() if state in rule.states and (action != "hold" or may_hold)
+    ]
+
+
+@transaction.atomic
+def act_on_tasks(
+    run: Run, names: list[str], action: TaskAction, who: str, reason: str = "", value: float | None = None
+) -> Action:
+    names = list(dict.fromkeys(names))
+    _edit(run, lambda stored: _TaskEdit(stored, value).apply(action, names))
+    text = RULES[action].done.format(plain(listing(names)), value)
+    return log.record(who, action, text, run.scenario_id, run.id, names, reason)
+
+
+@transaction.atomic
+def cancel_run(run: Run, who: str, reason: str = "") -> Action:
+    def cancel_all(stored: StoredRun) -> None:
+        if stored.row.state in ("finished", "cancelled"):
+            raise Refusal(f"the run {quote(str(run))} is {stored.row.state} already")
+        open_tasks = [it["name"] for it in stored.document["tasks"] if it["state"] in RULES["cancel"].states]
+        _TaskEdit(stored, None).apply("cancel", open_tasks)
+
+    _edit(run, cancel_all)
+    return log.record(
+        who, "cancel_run", f"cancelled the run {run.key}", run.scenario_id, run.id, reason=reason
+    )
+
+
+@transaction.atomic
+def set_paused(scenario: Scenario, paused: bool, who: str, reason: str = "") -> Action:
+    program = program_of(scenario)
+    if not Program.objects.filter(pk=program.pk, paused=not paused).update(paused=paused):
+        raise Refusal(
+            f"the scenario {quote(str(scenario))} is {'paused already' if paused else 'not paused'}"
+        )
+    if (
+        not paused
+        and program.catch_up
+        and (first := scenario.missed_ticks.aggregate(first=Min("tick"))["first"])
+    ):
+        Program.objects.filter(pk=program.pk).update(next_tick=first)
+    wake_dispatcher([], settings=True)
+    action = "pause" if paused else "resume"
+    return log.record(who, action, f"{action}d the scenario", scenario.id, reason=reason)
+
+
+@transaction.atomic
+def dismiss_missed(scenario: Scenario, who: str, reason: str = "") -> Action:
+    number, _ = MissedTick.objects.filter(scenario=scenario).delete()
+    return log.record(who, "dismiss", f"dismissed {count(number, 'missed run')}", scenario.id, reason=reason)
+
+
+def _edit(run: Run, edit: Callable[[StoredRun], None]) -> None:
+    if not run.dispatched:
+        raise Refusal(f"the run {quote(str(run))} is only mirrored here; act on it in its own scheduler")
+    revise([run.id], edit)
+    wake_dispatcher([run.id])
+
+
+class _TaskEdit:
+    def __init__(self, stored: StoredRun, value: float | None) -> None:
+        self.stored, self.value, self.now = stored, value, timezone.now()
+        self.tasks = {task["name"]: task for task in stored.document["tasks"]}
+
+    def apply(self, action: TaskAction, names: list[str]) -> None:
+        for name in names:
+            if name not in self.tasks:
+                raise Refusal(f"this run has no task {quote(name)}")
+            state = self.tasks[name]["state"]
+            if action not in allowed(state, name in self.stored.stuck, self.stored.row.state):
+                why = (
+                    "cannot start as it is"
+                    if state in RULES[action].states
+                    else f"is {state.replace('error', 'in error')}"
+                )
+                raise Refusal(f"“{RULES[action].title}” does not apply to {quote(name)}, which {why}")
+        for name in self._with_downstream(names) if action == "rerun" else names:
+            getattr(self, f"_{action}")(self.tasks[name])
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(self.stored.row.scenario_id, int(self.stored.document["version"]))
+
+    def _with_downstream(self, names: list[str]) -> list[str]:
+        found = set(names)
+        for name, parents in self.plan.parents.items():
+            if not found.isdisjoint(parents):
+                found.add(name)
+        if running := sorted(name for name in found if self.tasks[name]["state"] == "running"):
+            raise Refusal(f"still running downstream: {plain(listing(running))}; cancel that first, or wait")
+        return sorted(found)
+
+    def _retry(self, task: TaskDocument) -> None:
+        """With a fresh set of tries, and at once."""
+        declared = self.plan.tasks[task["name"]]
+        task["state"], task["retryable"] = "waiting", True
+        task["retry_limit"] = len(task["attempts"]) + (declared.retry_limit if declared.retryable else 1)
+        task["backoff_seconds"] = 0
+        task.pop("resolved_at", None)
+
+    def _rerun(self, task: TaskDocument) -> None:
+        held = task["state"] == "held"
+        if task["attempts"] or task["state"] not in ("waiting", "held"):
+            self._retry(task)
+        if held:
+            task["state"] = "held"
+
+    def _resolve(self, task: TaskDocument) -> None:
+        self._release(task)
+        task["state"], task["resolved_at"] = "resolved", self.now
+
+    def _hold(self, task: TaskDocument) -> None:
+        task["state"], task["holds"] = "held", [*task.get("holds", ()), {"started_at": self.now}]
+
+    def _release(self, task: TaskDocument) -> None:
+        task["state"] = "waiting"
+        for hold in task.get("holds", ()):
+            hold.setdefault("finished_at", self.now)
+
+    def _cancel(self, task: TaskDocument) -> None:
+        if task["state"] == "running":  # it keeps its slot until it has really stopped
+            Execution.objects.filter(task_id=self.stored.task_ids[task["name"]]).update(cancelled=True)
+        else:
+            self._release(task)
+            task["state"] = "cancelled"
+
+    def _priority(self, task: TaskDocument) -> None:
+        if self.value is None or not abs(self.value) <= 10**9 or self.value % 1:
+            raise Refusal("a priority is a whole number, of up to nine digits")
+        task["priority"] = int(self.value)
+
+    def _weight(self, task: TaskDocument) -> None:
+        if self.value is None or not 0 <= self.value <= 10**9:
+            raise Refusal("a weight is a number, 0 or more")
+        for row in self._capacities:
+            applies = not row.name or row.name == (
+                task.get("group") if row.scope == "group" else task.get("connection")
+            )
+            if applies and row.load and self.value > row.load:
+                raise Refusal(f"that is more than the load of {row} ({row.load:g})")
+        task["weight"] = self.value
+
+    @cached_property
+    def _capacities(self) -> list[Capacity]:
+        return capacities.applying_to(self.stored.row.scenario_id, self.plan.file.connections)

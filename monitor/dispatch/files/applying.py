@@ -1,0 +1,135 @@
+"""Stores scenario files as their scenarios' next versions: all of them, or none."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.db import connection, transaction
+from django.utils import timezone
+
+from monitor.dispatch import capacities, log
+from monitor.dispatch.files.checks import check, shaped
+from monitor.dispatch.files.schema import MAX_BYTES, Connection, Levers, ScenarioFile
+from monitor.dispatch.files.tree import Tree, read_tree
+from monitor.dispatch.schedules import schedule_of
+from monitor.locks import APPLY_LOCK
+from monitor.models import Capacity, Definition, Program
+from monitor.refusals import Refusal, quote
+from monitor.store.announcing import announce, wake_dispatcher
+from monitor.store.names import lock_scenarios, name_tasks
+from monitor.wording import count
+
+MOST_MISTAKES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    namespace: str
+    scenario: str
+    version: int
+    changed: bool
+    tasks: int
+
+
+def apply_files(paths: list[Path], who: str, examples: bool = False) -> list[Applied]:
+    trees = {path: _read(path) for path in paths}
+    files = {path: file for path, tree in trees.items() if (file := shaped(tree))}
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [APPLY_LOCK])
+        connections, whole = _connections(files, trees), capacities.of_installation()
+        names: dict[tuple[str, str], Path] = {}
+        for path, file in files.items():
+            check(file, trees[path], connections, Levers(load=whole.load))
+            if (first := names.setdefault((file.namespace, file.scenario), path)) != path:
+                trees[path].complain(("scenario",), f"the scenario {quote(file.scenario)} is also in {first}")
+        _refuse_mistakes(trees)
+        ids = lock_scenarios(names, examples)
+        applied = [_store(files[path], path, ids[name], connections, who) for name, path in names.items()]
+        in_use = {name for its in Program.objects.values_list("connections", flat=True) for name in its}
+        Capacity.objects.filter(scope="connection").exclude(name__in=in_use).delete()
+        announce([], ids.values(), ["*"])
+        wake_dispatcher([], settings=True)
+    return applied
+
+
+def _read(path: Path) -> Tree:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        return Tree(mistakes=[(1, f"a scenario file may be at most {MAX_BYTES // 10**6} MB")])
+    return read_tree(content)
+
+
+def _refuse_mistakes(trees: dict[Path, Tree]) -> None:
+    lines = [
+        f"{path}:{line}: {text}" for path, tree in trees.items() for line, text in sorted(set(tree.mistakes))
+    ]
+    if lines:
+        more = [f"and {len(lines) - MOST_MISTAKES:,} more"] if len(lines) > MOST_MISTAKES else []
+        raise Refusal(
+            "\n".join([f"{count(len(lines), 'mistake')}; nothing was stored.", *lines[:MOST_MISTAKES], *more])
+        )
+
+
+def _connections(files: dict[Path, ScenarioFile], trees: dict[Path, Tree]) -> dict[str, Connection]:
+    """Connections are shared by name, so one may change only together with all the scenarios that use it."""
+    replaced = {(file.namespace, file.scenario) for file in files.values()}
+    found: dict[str, tuple[Connection, str]] = {}
+    for program in Program.objects.select_related("scenario"):
+        if (program.scenario.namespace, program.scenario.name) not in replaced:
+            found |= {
+                name: (Connection(**it), f"the scenario {program}")
+                for name, it in program.connections.items()
+            }
+    for path, file in files.items():
+        for name, own in file.connections.items():
+            theirs, user = found.setdefault(name, (own, str(path)))
+            if theirs != own:
+                written = ", ".join(
+                    f"{key}: {value}" for key, value in theirs.model_dump(exclude_none=True).items()
+                )
+                trees[path].complain(
+                    ("connections", name),
+                    f"{user} uses the connection {quote(name)} as {{{written}}}. Declare it alike,"
+                    " leave it out, or apply the files of all its scenarios together",
+                )
+    # One that a file only borrows stays as it is, even if its declaration has gone.
+    kept = {
+        name: Connection(**it)
+        for its in Program.objects.values_list("connections", flat=True)
+        for name, it in its.items()
+    }
+    return kept | {name: connection for name, (connection, _) in found.items()}
+
+
+def _store(
+    file: ScenarioFile, path: Path, scenario_id: int, connections: dict[str, Connection], who: str
+) -> Applied:
+    used = {
+        name: connections[name]
+        for name in sorted({*file.connections, *(it.connection for it in file.tasks if it.connection)})
+    }
+    file = file.model_copy(update={"connections": used})
+    content, where = file.model_dump(mode="json", exclude_defaults=True), str(path.absolute())
+    last = Definition.objects.filter(scenario_id=scenario_id).order_by("-version").first()
+    if last and (last.content, last.path) == (content, where):
+        return Applied(file.namespace, file.scenario, last.version, False, len(file.tasks))
+    version = last.version + 1 if last else 1
+    Definition.objects.create(scenario_id=scenario_id, version=version, path=where, content=content)
+    name_tasks({scenario_id: dict.fromkeys(task.name for task in file.tasks)})
+    capacities.follow_file(scenario_id, ScenarioFile(**last.content) if last else None, file)
+    _store_program(file, scenario_id, version)
+    log.record(who, "apply", f"applied version {version} from {where}", scenario_id)
+    return Applied(file.namespace, file.scenario, version, True, len(file.tasks))
+
+
+def _store_program(file: ScenarioFile, scenario_id: int, version: int) -> None:
+    program = Program.objects.select_for_update().filter(pk=scenario_id).first() or Program(pk=scenario_id)
+    rescheduled = (program.schedule, program.timezone) != (file.schedule or "", file.timezone)
+    program.version, program.catch_up = version, file.catch_up
+    program.schedule, program.timezone = file.schedule or "", file.timezone
+    program.connections = {name: it.model_dump(exclude_none=True) for name, it in file.connections.items()}
+    if rescheduled:
+        schedule = schedule_of(program)
+        program.next_tick = next(schedule.ticks(timezone.now()), None) if schedule else None
+    program.save()

@@ -1,0 +1,27 @@
+from collections.abc import Sequence
+
+from monitor.models import Action
+from monitor.store.announcing import CHANNEL, notify
+
+TOPIC = "scenarios"
+
+
+def record(
+    who: str,
+    action: str,
+    text: str,
+    scenario_id: int | None = None,
+    run_id: int | None = None,
+    tasks: Sequence[str] = (),
+    reason: str = "",
+) -> Action:
+    notify(CHANNEL, [TOPIC])
+    return Action.objects.create(
+        who=who,
+        action=action,
+        text=text,
+        scenario_id=scenario_id,
+        run_id=run_id,
+        tasks=list(tasks),
+        reason=reason,
+    )

@@ -1,0 +1,1 @@
+"""Running one attempt as a process. Nothing here imports Django."""

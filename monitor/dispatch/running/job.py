@@ -1,0 +1,49 @@
+"""What an attempt runs, and with what around it."""
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+SQL_PARAMETERS = ("date", "iteration", "run", "task", "try")
+SQL_PARAMETER = re.compile(r"%\((\w+)\)s")
+MARKER = "TASKER_TASK_MARK"  # every process of a task inherits it, whichever group it moves to
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    token: str  # of this attempt alone
+    folder: str
+    variables: dict[str, str]
+    timeout: int | None = None
+    shell: str | None = None
+    python: str | None = None
+    sql: list[str] | None = None
+    url_env: str | None = None
+
+    @property
+    def number(self) -> int:
+        return int(self.variables["TASKER_TRY"])
+
+    def command(self) -> list[str]:
+        if self.shell is not None:
+            return ["/bin/sh", "-c", self.shell]
+        # -P: a module in the scenario's folder must not stand in for one that the runner itself needs.
+        runner = [sys.executable, "-u", "-P", "-m"]
+        if self.python is not None:
+            return [*runner, f"{__package__}.call_python", self.python]
+        return [*runner, f"{__package__}.call_sql", self.url_env or "", *(self.sql or ())]
+
+    def environment(self, spool: Path) -> dict[str, str]:
+        return {**_inherited(), **self.variables, "TASKER_REPORT": str(spool / "report")}
+
+
+def is_our_setting(name: str) -> bool:
+    return name.startswith("TASKER_") or name in ("DATABASE_URL", "DJANGO_SETTINGS_MODULE")
+
+
+@cache
+def _inherited() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not is_our_setting(name)}

@@ -1,0 +1,107 @@
+"""Creates runs of an applied scenario."""
+
+import datetime as dt
+import re
+from typing import NamedTuple, cast
+from zoneinfo import ZoneInfo
+
+from django.db import transaction
+from django.utils import timezone
+
+from monitor.dispatch import capacities, log
+from monitor.dispatch.plans import Plan
+from monitor.documents.rewind import set_limits
+from monitor.documents.schema import MilestoneDocument, RunDocument
+from monitor.documents.validation import YEARS
+from monitor.models import MissedTick, Program, Scenario
+from monitor.refusals import Refusal, quote
+from monitor.store.announcing import wake_dispatcher
+from monitor.store.names import lock_scenarios
+from monitor.store.write import Receipt, store
+from monitor.wording import listing, plain
+
+MOST_DATES, MOST_TASKS = 1000, 200_000
+ITERATION = re.compile(r"\w[\w:-]{0,49}")
+
+
+class Wanted(NamedTuple):
+    date: dt.date
+    iteration: str
+    planned_at: dt.datetime
+
+    @property
+    def key(self) -> str:
+        return f"{self.date}.{self.iteration}" if self.iteration else str(self.date)
+
+
+def program_of(scenario: Scenario) -> Program:
+    if program := Program.objects.filter(scenario=scenario).select_related("scenario").first():
+        return program
+    raise Refusal(
+        f"the scenario {quote(str(scenario))} is only mirrored here; `tasker apply` gives it tasks to run"
+    )
+
+
+@transaction.atomic
+def start_runs(
+    scenario: Scenario,
+    who: str,
+    first: dt.date | None = None,
+    last: dt.date | None = None,
+    iteration: str = "",
+    reason: str = "",
+) -> list[Receipt]:
+    """A run for each date from the first to the last. By default, for today in the scenario's zone."""
+    lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
+    program, now = program_of(scenario), timezone.now()
+    first = first or now.astimezone(ZoneInfo(program.timezone)).date()
+    days = ((last or first) - first).days + 1
+    if days < 1:
+        raise Refusal(f"the last date, {last}, is before the first, {first}")
+    if days > MOST_DATES or first.year not in YEARS:
+        raise Refusal(f"give at most {MOST_DATES:,} dates at once, from the year {YEARS[0]} on")
+    if iteration and not ITERATION.fullmatch(iteration):
+        raise Refusal("an iteration has up to 50 letters, digits, hyphens, underscores and colons")
+    wanted = [Wanted(first + dt.timedelta(days=day), iteration, now) for day in range(days)]
+    if taken := sorted(scenario.runs.filter(key__in=[it.key for it in wanted]).values_list("key", flat=True)):
+        raise Refusal(f"{scenario} already has the run {plain(listing(taken))}; another needs an iteration")
+    receipts = create_runs(program, wanted, who)
+    for receipt in receipts:
+        log.record(who, "start", f"started the run {receipt.key}", scenario.id, receipt.id, reason=reason)
+    return receipts
+
+
+def create_runs(program: Program, wanted: list[Wanted], initiator: str) -> list[Receipt]:
+    """The caller holds the scenario's lock, and has seen that the keys are free."""
+    plan, scenario = Plan(program.pk, program.version), program.scenario
+    if len(wanted) * len(plan.tasks) > MOST_TASKS:
+        raise Refusal(
+            f"that is over {MOST_TASKS:,} tasks; start {MOST_TASKS // len(plan.tasks):,} dates at a time"
+        )
+    limits = capacities.as_limits(capacities.applying_to(scenario.id, plan.file.connections))
+    milestones = [cast(MilestoneDocument, it.model_dump(exclude_none=True)) for it in plan.file.milestones]
+    documents = []
+    for it in wanted:
+        document: RunDocument = {
+            "scenario": scenario.name,
+            "namespace": scenario.namespace,
+            "key": it.key,
+            "date": it.date,
+            "iteration": it.iteration,
+            "version": str(plan.version),
+            "planned_at": it.planned_at,
+            "initiator": initiator[:250],
+            "source_system": "tasker",
+            "timezone": program.timezone,
+            "tasks": [plan.document(task) for task in plan.file.tasks],
+        }
+        set_limits(document, limits)
+        if milestones:
+            document["milestones"] = milestones
+        if program.schedule:
+            document["schedule"] = program.schedule
+        documents.append(document)
+    receipts = store(documents, scenario.is_example, dispatched=True)
+    MissedTick.objects.filter(scenario=scenario, key__in=[it.key for it in wanted]).delete()
+    wake_dispatcher([receipt.id for receipt in receipts])
+    return receipts

@@ -1,0 +1,22 @@
+import os
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from monitor.dispatch.leadership import dispatch
+from tasker_site import terminal
+
+
+class Command(terminal.Command):
+    help = "Run a dispatcher without the console. It stands by while another leads."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--child-of", type=int, metavar="PID", help="stop, quietly, when that parent has gone"
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if parent := options["child_of"]:
+            dispatch(lambda: os.getppid() != parent)
+        else:
+            dispatch(lambda: False, tell=lambda news: print(news, flush=True))

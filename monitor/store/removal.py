@@ -1,0 +1,38 @@
+"""Removes runs for good."""
+
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
+
+from monitor.models import Action, Execution, NamedTask, Output, Run, Scenario
+from monitor.refusals import Refusal, quote
+from monitor.states import ACTIVE_RUN_STATES
+from monitor.store.announcing import announce, wake_dispatcher
+
+
+@transaction.atomic
+def remove_runs(runs: QuerySet[Run]) -> int:
+    """Also removes the scenarios that are left with no run, unless they were applied or given milestones."""
+    scenarios = Scenario.objects.filter(id__in=runs.values("scenario_id")).order_by("id")
+    scenario_ids = list(scenarios.select_for_update().values_list("id", flat=True))
+    run_ids = list(runs.values_list("id", flat=True))
+    if going := runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES, scenario__is_example=False).first():
+        raise Refusal(f"the run {quote(str(going))} is still going; cancel it first")
+    for model in Execution, Output, Action:
+        model.objects.filter(run_id__in=run_ids).delete()
+    # Plain deletes: the ORM would load every row to look for what refers to it.
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "DELETE FROM monitor_attempt USING monitor_task t WHERE task_id = t.id AND t.run_id = ANY(%s)",
+            [run_ids],
+        )
+        cursor.execute("DELETE FROM monitor_task WHERE run_id = ANY(%s)", [run_ids])
+        cursor.execute("DELETE FROM monitor_runsummary WHERE run_id = ANY(%s)", [run_ids])
+        cursor.execute("DELETE FROM monitor_run WHERE id = ANY(%s)", [run_ids])
+    emptied = Scenario.objects.filter(id__in=scenario_ids, runs=None).filter(
+        Q(expectation=None, program=None) | Q(is_example=True)
+    )
+    NamedTask.objects.filter(scenario__in=emptied).delete()
+    emptied.delete()
+    announce(run_ids, scenario_ids)
+    wake_dispatcher([], settings=True)
+    return len(run_ids)

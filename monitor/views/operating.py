@@ -1,0 +1,46 @@
+"""What the detail panel adds for a task that this console runs."""
+
+from typing import Any
+
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from monitor.dispatch.actions import RULES, allowed
+from monitor.dispatch.holdups import holdups_of
+from monitor.dispatch.leadership import has_leader
+from monitor.models import Action, Execution, Output, Task
+from monitor.states import ACTIVE_RUN_STATES
+
+MOST_ACTIONS = 10
+SHOWN_OUTPUT = 20_000  # characters; the panel is sent again with every change
+
+
+def operating(task: Task, stuck: bool, attempt_number: int | None) -> dict[str, Any]:
+    attempts = task.attempts.order_by("-number")
+    attempt = (attempt_number and attempts.filter(number=attempt_number).first()) or attempts.first()
+    output = Output.objects.filter(attempt_id=attempt.id).first() if attempt else None
+    execution = (
+        Execution.objects.filter(task_id=task.id).defer("job", "result").first()
+        if task.state == "running"
+        else None
+    )
+    log = Action.objects.filter(run_id=task.run_id).filter(
+        Q(tasks__contains=[task.named_task.name]) | Q(action="cancel_run")
+    )
+    return {
+        "actions": [(name, RULES[name].title) for name in allowed(task.state, stuck, task.run.state)],
+        "holdup": holdups_of([task]).get(task.id),
+        "no_leader": task.run.state in ACTIVE_RUN_STATES and not has_leader(),
+        "execution": execution,
+        "attempt": attempt,
+        "output": output and output.text[-SHOWN_OUTPUT:],
+        "output_is_cut": output and len(output.text) > SHOWN_OUTPUT,
+        "log": log.order_by("-id")[:MOST_ACTIONS],
+    }
+
+
+def output_page(request: HttpRequest, attempt_id: int) -> HttpResponse:
+    return HttpResponse(
+        get_object_or_404(Output, attempt_id=attempt_id).text, content_type="text/plain; charset=utf-8"
+    )

@@ -1,0 +1,65 @@
+// An operator's buttons. Each asks for a reason, and sends its request to the API; the page then follows by itself.
+
+const dialog = document.getElementById("action-dialog");
+const form = dialog.querySelector("form");
+const problem = dialog.querySelector("[role=alert]");
+const ticked = () => [...document.querySelectorAll("input[name=selected]:checked")];
+let asked;
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("[data-post]");
+  if (!button) return;
+  const { post, action, task, about, fields = "", ...values } = button.dataset;
+  const tasks = action && (task ? [task] : ticked().map((box) => box.value));
+  asked = { post, body: action ? { action, tasks: tasks.map(Number) } : {}, selection: action && !task };
+  form.reset();
+  dialog.querySelector("h2").textContent = form.elements.confirm.textContent = button.dataset.title ?? button.textContent.trim();
+  document.getElementById("action-about").textContent = about ?? `${tasks.length} task${tasks.length === 1 ? "" : "s"}`;
+  for (const label of form.querySelectorAll("[data-field]")) {
+    const input = label.querySelector("input");
+    label.hidden = input.disabled = !fields.split(" ").includes(input.name);
+    input.value = values[input.name] ?? "";
+  }
+  problem.hidden = true;
+  dialog.showModal();
+});
+
+form.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const given = Object.fromEntries([...new FormData(form)].filter(([, value]) => value !== ""));
+  const headers = { "Content-Type": "application/json", "X-CSRFToken": dialog.dataset.csrf };
+  form.elements.confirm.disabled = true;
+  const refusal = await fetch(asked.post, { method: "POST", headers, body: JSON.stringify({ ...asked.body, ...given }) })
+    .then(async (reply) => (reply.ok ? null : explained(await reply.json())))
+    .catch(() => "The console did not answer. Look at the log before you try again.");
+  form.elements.confirm.disabled = false;
+  [problem.textContent, problem.hidden] = [refusal, !refusal];
+  if (refusal) return;
+  if (asked.selection) for (const box of ticked()) box.checked = false;
+  showSelection();
+  dialog.close();
+});
+form.elements.dismiss.addEventListener("click", () => dialog.close());
+
+function explained(reply) {
+  const text = reply.detail ?? Object.entries(reply).map(([field, errors]) => `${field}: ${errors}`).join(" ");
+  return text[0].toUpperCase() + text.slice(1);
+}
+
+// Only the actions that apply to every ticked task are offered.
+function showSelection() {
+  const bar = document.getElementById("selection");
+  if (!bar) return;
+  const boxes = ticked();
+  bar.hidden = !boxes.length;
+  bar.querySelector("b").textContent = `${boxes.length} ticked`;
+  for (const button of bar.querySelectorAll("[data-action]")) {
+    button.hidden = !boxes.every((box) => box.dataset.allows.split(" ").includes(button.dataset.action));
+  }
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.id === "select-all") for (const box of document.querySelectorAll("input[name=selected]")) box.checked = target.checked;
+  showSelection();
+});
+document.addEventListener("refreshed", showSelection);

@@ -1,0 +1,81 @@
+"""Really runs the example scenarios while the demo serves."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.utils import timezone
+
+from analytics.resources.gauges import HostGauge
+from analytics.resources.store import store_samples
+from monitor.dispatch.actions import cancel_run, set_paused
+from monitor.dispatch.files.applying import apply_files
+from monitor.dispatch.leadership import dispatch
+from monitor.dispatch.starting import start_runs
+from monitor.models import Execution, Program, Run, Scenario
+from monitor.refusals import Refusal
+from monitor.states import ACTIVE_RUN_STATES
+from tasker_site.assets import DATA
+from tasker_site.demo.simulate import NAMESPACE
+
+WHO = "the demo"
+FOLDER = DATA / "examples/scenarios"
+STEP_SECONDS = 10
+
+
+@contextmanager
+def examples_running() -> Iterator[None]:
+    os.environ["EXAMPLE_DWH_URL"] = settings.DATABASE_ADDRESS
+    apply_files(sorted(FOLDER.rglob("*.yaml")), WHO, examples=True)
+    for name in "churn_scores", "shop", "priority", "weights":
+        _start(name)
+    today = timezone.localdate()
+    start_runs(_example("multiday"), WHO, today - timedelta(days=2), today)
+    stopped = threading.Event()
+    thread = threading.Thread(target=_keep_going, args=[stopped], daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
+        _stop_examples()
+
+
+def _example(name: str) -> Scenario:
+    return Scenario.objects.get(namespace=NAMESPACE, name=name)
+
+
+def _start(name: str) -> None:
+    start_runs(_example(name), WHO, iteration=f"{timezone.localtime():%H%M%S}")
+
+
+def _keep_going(stopped: threading.Event) -> None:
+    gauge = HostGauge("this machine")
+    while not stopped.wait(STEP_SECONDS):
+        try:
+            store_samples(gauge.read(timezone.now()), examples=True)
+            if not _example("churn_scores").runs.filter(state__in=ACTIVE_RUN_STATES).exists():
+                _start("churn_scores")
+        except (DatabaseError, Refusal, Scenario.DoesNotExist) as error:
+            logging.getLogger(__name__).warning("The examples did not go on: %s", error)
+        finally:
+            connection.close()
+
+
+def _stop_examples() -> None:
+    """A later `serve` must not go on with them, and no process of theirs may stay behind."""
+    for program in Program.objects.filter(scenario__is_example=True, paused=False).exclude(schedule=""):
+        set_paused(program.scenario, True, WHO, "It has stopped.")
+    going = list(Run.objects.filter(scenario__is_example=True, dispatched=True, state__in=ACTIVE_RUN_STATES))
+    for run in going:
+        with suppress(Refusal):  # it has ended meanwhile
+            cancel_run(run, WHO, "It has stopped.")
+    in_flight, until = Execution.objects.filter(run_id__in=[run.id for run in going]), time.monotonic() + 5
+    dispatch(lambda: not in_flight.exists() or time.monotonic() > until, only=())

@@ -1,0 +1,141 @@
+"""What a task gets, and how it ends. On both executors."""
+
+import psycopg
+
+from monitor.dispatch.actions import cancel_run
+from monitor.models import Output
+from tests.builders import rows
+from tests.dispatching.rig import database_address, until, work
+from tests.scenarios import attempts, outcomes, started, states, step, task_of
+
+DWH = {"dwh": {"url_env": "DWH_URL"}}
+
+
+def output(run, name):
+    last = attempts(run, name)[-1:]
+    return "".join(
+        Output.objects.filter(attempt_id__in=[it.id for it in last]).values_list("text", flat=True)
+    )
+
+
+def test_each_kind_of_task_gets_its_run_as_values_and_none_of_our_settings(rig):
+    odd = "it's $(touch faults); --"
+    (rig.folder / "jobs.py").write_text("import os\ndef build(): print('built', os.environ['TASKER_DATE'])")
+    scenario = rig.apply(
+        step(odd, 'echo "$TASKER_TASK|$TASKER_RUN|$TASKER_TRY|$PWD|$DATABASE_URL$TASKER_HOME"'),
+        step("python", python="jobs:build"),
+        step(
+            f"sql {odd}",
+            sql=["create table seen as select %(date)s a, %(iteration)s b, %(task)s c, 7 % 4 d"],
+            connection="dwh",
+        ),
+        connections=DWH,
+    )
+    run = rig.ended(started(scenario, iteration="2"))
+    seen = rows("SELECT a::text, b, c, d FROM seen")
+    with psycopg.connect(database_address()) as database:
+        database.execute("DROP TABLE seen")
+    assert seen == [{"a": "2026-03-14", "b": "2", "c": f"sql {odd}", "d": 3}]
+    assert output(run, odd) == f"{odd}|2026-03-14.2|1|{rig.folder}|\n"
+    assert (run.state, output(run, "python")) == ("finished", "built 2026-03-14\n")
+
+
+def test_the_ways_to_end(rig):
+    once, warn = {"retry_limit": 1}, "do $$ begin raise warning 'no rows'; end $$"
+    run = rig.run(
+        step("fails", "echo disk full >&2; exit 3", retry_limit=2, backoff_seconds=0),
+        step("below", after=["fails"]),
+        step("flaky", '[ "$TASKER_TRY" = 2 ]', backoff_seconds=1),
+        step("asks", '[ "$TASKER_TRY" = 2 ] || ! echo backoff 0 >"$TASKER_REPORT"', backoff_seconds=600),
+        step("final", "false", retryable=False),
+        step("warns", 'echo warning few rows >"$TASKER_REPORT"'),
+        step("slow", "sleep 600", timeout_seconds=1, **once),
+        step("sql warns", sql=warn, connection="dwh"),
+        step("sql fails", sql="select 1/0", connection="dwh", **once),
+        step("no module", python="nowhere:build", **once),
+        connections=DWH,
+    )
+    assert {name: outcomes(run, name) for name in states(run)} == {
+        "fails": ["error", "error"],
+        "below": [],
+        "flaky": ["error", "finished"],
+        "asks": ["error", "finished"],
+        "final": ["error"],
+        "warns": ["warning"],
+        "slow": ["timeout"],
+        "sql warns": ["warning"],
+        "sql fails": ["error"],
+        "no module": ["error"],
+    }
+    said = {name: attempts(run, name)[-1].message for name in states(run) if name != "below"}
+    assert (said["fails"], said["warns"]) == ("disk full\n(Exit status 3)", "few rows")
+    assert (said["sql warns"], said["sql fails"]) == ("no rows", "division by zero\n(Exit status 1)")
+    assert "No module named 'nowhere'" in said["no module"]
+    first, second = attempts(run, "flaky")
+    assert (second.started_at - first.finished_at).total_seconds() >= 1
+    assert (run.state, task_of(run, "below").blocked) == ("error", True)
+
+
+def test_output_follows_live_and_a_flood_keeps_its_two_ends(rig):
+    rig.shut("a")
+    talk = (
+        "echo first; while [ -e gate.a ]; do sleep 0.05; done; yes | head -c 60000000; printf 'last\\0\\377'"
+    )
+    run = rig.start(step("a", talk))
+    until(lambda: output(run, "a") == "first\n")
+    rig.open("a")
+    assert rig.ended(run).state == "finished"
+    text = output(run, "a")
+    assert (text[:6], text[-6:]) == ("first\n", "last␀�")
+    assert "bytes left out" in text
+    assert len(text) < 260_000
+
+
+def test_nothing_that_a_task_started_outlives_it(rig):
+    run = rig.run(
+        step("leaves", "sleep 600 &"),
+        step("escapes", "setsid sleep 600 & sleep 0.2; false", retry_limit=1),
+        step("after", after=["leaves"]),
+    )
+    assert states(run) == {"leaves": "finished", "escapes": "error", "after": "finished"}
+    until(lambda: not rig.task_processes(), 10)
+
+
+def test_cancelling_a_run_stops_its_process_and_its_query(rig):
+    rig.shut("a")
+    sleeping = "SELECT 1 FROM pg_stat_activity WHERE query = 'select pg_sleep(600)'"
+    query = step("query", sql="select pg_sleep(600)", connection="dwh")
+    run = rig.start(work("a"), work("b", ["a"]), query, connections=DWH)
+    until(lambda: rig.begun and rows(sleeping))
+    cancel_run(run, "tester")
+    assert rig.ended(run).state == "cancelled"
+    assert set(states(run).values()) == {"cancelled"}
+    until(lambda: not rig.task_processes() and not rows(sleeping), 10)
+
+
+def test_a_retry_reopens_a_run_and_a_rerun_takes_all_downstream(rig):
+    (failing := rig.folder / "fail.2026-03-14.b").touch()
+    run = rig.run(work("a"), work("b", ["a"], retry_limit=1), work("c", ["b"]), work("apart", ["a"]))
+    assert run.state == "error"
+    failing.unlink()
+    rig.act(run, "retry", "b")
+    assert rig.ended(run).state == "finished"
+    rig.act(run, "rerun", "b")
+    assert rig.ended(run).state == "finished"
+    assert sorted(rig.begun) == ["a", "apart", "b", "b", "b", "c", "c"]
+
+
+def test_a_hold_keeps_a_failed_run_open_and_a_resolution_lets_it_go_on(rig):
+    rig.shut("a")
+    run = rig.start(
+        work("a"), work("held", ["a"]), step("bad", "false", retry_limit=1), step("c", after="bad")
+    )
+    rig.act(run, "hold", "held")
+    rig.open("a")
+    until(lambda: states(run) == {"a": "finished", "held": "held", "bad": "error", "c": "waiting"})
+    rig.act(run, "resolve", "bad")
+    until(lambda: states(run)["c"] == "finished")
+    run.refresh_from_db()
+    assert (run.state, rig.begun) == ("running", ["a"])
+    rig.act(run, "release", "held")
+    assert rig.ended(run).state == "finished"

@@ -1,0 +1,66 @@
+import datetime as dt
+
+import pytest
+
+from monitor.dispatch.actions import set_paused
+from monitor.dispatch.schedules import fire_due
+from monitor.models import MissedTick, Program, Run
+from tests.scenarios import applied, started, step
+
+pytestmark = pytest.mark.django_db
+
+
+def utc(text):
+    return dt.datetime.fromisoformat(f"{text}Z")
+
+
+def scheduled(folder, cron, first_tick, **more):
+    scenario = applied(folder, step("a"), schedule=cron, **more)
+    Program.objects.update(next_tick=utc(first_tick))
+    return scenario
+
+
+def keys(model=Run):
+    return list(model.objects.order_by("id").values_list("key", flat=True))
+
+
+def live_through(first, hours):
+    for half_hours in range(2 * hours):
+        fire_due(utc(first) + dt.timedelta(minutes=30 * half_hours))
+
+
+@pytest.mark.parametrize(
+    ("first_tick", "month", "days"),
+    [("2022-10-29T00:30", 10, (29, 30, 31)), ("2022-03-26T01:30", 3, (26, 27, 28))],
+)
+def test_a_daily_tick_fires_once_a_day_across_a_clock_change(tmp_path, first_tick, month, days):
+    scheduled(tmp_path, "30 1 * * *", first_tick, timezone="Europe/London")
+    live_through(first_tick, 60)
+    assert (keys(), keys(MissedTick)) == ([f"2022-{month:02}-{day}" for day in days], [])
+
+
+def test_the_time_is_the_iteration_where_a_day_has_several_ticks(tmp_path):
+    scheduled(tmp_path, "0 * * * *", "2022-10-29T23:00", timezone="Europe/London")
+    live_through("2022-10-29T23:00", 4)
+    assert keys() == [f"2022-10-30.{time}" for time in ("0000", "0100", "0100b", "0200")]
+
+
+def test_missed_dates_are_shown_until_someone_starts_them(tmp_path, viewer):
+    scenario = scheduled(tmp_path, "0 1 * * *", "2026-03-13T01:00")
+    assert fire_due(utc("2026-03-15T01:20")) == utc("2026-03-16T01:00")
+    assert (keys(), keys(MissedTick)) == (["2026-03-15"], ["2026-03-13", "2026-03-14"])
+    assert "2026-03-13" in viewer.get("/scenarios/").text
+    started(scenario)
+    assert keys(MissedTick) == ["2026-03-13"]
+
+
+def test_catching_up_makes_each_missed_run_once_even_after_a_pause(tmp_path):
+    scenario = scheduled(tmp_path, "0 1 * * *", "2026-03-10T01:00", catch_up=True)
+    started(scenario)
+    set_paused(scenario, True, "tester")
+    fire_due(now := utc("2026-03-17T12:00"))
+    assert (len(keys()), len(keys(MissedTick))) == (1, 7)
+    set_paused(scenario, False, "tester")
+    while fire_due(now) <= now:
+        pass
+    assert (sorted(keys()), keys(MissedTick)) == ([f"2026-03-{day}" for day in range(10, 18)], [])
