@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from django.db.models import Count, Window
+from django.db.models import Count, Min, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -30,7 +30,9 @@ def scenarios_page(request: HttpRequest) -> HttpResponse:
         Program.objects.select_related("scenario").order_by("scenario__namespace", "scenario__name")
     )
     active = Run.objects.filter(dispatched=True, state__in=ACTIVE_RUN_STATES)
-    going = dict(active.values_list("scenario_id").annotate(Count("id")))
+    going = {
+        it["scenario"]: it for it in active.values("scenario").annotate(runs=Count("id"), first=Min("id"))
+    }
     missed = defaultdict(list)
     ticks = MissedTick.objects.annotate(
         place=Window(RowNumber(), partition_by="scenario", order_by="-tick"),
@@ -39,7 +41,7 @@ def scenarios_page(request: HttpRequest) -> HttpResponse:
     for tick in ticks.filter(place__lte=MOST_MISSED).order_by("tick"):
         missed[tick.scenario_id].append(tick)
     context = {
-        "lines": [(program, going.get(program.pk, 0), missed[program.pk]) for program in programs],
+        "lines": [(program, going.get(program.pk), missed[program.pk]) for program in programs],
         "has_leader": has_leader(),
         "limits": _limits_in_use(),
         "log": Action.objects.select_related("scenario").order_by("-id")[:MOST_ACTIONS],

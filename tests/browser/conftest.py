@@ -37,7 +37,11 @@ def console(new_context, server):
     page.on(
         "request", lambda it: it.url.startswith((server.address, "data:", "blob:")) or faults.append(it.url)
     )
-    page.on("response", lambda it: it.status < 400 or faults.append(it.url))
+    refusal = ("POST", 400)
+    page.on(
+        "response",
+        lambda it: it.status < 400 or (it.request.method, it.status) == refusal or faults.append(it.url),
+    )
     page.goto("/monitor/")
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill(server.password)

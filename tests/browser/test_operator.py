@@ -143,6 +143,7 @@ def test_nothing_overflows_a_phone(console):
         "/?chip=success",
         "/monitor/",
         "/import/",
+        "/scenarios/",
         "/stats/",
         "/stats/bottlenecks/?period=7d",
         run,

@@ -126,7 +126,7 @@ def test_a_task_is_found_among_thousands(console, tasker):
 
 
 def test_markup_stays_text_on_every_chart(console, tasker):
-    name, start = '<a href="/x">%{x}</a><img src=x onerror="throw 1"><!--</script>', since_start(days=3)
+    name, start = '<a href="/x">%{x}</a><img src=x onerror="throw 1"><!--</script>', since_start(days=70)
     tries = attempt(start, start + 9, "error", message=name), (start + 10, start + 20)
     run = tasker.store(
         task(name, *tries, group=name), task("b", (start, start + 1), group=name), scenario=name, key=name
@@ -162,6 +162,7 @@ def test_no_screen_has_a_serious_accessibility_fault(console, latest, scheme):
         *("/?chip=error", f"/monitor/?run={run}&task={failed}&path=1", f"/runs/{run}/", "/import/"),
         *(f"/runs/{run}/graph/?task={failed}", f"/runs/{latest('log_rollups')[0]}/parallelism/"),
         *("/stats/?scenario=billing&days=14", f"/stats/tasks/{failed}/?days=14", "/stats/bottlenecks/"),
+        "/scenarios/",
     ]
     faults = []
     for address in addresses:

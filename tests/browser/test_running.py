@@ -1,0 +1,56 @@
+"""An operator starts a run, and steers it to its end."""
+
+import json
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.scenarios import step
+
+
+def confirm(page, button, **fields):
+    button.click()
+    dialog = page.get_by_role("dialog")
+    for name, value in fields.items():
+        dialog.locator(f"[name={name}]").fill(value)
+    dialog.locator("[name=confirm]").click()
+    return dialog
+
+
+def test_starting_following_and_mending_a_run(console, tasker, tmp_path):
+    talks = "echo '<b>begun</b>'; until [ -e go ]; do sleep 0.05; done; echo no space; exit 1"
+    tasks = [step("talks", talks, retry_limit=1), step("queued"), step("other"), step("last", after="talks")]
+    (tmp_path / "s.yaml").write_text(json.dumps({"scenario": "steered", "limit": 1, "tasks": tasks}))
+    tasker.json("apply", tmp_path / "s.yaml")
+    console.goto("/scenarios/")
+    line = console.locator(".programs li", has_text="steered")
+    start = line.get_by_role("button", name="Start a run")
+    expect(confirm(console, start, date="2026-03-14")).to_be_hidden()
+    expect(confirm(console, start, date="2026-03-14")).to_contain_text("already has the run 2026-03-14")
+    console.keyboard.press("Escape")
+    line.get_by_role("link", name="1 going").click()
+
+    panel, rows = console.locator("#panel"), console.locator("#task-rows tbody tr")
+    rows.get_by_role("link", name="queued").click()
+    expect(panel).to_contain_text("the limit of 1, held by talks")
+    for name in "queued", "other":
+        rows.filter(has_text=name).get_by_role("checkbox").check()
+    confirm(console, console.locator("#selection").get_by_role("button", name="Hold"), reason="not today")
+    expect(rows.filter(has_text="Held")).to_have_count(2)
+    expect(panel).to_contain_text("admin held queued and other: “not today”")
+
+    rows.get_by_role("link", name="talks").click()
+    expect(panel.locator(".output")).to_have_text("<b>begun</b>")
+    faults = [
+        it["id"]
+        for it in Axe().run(console).response["violations"]
+        if it["impact"] in ("serious", "critical")
+    ]
+    assert faults == []
+    (tmp_path / "go").touch()
+    expect(panel.locator(".output")).to_contain_text("no space")
+    confirm(console, panel.get_by_role("button", name="Resolve by hand"))
+    expect(rows.filter(has_text="last")).to_contain_text("Finished")
+    confirm(console, console.get_by_role("button", name="Cancel the run"))
+    expect(rows.filter(has_text="Cancelled")).to_have_count(2)
+    assert tasker.run("remove", "steered/2026-03-14").returncode == 0
