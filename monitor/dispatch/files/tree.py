@@ -10,6 +10,7 @@ from ruamel.yaml.reader import ReaderError
 
 MOST_NODES = 2_000_000  # aliases can make a small file huge
 NULL, MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+ODD_SPACES = {b"\t": "tabs", "\N{NO-BREAK SPACE}".encode(): "no-break spaces"}
 
 Place = tuple[str | int, ...]
 Mistake = tuple[int, str]  # a line, and what is wrong there
@@ -38,7 +39,10 @@ def read_tree(content: bytes) -> Tree:
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
         context = f" ({where})" if (where := getattr(error, "context", None)) else ""
-        return Tree(mistakes=[(mark.line + 1 if mark else 1, f"this is not YAML: {problem}{context}")])
+        line = mark.line + 1 if mark else 1
+        nearby = b"".join(content.splitlines()[max(line - 2, 0) : line])
+        hint = "".join(f"; use plain spaces, not {name}" for it, name in ODD_SPACES.items() if it in nearby)
+        return Tree(mistakes=[(line, f"this is not YAML: {problem}{context}{hint}")])
     except (RecursionError, OverflowError):
         return Tree(mistakes=[(1, "it is nested too deeply, or its aliases make it too large")])
     return tree

@@ -113,7 +113,8 @@ milestones:
     ("content", "words"),
     [
         ("", "1: a scenario file has the keys"),
-        ("scenario: s\ntasks:\n\t- name: a", "3: this is not YAML"),
+        ("scenario: s\ntasks:\n\t- name: a", "use plain spaces, not tabs"),
+        ("scenario:\N{NO-BREAK SPACE}s\ntasks: []", "not no-break spaces"),
         (PLAIN.encode("cp1252"), "8: this is not UTF-8"),
         ("scenario: s\nscenario: t\ntasks: [{name: a, shell: b}]", "2: the key 'scenario' is given twice"),
         ("scenario: s\ntasks:\n- {name: a, shell: b, after: c}\n- {name: c, shell: b, after: a}", "a → c"),
