@@ -1,20 +1,23 @@
 """Says in a few sentences where a run's time went. The first one is the answer."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from analytics.history.overload import Level
-from analytics.situation import caveats, going_on, last_words, names, trouble, without_an_end
+from analytics.situation import caveats, going_on, held_up, last_words, names, trouble, without_an_end
+from monitor.analysis.blockers import Obstruction
 from monitor.analysis.critical import CriticalPath, Link, describe, longest
 from monitor.analysis.figures import Figures
 from monitor.analysis.path import PathEnd
 from monitor.analysis.reasons import Reason
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, timed_attempts
+from monitor.states import SUCCESSES
 from monitor.wording import Sentence, count, duration, part_of
 
 LEADING_SHARE = 0.2  # of the run: such a cause goes into the first sentence
 NOTABLE_SHARE = 0.05
-MOST_REASONS = 5
+MOST_REASONS, MOST_OBSTRUCTIONS = 5, 2
 LATE_START = 60
 
 
@@ -34,22 +37,28 @@ def diagnose(
     counted: Figures,
     stale: bool,
     better: Level | None = None,
+    obstructions: Sequence[Obstruction] = (),
 ) -> list[Sentence]:
     """`better` is the concurrency that does best, for a run that was overloaded."""
     run = scheduling.run
+    waits = [held_up(run, it) for it in obstructions[:MOST_OBSTRUCTIONS]]
     if run.details["state"] == "waiting" and not counted.try_count:
-        return [[f"This run has not started. It has {count(counted.task_count, 'task')}."]]
+        why = [": ", *waits[0], "."] if waits else [f". It has {count(counted.task_count, 'task')}."]
+        return [["This run has not started", *why], *map(_sentence, waits[1:])]
     causes = _causes(scheduling, path, counted)
     leading = [cause for cause in causes if cause.seconds >= LEADING_SHARE * run.duration][:2]
     notable = [cause for cause in causes[len(leading) :] if cause.seconds >= NOTABLE_SHARE * run.duration]
     mostly_waiting = isinstance(path, CriticalPath) and path.work < path.length / 2 and leading
     work = [] if mostly_waiting else _work(run, path)
-    if needs_a_person := trouble(run):
+    running = {task.name for task in run.tasks.values() if task.state == "running"}
+    at_a_stand = waits and (obstructions[0].needs_a_person or running <= set(obstructions[0].tasks))
+    if needs_a_person := trouble(run) or (waits.pop(0) if at_a_stand else []):
         # Tuning is beside the point until that is mended.
         clauses, advice = [needs_a_person, *_together(leading[:1])], []
     else:
         clauses = [*_together(leading), work, *(cause.in_full() for cause in notable[:2])]
-        advice = [_guidance(path)] if isinstance(path, CriticalPath) and not run.active else []
+        ran_its_course = not run.active and run.details["state"] != "cancelled"
+        advice = [_guidance(path)] if isinstance(path, CriticalPath) and ran_its_course else []
         if better:
             clauses.insert(
                 0, [f"its tasks slowed each other down, at up to {scheduling.running.peak:.0f} at a time"]
@@ -60,7 +69,7 @@ def diagnose(
     no_path: list[Sentence] = (
         [["There is no critical path. ", *path.note]] if isinstance(path, PathEnd) else []
     )
-    rest = map(_sentence, clauses[1:])
+    rest = map(_sentence, [*waits, *clauses[1:]])
     return [headline, *last_words(run), *going_on(run), *rest, *advice, *no_path, *caveats(run)]
 
 
@@ -91,6 +100,8 @@ def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figur
     """Time that went on something other than work. A limit that binds comes first, then the largest."""
     run = scheduling.run
     startup = scheduling.first_start if scheduling.graph.nodes else 0
+    if isinstance(path, CriticalPath):  # what has a recorded reason is told with that
+        startup = sum(reason.seconds for reason in path.reasons() if reason.kind == "startup")
     last_end = max((node.end for node in scheduling.graph.nodes), default=run.duration)
     causes = [Cause(startup, [f"{part_of(startup, run.duration)} went by before any task started"])]
     if (closing := run.duration - last_end) and not without_an_end(run):
@@ -151,6 +162,10 @@ def _retries(path: CriticalPath) -> Sentence:
     text: Sentence = [*names([step.task for step in retried]), f" lost {duration(path.retry)} "]
     if all(step.task.state == "resolved" for step in retried):
         return [*text, "until someone resolved " + ("it" if len(retried) == 1 else "them")]
+    if all(it.outcome in SUCCESSES for step in retried for it in step.task.attempts[:-1]) and all(
+        len(step.task.attempts) > 1 for step in retried
+    ):
+        return [*text, "by being run again after a success"]
     return [*text, "to earlier attempts and the pauses after them"]
 
 

@@ -16,6 +16,7 @@ from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import Prediction, continued, predicted_path
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
+from monitor.dispatch.holdups import obstructions
 from monitor.documents.validation import YEARS
 from monitor.models import Run
 from monitor.refusals import Refusal, quote
@@ -71,7 +72,12 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
         path=None if isinstance(path, PathEnd) else path,
         path_note=path.note,
         diagnosis=diagnose(
-            scheduling, whole, counted, stored.row.stale and not moment, load.best if overloaded else None
+            scheduling,
+            whole,
+            counted,
+            stored.row.stale and not moment,
+            load.best if overloaded else None,
+            [] if moment else obstructions(stored),
         ),
         findings=found,
         load=load,

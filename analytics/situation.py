@@ -1,6 +1,6 @@
 """The parts of a diagnosis that are not about time: what failed, what goes on, and what is not known."""
 
-from monitor.analysis.blockers import blocked_tasks, is_stuck
+from monitor.analysis.blockers import Obstruction, blocked_tasks, is_stuck
 from monitor.analysis.snapshot import Snapshot, Task
 from monitor.wording import Sentence, count, listing
 
@@ -40,6 +40,11 @@ def going_on(run: Snapshot) -> list[Sentence]:
         return [["Still running: ", *names(sorted(running, key=_first_start)), "."]]
     waiting = [task for task in run.tasks.values() if task.state == "waiting"]
     return [["Nothing is running. Not started: ", *names(waiting), "."]] if waiting else []
+
+
+def held_up(run: Snapshot, obstruction: Obstruction) -> Sentence:
+    waiting = [run.tasks[name] for name in obstruction.tasks]
+    return [*names(waiting), f" {'is' if len(waiting) == 1 else 'are'} waiting for {obstruction.subject}"]
 
 
 def without_an_end(run: Snapshot) -> list[Task]:

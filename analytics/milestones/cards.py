@@ -12,6 +12,7 @@ from analytics.forecast.plan import needs_a_person
 from analytics.history.noise import Numbers
 from analytics.milestones.progress import progress
 from analytics.milestones.situation import Situation
+from monitor.analysis.blockers import Obstruction
 from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import continued
@@ -146,7 +147,7 @@ class CardMaker:
             going = [name for name in still_open if run.tasks[name].state == "running"]
             card.blocker = self._ref((going or still_open)[0]) if self.it.started else None
             card.status = "on_track" if self.it.started and not card.deadline else "waiting"
-            card.text = "No estimate yet" if self.it.started else "Not started"
+            card.text = "No estimate yet" if self.it.started else "Not started yet"
             lacks = (
                 "Most of its tasks are in no finished run"
                 if card.reference_runs
@@ -155,6 +156,10 @@ class CardMaker:
             card.notes.append(
                 f"{lacks}, so its end cannot be estimated. It is late once the clock passes a deadline."
             )
+        if (found := self._obstruction(still_open)) and not found.needs_a_person:
+            name = min(set(found.tasks) & set(still_open))
+            left_out = "; the estimate leaves that wait out" if card.estimated_finish else ""
+            card.notes.insert(0, f"{run.tasks[name].title} is waiting for {found.subject}{left_out}.")
         if overdue or card.status == "missed":
             card.miss_probability = 1.0
             if card.status in ("waiting", "on_track", "at_risk"):
@@ -168,14 +173,20 @@ class CardMaker:
             return "missed", "Its run ended without it"
         if card.blocker:
             what = {"held": "is held", "cancelled": "was cancelled"}.get(card.blocker.state, "failed")
-            if not needs_a_person(self.run, self.run.tasks[card.blocker.name]):
+            if found := self._obstruction([card.blocker.name]):
+                what = f"is waiting for {found.subject}"
+            elif not needs_a_person(self.run, self.run.tasks[card.blocker.name]):
                 what += f", and its retry is {_roughly(self._retry_overdue(card.blocker.name))} overdue"
             cause = f"{card.blocker.label} {what}" + (
-                f", and {stuck - 1:,} more need a person" if stuck > 1 else ""
+                f" (and {count(stuck - 1, 'other task')})" if stuck > 1 else ""
             )
         else:
             cause = "its source has gone silent" if self.it.stale else "its run failed"
         return ("late", f"Past its deadline: {cause}") if overdue else ("blocked", f"Needs a person: {cause}")
+
+    def _obstruction(self, names: list[str]) -> Obstruction | None:
+        """One that the simulator knows nothing of."""
+        return next((it for it in self.it.obstructions if it.outside and set(it.tasks) & set(names)), None)
 
     def _retry_overdue(self, name: str) -> float:
         """Negative while it backs off. With nothing else running, no limit can be what keeps it."""

@@ -15,6 +15,7 @@ from analytics.reference import Reference, comparable_runs, load_reference
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, aligned
+from monitor.dispatch.holdups import obstructions
 from monitor.documents.defaults import BEFORE_ALL, default_date
 from monitor.documents.rewind import rewound
 from monitor.documents.schema import RunDocument, TaskDocument
@@ -33,6 +34,9 @@ def load_situation(
 ) -> Situation:
     """With `at`, it holds nothing that happened later."""
     row, stored = stored.row, _with_usual_tasks(stored, at)
+    in_the_way = [] if at else obstructions(stored)
+    stopped = {name for it in in_the_way if it.needs_a_person for name in it.tasks}
+    stored = replace(stored, stuck=stored.stuck | stopped)
     expectation = Expectation.objects.filter(scenario_id=row.scenario_id).first()
     scheduling = Scheduling(Precedence(stored.snapshot(at)))
     run, zone = scheduling.run, zone_of(row, expectation)
@@ -55,6 +59,7 @@ def load_situation(
         task_ids=stored.task_ids,
         dispatched=row.dispatched,
         stale=row.stale and at is None,
+        obstructions=in_the_way,
         silent_for=0 if at or row.dispatched else (timezone.now() - row.heard_at).total_seconds(),
     )
 

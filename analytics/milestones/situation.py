@@ -7,6 +7,7 @@ from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from analytics.forecast.past import Past
+from monitor.analysis.blockers import Obstruction
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import Records
@@ -28,6 +29,7 @@ class Situation:
     task_ids: dict[str, int]
     dispatched: bool = False
     stale: bool = False
+    obstructions: Sequence[Obstruction] = ()
     silent_for: float = 0  # seconds since its source was last heard from
 
     @property

@@ -16,8 +16,9 @@ from analytics.milestones.loading import expected_run
 from analytics.milestones.outlook import CARDS, PREDICTION, Outlook, outlook
 from analytics.milestones.worker import simulate_aside
 from analytics.models import StoredOutlook, StoredTrial
+from monitor.dispatch.schedules import run_for
 from monitor.expectations import schedule_of
-from monitor.models import Expectation, Program, Run
+from monitor.models import Expectation, Holdup, Program, Run
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.announcing import CHANNEL, notify
 from monitor.store.read import shared_run
@@ -70,10 +71,12 @@ def refresh_outlooks() -> bool:
 
 def _subjects() -> Iterator[Subject]:
     expectations = {it.scenario_id: it for it in Expectation.objects.all()}
+    # These waits begin and end with no write to the run that waits.
+    waits = hash(frozenset(Holdup.objects.exclude(reason="limit").values_list("lane", "subject")))
 
     def subject(run: Run, expected_at: datetime | None = None) -> Subject:
-        expectation = expectations.get(run.scenario_id)
-        return Subject(run, expected_at, str(expectation and expectation.changed_at))
+        expectation, waiting = expectations.get(run.scenario_id), run.dispatched and not run.finished_at
+        return Subject(run, expected_at, f"{expectation and expectation.changed_at} {waiting and waits}")
 
     current, whole = current_runs(), latest_whole_runs()
     going = {run.scenario_id for run in current if run.state == "running" and not run.stale}
@@ -82,13 +85,16 @@ def _subjects() -> Iterator[Subject]:
     )
     programs = Program.objects.in_bulk()
     for run in whole:
-        if schedule := schedule_of(run, expectations.get(run.scenario_id), programs.get(run.scenario_id)):
+        program, expectation = programs.get(run.scenario_id), expectations.get(run.scenario_id)
+        retired = run.dispatched and not program
+        if not retired and (schedule := schedule_of(run, expectation, program)):
             served = (
                 run.planned_at
                 or schedule.tick_of(run.listed_at, vars(run)["previous_start"])
                 or run.listed_at
             )
-            if tick := schedule.missed(served, timezone.now()):
+            tick = schedule.missed(served, timezone.now())
+            if tick and not (program and run.scenario.runs.filter(key=run_for(schedule, tick).key).exists()):
                 yield subject(run, tick)
 
 

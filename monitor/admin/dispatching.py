@@ -20,10 +20,13 @@ class CapacityForm(forms.ModelForm[Capacity]):
 class CapacityAdmin(admin.ModelAdmin[Capacity]):
     form = CapacityForm
     fields = ("limit", "load", "reason")
-    list_display = ("__str__", "limit", "load")
+    list_display = ("applies_to", "limit", "load")
     list_filter = ("scope",)
     search_fields = ("name", "scenario__name")
     ordering = ("-scenario", "-scope", "name")
+
+    def applies_to(self, capacity: Capacity) -> str:
+        return str(capacity)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Capacity]:
         capacities.of_installation()

@@ -12,6 +12,16 @@ class Standing:
     blockers: list[Task]  # ancestors that need a person: failed for good, cancelled or held
 
 
+@dataclass(frozen=True, slots=True)
+class Obstruction:
+    """What the dispatcher says that these ready tasks are waiting for now."""
+
+    tasks: list[str]
+    subject: str
+    outside: bool = False  # it lies in another run, or in none
+    needs_a_person: bool = False
+
+
 def is_stuck(run: Snapshot, task: Task) -> bool:
     """In a run that has ended, a try that was left is of no use."""
     return task.name in run.stuck or (task.state == "error" and not run.active)

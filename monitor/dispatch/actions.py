@@ -9,13 +9,14 @@ from django.db import transaction
 from django.db.models import Min
 from django.utils import timezone
 
+from monitor.analysis.blockers import blocked_tasks
 from monitor.dispatch import capacities, log
 from monitor.dispatch.plans import Plan
 from monitor.dispatch.starting import program_of
 from monitor.documents.schema import TaskDocument
 from monitor.models import Action, Capacity, Execution, MissedTick, Program, Run, Scenario
 from monitor.refusals import Refusal, quote
-from monitor.states import ACTIVE_RUN_STATES, COMPLETED, TASK_STATES
+from monitor.states import ACTIVE_RUN_STATES, COMPLETED, FAILURES, TASK_STATES
 from monitor.store.announcing import wake_dispatcher
 from monitor.store.read import StoredRun
 from monitor.store.write import revise
@@ -30,20 +31,27 @@ class Rule:
     title: str
     done: str  # for the log
     states: Collection[str]  # of the tasks that it applies to
+    effect: str = ""
 
 
 UNSTARTED = ("waiting", "held", "error")
 RULES: dict[TaskAction, Rule] = {
-    "retry": Rule("Retry", "retried {}", ("error", "cancelled")),
+    "retry": Rule("Retry", "retried {}", ("error", "cancelled"), "Cancelled tasks below stay cancelled."),
     "rerun": Rule(
         "Run again with downstream",
         "ran {} again with everything downstream",
         (*COMPLETED, "error", "cancelled"),
+        "Every task below runs again too, those that have finished included.",
     ),
-    "resolve": Rule("Resolve by hand", "resolved {} by hand", (*UNSTARTED, "cancelled")),
+    "resolve": Rule(
+        "Resolve by hand",
+        "resolved {} by hand",
+        (*UNSTARTED, "cancelled"),
+        "It counts as done, and the tasks below go on.",
+    ),
     "hold": Rule("Hold", "held {}", ("waiting", "error")),
     "release": Rule("Release", "released {}", ("held",)),
-    "cancel": Rule("Cancel", "cancelled {}", (*UNSTARTED, "running")),
+    "cancel": Rule("Cancel", "cancelled {}", (*UNSTARTED, "running"), "The tasks below cannot run."),
     "priority": Rule("Change priority", "set the priority of {} to {:g}", set(TASK_STATES) - COMPLETED),
     "weight": Rule("Change weight", "set the weight of {} to {:g}", (*UNSTARTED, "cancelled")),
 }
@@ -108,6 +116,7 @@ def dismiss_missed(scenario: Scenario, who: str, reason: str = "") -> Action:
 def _edit(run: Run, edit: Callable[[StoredRun], None]) -> None:
     if not run.dispatched:
         raise Refusal(f"the run {quote(str(run))} is only mirrored here; act on it in its own scheduler")
+    program_of(run.scenario)
     revise([run.id], edit)
     wake_dispatcher([run.id])
 
@@ -129,6 +138,8 @@ class _TaskEdit:
                     else f"is {state.replace('error', 'in error')}"
                 )
                 raise Refusal(f"“{RULES[action].title}” does not apply to {quote(name)}, which {why}")
+        if action == "resolve":
+            self._check_order(names)
         for name in self._with_downstream(names) if action == "rerun" else names:
             getattr(self, f"_{action}")(self.tasks[name])
 
@@ -144,6 +155,17 @@ class _TaskEdit:
         if running := sorted(name for name in found if self.tasks[name]["state"] == "running"):
             raise Refusal(f"still running downstream: {plain(listing(running))}; cancel that first, or wait")
         return sorted(found)
+
+    def _check_order(self, names: list[str]) -> None:
+        """The children of a resolved task would overtake its parents."""
+        settled = {*names, *self.stored.stuck, *blocked_tasks(self.stored.snapshot())}
+        for name in names:
+            for parent in self.tasks[name]["after"]:
+                if parent not in settled and self.tasks[parent]["state"] not in COMPLETED:
+                    raise Refusal(
+                        f"{quote(name)} still waits for {quote(parent)}, which its children would overtake;"
+                        " hold it, and resolve it when that has ended"
+                    )
 
     def _retry(self, task: TaskDocument) -> None:
         """With a fresh set of tries, and at once."""
@@ -168,7 +190,8 @@ class _TaskEdit:
         task["state"], task["holds"] = "held", [*task.get("holds", ()), {"started_at": self.now}]
 
     def _release(self, task: TaskDocument) -> None:
-        task["state"] = "waiting"
+        failed = task["attempts"] and task["attempts"][-1].get("outcome") in FAILURES
+        task["state"] = "error" if failed else "waiting"
         for hold in task.get("holds", ()):
             hold.setdefault("finished_at", self.now)
 
@@ -197,4 +220,4 @@ class _TaskEdit:
 
     @cached_property
     def _capacities(self) -> list[Capacity]:
-        return capacities.applying_to(self.stored.row.scenario_id, self.plan.file.connections)
+        return capacities.applying_to(self.stored.row.scenario_id, self.plan.file)

@@ -11,6 +11,7 @@ from django.utils import timezone
 from monitor.dispatch import capacities
 from monitor.dispatch.plans import Plan
 from monitor.dispatch.queue import ActiveRun, Queue
+from monitor.dispatch.schedules import SCHEDULE
 from monitor.documents.rewind import limits_of, set_limits
 from monitor.documents.schema import LimitsDocument, RunDocument
 from monitor.functions.calling import fetch_prepared
@@ -33,13 +34,14 @@ SELECT {COLUMNS} FROM (
 ) asked, get_step_readiness_status(run_id, ids)
 """
 EARLIEST_OPEN = """
-SELECT r.id, r.key, r.date FROM monitor_run r
+SELECT r.id, r.key, r.date, CASE WHEN r.initiator = %(schedule)s THEN r.planned_at END AS tick
+FROM monitor_run r
 WHERE r.scenario_id = %(scenario)s AND r.dispatched AND r.state IN ('waiting', 'running', 'error')
     AND (%(task)s::integer IS NULL OR EXISTS (
         SELECT FROM monitor_task WHERE run_id = r.id AND named_task_id = %(task)s::integer
             AND state IN ('waiting', 'held', 'running', 'error')
     ))
-ORDER BY r.date LIMIT 1
+ORDER BY r.date, tick LIMIT 1
 """
 REVISED_AT_ONCE = 100
 
@@ -78,13 +80,19 @@ class ActiveRuns:
         """Gives those that are still going, with what operators have changed in them."""
         rows = Run.objects.filter(id__in=run_ids, dispatched=True, state__in=ACTIVE_RUN_STATES)
         runs = []
-        for row in rows.only("scenario_id", "version", "key", "date", "iteration", "planned_at"):
+        for row in rows.only("scenario_id", "version", "key", "date", "iteration", "planned_at", "initiator"):
             if row.id not in self.by_id:
                 assert row.date
                 assert row.planned_at
                 plan = self._plan(row.scenario_id, int(str(row.version)))
                 self.by_id[row.id] = ActiveRun(
-                    row.id, plan, row.key, row.date, row.iteration or "", row.planned_at
+                    row.id,
+                    plan,
+                    row.key,
+                    row.date,
+                    row.iteration or "",
+                    row.planned_at,
+                    row.initiator == SCHEDULE,
                 )
             runs.append(self.by_id[row.id])
         unusual = defaultdict(list)
@@ -106,7 +114,7 @@ class ActiveRuns:
     def record_limits(self) -> None:
         """Each run that is going gets the present limits, and keeps the earlier ones with their time."""
         limits = {
-            key: capacities.as_limits(capacities.applying_to(plan.scenario_id, plan.file.connections))
+            key: capacities.as_limits(capacities.applying_to(plan.scenario_id, plan.file))
             for key, plan in self._plans.items()
         }
         changed = [key for key, it in limits.items() if self._limits.get(key) != it]
@@ -150,9 +158,22 @@ def _take_levers(run: ActiveRun, unusual: Iterable[list[Any]]) -> None:
     run.weights = {name: weight for name, (_, weight) in differing.items()}
 
 
+class _Open(NamedTuple):
+    id: int
+    key: str
+    date: dt.date
+    tick: dt.datetime | None
+
+    def is_before(self, run: ActiveRun) -> bool:
+        """A schedule's runs of one day are in order too."""
+        if self.date == run.date and self.tick and run.scheduled:
+            return self.tick < run.planned_at
+        return self.date < run.date
+
+
 def check_earlier_dates(queue: Queue, scenario_ids: Collection[int]) -> None:
     """Tells each multiday lane of these scenarios which earlier run it waits for, if any."""
-    earliest: dict[tuple[int, int | None], tuple[int, str, dt.date] | None] = {}
+    earliest: dict[tuple[int, int | None], _Open | None] = {}
     for lane in queue.lanes.values():
         if lane.run and "multiday" in lane.task and (plan := lane.run.plan).scenario_id in scenario_ids:
             key = (
@@ -160,10 +181,11 @@ def check_earlier_dates(queue: Queue, scenario_ids: Collection[int]) -> None:
                 plan.named_ids[lane.task["name"]] if lane.task["multiday"] == "in_order" else None,
             )
             if key not in earliest:
-                earliest[key] = next(
-                    iter(fetch_prepared(EARLIEST_OPEN, {"scenario": key[0], "task": key[1]})), None
+                rows = fetch_prepared(
+                    EARLIEST_OPEN, {"scenario": key[0], "task": key[1], "schedule": SCHEDULE}
                 )
+                earliest[key] = _Open(*rows[0]) if rows else None
             found = earliest[key]
-            earlier = found[:2] if found and found[2] < lane.run.date else None
+            earlier = (found.id, found.key) if found and found.is_before(lane.run) else None
             if earlier != lane.earlier:
                 queue.wait_for_date(lane, earlier)

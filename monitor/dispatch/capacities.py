@@ -11,7 +11,8 @@ from monitor.dispatch import log
 from monitor.dispatch.admission import Gate
 from monitor.dispatch.files.schema import Levers, ScenarioFile
 from monitor.documents.schema import CapacityDocument, LimitsDocument
-from monitor.models import Capacity
+from monitor.models import Capacity, Definition, Program, Run
+from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.announcing import wake_dispatcher
 
 LEVERS = ("limit", "load")
@@ -24,16 +25,33 @@ def of_installation() -> Capacity:
 
 def follow_file(scenario_id: int, before: ScenarioFile | None, file: ScenarioFile) -> None:
     """Takes the values that the file has changed, so an admin's other changes stay."""
-    earlier, declared = _declared(before) if before else {}, _declared(file)
-    for (scope, name), levers in declared.items():
+    shared = {("connection", name): file.connections.get(name, Levers()) for name in _connections_declared()}
+    earlier = shared | (_declared(before) if before else {})
+    for (scope, name), levers in _declared(file).items():
         owner: dict[str, Any] = {"scenario": None} if scope == "connection" else {"scenario_id": scenario_id}
         row, new = Capacity.objects.get_or_create(scope=scope, name=name, **owner)
         for lever in LEVERS:
             value = getattr(levers, lever)
-            if new or value != getattr(earlier.get((scope, name), levers), lever):
+            if new or (scope, name) not in earlier or value != getattr(earlier[scope, name], lever):
                 setattr(row, lever, value)
         row.save()
-    Capacity.objects.filter(scenario_id=scenario_id, scope="group").exclude(name__in=file.members()).delete()
+
+
+def drop_unused() -> None:
+    """A run that is going, or has failed, keeps the limits of the version that it began with."""
+    still_open = Run.objects.filter(dispatched=True, state__in=(*ACTIVE_RUN_STATES, "error"))
+    versions = {
+        (it, int(str(version)))
+        for it, version in still_open.values_list("scenario", "version").distinct().order_by()
+    }
+    used: set[tuple[object, ...]] = {("installation", None, "")}
+    for scenario_id, version in versions | set(Program.objects.values_list("pk", "version")):
+        content = Definition.objects.get(scenario_id=scenario_id, version=version).content
+        used.add(("scenario", scenario_id, ""))
+        used |= {("group", scenario_id, task.get("group")) for task in content["tasks"]}
+        used |= {("connection", None, name) for name in content.get("connections", ())}
+    rows = Capacity.objects.values_list("id", "scope", "scenario", "name")
+    Capacity.objects.filter(id__in=[row[0] for row in rows if row[1:] not in used]).delete()
 
 
 @transaction.atomic
@@ -59,13 +77,10 @@ def gates(rows: Iterable[Capacity]) -> dict[Gate, float]:
     return found
 
 
-def applying_to(scenario_id: int, connections: Iterable[str]) -> list[Capacity]:
-    shared = Q(scope="connection", name__in=list(connections)) | Q(scope="installation")
-    return list(
-        Capacity.objects.filter(Q(scenario_id=scenario_id) | shared)
-        .select_related("scenario")
-        .order_by("name")
-    )
+def applying_to(scenario_id: int, file: ScenarioFile) -> list[Capacity]:
+    own = Q(scenario_id=scenario_id, name__in=["", *file.members()])
+    shared = Q(scope="connection", name__in=list(file.connections)) | Q(scope="installation")
+    return list(Capacity.objects.filter(own | shared).select_related("scenario").order_by("name"))
 
 
 def as_limits(rows: Iterable[Capacity]) -> LimitsDocument:
@@ -82,6 +97,10 @@ def as_limits(rows: Iterable[Capacity]) -> LimitsDocument:
         elif levers and row.scope != "installation":
             limits.setdefault(f"{row.scope}s", {})[row.name] = levers
     return cast(LimitsDocument, limits)
+
+
+def _connections_declared() -> set[str]:
+    return {name for its in Program.objects.values_list("connections", flat=True) for name in its}
 
 
 def _declared(file: ScenarioFile) -> dict[tuple[str, str], Levers]:

@@ -26,6 +26,7 @@ class ActiveRun:
     date: dt.date
     iteration: str
     planned_at: dt.datetime
+    scheduled: bool
     priorities: Mapping[str, int] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)  # those that an operator has changed
     ready: dict[int, "Ready"] = field(default_factory=dict)

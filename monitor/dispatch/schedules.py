@@ -13,6 +13,7 @@ from monitor.schedules import Schedule
 from monitor.store.announcing import CHANNEL, notify
 from monitor.store.names import lock_scenarios
 
+SCHEDULE = "schedule"  # as an initiator
 GRACE = dt.timedelta(hours=1)  # the latest tick still runs if it is no later than this
 CAUGHT_UP_AT_ONCE, MISSED_AT_ONCE = 5, 1000
 
@@ -29,6 +30,11 @@ def run_for(schedule: Schedule, tick: dt.datetime) -> Wanted:
         return Wanted(local.date(), "", tick)
     time = f"{local:%H%M%S}" if len(schedule.cron.split()) == 6 else f"{local:%H%M}"
     return Wanted(local.date(), time + "b" * local.fold, tick)  # an hour may come twice
+
+
+def next_key(program: Program) -> str | None:
+    schedule = schedule_of(program)
+    return run_for(schedule, program.next_tick).key if schedule and program.next_tick else None
 
 
 def fire_due(now: dt.datetime) -> dt.datetime | None:
@@ -66,7 +72,9 @@ def _fire(seen: Program, now: dt.datetime) -> None:
     )
     starting = due if catching_up else due[-1:] if on_time else []
     if wanted := [it for it in starting if it.key not in taken]:
-        create_runs(program, wanted, "schedule")
+        create_runs(program, wanted, SCHEDULE)
+    for key in sorted(taken & {it.key for it in starting}):
+        log.record(SCHEDULE, "skip", f"made no run, since {key} had been started already", scenario.id)
     missed = [it for it in due[: len(due) - len(starting)] if it.key not in taken]
     MissedTick.objects.bulk_create(
         (

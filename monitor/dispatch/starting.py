@@ -37,9 +37,7 @@ class Wanted(NamedTuple):
 def program_of(scenario: Scenario) -> Program:
     if program := Program.objects.filter(scenario=scenario).select_related("scenario").first():
         return program
-    raise Refusal(
-        f"the scenario {quote(str(scenario))} is only mirrored here; `tasker apply` gives it tasks to run"
-    )
+    raise Refusal(f"the scenario {quote(str(scenario))} is not run by this console; see `tasker apply`")
 
 
 @transaction.atomic
@@ -58,13 +56,15 @@ def start_runs(
     days = ((last or first) - first).days + 1
     if days < 1:
         raise Refusal(f"the last date, {last}, is before the first, {first}")
-    if days > MOST_DATES or first.year not in YEARS:
-        raise Refusal(f"give at most {MOST_DATES:,} dates at once, from the year {YEARS[0]} on")
+    if first.year not in YEARS:
+        raise Refusal(f"a date should be in the years {YEARS[0]} to {YEARS[-1]}")
+    if days > MOST_DATES:
+        raise Refusal(f"give at most {MOST_DATES:,} dates at once")
     if iteration and not ITERATION.fullmatch(iteration):
         raise Refusal("an iteration has up to 50 letters, digits, hyphens, underscores and colons")
     wanted = [Wanted(first + dt.timedelta(days=day), iteration, now) for day in range(days)]
     if taken := sorted(scenario.runs.filter(key__in=[it.key for it in wanted]).values_list("key", flat=True)):
-        raise Refusal(f"{scenario} already has the run {plain(listing(taken))}; another needs an iteration")
+        raise Refusal(f"there is a run {plain(listing(taken))} already; another needs an iteration")
     receipts = create_runs(program, wanted, who)
     for receipt in receipts:
         log.record(who, "start", f"started the run {receipt.key}", scenario.id, receipt.id, reason=reason)
@@ -78,7 +78,7 @@ def create_runs(program: Program, wanted: list[Wanted], initiator: str) -> list[
         raise Refusal(
             f"that is over {MOST_TASKS:,} tasks; start {MOST_TASKS // len(plan.tasks):,} dates at a time"
         )
-    limits = capacities.as_limits(capacities.applying_to(scenario.id, plan.file.connections))
+    limits = capacities.as_limits(capacities.applying_to(scenario.id, plan.file))
     milestones = [cast(MilestoneDocument, it.model_dump(exclude_none=True)) for it in plan.file.milestones]
     documents = []
     for it in wanted:

@@ -186,9 +186,11 @@ class Progress:
         rows = fetch_prepared(
             START, {"starts": _json(starts), "at": at, "by_worker": by_worker, "host": host, "spool": spool}
         )
-        for run_id, _, number, status in rows:
+        began = {it.task_id: it.waits[0]["started_at"] if it.waits else at for it in starts}
+        for run_id, task_id, number, status in rows:
             run = self._moved(run_id, "error" if status == "error" else "waiting", "running")
-            run.tries, run.retried, run.started_at = run.tries + 1, run.retried or number > 1, at
+            run.tries, run.retried = run.tries + 1, run.retried or number > 1
+            run.started_at = min(run.started_at or at, began[task_id])  # its first wait is part of a run
         return {task_id for _, task_id, _, _ in rows}
 
     def finish(self) -> None:

@@ -127,7 +127,7 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
         "tasks": page,
         "holdups": holdups_of(page.items),
         "allowed": _allowed(page.items),
-        "task_actions": [(name, rule.title) for name, rule in RULES.items()],
+        "task_actions": RULES.items(),
         "estimates": _estimates(page.items),
         "task_total": sum(
             chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}

@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404
 from monitor.dispatch.actions import RULES, allowed
 from monitor.dispatch.holdups import holdups_of
 from monitor.dispatch.leadership import has_leader
-from monitor.models import Action, Execution, Output, Task
+from monitor.models import Action, Execution, Output, Program, Task
 from monitor.states import ACTIVE_RUN_STATES
 
 MOST_ACTIONS = 10
@@ -28,8 +28,10 @@ def operating(task: Task, stuck: bool, attempt_number: int | None) -> dict[str, 
     log = Action.objects.filter(run_id=task.run_id).filter(
         Q(tasks__contains=[task.named_task.name]) | Q(action="cancel_run")
     )
+    program = Program.objects.filter(pk=task.run.scenario_id).first()
     return {
-        "actions": [(name, RULES[name].title) for name in allowed(task.state, stuck, task.run.state)],
+        "newer_version": program and str(program.version) != task.run.version and program.version,
+        "actions": [(name, RULES[name]) for name in allowed(task.state, stuck, task.run.state) if program],
         "holdup": holdups_of([task]).get(task.id),
         "no_leader": task.run.state in ACTIVE_RUN_STATES and not has_leader(),
         "execution": execution,

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from django.db.models import Count, Min, Window
+from django.db.models import Count, Min, OuterRef, Subquery, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -26,9 +26,13 @@ class InUse:
 
 @live_page
 def scenarios_page(request: HttpRequest) -> HttpResponse:
-    programs = list(
-        Program.objects.select_related("scenario").order_by("scenario__namespace", "scenario__name")
+    latest = Run.objects.filter(scenario=OuterRef("pk")).order_by("-listed_at", "-id")
+    programs = (
+        Program.objects.select_related("scenario")
+        .annotate(last_id=Subquery(latest.values("id")[:1]), last_state=Subquery(latest.values("state")[:1]))
+        .order_by("scenario__namespace", "scenario__name")
     )
+    key = Subquery(Run.objects.filter(id=OuterRef("run_id")).values("key"))
     active = Run.objects.filter(dispatched=True, state__in=ACTIVE_RUN_STATES)
     going = {
         it["scenario"]: it for it in active.values("scenario").annotate(runs=Count("id"), first=Min("id"))
@@ -44,7 +48,7 @@ def scenarios_page(request: HttpRequest) -> HttpResponse:
         "lines": [(program, going.get(program.pk), missed[program.pk]) for program in programs],
         "has_leader": has_leader(),
         "limits": _limits_in_use(),
-        "log": Action.objects.select_related("scenario").order_by("-id")[:MOST_ACTIONS],
+        "log": Action.objects.select_related("scenario").annotate(run_key=key).order_by("-id")[:MOST_ACTIONS],
     }
     return render(request, "monitor/scenarios.html", context)
 

@@ -9,12 +9,13 @@ let asked;
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-post]");
   if (!button) return;
-  const { post, action, task, about, fields = "", ...values } = button.dataset;
+  const { post, action, task, about, effect = "", fields = "", ...values } = button.dataset;
   const tasks = action && (task ? [task] : ticked().map((box) => box.value));
   asked = { post, body: action ? { action, tasks: tasks.map(Number) } : {}, selection: action && !task };
   form.reset();
   dialog.querySelector("h2").textContent = form.elements.confirm.textContent = button.dataset.title ?? button.textContent.trim();
   document.getElementById("action-about").textContent = about ?? `${tasks.length} task${tasks.length === 1 ? "" : "s"}`;
+  document.getElementById("action-effect").textContent = effect;
   for (const label of form.querySelectorAll("[data-field]")) {
     const input = label.querySelector("input");
     label.hidden = input.disabled = !fields.split(" ").includes(input.name);

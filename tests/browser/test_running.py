@@ -26,7 +26,7 @@ def test_starting_following_and_mending_a_run(console, tasker, tmp_path):
     line = console.locator(".programs li", has_text="steered")
     start = line.get_by_role("button", name="Start a run")
     expect(confirm(console, start, date="2026-03-14")).to_be_hidden()
-    expect(confirm(console, start, date="2026-03-14")).to_contain_text("already has the run 2026-03-14")
+    expect(confirm(console, start, date="2026-03-14")).to_contain_text("a run 2026-03-14 already")
     console.keyboard.press("Escape")
     line.get_by_role("link", name="1 going").click()
 

@@ -27,6 +27,12 @@ def test_waiting_for_a_run_that_fails_names_the_task_and_exits_with_1(local):
     assert (done.returncode, "load failed" in done.stdout) == (1, True)
 
 
+def test_waiting_also_dispatches_the_earlier_dates(local):
+    local.start(work("a", multiday="in_order"))
+    local.tasker.json("run", "nightly", "--date", "2026-03-15", "--wait")
+    assert list(Run.objects.values_list("state", flat=True)) == ["finished", "finished"]
+
+
 def test_cancel_stops_the_tasks_though_no_dispatcher_is_up(local):
     local.shut("a")
     leader, run = local.dispatcher(), local.start(work("a"))

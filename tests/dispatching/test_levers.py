@@ -1,12 +1,21 @@
 """Each lever, by what the tasks really did. On both executors."""
 
+import re
 import signal
 
+from analytics.explain import explain
+from analytics.milestones.outlook import outlook
 from monitor.dispatch import capacities
 from monitor.dispatch.actions import set_paused
 from monitor.models import Capacity, Execution
+from monitor.store.read import load_run
+from monitor.wording import plain
 from tests.dispatching.rig import until, work
 from tests.scenarios import attempts, outcomes, started, states, step
+
+
+def diagnosis(run):
+    return list(map(plain, explain(load_run(run.id)).diagnosis))
 
 
 def test_a_limit_holds_over_all_runs_and_each_wait_is_recorded(rig):
@@ -77,6 +86,11 @@ def test_later_dates_wait_for_a_failed_one_and_hold_no_slot(rig):
     assert rig.holdup(second, "b").subject == "b of the earlier run 2026-03-14"
     assert rig.holdup(second, "c").subject == "the earlier run 2026-03-14"
     assert not Execution.objects.exists()
+    stopped = "b is waiting for b of the earlier run 2026-03-14, which has failed"
+    assert stopped in diagnosis(second)[0]
+    assert [(it.status, stopped in it.text) for it in outlook(load_run(second.id)).cards] == [
+        ("blocked", True)
+    ]
     failing.unlink()
     rig.act(first, "retry", "b")
     assert rig.ended(first).state == rig.ended(second).state == "finished"
@@ -93,6 +107,10 @@ def test_a_connections_slot_comes_back_after_a_cancel_a_kill_and_during_a_backof
     rig.has_begun("cancelled")
     other = rig.start(work("last", **own), scenario="other")
     assert rig.holdup(other, "last").subject == "the limit of 1 on connection c"
+    wait = "the limit of 1 on connection c"
+    assert diagnosis(other) == [
+        f"This run has not started: last is waiting for {wait}, held by cancelled of nightly/2026-03-14."
+    ]
     rig.act(run, "hold", "backs off")
     rig.act(other, "priority", "last", value=-1)
     rig.act(run, "cancel", "cancelled")
@@ -103,6 +121,7 @@ def test_a_connections_slot_comes_back_after_a_cancel_a_kill_and_during_a_backof
     if rig.workers:
         rig.spawn("worker")
     assert rig.ended(other).state == "finished"
+    assert re.match(f"Finished in .*: last waited .* for {wait}", diagnosis(other)[0])
     assert [outcomes(run, it) for it in ("cancelled", "killed", "backs off")] == [
         ["cancelled"],
         ["lost"],
@@ -135,7 +154,40 @@ def test_tasks_that_no_worker_has_taken_yet_count_against_the_limit(celery):
         worker.send_signal(signal.SIGSTOP)
     run = celery.start(*(work(f"t{n}", slots=3) for n in range(12)), limit=3)
     assert celery.holdup(run, "t3").holder_count == Execution.objects.count() == 3
+    told = diagnosis(run)
     for worker in celery.workers:
         worker.send_signal(signal.SIGCONT)
+    assert told[0].endswith("t0, t1 and t2 are waiting for a worker.")
     assert celery.ended(run).state == "finished"
     assert len(celery.begun) == 12
+
+
+def test_renaming_a_group_or_a_connection_lifts_no_limit_from_a_run_that_is_going(local):
+    def tasks(name):
+        return [work(it, group=name) for it in "ab"] + [work(it, connection=name) for it in "cd"]
+
+    def limits(name):
+        return {"groups": {name: {"limit": 1}}, "connections": {name: {"limit": 1}}}
+
+    local.shut(*"abcd")
+    run = local.start(*tasks("old"), **limits("old"))
+    local.apply(*tasks("new"), **limits("new"))
+    local.dispatcher()
+    assert [local.holdup(run, it).subject for it in "bd"] == [
+        "the limit of 1 on group old",
+        "the limit of 1 on connection old",
+    ]
+    local.open(*"abcd")
+    local.ended(run)
+    local.apply(*tasks("new"), **limits("new"))
+    assert not Capacity.objects.filter(name="old").exists()
+
+
+def test_a_schedules_runs_of_one_day_keep_their_order(local):
+    local.shut("a")
+    local.dispatcher()
+    scenario = local.apply(work("a", slots=1, multiday="fully_processed"), schedule="* * * * * *")
+    second = until(lambda: list(scenario.runs.order_by("planned_at")[1:2]))[0]
+    assert (local.holdup(second, "a").reason, local.begun) == ("earlier_date", ["a"])
+    local.open("a")
+    assert local.ended(second).state == "finished"

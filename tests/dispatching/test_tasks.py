@@ -41,6 +41,7 @@ def test_each_kind_of_task_gets_its_run_as_values_and_none_of_our_settings(rig):
 
 
 def test_the_ways_to_end(rig):
+    (rig.folder / "jobs.py").write_text("def rows(): yield 1")
     once, warn = {"retry_limit": 1}, "do $$ begin raise warning 'no rows'; end $$"
     run = rig.run(
         step("fails", "echo disk full >&2; exit 3", retry_limit=2, backoff_seconds=0),
@@ -52,6 +53,9 @@ def test_the_ways_to_end(rig):
         step("slow", "sleep 600", timeout_seconds=1, **once),
         step("sql warns", sql=warn, connection="dwh"),
         step("sql fails", sql="select 1/0", connection="dwh", **once),
+        step("stops early", "false\necho loaded", **once),
+        step("generator", python="jobs:rows", **once),
+        step("garbled", 'echo backoff 10m >"$TASKER_REPORT"'),
         step("no module", python="nowhere:build", **once),
         connections=DWH,
     )
@@ -65,12 +69,15 @@ def test_the_ways_to_end(rig):
         "slow": ["timeout"],
         "sql warns": ["warning"],
         "sql fails": ["error"],
+        "stops early": ["error"],
+        "generator": ["error"],
+        "garbled": ["warning"],
         "no module": ["error"],
     }
     said = {name: attempts(run, name)[-1].message for name in states(run) if name != "below"}
     assert (said["fails"], said["warns"]) == ("disk full\n(Exit status 3)", "few rows")
-    assert (said["sql warns"], said["sql fails"]) == ("no rows", "division by zero\n(Exit status 1)")
-    assert "No module named 'nowhere'" in said["no module"]
+    assert (said["sql warns"], said["sql fails"]) == ("no rows", "division by zero")
+    assert said["no module"] == "ModuleNotFoundError: No module named 'nowhere'"
     first, second = attempts(run, "flaky")
     assert (second.started_at - first.finished_at).total_seconds() >= 1
     assert (run.state, task_of(run, "below").blocked) == ("error", True)
@@ -123,6 +130,15 @@ def test_a_retry_reopens_a_run_and_a_rerun_takes_all_downstream(rig):
     rig.act(run, "rerun", "b")
     assert rig.ended(run).state == "finished"
     assert sorted(rig.begun) == ["a", "apart", "b", "b", "b", "c", "c"]
+
+
+def test_a_task_that_was_held_while_it_backed_off_can_still_be_retried_at_once(local):
+    local.dispatcher()
+    run = local.start(step("a", '[ "$TASKER_TRY" = 2 ]', backoff_seconds=600))
+    until(lambda: states(run)["a"] == "error")
+    for action in "hold", "release", "retry":
+        local.act(run, action, "a")
+    assert local.ended(run).state == "finished"
 
 
 def test_a_hold_keeps_a_failed_run_open_and_a_resolution_lets_it_go_on(rig):

@@ -11,9 +11,11 @@ from monitor.dispatch.files.checks import check, shaped
 from monitor.dispatch.files.schema import MAX_BYTES, Connection, Levers, ScenarioFile
 from monitor.dispatch.files.tree import Tree, read_tree
 from monitor.dispatch.schedules import schedule_of
+from monitor.dispatch.starting import program_of
 from monitor.locks import APPLY_LOCK
-from monitor.models import Capacity, Definition, Program
+from monitor.models import Definition, Program, Scenario
 from monitor.refusals import Refusal, quote
+from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.announcing import announce, wake_dispatcher
 from monitor.store.names import lock_scenarios, name_tasks
 from monitor.wording import count
@@ -34,8 +36,7 @@ def apply_files(paths: list[Path], who: str, examples: bool = False) -> list[App
     trees = {path: _read(path) for path in paths}
     files = {path: file for path, tree in trees.items() if (file := shaped(tree))}
     with transaction.atomic():
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [APPLY_LOCK])
+        _take_turn()
         connections, whole = _connections(files, trees), capacities.of_installation()
         names: dict[tuple[str, str], Path] = {}
         for path, file in files.items():
@@ -45,14 +46,36 @@ def apply_files(paths: list[Path], who: str, examples: bool = False) -> list[App
         _refuse_mistakes(trees)
         ids = lock_scenarios(names, examples)
         applied = [_store(files[path], path, ids[name], connections, who) for name, path in names.items()]
-        in_use = {name for its in Program.objects.values_list("connections", flat=True) for name in its}
-        Capacity.objects.filter(scope="connection").exclude(name__in=in_use).delete()
+        capacities.drop_unused()
         announce([], ids.values(), ["*"])
         wake_dispatcher([], settings=True)
     return applied
 
 
+@transaction.atomic
+def retire(scenario: Scenario, who: str, reason: str = "") -> None:
+    """Its runs stay, and applying its file brings it back."""
+    _take_turn()
+    lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
+    program = program_of(scenario)
+    if going := scenario.runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).first():
+        raise Refusal(f"the run {quote(str(going))} is still going; cancel it first")
+    program.delete()
+    scenario.missed_ticks.all().delete()
+    capacities.drop_unused()
+    log.record(who, "retire", "retired the scenario", scenario.id, reason=reason)
+    announce([], [scenario.id], ["*"])
+    wake_dispatcher([], settings=True)
+
+
+def _take_turn() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [APPLY_LOCK])
+
+
 def _read(path: Path) -> Tree:
+    if not path.exists() or path.is_dir():
+        raise Refusal(f"{path} is a folder; name its files" if path.is_dir() else f"there is no file {path}")
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -112,12 +135,13 @@ def _store(
     file = file.model_copy(update={"connections": used})
     content, where = file.model_dump(mode="json", exclude_defaults=True), str(path.absolute())
     last = Definition.objects.filter(scenario_id=scenario_id).order_by("-version").first()
-    if last and (last.content, last.path) == (content, where):
+    current = last if Program.objects.filter(pk=scenario_id).exists() else None
+    if last and current and (last.content, last.path) == (content, where):
         return Applied(file.namespace, file.scenario, last.version, False, len(file.tasks))
     version = last.version + 1 if last else 1
     Definition.objects.create(scenario_id=scenario_id, version=version, path=where, content=content)
     name_tasks({scenario_id: dict.fromkeys(task.name for task in file.tasks)})
-    capacities.follow_file(scenario_id, ScenarioFile(**last.content) if last else None, file)
+    capacities.follow_file(scenario_id, ScenarioFile(**current.content) if current else None, file)
     _store_program(file, scenario_id, version)
     log.record(who, "apply", f"applied version {version} from {where}", scenario_id)
     return Applied(file.namespace, file.scenario, version, True, len(file.tasks))

@@ -16,6 +16,16 @@ from monitor.dispatch.running.job import SQL_PARAMETER, SQL_PARAMETERS, is_our_s
 from monitor.refusals import MAX_EDGES, Refusal, quote
 
 PYTHON_NAME = re.compile(r"[^\W\d]\w*(\.\w+)*:\w+(\.\w+)*")
+SQL_TEXT = re.compile(
+    r"""\b[eE]'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*"|(\$(?:[^\W\d]\w*)?\$).*?\1|--[^\n]*|/\*.*?\*/""", re.DOTALL
+)
+OTHERS_WORDS = {
+    "retries": "retry_limit",
+    "depends_on": "after",
+    "needs": "after",
+    "command": "shell",
+    "cron": "schedule",
+}
 PARTS: dict[object, Any] = {
     "tasks": Task,
     "groups": Group,
@@ -128,6 +138,11 @@ def _action_mistakes(task: Task, connection: Connection | None) -> list[tuple[st
     elif task.sql and not (connection and connection.url_env):
         mistakes.append(("sql", "needs a `connection` that has a `url_env`"))
     for statement in task.sql or ():
+        bare = SQL_TEXT.sub(" ", statement)
+        if any(SQL_PARAMETER.search(it[0]) for it in SQL_TEXT.finditer(statement)):
+            mistakes.append(("sql", "has a parameter inside quotes or a comment, where it is not filled in"))
+        elif SQL_PARAMETER.search(bare) and ";" in bare.rstrip("; \n"):
+            mistakes.append(("sql", "has a parameter among several statements; give them as a list"))
         for name in sorted(set(SQL_PARAMETER.findall(statement)) - set(SQL_PARAMETERS)):
             mistakes.append(
                 ("sql", f"has the unknown parameter {quote(name)}; there are {', '.join(SQL_PARAMETERS)}")
@@ -173,7 +188,7 @@ def _described(problem: ErrorDetails, data: dict[str, Any]) -> str:
         owner = f"task {quote(data['tasks'][place[1]]['name'])}: " if place[0] == "tasks" else ""
     if kind == "extra_forbidden":
         known = (PARTS[place[0]] if len(place) > 1 else ScenarioFile).model_fields
-        close = get_close_matches(key, known, 1)
+        close = get_close_matches(OTHERS_WORDS.get(key, key), known, 1)
         return f"{owner}unknown key {quote(key)}; " + (
             f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}"
         )

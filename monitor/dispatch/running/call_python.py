@@ -3,15 +3,30 @@
 import inspect
 import pkgutil
 import sys
+import traceback
 from pathlib import Path
 
+from monitor.dispatch.running.job import report
+
+
+def call(name: str) -> None:
+    result = pkgutil.resolve_name(name)()
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
+        raise TypeError(f"{name} is a generator, so calling it has done none of its work")
+    if inspect.iscoroutine(result):
+        import asyncio  # which takes longer than all the rest
+
+        asyncio.run(result)
+
+
 if __name__ == "__main__":
-    name = sys.argv.pop()
     sys.path.insert(0, str(Path.cwd()))
     # The scenario's folder may have a package of the same name as ours.
     for module in [module for module in sys.modules if module.partition(".")[0] == "monitor"]:
         del sys.modules[module]
-    if inspect.iscoroutine(result := pkgutil.resolve_name(name)()):
-        import asyncio  # which takes longer than all the rest
-
-        asyncio.run(result)
+    try:
+        call(sys.argv.pop())
+    except Exception as error:
+        report("error", "".join(traceback.format_exception_only(error)))
+        traceback.print_exc()
+        sys.exit(1)

@@ -4,11 +4,10 @@ import datetime as dt
 import os
 import signal
 import sys
-from pathlib import Path
 
 import psycopg
 
-from monitor.dispatch.running.job import MARKER, SQL_PARAMETER, SQL_PARAMETERS
+from monitor.dispatch.running.job import MARKER, SQL_PARAMETER, SQL_PARAMETERS, report
 
 
 def run(url_env: str, statements: list[str]) -> None:
@@ -43,12 +42,7 @@ def _with_plain_percents(statement: str) -> str:
 def _tell(notice: psycopg.errors.Diagnostic) -> None:
     print(f"{notice.severity}: {notice.message_primary}")
     if notice.severity_nonlocalized == "WARNING":
-        _report(f"warning {' '.join(str(notice.message_primary).split())}")
-
-
-def _report(line: str) -> None:
-    with Path(os.environ["TASKER_REPORT"]).open("a") as report:
-        print(line, file=report)
+        report("warning", str(notice.message_primary))
 
 
 if __name__ == "__main__":
@@ -57,7 +51,8 @@ if __name__ == "__main__":
         run(sys.argv[1], sys.argv[2:])
     except psycopg.Error as error:
         if (hint := error.diag.message_hint or "").startswith("backoff "):
-            _report(hint)
+            report("backoff", hint.removeprefix("backoff"))
+        report("error", error.diag.message_primary or str(error))
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit("The query was cancelled.")

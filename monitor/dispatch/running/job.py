@@ -29,7 +29,7 @@ class Job:
 
     def command(self) -> list[str]:
         if self.shell is not None:
-            return ["/bin/sh", "-c", self.shell]
+            return ["/bin/sh", "-ec", self.shell]
         # -P: a module in the scenario's folder must not stand in for one that the runner itself needs.
         runner = [sys.executable, "-u", "-P", "-m"]
         if self.python is not None:
@@ -42,6 +42,12 @@ class Job:
 
 def is_our_setting(name: str) -> bool:
     return name.startswith("TASKER_") or name in ("DATABASE_URL", "DJANGO_SETTINGS_MODULE")
+
+
+def report(word: str, text: str) -> None:
+    """From inside a task."""
+    with Path(os.environ["TASKER_REPORT"]).open("a", encoding="utf-8", errors="replace") as file:
+        print(word, *text.split(), file=file)
 
 
 @cache

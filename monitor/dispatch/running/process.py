@@ -2,7 +2,6 @@
 
 import datetime as dt
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -16,6 +15,7 @@ import psutil
 
 from monitor.dispatch.running.job import MARKER, Job
 from monitor.dispatch.running.output import OutputFile
+from monitor.dispatch.running.report import read_report
 from monitor.states import Outcome
 from monitor.wording import duration
 
@@ -28,7 +28,7 @@ echo $? >"$0/exit"; kill -9 0
 """
 WATCHDOG = """(trap '' TERM; while sleep {seconds}; do rm "$0/alive" || kill -9 0; done) >/dev/null &"""
 STOP_SECONDS = 10  # from being asked to being killed
-MESSAGE_LINES, MESSAGE_LENGTH = 20, 2000
+MESSAGE_LINES, MESSAGE_LENGTH = 5, 2000
 
 
 @dataclass(slots=True)
@@ -125,9 +125,9 @@ class Process:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _judged(self, status: str, now: dt.datetime) -> End:
-        output, report = self.output.text(), self._read("report")
+        output, report = self.output.text(), read_report(self._read("report"))
         end = End(self.job.token, "finished", now, output=output)
-        last_words = "\n".join(output[-MESSAGE_LENGTH:].strip().splitlines()[-MESSAGE_LINES:])
+        last_lines = output[-MESSAGE_LENGTH:].strip().splitlines()[-MESSAGE_LINES:]
         stopped = self._read("stop")
         if stopped == "timeout":
             end.outcome, end.message = (
@@ -138,16 +138,14 @@ class Process:
             end.outcome = cast(Outcome, stopped)
         elif not status:
             end.outcome, end.message = "lost", "Its processes were killed before they could say how it ended."
-        elif status != "0":
+        elif status != "0" or report.errors:
             number = int(status)
             cause = f"Killed by signal {number - 128}" if 128 < number < 160 else f"Exit status {number}"
-            end.outcome, end.message = "error", f"{last_words}\n({cause})" if last_words else cause
-        elif warnings := re.findall(r"^warning\b:? *(.*)", report, re.MULTILINE):
-            end.outcome, end.message = "warning", "\n".join(warnings)[:MESSAGE_LENGTH]
-        if end.outcome == "error" and (
-            asked := re.findall(r"^backoff:? *([0-9]{1,9}) *$", report, re.MULTILINE)
-        ):
-            end.backoff_seconds = int(asked[-1])
+            said = report.errors or ([*last_lines, f"({cause})"] if last_lines else [cause])
+            end.outcome, end.backoff_seconds = "error", report.backoff_seconds
+            end.message = "\n".join([*said, *report.warnings])[: 2 * MESSAGE_LENGTH]
+        elif report.warnings:
+            end.outcome, end.message = "warning", "\n".join(report.warnings)[:MESSAGE_LENGTH]
         return end
 
     def _is_running(self) -> bool:

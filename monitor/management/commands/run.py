@@ -9,8 +9,9 @@ from django.core.management.base import CommandParser
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from monitor.dispatch.leadership import dispatch, has_leader
+from monitor.dispatch.schedules import next_key
 from monitor.dispatch.starting import start_runs
-from monitor.models import Run, Task
+from monitor.models import Holdup, Run, Scenario, Task
 from monitor.refusals import Refusal, quote
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.lookup import find_scenario
@@ -53,8 +54,12 @@ class Command(terminal.Command):
             errors.print(
                 "The scenario is paused, so no task starts until someone resumes it.", style="yellow"
             )
+        if next_key(scenario.program) in {receipt.key for receipt in receipts}:
+            errors.print(
+                "This takes the place of the next scheduled run; --iteration avoids that.", style="yellow"
+            )
         if options["wait"]:
-            self._wait(ids)
+            self._wait(ids, scenario)
         elif not has_leader():
             errors.print(
                 f"No dispatcher is up. `{command_name()} serve` has one, and so does --wait.", style="yellow"
@@ -67,8 +72,10 @@ class Command(terminal.Command):
         if options["wait"] and any(run.state != "finished" for run in runs.values()):
             sys.exit(1)
 
-    def _wait(self, ids: list[int]) -> None:
-        console = self.console(errors=True)
+    def _wait(self, ids: list[int], scenario: Scenario) -> None:
+        console, told = self.console(errors=True), set[str]()
+        # Its earlier runs too, which these may have to wait for.
+        going = set(scenario.runs.filter(state__in=ACTIVE_RUN_STATES).values_list("id", flat=True))
         columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
             job = bar.add_task("", total=None)
@@ -80,16 +87,27 @@ class Command(terminal.Command):
                 states = sum((Counter(it[1]) for it in rows), Counter[str]())
                 others = ", ".join(f"{states[it]} {it}" for it in ("running", "error", "held") if states[it])
                 bar.update(job, total=states.total(), completed=sum(it[2] for it in rows), description=others)
+                for subject in _earlier_runs_in_the_way(scenario, ids) - told:
+                    console.print(printable(f"Waiting for {subject}."), markup=False)
+                    told.add(subject)
                 return not any(it[0] in ACTIVE_RUN_STATES for it in rows)
 
             try:
-                dispatch(have_ended, only=set(ids))
+                dispatch(have_ended, only=going)
             except KeyboardInterrupt:
                 console.print(
                     "Tasks that have started go on, and the next dispatcher takes up the rest."
                     f" `{command_name()} cancel {ids[0]}` ends the run."
                 )
                 raise
+
+
+def _earlier_runs_in_the_way(scenario: Scenario, ids: list[int]) -> set[str]:
+    holdups = {
+        it.holders[0][0]: it.subject for it in Holdup.objects.filter(reason="earlier_date") if it.holders
+    }
+    in_the_way = scenario.runs.filter(id__in=holdups).exclude(id__in=ids, state__in=ACTIVE_RUN_STATES)
+    return {holdups[run.id] + ", which has failed" * (run.state == "error") for run in in_the_way}
 
 
 def _line(run: Run) -> str:

@@ -1,9 +1,11 @@
 import codecs
+from contextlib import nullcontext
 
 import pytest
 
 from monitor.dispatch import capacities
-from monitor.dispatch.files.applying import apply_files
+from monitor.dispatch.actions import cancel_run
+from monitor.dispatch.files.applying import apply_files, retire
 from monitor.dispatch.files.schema import MAX_BYTES
 from monitor.models import Capacity, Definition, Scenario
 from monitor.refusals import Refusal
@@ -127,6 +129,32 @@ milestones:
 def test_a_file_that_cannot_be_used_says_why(apply, content, words):
     (found,) = mistakes(apply, content)
     assert words in found
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("select '%(date)s'", "inside quotes"),
+        ("do $x$ begin call f(%(date)s); end $x$", "inside quotes"),
+        ("select 1; select %(date)s", "among several statements"),
+        ("select ';', E'\\'', %(date)s; -- it's one", None),
+    ],
+)
+def test_a_parameter_that_would_not_be_filled_in_is_refused(tmp_path, statement, words):
+    with pytest.raises(Refusal, match=words) if words else nullcontext():
+        applied(tmp_path, step("a", sql=statement, connection="c"), connections={"c": {"url_env": "URL"}})
+
+
+def test_a_retired_scenario_keeps_its_runs_and_comes_back_when_applied(tmp_path):
+    run = started(scenario := applied(tmp_path, step("a"), limit=2))
+    with pytest.raises(Refusal, match="still going"):
+        retire(scenario, "tester")
+    cancel_run(run, "tester")
+    retire(scenario, "tester")
+    with pytest.raises(Refusal, match="not run by this console"):
+        started(scenario, 1)
+    assert (scenario.runs.count(), scenario.capacities.count()) == (1, 0)
+    assert started(applied(tmp_path, step("a"), limit=2), 1).details["limit"] == 2
 
 
 def test_a_run_keeps_the_version_that_it_began_with(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from monitor.dispatch.actions import set_paused
 from monitor.dispatch.schedules import fire_due
-from monitor.models import MissedTick, Program, Run
+from monitor.models import Action, MissedTick, Program, Run
 from tests.scenarios import applied, started, step
 
 pytestmark = pytest.mark.django_db
@@ -63,4 +63,5 @@ def test_catching_up_makes_each_missed_run_once_even_after_a_pause(tmp_path):
     set_paused(scenario, False, "tester")
     while fire_due(now) <= now:
         pass
+    assert "2026-03-14 had been started" in Action.objects.get(action="skip").text
     assert (sorted(keys()), keys(MissedTick)) == ([f"2026-03-{day}" for day in range(10, 18)], [])

@@ -30,7 +30,7 @@ def test_a_range_starts_whole_or_not_at_all(operator, scenario):
         ["2026-03-14", "2026-03-15"],
     )
     for body, words in [
-        ({"date": "2026-03-15", "to": "2026-03-16"}, "already has the run 2026-03-15"),
+        ({"date": "2026-03-15", "to": "2026-03-16"}, "a run 2026-03-15 already"),
         ({"date": "2026-03-20", "to": "2026-03-19"}, "before the first"),
         ({"date": "2000-01-01", "to": "2020-01-01"}, "at most 1,000 dates"),
         ({"day": "2026-03-20"}, "day: unknown"),
@@ -92,11 +92,20 @@ def test_an_action_that_does_not_apply_is_refused_and_not_logged(operator, scena
     assert (reply.status_code, words in reply.json()["detail"], Action.objects.count()) == (400, True, logged)
 
 
+def test_a_task_is_resolved_only_with_or_after_its_parents(operator, scenario):
+    run = started(scenario)
+    assert "would overtake" in act(operator, "resolve", run, "b").json()["detail"]
+    act(operator, "resolve", run, "a", "b")
+    assert Run.objects.get().state == "finished"
+
+
 def test_a_selection_with_a_mirrored_task_changes_nothing(operator, scenario):
     run, mirrored = started(scenario), builders.save(builders.task("a"), scenario="other").row
     reply = post(operator, "actions", action="hold", tasks=[task_of(it, "a").id for it in (run, mirrored)])
     assert ("only mirrored" in reply.json()["detail"], states(run)["a"]) == (True, "waiting")
-    assert "only mirrored" in post(operator, f"scenarios/{mirrored.scenario_id}/runs").json()["detail"]
+    assert (
+        "not run by this console" in post(operator, f"scenarios/{mirrored.scenario_id}/runs").json()["detail"]
+    )
 
 
 def test_an_import_cannot_overwrite_a_dispatched_run(operator, scenario):
