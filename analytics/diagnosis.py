@@ -78,8 +78,11 @@ def _together(causes: list[Cause]) -> list[Sentence]:
     if len(causes) < 2:
         return [cause.in_full() for cause in causes]
     first, second = causes
+    rest = second.text
+    if rest[0] == first.text[0] and all(str(it.text[1]).startswith(" waited ") for it in causes):
+        rest = [str(rest[1]).removeprefix(" waited "), *rest[2:]]
     return [
-        [*first.text, ", and ", *second.text],
+        [*first.text, ", and ", *rest],
         *([it.subject, " was filled by ", *it.filled_by] for it in causes if it.filled_by),
     ]
 

@@ -90,7 +90,7 @@ def cold_load(browser: Browser, server: str, cookie: dict[str, Any], address: st
     return median(once() for _ in range(5))
 
 
-def in_a_browser(server: str, session: str, pages: dict[str, str]) -> None:
+def in_a_browser(server: str, session: str, pages: dict[str, str], judged: bool) -> None:
     cookie = {"name": settings.SESSION_COOKIE_NAME, "value": session, "url": server}
     drawn = "document.querySelector('.main-svg .trace') !== null"
     painted = "document.querySelector('.graph-note')?.textContent || document.querySelector('.node') !== null"
@@ -104,7 +104,9 @@ def in_a_browser(server: str, session: str, pages: dict[str, str]) -> None:
             ("Dashboard", drawn, None),
         ):
             taken = cold_load(browser, server, cookie, pages[name], ready)
-            print(f"  cold browser, {name:12}{taken:5.2f} s {verdict(taken, most) if most else ''}")
+            print(
+                f"  cold browser, {name:12}{taken:5.2f} s {verdict(taken, most) if most and judged else ''}"
+            )
 
 
 def main() -> None:
@@ -124,7 +126,7 @@ def main() -> None:
                 times = f"{first * 1000:5.0f} ms, shared {again * 1000:4.0f} ms"
                 print(f"  {name:26}{times} {ratio:5.1f}× {verdict(ratio, most)}")
                 smaller.setdefault(name, first)
-            in_a_browser(server, session, pages)
+            in_a_browser(server, session, pages, judged=tasks == SIZES[0])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ async def lifespan(scope: Any, receive: Any, send: Any) -> None:
     await receive()
     # A large run is many small objects, and every full collection would also walk all that is loaded by now.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     listening = asyncio.create_task(listener.run())
     with forecasting():
         await send({"type": "lifespan.startup.complete"})

@@ -60,10 +60,21 @@ class WaitSplitter:
         for record in attempt.details.get("waits", ()) if attempt else ():
             span = (self.run.offset(record["started_at"]), self.run.offset(record["finished_at"]))
             holders = [(*span, name) for name in record.get("tasks", ())]
-            wait.claim(record["reason"], [span], False, record.get("subject", ""), holders)
-            if reason := wait.reasons.get((record["reason"], record.get("subject", ""))):
+            subject, unlisted = record.get("subject", ""), 0
+            # A record names those in the way at its end. The run shows which of its own were before that.
+            for limit in self.scheduling.limits_on(task) if "freed_by" in record else ():
+                if subject.partition(", kept for")[0] == str(limit):
+                    own, unlisted = self._sweep(limit).during(*span)
+                    holders = [*own, *(it for it in holders if it[2] not in self.run.tasks)]
+            wait.claim(record["reason"], [span], False, subject, holders, unlisted)
+            if reason := wait.reasons.get((record["reason"], subject)):
                 reason.freed_by = record.get("freed_by", reason.freed_by)
         wait.claim("hold", self.run.holds(task), inferred=False)
+
+    def _sweep(self, limit: Limit) -> "_Sweep":
+        if limit not in self._sweeps:
+            self._sweeps[limit] = _Sweep(limit)
+        return self._sweeps[limit]
 
     def _claim_inferred(self, wait: "_OpenWait", task: Task, start: float, end: float) -> None:
         margin = self.scheduling.longest_handover
@@ -75,9 +86,7 @@ class WaitSplitter:
             wait.claim("exclusive", [(began, ended) for began, ended, _ in busy], holders=busy)
             for limit in self.scheduling.limits_on(task):
                 if wait.left and (full := _without_room(limit, task, wait.left[0][0], end, margin)):
-                    if limit not in self._sweeps:
-                        self._sweeps[limit] = _Sweep(limit)
-                    wait.claim("limit", full, True, str(limit), *self._sweeps[limit].during(start, end))
+                    wait.claim("limit", full, True, str(limit), *self._sweep(limit).during(start, end))
         unclaimed = total(wait.left)
         handover = unclaimed if unclaimed <= margin else self.scheduling.handover
         wait.claim("handover", _last_seconds(wait.left, handover))

@@ -44,6 +44,12 @@ def test_priority_passes_up_task_dependencies_and_not_up_groups(rig):
     assert rig.begun == ["h1", "h2", "h3", "l", "early", "late"]
 
 
+def test_a_long_wait_is_put_down_to_all_who_filled_the_limit(local):
+    local.dispatcher()
+    run = local.run(step("long", "sleep 0.6"), step("short", "sleep 0.1"), step("last"), limit=1)
+    assert re.search("last waited .* for the limit of 1, filled by long and short", diagnosis(run)[0])
+
+
 def test_a_load_is_kept_for_a_heavy_task(rig):
     light = [f"l{n}" for n in range(8)]
     rig.shut("first", "heavy", *light[:4])
