@@ -23,6 +23,7 @@ OUR_COMMANDS = (
     "apply",
     "run",
     "cancel",
+    "retire",
     "dispatch",
     "worker",
     "runs",
