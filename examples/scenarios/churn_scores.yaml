@@ -1,6 +1,5 @@
 # 24 shards behind a limit of 4, and then a tail. It takes about 24 minutes.
 scenario: churn_scores
-namespace: examples
 limit: 4
 groups:
   model: {after: [features]}

@@ -1,7 +1,6 @@
 # Run a range of dates: tasker run multiday --from 2026-03-01 --to 2026-03-03
 # Extracts run side by side, balances go date by date, and a statement waits until the dates before are done.
 scenario: multiday
-namespace: examples
 tasks:
   - {name: extract, shell: sleep 3}
   - {name: carry_balances, shell: sleep 6, after: [extract], multiday: in_order}

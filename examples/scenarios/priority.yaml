@@ -1,6 +1,5 @@
 # One slot. The urgent report passes its priority up to what it needs, so all three go before the chores.
 scenario: priority
-namespace: examples
 limit: 1
 tasks:
   - {name: tidy_logs, shell: sleep 8, priority: 1}

@@ -1,7 +1,6 @@
 # A load of 4. Once the heavy task is ready, the light ones may not take the room that comes free.
 # The backup and the vacuum weigh nothing, and never run at once.
 scenario: weights
-namespace: examples
 load: 4
 tasks:
   - {name: plan, shell: sleep 2}

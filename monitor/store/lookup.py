@@ -28,7 +28,8 @@ def find_scenario(reference: str) -> Scenario | None:
     for at in (at for at, sign in enumerate(reference) if sign == ":"):
         if scenario := Scenario.objects.filter(namespace=reference[:at], name=reference[at + 1 :]).first():
             return scenario
-    scenarios = list(Scenario.objects.filter(name=reference).order_by("namespace"))
+    named = Scenario.objects.filter(name=reference).order_by("namespace")
+    scenarios = [it for it in named if not it.is_example] or list(named)
     if len(scenarios) > 1:
         choices = " or ".join(f"{scenario.namespace}:{scenario.name}" for scenario in scenarios)
         raise Refusal(f"several namespaces have a scenario {quote(reference)}; write {choices}")

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from django.db import connection
 
 from analytics.resources.store import remove_example_series, store_samples
-from monitor.models import Capacity, Run
+from monitor.dispatch import capacities
+from monitor.models import Run
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
 from tasker_site.demo.resources import samples_of
@@ -23,7 +24,7 @@ def remove_examples() -> int:
     with connection.cursor() as cursor:
         cursor.execute("DROP SCHEMA IF EXISTS tasker_example CASCADE")
     removed = remove_runs(Run.objects.filter(scenario__is_example=True))
-    Capacity.objects.filter(scope="connection", name="example_dwh").delete()
+    capacities.drop_unused()
     return removed
 
 

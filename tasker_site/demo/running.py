@@ -32,8 +32,8 @@ STEP_SECONDS = 10
 @contextmanager
 def examples_running() -> Iterator[None]:
     os.environ["EXAMPLE_DWH_URL"] = settings.DATABASE_ADDRESS
-    apply_files(sorted(FOLDER.rglob("*.yaml")), WHO, examples=True)
-    for name in "churn_scores", "shop", "priority", "weights":
+    apply_files(sorted(FOLDER.rglob("*.yaml")), WHO, examples_in=NAMESPACE)
+    for name in "churn_scores", "shop_orders", "priority", "weights":
         _start(name)
     today = timezone.localdate()
     start_runs(_example("multiday"), WHO, today - timedelta(days=2), today)

@@ -11,7 +11,7 @@ from tests.scenarios import states, step
 def test_the_example_pipeline_loads_and_sums_its_orders(local):
     local.tasker.environment |= {"EXAMPLE_DWH_URL": database_address(), "TMPDIR": str(local.folder)}
     local.tasker.json("apply", *(ROOT / "examples/scenarios").rglob("*.yaml"))
-    reply = local.tasker.json("run", "shop", "--from", "2026-03-14", "--to", "2026-03-15", "--wait")
+    reply = local.tasker.json("run", "shop_orders", "--from", "2026-03-14", "--to", "2026-03-15", "--wait")
     assert [it["state"] for it in reply["runs"]] == ["finished", "finished"]
     with psycopg.connect(database_address()) as database:
         loaded = database.execute("SELECT count(*), sum(amount) FROM tasker_example.orders").fetchone()

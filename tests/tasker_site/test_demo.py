@@ -2,10 +2,12 @@ import pytest
 from django.utils import timezone
 
 from analytics.models import Series
-from monitor.models import Run, Scenario
+from monitor.dispatch.files.applying import apply_files
+from monitor.models import Capacity, Run, Scenario
 from monitor.refusals import Refusal
+from monitor.store.lookup import find_scenario
 from tasker_site.demo.data import remove_examples, store_history
-from tests.builders import save, task
+from tests.builders import ROOT, save, task
 
 pytestmark = pytest.mark.django_db
 
@@ -33,3 +35,13 @@ def test_the_history_holds_the_four_shapes_a_slowdown_and_a_recurring_error(view
     assert "with version 7" in viewer.get("/stats/?scenario=nightly_warehouse").context["stats"].verdict
     remove_examples()
     assert not Series.objects.exists()
+
+
+def test_a_user_can_apply_the_files_that_the_demo_runs_and_keeps_them():
+    files = sorted((ROOT / "examples/scenarios").rglob("*.yaml"))
+    apply_files(files, "the demo", examples_in="examples")
+    apply_files(files, "tester")
+    assert not find_scenario("priority").is_example
+    assert find_scenario("examples:priority").is_example
+    remove_examples()
+    assert Capacity.objects.get(scope="connection").limit == 2

@@ -1,7 +1,6 @@
 # Makes up a day's orders, loads them into PostgreSQL, and sums them up. It works in the schema tasker_example.
 #   export EXAMPLE_DWH_URL=postgresql://user@host/database
-scenario: shop
-namespace: examples
+scenario: shop_orders
 schedule: "*/10 * * * *"
 limit: 4
 groups:

@@ -32,9 +32,12 @@ class Applied:
     tasks: int
 
 
-def apply_files(paths: list[Path], who: str, examples: bool = False) -> list[Applied]:
+def apply_files(paths: list[Path], who: str, examples_in: str | None = None) -> list[Applied]:
+    """With `examples_in`, they are stored in that namespace, as example data."""
     trees = {path: _read(path) for path in paths}
     files = {path: file for path, tree in trees.items() if (file := shaped(tree))}
+    if examples_in:
+        files = {path: file.model_copy(update={"namespace": examples_in}) for path, file in files.items()}
     with transaction.atomic():
         _take_turn()
         connections, whole = _connections(files, trees), capacities.of_installation()
@@ -44,7 +47,7 @@ def apply_files(paths: list[Path], who: str, examples: bool = False) -> list[App
             if (first := names.setdefault((file.namespace, file.scenario), path)) != path:
                 trees[path].complain(("scenario",), f"the scenario {quote(file.scenario)} is also in {first}")
         _refuse_mistakes(trees)
-        ids = lock_scenarios(names, examples)
+        ids = lock_scenarios(names, bool(examples_in))
         applied = [_store(files[path], path, ids[name], connections, who) for name, path in names.items()]
         capacities.drop_unused()
         announce([], ids.values(), ["*"])
