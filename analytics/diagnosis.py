@@ -8,10 +8,11 @@ from analytics.situation import caveats, going_on, held_up, last_words, names, t
 from monitor.analysis.blockers import Obstruction
 from monitor.analysis.critical import CriticalPath, Link, describe, longest
 from monitor.analysis.figures import Figures
-from monitor.analysis.path import PathEnd
+from monitor.analysis.path import PathEnd, Step
 from monitor.analysis.reasons import Reason
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, timed_attempts
+from monitor.sources.airflow.naming import BY_EVENTS
 from monitor.states import SUCCESSES
 from monitor.wording import Sentence, count, duration, part_of
 
@@ -64,7 +65,7 @@ def diagnose(
                 0, [f"its tasks slowed each other down, at up to {scheduling.running.peak:.0f} at a time"]
             )
             advice = [[f"Lower the limit to {better.concurrency:.0f}: in its history, most gets done there."]]
-    clauses = [clause for clause in clauses if clause]
+    clauses = [clause for at, clause in enumerate(clauses) if clause and clause not in clauses[:at]]
     headline: Sentence = [_opening(run, stale), *([": ", *clauses[0]] if clauses else []), "."]
     no_path: list[Sentence] = (
         [["There is no critical path. ", *path.note]] if isinstance(path, PathEnd) else []
@@ -150,8 +151,14 @@ def _wait(run: Snapshot, path: CriticalPath, reason: Reason) -> Cause:
         worst.step.task.title if duration(its_seconds(worst)) == length else "the critical path",
         f" waited {length} for ",
     ]
+    if reason.kind == "sensor" and worst.step.task.details.get("sensor"):
+        return Cause(reason.seconds, _sensing(worst.step))
     if reason.kind == "unexplained":
-        return Cause(reason.seconds, [*waited, "no reason that the data shows"])
+        blind = run.details.get("source_system") == BY_EVENTS
+        why = (
+            "a reason that events do not carry, such as a pool" if blind else "no reason that the data shows"
+        )
+        return Cause(reason.seconds, [*waited, why])
     if reason.kind == "limit" and reason.holders:
         subject = reason.subject or "a limit"
         return Cause(
@@ -182,10 +189,16 @@ def _work(run: Snapshot, path: CriticalPath | PathEnd) -> Sentence:
     if not path.work:
         return []
     most = max((link.step for link in path.links), key=lambda step: step.work)
+    if most.task.details.get("sensor"):
+        return _sensing(most)
     if len(path.links) == 1:
         return [most.task.title, f" worked for {duration(most.work)}"]
     chain = f"a chain of {len(path.links):,} tasks worked for {duration(path.work)}; the longest, "
     return [chain, most.task.title, f", took {duration(most.work)}"]
+
+
+def _sensing(step: Step) -> Sentence:
+    return ["the sensor ", step.task.title, f" waited {duration(step.wait + step.work)} for what it watches"]
 
 
 def _guidance(path: CriticalPath) -> Sentence:
@@ -198,10 +211,11 @@ def _guidance(path: CriticalPath) -> Sentence:
     if best.gain < 0.01 * path.length or not best.gain:
         return ["Speeding up a single task gains next to nothing."]
     takes_over = best.gain < 0.95 * best.step.work
+    sensor = best.step.task.details.get("sensor")
     return [
-        "Speeding up ",
+        "Getting what it watches to " if sensor else "Speeding up ",
         best.step.task.title,
-        f" gains the most: up to {duration(best.gain)}",
+        f"{' sooner' if sensor else ''} gains the most: up to {duration(best.gain)}",
         ", and then another chain takes over." if takes_over else ".",
     ]
 

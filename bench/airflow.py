@@ -37,6 +37,7 @@ class Airflow:
     venv: Path
     environment: dict[str, str]
     database: str
+    url: str
 
     def command(self, *arguments: str) -> None:
         subprocess.run(
@@ -70,7 +71,7 @@ class Figures:
 
 
 @contextmanager
-def running(venv: Path, home: Path, **more: str) -> Iterator[Airflow]:
+def running(venv: Path, home: Path, triggerer: bool = False, **more: str) -> Iterator[Airflow]:
     """Its DAGs are in `home/dags`."""
     name, cluster = home.name.lower().replace("-", "_"), Cluster(settings.TASKER_HOME)
     sql(f"CREATE DATABASE {name}")
@@ -90,11 +91,13 @@ def running(venv: Path, home: Path, **more: str) -> Iterator[Airflow]:
     environment |= {"DO_NOT_TRACK": "1", "SCARF_ANALYTICS": "false"} | {
         f"AIRFLOW__{key}": it for key, it in options.items()
     }
-    airflow = Airflow(venv, environment, psycopg.conninfo.make_conninfo(cluster.conninfo, dbname=name))
+    database = psycopg.conninfo.make_conninfo(cluster.conninfo, dbname=name)
+    airflow = Airflow(venv, environment, database, options["API__BASE_URL"])
     airflow.command("db", "migrate")
     with ExitStack() as stack:
         log = stack.enter_context((home / "console.log").open("w"))
-        for part in ["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"]:
+        parts = [["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"]]
+        for part in parts + [["triggerer", "--skip-serve-logs"]] * triggerer:
             process = subprocess.Popen(
                 [venv / "bin/airflow", *part], env=environment, stdout=log, stderr=log, start_new_session=True
             )

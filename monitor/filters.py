@@ -32,6 +32,8 @@ def scenarios_called(name: str) -> list[int]:
 class RunFilter(filters.FilterSet):
     scenario = filters.CharFilter(method="of_scenario", help_text="NAME, or NAMESPACE:NAME.")
     namespace = filters.CharFilter("scenario__namespace")
+    owner = filters.CharFilter("owners", method="of_labelled", help_text="An owner of its scenario.")
+    tag = filters.CharFilter("tags", method="of_labelled", help_text="A tag of its scenario.")
     key = filters.CharFilter()
     key_prefix = filters.CharFilter("key", lookup_expr="startswith", help_text="The beginning of its key.")
     date = filters.DateFilter()
@@ -55,6 +57,10 @@ class RunFilter(filters.FilterSet):
 
     def of_scenario(self, runs: QuerySet[Run], _: str, name: str) -> QuerySet[Run]:
         return runs.filter(scenario_id__in=scenarios_called(name))
+
+    def of_labelled(self, runs: QuerySet[Run], field: str, label: str) -> QuerySet[Run]:
+        labelled = Scenario.objects.filter(**{f"{field}__contains": [label]})
+        return runs.filter(scenario_id__in=list(labelled.values_list("id", flat=True)))
 
     def of_version(self, runs: QuerySet[Run], _: str, version: str) -> QuerySet[Run]:
         return runs.filter(version=None if version == NO_VERSION else version)

@@ -1,15 +1,17 @@
 from django.urls import path
 
-from monitor.api import operating, standing
+from monitor.api import lineage, operating, standing
 from monitor.api import views as api
 from monitor.views.console import console
 from monitor.views.operating import output_page
 from monitor.views.scenarios import scenarios_page
+from monitor.views.sources import sources_page
 from monitor.views.upload import upload
 
 urlpatterns = [
     path("monitor/", console, name="monitor"),
     path("scenarios/", scenarios_page, name="scenarios"),
+    path("sources/", sources_page, name="sources"),
     path("attempts/<int:attempt_id>/output/", output_page, name="output"),
     path("import/", upload, name="import"),
     path("api/v1/", api.index),
@@ -37,5 +39,8 @@ urlpatterns = [
     path("api/v1/actions/", operating.Actions.as_view(), name="api-actions"),
     path("api/v1/limits/", operating.Limits.as_view(), name="api-limits"),
     path("api/v1/limits/<int:id>/", operating.change_limit),
+    path("api/v1/lineage", lineage.events, name="api-lineage"),
+    path("api/v1/lineage/batch", lineage.events),
+    path("api/v1/sources/", lineage.Sources.as_view(), name="api-sources"),
     path("api/v1/imports/", api.imports, name="api-imports"),
 ]

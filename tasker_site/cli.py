@@ -20,6 +20,7 @@ OUR_COMMANDS = (
     "demo",
     "serve",
     "import",
+    "sync",
     "apply",
     "run",
     "cancel",

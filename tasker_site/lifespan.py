@@ -5,6 +5,8 @@ import gc
 from typing import Any
 
 from analytics.milestones.forecaster import forecasting
+from monitor.following.folding import folding
+from monitor.following.following import following
 from monitor.live.listener import listener
 
 
@@ -14,7 +16,7 @@ async def lifespan(scope: Any, receive: Any, send: Any) -> None:
     gc.freeze()
     gc.set_threshold(200_000)
     listening = asyncio.create_task(listener.run())
-    with forecasting():
+    with forecasting(), following(), folding():
         await send({"type": "lifespan.startup.complete"})
         await receive()
     listening.cancel()

@@ -13,6 +13,7 @@ import uvicorn
 from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import connection
+from django.urls import reverse
 from uvicorn.supervisors import ChangeReload, Multiprocess
 
 from monitor.refusals import Refusal
@@ -69,6 +70,13 @@ def console_address() -> str | None:
             noted.seek(0)
             return noted.read()
     return None
+
+
+def how_to_open(run_id: int) -> str:
+    address = console_address()
+    page = (address or DEFAULT_ADDRESS) + reverse("run", args=[run_id])
+    start = "Open" if address else f"Start `{command_name()} serve` and open"
+    return f"{start} {page}, or run `{command_name()} explain {run_id}`."
 
 
 def listen(host: str, port: int) -> socket.socket:

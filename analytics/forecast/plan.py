@@ -123,6 +123,7 @@ def _lanes(run: Snapshot, tasks: list[Task], capacity: dict[Gate, float]) -> tup
             task.details.get("group"),
             task.details.get("connection"),
             task.weight,
+            task.details.get("slotless"),
             task.name in partners and task.name,
         )
         if key not in alike:

@@ -3,7 +3,6 @@
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
-from functools import reduce
 from statistics import median
 
 import numpy as np
@@ -11,19 +10,18 @@ from django.utils import timezone
 
 from analytics.forecast.past import Past
 from analytics.milestones.situation import Situation
-from analytics.reference import Reference, comparable_runs, load_reference
+from analytics.milestones.usual import with_usual_tasks
+from analytics.reference import Reference, load_reference
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, aligned
 from monitor.dispatch.holdups import obstructions
 from monitor.documents.defaults import BEFORE_ALL, default_date
 from monitor.documents.rewind import rewound
-from monitor.documents.schema import RunDocument, TaskDocument
 from monitor.expectations import milestones_of, schedule_of, zone_of
-from monitor.models import Expectation, Task
+from monitor.models import Expectation
 from monitor.schedules import EARLY
-from monitor.states import ACTIVE_RUN_STATES
-from monitor.store.history import activity_of, summary_so_far, timings_of
+from monitor.store.history import activity_of, summary_so_far
 from monitor.store.read import StoredRun
 
 RECENT_RUNS = 5
@@ -33,7 +31,7 @@ def load_situation(
     stored: StoredRun, at: datetime | None = None, todays_milestones: bool = False
 ) -> Situation:
     """With `at`, it holds nothing that happened later."""
-    row, stored = stored.row, _with_usual_tasks(stored, at)
+    row, stored = stored.row, with_usual_tasks(stored, at)
     in_the_way = [] if at else obstructions(stored)
     stopped = {name for it in in_the_way if it.needs_a_person for name in it.tasks}
     stored = replace(stored, stuck=stored.stuck | stopped)
@@ -91,38 +89,3 @@ def _past(scheduling: Scheduling, reference: Reference) -> Past:
         limit=float(np.median(limits).round()) if 2 * len(limits) > len(recent) else None,
         under_todays_limits=[row for row, run in enumerate(reference.runs) if had_todays_limits(run)],
     )
-
-
-def _with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:
-    """Some sources list a task only once it has started. One that lists a waiting task lists them all."""
-    row = stored.row
-    if (
-        row.state not in ACTIVE_RUN_STATES
-        or row.dispatched
-        or (row.dependencies_known and "waiting" in row.task_states)
-    ):
-        return stored
-    if not (recent := [run.id for run in comparable_runs(row, at)[-3:]]):
-        return stored
-    usual = set(reduce(np.intersect1d, [it["task"] for it in timings_of(recent)]).tolist())
-    absent = Task.objects.filter(run_id=recent[-1], named_task_id__in=usual - set(stored.named_ids.values()))
-    missing = list(absent.select_related("named_task").order_by("position"))
-    named_ids = stored.named_ids | {it.named_task.name: it.named_task_id for it in missing}
-    name_of = {named_id: name for name, named_id in named_ids.items()}
-    tasks: list[TaskDocument] = [
-        {
-            "name": it.named_task.name,
-            "label": str(it),
-            "state": "waiting",
-            "attempts": [],
-            "after": [
-                name_of[parent] for parent in it.parents if parent in name_of and row.dependencies_known
-            ],
-            "group": it.group or "",
-            "connection": it.connection or "",
-            "weight": it.weight,
-        }
-        for it in missing
-    ]
-    document: RunDocument = {**stored.document, "tasks": [*stored.document["tasks"], *tasks]}
-    return replace(stored, document=document, named_ids=named_ids)

@@ -8,6 +8,7 @@ from django.shortcuts import redirect, render
 from analytics.current import current_runs
 from analytics.dashboard import cards, chart, errors, runs
 from analytics.views.run import cards_context
+from monitor.following.status import stale_sources
 from monitor.live.pages import live_page
 from monitor.models import Run, Task
 from monitor.refusals import Refusal
@@ -33,7 +34,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     chosen = Run.objects.filter(id__in=ids(query, "run")[:1]).select_related("scenario").first()
     in_view = [chosen] if chosen else current_runs()
     if not in_view:
-        return render(request, "analytics/dashboard.html")
+        return render(request, "analytics/dashboard.html", {"stale_sources": stale_sources()})
     chip = str(query["chip"]) if query.get("chip") in CHIPS else ""
     everything = query.get("cards") == "all"
     board = cards.board(in_view, not chosen, everything)
@@ -43,6 +44,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     runs.add_details(lines)
     context = {
         "chosen": chosen,
+        "stale_sources": stale_sources(),
         "problem": "that run is no longer there" if query.get("run") and not chosen else None,
         "headline": runs.headline(every_line),
         "alarms": board.alarms,

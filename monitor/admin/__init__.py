@@ -1,3 +1,3 @@
-from monitor.admin import dispatching, expectations, runs
+from monitor.admin import dispatching, expectations, runs, sources
 
-__all__ = ["dispatching", "expectations", "runs"]
+__all__ = ["dispatching", "expectations", "runs", "sources"]

@@ -33,6 +33,9 @@ class Limit:
     def part(self) -> Part:
         return self.scope, self.name
 
+    def __post_init__(self) -> None:
+        self.tasks = [task for task in self.tasks if not task.details.get("slotless")]
+
     def cost(self, task: Task) -> float:
         return task.weight if self.lever == "load" else 1
 

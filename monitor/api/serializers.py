@@ -28,7 +28,7 @@ class ScenarioSerializer(serializers.ModelSerializer[Scenario]):
 
     class Meta:
         model = Scenario
-        fields = ("id", "namespace", "name", "is_example", "applied")
+        fields = ("id", "namespace", "name", "is_example", "owners", "tags", "applied")
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):
@@ -37,6 +37,9 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     stale = serializers.BooleanField()
     duration = serializers.FloatField(source="elapsed", allow_null=True)
     task_states = serializers.DictField(child=serializers.IntegerField())
+    url = serializers.CharField(
+        source="details.url", default=None, allow_null=True, help_text="In its source."
+    )
     page = serializers.CharField(source="get_absolute_url", help_text="Its address in the console.")
 
     class Meta:
@@ -52,6 +55,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
                 "initiator",
                 "source_system",
                 "dispatched",
+                "url",
                 "page",
             ),
         )
@@ -80,6 +84,9 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
     short_name = serializers.CharField(source="named_task")
     after = serializers.SerializerMethodField(help_text="The names of its parents.")
     duration = serializers.FloatField(source="elapsed", allow_null=True, help_text="Of its last attempt.")
+    url = serializers.CharField(
+        source="details.url", default=None, allow_null=True, help_text="In its source."
+    )
     attempts = AttemptSerializer(many=True)
 
     class Meta:
@@ -95,7 +102,7 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
                 "started_at",
                 "finished_at",
             ),
-            *("duration", "critical_seconds", "try_count", "attempts"),
+            *("duration", "critical_seconds", "try_count", "url", "attempts"),
         )
 
     @extend_schema_field(serializers.ListField(child=serializers.CharField()))

@@ -48,6 +48,8 @@ def index(request: Request) -> Response:
         "actions",
         "limits",
         "imports",
+        "lineage",
+        "sources",
         "docs",
     )
     return Response({name: reverse(f"api-{name}", request=request) for name in names})

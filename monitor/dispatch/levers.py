@@ -64,6 +64,8 @@ def needs_of(
         Gate("limit", "scenario", "", scenario),
         INSTALLATION_LIMIT,
     ]
+    if task.get("slotless"):
+        limits = []
     loads = [load for gate in limits if weight and (load := Gate("load", *gate[1:])) in capacity]
     avoids = (
         []

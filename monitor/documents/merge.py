@@ -50,6 +50,27 @@ def merged(stored: RunDocument, incoming: RunDocument) -> RunDocument:
     return run
 
 
+def keep_milestones(stored: RunDocument, whole: RunDocument) -> None:
+    """For a document that replaces the stored one, from a source that knows no milestones."""
+    names = {task["name"] for task in whole["tasks"]}
+    if kept := [it for it in stored.get("milestones", ()) if names.issuperset(it["tasks"])]:
+        whole["milestones"] = kept
+
+
+def copy_messages(origin: RunDocument, target: RunDocument) -> None:
+    """Of the attempts that have the same id and outcome in both."""
+    messages = {
+        (task["name"], attempt["id"], attempt.get("outcome")): attempt["message"]
+        for task in origin["tasks"]
+        for attempt in task["attempts"]
+        if "message" in attempt and "id" in attempt
+    }
+    for task in target["tasks"] if messages else ():
+        for attempt in task["attempts"]:
+            if message := messages.get((task["name"], attempt.get("id", ""), attempt.get("outcome"))):
+                attempt["message"] = message
+
+
 def _progress(task: TaskDocument) -> object:
     return task.get("state"), _tries(task), task.get("retry_limit"), task.get("retryable")
 

@@ -25,10 +25,11 @@ def rewound(document: RunDocument, moment: datetime) -> RunDocument:
     tasks: dict[str, TaskDocument] = {}
     for name in levels({name: task["after"] for name, task in originals.items()}):
         task = tasks[name] = _task_at(originals[name], moment)
-        # A skip has no time of its own: it is known once the parents are done.
-        skipped = started and originals[name]["state"] == "skipped" and not originals[name]["attempts"]
-        if skipped and all(tasks[parent]["state"] in COMPLETED for parent in task["after"]):
-            task["state"] = "skipped"
+        # A skip, or a task that does nothing, has no time of its own: it is known once the parents are done.
+        final, attempts = originals[name]["state"], originals[name]["attempts"]
+        due = attempts or all(tasks[parent]["state"] in COMPLETED for parent in task["after"])
+        if started and due and final in ("skipped", "finished") and task["attempts"] == attempts:
+            task["state"] = final
     run["tasks"] = [tasks[name] for name in originals]
     return run
 
@@ -63,6 +64,7 @@ def _restore_limits(run: RunDocument, moment: datetime) -> None:
 def _task_at(original: TaskDocument, moment: datetime) -> TaskDocument:
     task = original.copy()
     task["attempts"] = []
+    task.pop("source_state", None)
     for attempt in original["attempts"]:
         if "finished_at" in attempt and attempt["finished_at"] <= moment:
             task["attempts"].append(attempt)

@@ -27,6 +27,8 @@ Name = Annotated[str, StringConstraints(min_length=1, max_length=500, pattern=NO
 ShortName = Annotated[str, StringConstraints(min_length=1, max_length=250, pattern=NO_NUL)]
 Label = Annotated[str, StringConstraints(max_length=250, pattern=NO_NUL)]
 Message = Annotated[str, BeforeValidator(clean_message)]
+Link = Annotated[str, StringConstraints(max_length=4000, pattern=r"^https?://[^\x00-\x20]+$")]
+Labels = Annotated[list[ShortName], Field(max_length=100)]
 Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]
@@ -86,6 +88,9 @@ class TaskDocument(TypedDict):
     exclusive: NotRequired[list[Name]]
     multiday: NotRequired[Literal["independent", "in_order", "fully_processed"]]
     sensor: NotRequired[bool]
+    slotless: NotRequired[bool]  # it waits without a slot, as a deferred task does
+    source_state: NotRequired[Label]  # where the source's word says more than ours
+    url: NotRequired[Link]
     holds: NotRequired[list[HoldDocument]]
     resolved_at: NotRequired[dt.datetime]
     attempts: NotRequired[list[AttemptDocument]]
@@ -134,6 +139,9 @@ class RunDocument(TypedDict):
     heard_at: NotRequired[dt.datetime]
     initiator: NotRequired[Label]
     source_system: NotRequired[Label]
+    url: NotRequired[Link]
+    owners: NotRequired[Labels]
+    tags: NotRequired[Labels]
     timezone: NotRequired[Annotated[str, AfterValidator(valid_zone)]]
     dependencies_known: NotRequired[bool]
     caveat: NotRequired[Annotated[str, StringConstraints(max_length=LONGEST_CAVEAT, pattern=NO_NUL)]]

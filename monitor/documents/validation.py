@@ -104,6 +104,8 @@ def _describe(error: ValidationError, raw: dict[str, Any]) -> str:
             return f"{where}{quote(field)} is missing"
         case "extra_forbidden":
             return f"{where}{quote(field)} is not a field of the run document"
+        case "string_pattern_mismatch" if "https" in problem["ctx"]["pattern"]:
+            cause = "should be an http or https address"
         case "string_pattern_mismatch":
             cause = "should not contain a NUL character"
         case kind if kind.startswith("datetime_"):

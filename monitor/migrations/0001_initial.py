@@ -129,6 +129,13 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="DagGraph",
+            fields=[
+                ("version_id", models.TextField(primary_key=True, serialize=False)),
+                ("nodes", models.JSONField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Definition",
             fields=[
                 (
@@ -214,6 +221,24 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="LineageNews",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("namespace", models.TextField()),
+                ("scenario", models.TextField()),
+                ("key", models.TextField()),
+                ("run_id", models.TextField()),
+                ("sender", models.TextField()),
+                ("happened_at", models.DateTimeField()),
+                ("received_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+            ],
+        ),
+        migrations.CreateModel(
             name="MissedTick",
             fields=[
                 (
@@ -251,6 +276,18 @@ class Migration(migrations.Migration):
                 ("namespace", models.TextField()),
                 ("name", models.TextField()),
                 ("is_example", models.BooleanField(default=False)),
+                (
+                    "owners",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), db_default=[], default=list, size=None
+                    ),
+                ),
+                (
+                    "tags",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), db_default=[], default=list, size=None
+                    ),
+                ),
                 (
                     "changed_at",
                     models.DateTimeField(
@@ -341,6 +378,129 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Source",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=250)),
+                (
+                    "kind",
+                    models.TextField(
+                        choices=[
+                            ("airflow", "Airflow"),
+                            ("sync", "Airflow, by the sync command"),
+                            ("openlineage", "OpenLineage"),
+                        ],
+                        default="airflow",
+                    ),
+                ),
+                (
+                    "active",
+                    models.BooleanField(
+                        default=True, help_text="It is followed, and its silence is a fault."
+                    ),
+                ),
+                (
+                    "url",
+                    models.CharField(
+                        help_text="Of Airflow's API server, such as https://airflow.example.com.",
+                        max_length=1000,
+                        verbose_name="address",
+                    ),
+                ),
+                (
+                    "public_url",
+                    models.CharField(
+                        blank=True,
+                        help_text="For links, if it is another.",
+                        max_length=1000,
+                        verbose_name="address in a browser",
+                    ),
+                ),
+                (
+                    "credentials",
+                    models.CharField(
+                        default="AIRFLOW",
+                        help_text="With AIRFLOW, the server reads AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or AIRFLOW_TOKEN, from its environment. Give each Airflow its own, such as AIRFLOW_TEST.",
+                        max_length=60,
+                    ),
+                ),
+                ("namespace", models.CharField(default="default", max_length=250)),
+                (
+                    "dags",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.CharField(max_length=250),
+                        blank=True,
+                        default=list,
+                        help_text="Separated by commas; * stands for anything. Empty means all.",
+                        size=None,
+                        verbose_name="DAGs",
+                    ),
+                ),
+                (
+                    "tags",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.CharField(max_length=250),
+                        blank=True,
+                        default=list,
+                        help_text="Only DAGs with one of these.",
+                        size=None,
+                    ),
+                ),
+                (
+                    "since",
+                    models.DateTimeField(
+                        blank=True,
+                        help_text="Empty reads every run that Airflow has.",
+                        null=True,
+                        verbose_name="history since",
+                    ),
+                ),
+                (
+                    "poll_seconds",
+                    models.PositiveSmallIntegerField(default=2, verbose_name="seconds between polls"),
+                ),
+                (
+                    "silent_minutes",
+                    models.PositiveIntegerField(
+                        default=2,
+                        help_text="Of silence. The Dashboard then says so.",
+                        verbose_name="stale after minutes",
+                    ),
+                ),
+                ("changed_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "contacted_at",
+                    models.DateTimeField(help_text="Its last answer, or its last event.", null=True),
+                ),
+                (
+                    "current_as_of",
+                    models.DateTimeField(help_text="We have all that happened before this.", null=True),
+                ),
+                (
+                    "delay",
+                    models.FloatField(help_text="Seconds that its last event took to get here.", null=True),
+                ),
+                ("requests", models.IntegerField(help_text="Of the last poll.", null=True)),
+                (
+                    "watermark",
+                    models.DateTimeField(help_text="`current_as_of`, by Airflow's clock.", null=True),
+                ),
+                (
+                    "history_until",
+                    models.DateTimeField(help_text="Runs planned after this have been read.", null=True),
+                ),
+                ("history_read", models.BooleanField(default=False)),
+                ("failing", models.BooleanField(default=False)),
+                ("error", models.TextField(blank=True)),
+                ("error_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Task",
             fields=[
                 (
@@ -418,6 +578,41 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="UnreadRun",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("scenario", models.TextField()),
+                ("key", models.TextField()),
+                ("error", models.TextField()),
+                ("failures", models.IntegerField(default=1)),
+                ("failed_at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="LineageFact",
+            fields=[
+                ("digest", models.UUIDField(primary_key=True, serialize=False)),
+                ("namespace", models.TextField()),
+                ("scenario", models.TextField()),
+                ("key", models.TextField()),
+                ("run_id", models.TextField(help_text="OpenLineage's.")),
+                ("first_at", models.DateTimeField()),
+                ("last_at", models.DateTimeField()),
+                ("data", models.TextField()),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["key", "scenario"], name="fact_of_run"),
+                    models.Index(fields=["run_id"], name="fact_by_run_id"),
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Milestone",
@@ -570,6 +765,10 @@ class Migration(migrations.Migration):
                 to="monitor.scenario",
             ),
         ),
+        migrations.AddConstraint(
+            model_name="source",
+            constraint=models.UniqueConstraint(fields=("name", "kind"), name="source_name"),
+        ),
         migrations.AddField(
             model_name="task",
             name="named_task",
@@ -598,6 +797,16 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="attempts",
                 to="monitor.task",
+            ),
+        ),
+        migrations.AddField(
+            model_name="unreadrun",
+            name="source",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="unread",
+                to="monitor.source",
             ),
         ),
         migrations.AlterUniqueTogether(
@@ -795,5 +1004,9 @@ class Migration(migrations.Migration):
                 condition=models.Q(("finished_at__gte", models.F("started_at"))),
                 name="attempt_ends_after_start",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="unreadrun",
+            constraint=models.UniqueConstraint(fields=("source", "scenario", "key"), name="unread_run"),
         ),
     ]

@@ -10,15 +10,19 @@ from monitor.models.dispatching import (
 )
 from monitor.models.expectations import Expectation, Milestone
 from monitor.models.runs import Attempt, NamedTask, Run, RunSummary, Scenario, Task, choices
+from monitor.models.sources import DagGraph, LineageFact, LineageNews, Source, UnreadRun
 
 __all__ = [
     "Action",
     "Attempt",
     "Capacity",
+    "DagGraph",
     "Definition",
     "Execution",
     "Expectation",
     "Holdup",
+    "LineageFact",
+    "LineageNews",
     "Milestone",
     "MissedTick",
     "NamedTask",
@@ -27,6 +31,8 @@ __all__ = [
     "Run",
     "RunSummary",
     "Scenario",
+    "Source",
     "Task",
+    "UnreadRun",
     "choices",
 ]

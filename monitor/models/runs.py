@@ -28,6 +28,8 @@ class Scenario(models.Model):
     namespace = models.TextField()
     name = models.TextField()
     is_example = models.BooleanField(default=False)
+    owners = ArrayField(models.TextField(), default=list, db_default=[])
+    tags = ArrayField(models.TextField(), default=list, db_default=[])
     changed_at = models.DateTimeField(db_default=Now(), help_text="When one of its runs was last written.")
 
     class Meta:

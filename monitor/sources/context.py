@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, get_args
 
 from monitor.documents.schema import DEFAULT_NAMESPACE, RunDocument
 
-Format = Literal["json", "csv", "dbt"]
+Format = Literal["json", "csv", "dbt", "openlineage"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 
 

@@ -10,12 +10,13 @@ from typing import Literal
 from monitor.refusals import MAX_FILE_BYTES, Refusal
 from monitor.sources.context import Format, InputFile
 
-Kind = Literal["json", "csv", "results", "manifest", "other_artifact"]
+Kind = Literal["json", "csv", "openlineage", "results", "manifest", "other_artifact"]
 
 RESULTS, MANIFEST = "run_results.json", "manifest.json"
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 TABLE_SUFFIXES = {".csv", ".tsv"}
 DBT_SCHEMA = re.compile(r'"dbt_schema_version"\s*:\s*"[^"]*/dbt\\?/([\w-]+)')
+EVENT_KEY = re.compile(r'"(eventTime|eventType|runId|_producer)"\s*:')
 DBT_KINDS: dict[str, Kind] = {"run-results": "results", "manifest": "manifest"}
 BESIDE_RESULTS = {
     *("graph_summary.json", "semantic_manifest.json", "osi_document.json", "perf_info.json"),
@@ -51,7 +52,7 @@ def local_file(path: Path) -> InputFile:
 
 
 def kind_of(file: InputFile, format: Format | None) -> Kind:
-    if format == "json" or format == "csv":
+    if format == "json" or format == "csv" or format == "openlineage":
         return format
     path = PurePath(file.name.lower())
     if path.name in BESIDE_RESULTS:
@@ -65,6 +66,8 @@ def kind_of(file: InputFile, format: Format | None) -> Kind:
         return "results" if path.stem.startswith("run_results") else "manifest"
     if format == "dbt":
         return "results"
+    if is_json and '"scenario"' not in head and EVENT_KEY.search(head):
+        return "openlineage"
     return "json" if is_json else "csv"
 
 
@@ -74,9 +77,7 @@ def _files_in(folder: Path, format: Format | None) -> list[Path]:
     # A dbt project is full of seeds and other JSON, none of which is a run.
     files = sorted(folder.rglob(RESULTS)) if format in (None, "dbt") else []
     if not files and format != "dbt":
-        suffixes = {"json": JSON_SUFFIXES, "csv": TABLE_SUFFIXES, None: JSON_SUFFIXES | TABLE_SUFFIXES}[
-            format
-        ]
+        suffixes = {"csv": TABLE_SUFFIXES, None: JSON_SUFFIXES | TABLE_SUFFIXES}.get(format, JSON_SUFFIXES)
         files = sorted(
             path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.is_file()
         )

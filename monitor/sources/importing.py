@@ -8,14 +8,17 @@ from typing import Any
 from django.db import connection, transaction
 
 from monitor.documents.schema import RunDocument
+from monitor.following import lineage
 from monitor.locks import IMPORT_LOCK
-from monitor.refusals import Refusal, place
+from monitor.refusals import Refusal, place, quote
 from monitor.sources.context import Context, InputFile, Options, PassedOver
 from monitor.sources.csv.reader import read_table
 from monitor.sources.dbt.artifacts import ended_at
 from monitor.sources.dbt.reader import read_invocation
 from monitor.sources.files import Kind, kind_of
 from monitor.sources.json_file import read_documents
+from monitor.sources.openlineage.facts import Notice
+from monitor.sources.openlineage.reader import read_file
 from monitor.sources.stored import StoredRuns
 from monitor.store.write import Receipt, store
 
@@ -61,17 +64,36 @@ def import_files(
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(%s)", [IMPORT_LOCK])
     report = Report()
+    events: list[Notice] = []
     for job in _jobs(files, options):
         progress(job.file.name, 0)
         try:
             with place(job.file.name):
+                if job.kind == "openlineage":
+                    events += read_file(job.file, options)
+                    continue
                 for batch, tasks in _batches(_read(job, options, report)):
                     for receipt in store(batch):
                         report.receipts.setdefault(receipt.id, receipt)
                     progress(job.file.name, tasks)
         except PassedOver as reason:
             report.passed_over.append(Remark(job.file.name, str(reason)))
+    # The file transport writes a file for each event, so they are taken together.
+    for receipt in _store_events(events, options) if events else ():
+        report.receipts.setdefault(receipt.id, receipt)
     return report
+
+
+def _store_events(events: list[Notice], options: Options) -> Iterator[Receipt]:
+    lineage.keep(events)
+    settings = {name: it for name, it in (("limit", options.limit), ("timezone", options.timezone)) if it}
+    groups = {it.group for it in events} | lineage.headed_by({it.run_id for it in events})
+    for (namespace, scenario), keys in lineage.by_scenario(groups).items():
+        for first in range(0, len(keys), lineage.RUNS_AT_ONCE):
+            with place(f"scenario {quote(scenario)}"):
+                yield from lineage.fold(
+                    namespace, scenario, keys[first : first + lineage.RUNS_AT_ONCE], settings
+                )
 
 
 def _read(job: _Job, options: Options, report: Report) -> Iterable[RunDocument]:
@@ -85,7 +107,7 @@ def _read(job: _Job, options: Options, report: Report) -> Iterable[RunDocument]:
             return [read_invocation(job.file, job.manifest, context)]
         case "manifest":
             raise Refusal("a manifest holds the graph but no run; add the run_results.json that goes with it")
-        case "other_artifact":
+        case _:
             raise PassedOver("this dbt artifact holds no run")
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from django.db import connection
 from django.db.models import Model
+from pydantic_core import to_json
 
-SHARP_GROWTH = 1000
+SHARP_GROWTH, ROWS_PER_UPDATE = 1000, 5000
 
 
 def reserve_ids(model: type[Model], count: int) -> list[int]:
@@ -24,28 +25,38 @@ def reserve_ids(model: type[Model], count: int) -> list[int]:
 
 def insert(model: type[Model], rows: Sequence[NamedTuple]) -> None:
     if rows:
-        _copy(model._meta.db_table, model, rows)
+        _copy(model, rows)
     if len(rows) >= SHARP_GROWTH:
         _analyze_if_doubled(model._meta.db_table, model._meta.pk.column, len(rows))
 
 
 def update(model: type[Model], rows: Sequence[NamedTuple], matching: Sequence[str] = ("id",)) -> None:
-    if not rows:
-        return
+    for first in range(0, len(rows), ROWS_PER_UPDATE):
+        table, columns = model._meta.db_table, rows[0]._fields
+        changes = ", ".join(f'"{column}" = new."{column}"' for column in columns if column not in matching)
+        same = " AND ".join(f'old."{column}" = new."{column}"' for column in matching)
+        given = to_json([row._asdict() for row in rows[first : first + ROWS_PER_UPDATE]]).decode()
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"UPDATE {table} AS old SET {changes}"
+                f" FROM json_populate_recordset(NULL::{table}, %s) AS new WHERE {same}",
+                [given],
+            )
+
+
+def delete(model: type[Model], keys: Sequence[tuple[int, ...]], matching: Sequence[str] = ("id",)) -> None:
+    if keys:
+        arrays = ", ".join(["%s::bigint[]"] * len(matching))
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"DELETE FROM {model._meta.db_table}"
+                f" WHERE ({_listed(matching)}) IN (SELECT * FROM unnest({arrays}))",
+                [list(column) for column in zip(*keys, strict=True)],
+            )
+
+
+def _copy(model: type[Model], rows: Sequence[NamedTuple]) -> None:
     table, columns = model._meta.db_table, rows[0]._fields
-    changes = ", ".join(f'"{column}" = new."{column}"' for column in columns if column not in matching)
-    same = " AND ".join(f'old."{column}" = new."{column}"' for column in matching)
-    with connection.cursor() as cursor:
-        cursor.execute(f"CREATE TEMP TABLE changed AS SELECT {_listed(columns)} FROM {table} WITH NO DATA")
-        _copy("changed", model, rows)
-        # Without statistics the planner would take a few rows for many, and scan the whole table.
-        cursor.execute(f"ANALYZE changed ({_listed(matching)})")
-        cursor.execute(f"UPDATE {table} AS old SET {changes} FROM changed AS new WHERE {same}")
-        cursor.execute("DROP TABLE changed")
-
-
-def _copy(table: str, model: type[Model], rows: Sequence[NamedTuple]) -> None:
-    columns = rows[0]._fields
     types = {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
     statement = f"COPY {table} ({_listed(columns)}) FROM STDIN (FORMAT BINARY)"
     with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:

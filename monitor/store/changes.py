@@ -16,6 +16,8 @@ class RowChanges:
     tasks: list[TaskRow] = field(default_factory=list)
     attempts: list[AttemptRow] = field(default_factory=list)
     summaries: list[SummaryRow] = field(default_factory=list)
+    gone_tasks: list[tuple[int, ...]] = field(default_factory=list)
+    gone_attempts: list[tuple[int, ...]] = field(default_factory=list)
     outdated_summaries: list[int] = field(default_factory=list)
 
     def add(self, before: Rows | None, after: Rows) -> None:
@@ -37,8 +39,12 @@ class RowChanges:
         self.attempts += [
             attempt for attempt in after.attempts if attempts.get(attempt[:2], attempt) != attempt
         ]
+        self.gone_tasks += [(task_id,) for task_id in tasks.keys() - {task.id for task in after.tasks}]
+        self.gone_attempts += attempts.keys() - {attempt[:2] for attempt in after.attempts}
 
     def write(self) -> None:
+        bulk.delete(Attempt, self.gone_attempts, matching=("task_id", "number"))
+        bulk.delete(Task, self.gone_tasks)
         bulk.insert(Run, self.new_runs)
         bulk.insert(Task, self.new_tasks)
         bulk.insert(Attempt, self.new_attempts)

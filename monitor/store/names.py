@@ -41,6 +41,20 @@ def _locked(wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Scenar
     return {(scenario.namespace, scenario.name): scenario for scenario in scenarios}
 
 
+def label_scenarios(ids: Collection[int]) -> None:
+    """A scenario has the owners and tags of its latest run."""
+    if ids:
+        with connection.cursor() as cursor:
+            cursor.execute(
+                """UPDATE monitor_scenario s SET (owners, tags) = (
+                    SELECT array(SELECT jsonb_array_elements_text(details -> 'owners')),
+                        array(SELECT jsonb_array_elements_text(details -> 'tags'))
+                    FROM monitor_run WHERE scenario_id = s.id ORDER BY listed_at DESC, id DESC LIMIT 1
+                ) WHERE id = ANY (%s)""",
+                [list(ids)],
+            )
+
+
 def name_tasks(labels: dict[int, dict[str, str | None]]) -> dict[int, dict[str, int]]:
     """Takes each scenario's task names with their labels; returns their ids."""
     ids: dict[int, dict[str, int]] = {scenario: {} for scenario in labels}

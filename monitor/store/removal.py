@@ -10,13 +10,15 @@ from monitor.store.announcing import announce, wake_dispatcher
 
 
 @transaction.atomic
-def remove_runs(runs: QuerySet[Run]) -> int:
+def remove_runs(runs: QuerySet[Run], with_events: bool = True) -> int:
     """Also removes the scenarios that are left with no run, unless they were applied or given milestones."""
     scenarios = Scenario.objects.filter(id__in=runs.values("scenario_id")).order_by("id")
     scenario_ids = list(scenarios.select_for_update().values_list("id", flat=True))
     run_ids = list(runs.values_list("id", flat=True))
     if going := runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES, scenario__is_example=False).first():
         raise Refusal(f"the run {quote(str(going))} is still going; cancel it first")
+    if with_events:
+        _forget_events(run_ids)
     for model in Execution, Output, Action:
         model.objects.filter(run_id__in=run_ids).delete()
     # Plain deletes: the ORM would load every row to look for what refers to it.
@@ -36,3 +38,13 @@ def remove_runs(runs: QuerySet[Run]) -> int:
     announce(run_ids, scenario_ids)
     wake_dispatcher([], settings=True)
     return len(run_ids)
+
+
+def _forget_events(run_ids: list[int]) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "DELETE FROM monitor_lineagefact f USING monitor_run r, monitor_scenario s"
+            " WHERE r.id = ANY(%s) AND s.id = r.scenario_id"
+            " AND (f.key, f.scenario, f.namespace) = (r.key, s.name, s.namespace)",
+            [run_ids],
+        )

@@ -31,10 +31,14 @@ RUN_DETAILS = frozenset(
         "milestones",
         "schedule",
         "limit_changes",
+        *("url", "owners", "tags"),
     }
 )
 TASK_DETAILS = frozenset(
-    {"timeout_seconds", "exclusive", "multiday", "sensor", "holds", "resolved_at", "own_after"}
+    {
+        *("timeout_seconds", "exclusive", "multiday", "holds", "resolved_at", "own_after"),
+        *("sensor", "slotless", "source_state", "url"),
+    }
 )
 STILL_OPEN = frozenset({"waiting", "running", "held"})
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from monitor.documents.defaults import end_blocked, settle, spell_out, use_up_tries
@@ -19,12 +20,13 @@ from monitor.states import ACTIVE_RUN_STATES, RunState
 from monitor.store import bulk
 from monitor.store.announcing import announce
 from monitor.store.changes import RowChanges
-from monitor.store.names import lock_scenarios, name_tasks
+from monitor.store.names import label_scenarios, lock_scenarios, name_tasks
 from monitor.store.read import StoredRun, load_runs
 from monitor.store.rows import Identity, Rows, rows_of
 from monitor.store.verdicts import judge
 
 RunKey = tuple[int, str]
+Combine = Callable[[RunDocument, RunDocument], RunDocument]  # of the stored run and the incoming one
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +53,18 @@ class _Change:
 
 @transaction.atomic
 def store(
-    documents: Sequence[RunDocument], examples: bool = False, dispatched: bool = False
+    documents: Sequence[RunDocument],
+    examples: bool = False,
+    dispatched: bool = False,
+    combine: Combine = merged,
 ) -> list[Receipt]:
-    """Takes validated documents, and completes them in place. Gives a receipt for each run."""
+    """Takes validated documents, and completes them in place. Gives a receipt for each run.
+
+    A source that knows the whole run passes its own `combine`: what that leaves out is removed.
+    """
     scenarios = lock_scenarios({(doc["namespace"], doc["scenario"]) for doc in documents}, examples)
     keys = [(scenarios[doc["namespace"], doc["scenario"]], doc["key"]) for doc in documents]
-    changes = _changes(keys, documents)
+    changes = _changes(keys, documents, combine)
     identities = _identities(changes, dispatched)
     writes, written = RowChanges(), {}
     for key, change in changes.items():
@@ -64,6 +72,7 @@ def store(
         writes.add(_stored_rows(change.before, identities[key]) if change.before else None, written[key])
     writes.write()
     _follow_up_failures(changes, identities, written)
+    label_scenarios({key[0] for key, it in changes.items() if it.document.keys() & {"owners", "tags"}})
     announce([ids.run for ids in identities.values()], scenarios.values())
     return [
         Receipt(identities[key].run, it.document["namespace"], it.document["scenario"], key[1], not it.before)
@@ -95,6 +104,16 @@ def revise(run_ids: list[int], edit: Callable[[StoredRun], None] = lambda _: Non
     return {identities[key].run: change.document["state"] for key, change in changes.items()}
 
 
+def keep_alive(runs: QuerySet[Run]) -> None:
+    """Their source says that they are still going, though nothing in them has changed."""
+    revived = list(runs.filter(stale_at__lte=Now()).values_list("id", "scenario_id"))
+    runs.filter(state__in=ACTIVE_RUN_STATES, dispatched=False).update(
+        heard_at=Now(), stale_at=Now() + settings.TASKER_STALE_AFTER, revision=F("revision") + 1
+    )
+    if revived:
+        announce([run for run, _ in revived], {scenario for _, scenario in revived})
+
+
 def apply_stale_setting() -> None:
     """Each run carries the moment at which it goes stale, so that the SQL functions need no setting."""
     stale_at = F("heard_at") + settings.TASKER_STALE_AFTER
@@ -102,20 +121,20 @@ def apply_stale_setting() -> None:
     mirrored.exclude(stale_at=stale_at).update(stale_at=stale_at)
 
 
-def _changes(keys: list[RunKey], documents: Sequence[RunDocument]) -> dict[RunKey, _Change]:
+def _changes(keys: list[RunKey], documents: Sequence[RunDocument], combine: Combine) -> dict[RunKey, _Change]:
     stored = {(run.row.scenario_id, run.row.key): run for run in _stored_runs(keys)}
     now = timezone.now()
     changes: dict[RunKey, _Change] = {}
     for key, document in zip(keys, documents, strict=True):
         try:
-            changes[key] = _change(document, stored.get(key), changes.get(key), now)
+            changes[key] = _change(document, stored.get(key), changes.get(key), now, combine)
         except Refusal as refusal:
             raise Refusal(f"run {quote(document['key'])}: {refusal}") from None
     return changes
 
 
 def _change(
-    incoming: RunDocument, before: StoredRun | None, earlier: _Change | None, now: datetime
+    incoming: RunDocument, before: StoredRun | None, earlier: _Change | None, now: datetime, combine: Combine
 ) -> _Change:
     """`earlier` is what the same batch has already said of this run."""
     if before and before.row.dispatched:
@@ -126,9 +145,9 @@ def _change(
     spell_out(incoming)
     document = incoming
     if earlier:
-        document, heard_at = merged(earlier.document, incoming), max(heard_at, earlier.heard_at)
+        document, heard_at = combine(earlier.document, incoming), max(heard_at, earlier.heard_at)
     elif before:
-        document, heard_at = merged(before.document, incoming), max(heard_at, before.row.heard_at)
+        document, heard_at = combine(before.document, incoming), max(heard_at, before.row.heard_at)
     derived = "state" not in document or bool(earlier and earlier.state_derived and not state_given)
     levels = settle(document)
     if document["state"] == "error" and end_reported:
@@ -157,7 +176,7 @@ def _identities(changes: dict[RunKey, _Change], dispatched: bool) -> dict[RunKey
         for task in change.document["tasks"]:
             if "label" in task or task["name"] not in known:
                 known[task["name"]] = task.get("label")
-        new_tasks += len(change.levels) - (len(change.before.task_ids) if change.before else 0)
+        new_tasks += len(change.levels.keys() - change.before.task_ids if change.before else change.levels)
     named = name_tasks(labels)
     run_ids = iter(bulk.reserve_ids(Run, sum(not change.before for change in changes.values())))
     task_ids = iter(bulk.reserve_ids(Task, new_tasks))
@@ -180,6 +199,7 @@ def _task_ids(change: _Change, fresh: Iterator[int]) -> dict[str, int]:
 
 
 def _stored_rows(run: StoredRun, ids: Identity) -> Rows:
+    ids = replace(ids, tasks=run.task_ids, named_tasks=run.named_ids)
     return rows_of(run.document, settle(run.document), ids, run.row.heard_at, run.stuck)
 
 

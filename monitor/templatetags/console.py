@@ -36,6 +36,12 @@ ICONS = {
     "healthy": "finished",
     "recovering": "warning",
     "late": "warning",
+    "current": "finished",
+    "failing": "error",
+    "silent": "stale",
+    "starting": "waiting",
+    "paused": "held",
+    "idle": "skipped",
 }
 IN_WORDS = {
     "has_ready_steps": "Tasks ready",
@@ -89,6 +95,13 @@ def clock(moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
 def when(moment: datetime) -> str:
     """With its date, unless that is today's."""
     return clock(moment, "%H:%M" if timezone.localdate(moment) == timezone.localdate() else "%Y-%m-%d %H:%M")
+
+
+@register.filter
+def ago(moment: datetime | None) -> str:
+    if moment is None:
+        return "Never"
+    return f"{wording.duration(max(round((timezone.now() - moment).total_seconds()), 1))} ago"
 
 
 @register.filter

@@ -18,10 +18,13 @@ def console(request: HttpRequest) -> HttpResponse:
     chosen = list(Run.objects.filter(id__in=chosen_ids).select_related("scenario").order_by("-listed_at"))
     in_scope = chosen if chosen_ids else latest_of_each_scenario(runs["runs"].items)
     task = Task.objects.filter(id__in=ids(query, "task")).select_related("named_task", "run").first()
+    scenarios = list(Scenario.objects.order_by("namespace", "name"))
     context = {
         **runs,
         **task_list(query, in_scope),
-        "scenarios": Scenario.objects.order_by("namespace", "name"),
+        "scenarios": scenarios,
+        "owners": _options({name for it in scenarios for name in it.owners}, query.get("owner")),
+        "tags": _options({name for it in scenarios for name in it.tags}, query.get("tag")),
         "run_states": (*RUN_STATES, "stale"),
         "task_states": TASK_STATES,
         "chosen": chosen,
@@ -35,3 +38,7 @@ def console(request: HttpRequest) -> HttpResponse:
         "task_missing": bool(query.get("task")) and task is None,
     }
     return render(request, "monitor/page.html", context)
+
+
+def _options(names: set[str], chosen: str | None) -> list[tuple[str, str, bool]]:
+    return [(name, name, name == chosen) for name in sorted(names | {chosen} if chosen else names)]

@@ -76,10 +76,7 @@ def ids(query: QueryDict, name: str) -> list[int]:
 
 
 def run_list(query: QueryDict) -> dict[str, Any]:
-    given = {
-        name: query.get(name)
-        for name in ("scenario", "namespace", "date", "iteration", "version", "since", "health", "key_prefix")
-    }
+    given = {name: query.get(name) for name in RunFilter.base_filters if name not in ("key", "state")}
     filtered = RunFilter({**given, "state": query.get("run_state")}, Run.objects.select_related("scenario"))
     sort = query["run_sort"] if query.get("run_sort") in RUN_ORDERS else "-start"
     page = Page.of(

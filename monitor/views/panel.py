@@ -114,6 +114,8 @@ def _settings(run: snapshot.Snapshot, task: snapshot.Task) -> list[tuple[str, ob
         "Exclusive with": ", ".join(details.get("exclusive", ())),
         "Multiday": details.get("multiday", "").replace("_", " "),
         "Sensor": details.get("sensor") and "yes",
+        "Slot": details.get("slotless") and "holds none while it waits",
+        "Owners": ", ".join(run.details.get("owners", ())),
     }
     return [(name, value) for name, value in settings.items() if value]
 

@@ -11,6 +11,7 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
+from monitor.following.folding import catch_up_for
 from tasker_site.accounts.models import Token
 from tasker_site.accounts.roles import may_operate
 
@@ -28,6 +29,8 @@ class BearerAuthentication(BaseAuthentication):
             raise AuthenticationFailed("This token is unknown or revoked. `tasker token USER` makes one.")
         if token.last_used_at is None or timezone.now() - token.last_used_at > USE_NOTED_EVERY:
             Token.objects.filter(id=token.id).update(last_used_at=timezone.now())
+        if request.method in SAFE_METHODS:
+            catch_up_for(token.user.get_username())
         return token.user, token
 
     def authenticate_header(self, request: Request) -> str:

@@ -2,7 +2,6 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
-from django.urls import reverse
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
@@ -16,14 +15,14 @@ from monitor.sources.importing import Report, import_files
 from monitor.store.read import load_run
 from monitor.wording import count
 from tasker_site import terminal
-from tasker_site.server import DEFAULT_ADDRESS, console_address
-from tasker_site.terminal import command_name, printable
+from tasker_site.server import how_to_open
+from tasker_site.terminal import printable
 
 MOST_DIAGNOSED = 50
 
 
 class Command(terminal.Command):
-    help = "Import runs from a dbt target folder, a CSV file or run documents."
+    help = "Import runs from dbt, CSV files, OpenLineage events or run documents."
 
     def add_arguments(self, parser: CommandParser) -> None:
         add = parser.add_argument
@@ -91,7 +90,4 @@ class Command(terminal.Command):
             f"\nImported {count(len(runs), 'run')}" + (f" ({updated:,} stored before)." if updated else ".")
         )
         if runs:
-            address = console_address()
-            page = (address or DEFAULT_ADDRESS) + reverse("run", args=[runs[-1].id])
-            start = "Open" if address else f"Start `{command_name()} serve` and open"
-            console.print(f"{start} {page}, or run `{command_name()} explain {runs[-1].id}`.", soft_wrap=True)
+            console.print(how_to_open(runs[-1].id), soft_wrap=True)

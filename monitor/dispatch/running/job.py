@@ -9,6 +9,9 @@ from pathlib import Path
 
 SQL_PARAMETERS = ("date", "iteration", "run", "task", "try")
 SQL_PARAMETER = re.compile(r"%\((\w+)\)s")
+OUR_SETTING = re.compile(
+    r"TASKER_.*|DATABASE_URL|DJANGO_SETTINGS_MODULE|AIRFLOW(_[A-Z0-9]+)*_(PASSWORD|TOKEN)"
+)
 MARKER = "TASKER_TASK_MARK"  # every process of a task inherits it, whichever group it moves to
 
 
@@ -41,7 +44,7 @@ class Job:
 
 
 def is_our_setting(name: str) -> bool:
-    return name.startswith("TASKER_") or name in ("DATABASE_URL", "DJANGO_SETTINGS_MODULE")
+    return bool(OUR_SETTING.fullmatch(name))
 
 
 def report(word: str, text: str) -> None:

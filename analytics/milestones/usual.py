@@ -1,0 +1,100 @@
+"""Adds to a going run the tasks that its source has yet to list, as the latest runs had them."""
+
+from dataclasses import replace
+from datetime import datetime
+from functools import reduce
+
+import numpy as np
+
+from analytics.reference import comparable_runs
+from monitor.analysis.levels import levels
+from monitor.documents.schema import RunDocument, TaskDocument
+from monitor.models import NamedTask, Run, Task
+from monitor.refusals import Refusal
+from monitor.sources.airflow.naming import BY_EVENTS, BY_REST, UNMAPPED, instance_of, task_name
+from monitor.states import ACTIVE_RUN_STATES
+from monitor.store.history import timings_of
+from monitor.store.read import StoredRun
+
+RECENT_RUNS = 3
+
+
+def with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:
+    """Some sources list a task only once it has started. One that lists a waiting task lists them all."""
+    row = stored.row
+    if row.state not in ACTIVE_RUN_STATES or row.dispatched:
+        return stored
+    if row.source_system in (BY_REST, BY_EVENTS) and row.dependencies_known:
+        return _with_usual_indexes(stored, at)
+    if row.dependencies_known and "waiting" in row.task_states:
+        return stored
+    if not (recent := [run.id for run in comparable_runs(row, at)[-RECENT_RUNS:]]):
+        return stored
+    usual = set(reduce(np.intersect1d, [it["task"] for it in timings_of(recent)]).tolist())
+    return _with(stored, recent[-1], usual - set(stored.named_ids.values()))
+
+
+def _with_usual_indexes(stored: StoredRun, at: datetime | None) -> StoredRun:
+    """A mapped task is one task until it expands. Events tell of an index only once it starts."""
+    row, unexpanded, expanding = stored.row, set(), set()
+    for task in stored.document["tasks"]:
+        name, index = instance_of(task["name"])
+        if index == UNMAPPED and task["state"] == "waiting" and not task["attempts"]:
+            unexpanded.add(name)
+        elif index != UNMAPPED and task["state"] == "running" and row.source_system == BY_EVENTS:
+            expanding.add(name)
+    firsts = NamedTask.objects.filter(
+        scenario_id=row.scenario_id, name__in=[task_name(name, 0) for name in unexpanded | expanding]
+    )
+    earlier = Run.objects.filter(scenario_id=row.scenario_id, state="finished", listed_at__lt=row.listed_at)
+    latest = (earlier.filter(finished_at__lte=at) if at else earlier).order_by("-listed_at").values("id")
+    if not firsts.exists() or not (model := latest.first()):
+        return stored
+    named_ids, missing = stored.named_ids.copy(), set()
+    indexed = Task.objects.filter(run_id=model["id"], named_task__name__endswith="]")
+    for named_id, full_name in indexed.values_list("named_task_id", "named_task__name"):
+        name, index = instance_of(full_name)
+        if name in unexpanded and index == 0:
+            named_ids[name] = named_id  # which it will become
+        elif full_name not in named_ids and (name in unexpanded or name in expanding):
+            missing.add(named_id)
+    return _with(replace(stored, named_ids=named_ids), model["id"], missing)
+
+
+def _with(stored: StoredRun, model: int, missing: set[int]) -> StoredRun:
+    """Those named tasks, with the edges that they have in the model run."""
+    if not missing:
+        return stored
+    of_model = Task.objects.filter(run_id=model)
+    added = list(of_model.filter(named_task_id__in=missing).select_related("named_task").order_by("position"))
+    named_ids = stored.named_ids | {it.named_task.name: it.named_task_id for it in added}
+    name_of = (
+        {named_id: name for name, named_id in named_ids.items()} if stored.row.dependencies_known else {}
+    )
+    children = of_model.filter(parents__overlap=list(missing)).values_list("named_task_id", "parents")
+    more = {child: [name_of[it] for it in parents if it in missing] for child, parents in children if name_of}
+    tasks: list[TaskDocument] = [
+        {**task, "after": task["after"] + more.get(named_ids[task["name"]], [])}
+        if task["state"] == "waiting"
+        else task
+        for task in stored.document["tasks"]
+    ]
+    tasks += [
+        {
+            "name": it.named_task.name,
+            "label": str(it),
+            "state": "waiting",
+            "attempts": [],
+            "after": [name_of[parent] for parent in it.parents if parent in name_of],
+            "group": it.group or "",
+            "connection": it.connection or "",
+            "weight": it.weight,
+        }
+        for it in added
+    ]
+    document: RunDocument = {**stored.document, "tasks": tasks}
+    try:
+        levels({task["name"]: task["after"] for task in tasks})
+    except Refusal:  # the graph has been turned round since
+        return stored
+    return replace(stored, document=document, named_ids=named_ids)

@@ -1,0 +1,1 @@
+"""Keeps mirrored runs current: polls Airflow, and folds OpenLineage events into runs."""

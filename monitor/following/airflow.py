@@ -1,0 +1,210 @@
+"""Mirrors one Airflow: what has changed since the last poll, and between polls its history, newest first."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from heapq import merge
+from typing import Any, TypeVar
+
+from django.db import InterfaceError, OperationalError
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from monitor.documents.validation import validated
+from monitor.following import status
+from monitor.following.catalogue import Catalogue
+from monitor.following.dag_run import KnownRun
+from monitor.models import Run, Source
+from monitor.refusals import Refusal
+from monitor.sources.airflow.client import Client, NotFound, NotSignedIn, Unavailable, api, parsed
+from monitor.sources.airflow.document import RUN_STATES, dag_fields, replacing
+from monitor.sources.airflow.naming import BY_REST
+from monitor.sources.airflow.replies import Dag, DagRun, RunId, Try
+from monitor.states import ACTIVE_RUN_STATES
+from monitor.store.write import Receipt, keep_alive, store
+
+# A row is stamped before it is committed, and by another machine's clock.
+OVERLAP, SWEEP_OVERLAP = timedelta(seconds=10), timedelta(minutes=10)
+SWEEP_SECONDS, REMEMBERED_SECONDS = 60, 60
+FIRST_RETRY, LONGEST_RETRY = 5, 3600
+MOST_LISTS = 20  # with more DAGs than this, one list of all their runs is cheaper
+DELETED = "This run was deleted in Airflow before it ended."
+
+Row = TypeVar("Row", DagRun, Try)
+
+logger = logging.getLogger(__name__)
+
+
+class Mirror:
+    def __init__(self, source: Source, client: Client, stored: Callable[[Receipt], None] = lambda _: None):
+        self.source, self.client, self.catalogue = source, client, Catalogue(source, client)
+        self._stored = stored
+        self._known: dict[RunId, KnownRun] = {}
+        self._history: Iterator[DagRun] | None = None
+        self._sweep_at = 0.0
+        # When each is tried again, and after what pause.
+        self._unread = {(it.scenario, it.key): (0.0, 0.0) for it in source.unread.all()}
+
+    def poll(self) -> None:
+        """The watermark moves only once all is stored or reported, so a poll that fails misses nothing."""
+        began, requests = timezone.now(), self.client.requests
+        sweeping = time.monotonic() >= self._sweep_at
+        if sweeping:
+            self._restate(self.catalogue.refresh())
+        watermark = self.client.clock  # of an earlier reply, so that all after it is in these lists
+        since = self.source.watermark or watermark
+        due = self._sweep() if sweeping else {}
+        overlap = SWEEP_OVERLAP if sweeping else OVERLAP
+        due |= {run.id: run for run in self._listed("~", updated_at_gte=since - overlap)}
+        rows = self._changed_instances(since - OVERLAP) if self.source.watermark else {}
+        retries = [run for run, (at, _) in self._unread.items() if at <= time.monotonic()]
+        for run_id in dict.fromkeys([*due, *rows, *retries]):
+            self._mirror(run_id, due.get(run_id), rows.get(run_id, []))
+        if sweeping:
+            self._sweep_at = time.monotonic() + SWEEP_SECONDS
+        status.record(
+            self.source,
+            watermark=watermark,
+            current_as_of=began,
+            contacted_at=self.client.answered_at,
+            requests=self.client.requests - requests,
+            failing=False,
+        )
+
+    def read_history(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        history, self._history = self._history or self._past_runs(), None  # an error ends a generator
+        for run in history:
+            # This page may be minutes old, so what the polls follow is left to them.
+            if run.ended and run.id not in self._known:
+                self._mirror(run.id, run, [])
+                self._known.pop(run.id, None)
+            if time.monotonic() >= until:
+                status.record(self.source, history_until=run.run_after)
+                self._history = history
+                return
+        status.record(self.source, history_read=True)
+
+    def retry_unread(self) -> None:
+        for run_id in list(self._unread):
+            self._unread[run_id] = (0, 0)
+            self._mirror(run_id, None, [])
+
+    def _listed(self, dag: str, **query: Any) -> Iterator[DagRun]:
+        for row in self.client.rows(api("dags", dag, "dagRuns"), "dag_runs", **query):
+            if run := self._parsed(DagRun, row):
+                yield run
+
+    def _past_runs(self) -> Iterator[DagRun]:
+        source = self.source
+        chosen = [name for name in self.catalogue.dags if self.catalogue.chosen(name)]
+        few = (source.dags or source.tags) and len(chosen) <= MOST_LISTS
+        window = {"run_after_gte": source.since, "run_after_lte": source.history_until}
+        lists = [self._listed(dag, order_by="-run_after", **window) for dag in (chosen if few else ["~"])]
+        return merge(*lists, key=lambda run: run.run_after, reverse=True)
+
+    def _changed_instances(self, since: datetime) -> dict[RunId, list[Try]]:
+        found = defaultdict(list)
+        path = api("dags", "~", "dagRuns", "~", "taskInstances")
+        for row in self.client.rows(path, "task_instances", updated_at_gte=since):
+            if it := self._parsed(Try, row):
+                found[it.run].append(it)
+        return found
+
+    def _parsed(self, model: type[Row], row: dict[str, Any]) -> Row | None:
+        run_id = str(row.get("dag_id")), str(row.get("dag_run_id"))
+        if not self.catalogue.chosen(run_id[0]):
+            return None
+        try:
+            return parsed(model, row)
+        except Refusal as refusal:
+            if run_id not in self._unread:
+                self._report(run_id, refusal)
+            return None
+
+    def _sweep(self) -> dict[RunId, DagRun | None]:
+        """Finds what no poll shows: a run that has been queued all along, and one that was deleted."""
+        going = {run.id: run for run in self._listed("~", state=["queued", "running"]) if not run.ended}
+        ours = self._ours().filter(state__in=ACTIVE_RUN_STATES).values_list("id", "scenario__name", "key")
+        stored = {(dag, key): row for row, dag, key in ours if self.catalogue.chosen(dag)}
+        keep_alive(Run.objects.filter(id__in=[row for run, row in stored.items() if run in going]))
+        recent = time.monotonic() - REMEMBERED_SECONDS
+        self._known = {run: it for run, it in self._known.items() if run in going or it.changed_at > recent}
+        return dict.fromkeys(stored) | going
+
+    def _restate(self, dags: list[Dag]) -> None:
+        """A scenario's latest run says when the next is expected, so it must learn of a pause."""
+        for dag in dags:
+            latest = self._ours().filter(scenario__name=dag.dag_id).order_by("-listed_at", "-id").first()
+            if latest and latest.details:
+                fields = dag_fields(dag, latest.timezone)
+                if any(latest.details.get(key) != fields[key] for key in ("schedule", "owners", "tags")):
+                    store([validated(self._partial((dag.dag_id, latest.key)) | fields)])
+
+    def _mirror(self, run_id: RunId, run: DagRun | None, rows: list[Try]) -> None:
+        if self._unread.get(run_id, (0, 0))[0] > time.monotonic():
+            return
+        try:
+            self._store(run_id, run, rows)
+        except (NotSignedIn, OperationalError, InterfaceError):
+            self._known.pop(run_id, None)
+            raise
+        except Exception as error:
+            self._known.pop(run_id, None)
+            if isinstance(error, Unavailable):
+                with suppress(NotFound):
+                    self.client.get(api("version"))  # fails too, unless the fault is this run's alone
+            elif not isinstance(error, Refusal):
+                logger.exception("Cannot mirror %s/%s", *run_id)
+            self._report(run_id, error)
+        else:
+            if self._unread.pop(run_id, None) is not None:
+                status.record_read([self.source], run_id[0], [run_id[1]])
+
+    def _store(self, run_id: RunId, run: DagRun | None, rows: list[Try]) -> None:
+        known = self._known.get(run_id)
+        if run is None and known and rows:
+            run = known.run
+        elif run is None:
+            try:
+                run = parsed(DagRun, self.client.get(api("dags", run_id[0], "dagRuns", run_id[1])))
+            except NotFound:
+                return self._close_deleted(run_id)
+        if self.source.since and run.ended and run.end_date and run.end_date < self.source.since:
+            return None
+        if known is None:
+            if not rows and run_id not in self._unread and self._has_ended_likewise(run):
+                return None
+            known = self._known[run_id] = KnownRun(run, self.client, self.catalogue)
+        elif not known.is_news(run, rows):
+            return None
+        return self._stored(store([known.updated(run, rows)], combine=replacing)[0])
+
+    def _has_ended_likewise(self, run: DagRun) -> bool:
+        if not run.ended or not run.end_date:
+            return False
+        likewise = Q(state=RUN_STATES[run.state], finished_at=run.end_date) | Q(finished_at__gt=run.end_date)
+        return self._ours().filter(likewise, scenario__name=run.dag_id, key=run.dag_run_id).exists()
+
+    def _close_deleted(self, run_id: RunId) -> None:
+        self._known.pop(run_id, None)
+        if self._ours().filter(scenario__name=run_id[0], key=run_id[1], state__in=ACTIVE_RUN_STATES).exists():
+            store([validated(self._partial(run_id) | {"state": "cancelled", "caveat": DELETED})])
+
+    def _report(self, run_id: RunId, error: Exception) -> None:
+        pause = min(2 * self._unread.get(run_id, (0, 0))[1] or FIRST_RETRY, LONGEST_RETRY)
+        self._unread[run_id] = time.monotonic() + pause, pause
+        status.record_unread(self.source, *run_id, error)
+
+    def _partial(self, run_id: RunId) -> dict[str, Any]:
+        return {"namespace": self.source.namespace, "scenario": run_id[0], "key": run_id[1], "tasks": []}
+
+    def _ours(self) -> QuerySet[Run]:
+        return Run.objects.filter(
+            scenario__namespace=self.source.namespace,
+            source_system=BY_REST,
+            details__url__startswith=f"{self.source.link}/dags/",
+        )

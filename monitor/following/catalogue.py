@@ -1,0 +1,96 @@
+"""What changes slowly in an Airflow: its DAGs, their graphs, and its pools."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from fnmatch import fnmatchcase
+
+from monitor.models import DagGraph, Source
+from monitor.sources.airflow import replies
+from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, parsed
+from monitor.sources.airflow.document import Surroundings
+from monitor.sources.airflow.graph import Node
+from monitor.sources.airflow.versions import nodes_of_structure, nodes_of_tasks
+
+OTHER_GRAPH = "Airflow no longer gives the graph of version {}, so this run is shown with the latest one."
+NO_GRAPH = "Airflow no longer gives this DAG's graph."
+
+
+class Catalogue:
+    def __init__(self, source: Source, client: Client) -> None:
+        self._source, self._client = source, client
+        self.dags: dict[str, replies.Dag] = {}
+        self.pools: dict[str, int] = {}
+        self._details: dict[str, replies.DagDetails] = {}
+
+    def refresh(self) -> list[replies.Dag]:
+        """Gives the chosen DAGs that are new to us, or have changed."""
+        rows = self._client.rows(api("dags"), "dags", exclude_stale="false")
+        dags = {dag.dag_id: dag for dag in (parsed(replies.Dag, row) for row in rows)}
+        with suppress(Forbidden):
+            pools = (parsed(replies.Pool, row) for row in self._client.rows(api("pools"), "pools"))
+            self.pools = {pool.name: pool.slots for pool in pools}
+        before, self.dags = self.dags, dags
+        return [dag for name, dag in dags.items() if dag != before.get(name) and self.chosen(name)]
+
+    def chosen(self, name: str) -> bool:
+        patterns, tags = self._source.dags, set(self._source.tags)
+        if patterns and not any(fnmatchcase(name, pattern) for pattern in patterns):
+            return False
+        return not tags or any(tag.name in tags for tag in self._dag(name).tags)
+
+    def surroundings(self, run: replies.DagRun) -> Surroundings:
+        nodes: dict[str, Node] = {}
+        caveat = ""
+        # A run that spans versions has the last one's graph, and the tasks that only earlier ones had.
+        for version in run.versions:
+            found, caveat = self._graph(run.dag_id, version)
+            nodes |= found
+        nodes = nodes or self._latest_graph(run.dag_id)
+        source, zone = self._source, self._details_of(run.dag_id).timezone
+        caveat = caveat if nodes else NO_GRAPH
+        return Surroundings(
+            source.namespace, source.link, self._dag(run.dag_id), zone, self.pools, nodes, caveat
+        )
+
+    def _dag(self, name: str) -> replies.Dag:
+        if name not in self.dags:
+            try:
+                self.dags[name] = parsed(replies.Dag, self._client.get(api("dags", name)))
+            except NotFound:
+                self.dags[name] = replies.Dag(dag_id=name, is_stale=True)
+        return self.dags[name]
+
+    def _details_of(self, name: str) -> replies.DagDetails:
+        if name not in self._details:
+            try:
+                self._details[name] = parsed(
+                    replies.DagDetails, self._client.get(api("dags", name, "details"))
+                )
+            except (NotFound, Forbidden):
+                self._details[name] = replies.DagDetails()
+        return self._details[name]
+
+    def _graph(self, dag: str, version: replies.Version) -> tuple[dict[str, Node], str]:
+        if kept := DagGraph.objects.filter(version_id=version.id).first():
+            return {task: Node(**node) for task, node in kept.nodes.items()}, ""
+        nodes = self._latest_graph(dag)
+        self._details.pop(dag, None)  # asked after the tasks, so that a version that came between shows
+        latest = self._details_of(dag).latest_dag_version
+        if latest is None or latest.id != version.id:
+            try:
+                drawn = self._client.get(
+                    "/ui/structure/structure_data", dag_id=dag, version_number=version.version_number
+                )
+            except (NotFound, Forbidden):
+                return nodes, OTHER_GRAPH.format(version.version_number)
+            nodes = nodes_of_structure(parsed(replies.Structure, drawn))
+        if nodes:
+            kept = DagGraph(version.id, {task: asdict(node) for task, node in nodes.items()})
+            DagGraph.objects.bulk_create([kept], ignore_conflicts=True)
+        return nodes, ""
+
+    def _latest_graph(self, dag: str) -> dict[str, Node]:
+        try:
+            return nodes_of_tasks(parsed(replies.Operators, self._client.get(api("dags", dag, "tasks"))))
+        except NotFound:
+            return {}

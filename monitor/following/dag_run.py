@@ -1,0 +1,118 @@
+"""One DAG run as we know it, and the requests that it takes to know the rest."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import islice
+
+from monitor.documents.schema import RunDocument
+from monitor.following.catalogue import Catalogue
+from monitor.sources.airflow import waits
+from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, parsed
+from monitor.sources.airflow.document import Surroundings, run_document
+from monitor.sources.airflow.naming import UNMAPPED, Instance, is_sensor
+from monitor.sources.airflow.replies import DagRun, LogEntry, Try
+from monitor.sources.airflow.tries import Tries
+
+WORTH_ASKING = timedelta(seconds=3)  # who else filled a pool
+MOST_OTHERS = 1000
+
+
+class KnownRun:
+    def __init__(self, run: DagRun, client: Client, catalogue: Catalogue) -> None:
+        self.run, self.changed_at = run, time.monotonic()
+        self._client, self._catalogue = client, catalogue
+        self._path = api("dags", run.dag_id, "dagRuns", run.dag_run_id, "taskInstances")
+        self._instances: dict[Instance, Tries] = {}
+        self._whole = False
+
+    def is_news(self, run: DagRun, rows: Iterable[Try]) -> bool:
+        known = self._instances
+        return run != self.run or any(it.instance not in known or known[it.instance].row != it for it in rows)
+
+    def updated(self, run: DagRun, rows: Iterable[Try]) -> RunDocument:
+        # Reading it whole as it ends, or starts again, mends whatever a poll could have missed.
+        if not self._whole or (run.ended, run.start_date) != (self.run.ended, self.run.start_date):
+            rows = [parsed(Try, row) for row in self._client.rows(self._path, "task_instances")]
+            listed = {it.instance for it in rows}
+            same_run = run.run_after == self.run.run_after
+            self._instances = {key: it for key, it in self._instances.items() if key in listed and same_run}
+        self.run, self.changed_at, self._whole = run, time.monotonic(), True
+        around = self._catalogue.surroundings(run)
+        for row in sorted(rows, key=lambda it: it.map_index):
+            self._take(row, around)
+        self._explain_waits(around)
+        return run_document(run, self._instances, around)
+
+    def _take(self, row: Try, around: Surroundings) -> None:
+        if row.map_index != UNMAPPED:
+            self._instances.pop((row.task_id, UNMAPPED), None)  # it has become index 0
+        tries = self._instances.get(row.instance)
+        if tries and tries.row == row:
+            return
+        if tries is None or row.try_number < tries.row.try_number:
+            tries = self._instances[row.instance] = Tries(row)
+        else:
+            tries.move_on(row)
+        if tries.lacks_a_try:
+            index = "" if row.map_index == UNMAPPED else f"/{row.map_index}"
+            listed = self._client.get(f"{self._path}/{row.task_id}{index}/tries").get("task_instances", ())
+            tries.listed = [parsed(Try, it) for it in listed]
+        node = around.nodes.get(row.task_id)
+        sensor = is_sensor(row.operator, row.operator_name) or (node and node.sensor)
+        for it in tries.made() if sensor else ():
+            if it.try_number not in tries.first_pokes:
+                tries.first_pokes[it.try_number] = self._first_poke(it)
+
+    def _first_poke(self, it: Try) -> datetime | None:
+        """A rescheduled sensor's row has only its last poke."""
+        which = {"task_id": it.task_id, "map_index": it.map_index, "try_number": it.try_number}
+        with suppress(Forbidden, NotFound):
+            page = self._client.get(
+                api("eventLogs"),
+                **which,
+                dag_id=it.dag_id,
+                run_id=it.dag_run_id,
+                event="running",
+                order_by="when",
+                after=self.run.run_after,  # the log outlives a deleted run
+                limit=1,
+            )
+            for entry in (parsed(LogEntry, row) for row in page.get("event_logs", ())):
+                if entry.event == "running" and entry.model_dump(include=set(which)) == which:
+                    return entry.when
+        return it.start_date
+
+    def _explain_waits(self, around: Surroundings) -> None:
+        made = [(tries, it) for tries in self._instances.values() for it in tries.made()]
+        unexplained = defaultdict(list)
+        for tries, it in made:
+            if it.try_number not in tries.waits and (gap := waits.gap_of(it)) and not tries.resumed(it):
+                unexplained[it.pool].append((tries, it, gap))
+        own = [it for _, it in made] + [it.row for it in self._instances.values() if it.row.state == "queued"]
+        for pool, open_waits in unexplained.items():
+            sizes = pool, around.pools.get(pool), around.dag.max_active_tasks
+            needed = waits.capacities(*sizes, own, [])
+            foreign = [
+                gap
+                for _, it, gap in open_waits
+                if gap[1] - gap[0] >= WORTH_ASKING and not waits.wait_for(it, gap, needed)
+            ]
+            if foreign and pool in around.pools:
+                needed = waits.capacities(*sizes, own, self._others_in(pool, foreign))
+            for tries, it, gap in open_waits:
+                tries.waits[it.try_number] = waits.wait_for(it, gap, needed) or waits.other_wait(gap)
+
+    def _others_in(self, pool: str, gaps: list[waits.Gap]) -> list[Try]:
+        start, end = min(start for start, _ in gaps), max(end for _, end in gaps)
+        rows = self._client.rows(
+            api("dags", "~", "dagRuns", "~", "taskInstances"),
+            "task_instances",
+            pool=pool,
+            start_date_lte=end,
+            end_date_gte=start,
+            state=["running", "success", "failed", "up_for_retry", "skipped"],
+        )
+        return [it for it in (parsed(Try, row) for row in islice(rows, MOST_OTHERS)) if it.run != self.run.id]

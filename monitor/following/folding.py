@@ -1,0 +1,121 @@
+"""Brings runs up to date with the events that have come. Taking an event costs the same whatever its run."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+
+from monitor.duties import on_duty
+from monitor.following import lineage, status
+from monitor.functions.calling import fetch
+from monitor.models import LineageNews, Source
+from monitor.refusals import Refusal
+from monitor.sources.openlineage.facts import Group
+
+MOST_NEWS = 50_000
+REST = 3  # times as long as it computed, so that many events to a large run share one write
+GATHER_SECONDS, CHECK_SECONDS = 0.05, 1
+SILENT_MINUTES = 25 * 60
+
+logger = logging.getLogger(__name__)
+_arrived = threading.Event()
+_unfolded: dict[str, object] = {}  # by sender, a mark of the last request that this process took
+_turn = threading.Lock()
+
+
+class _News(NamedTuple):
+    id: int
+    namespace: str
+    scenario: str
+    key: str
+    run_id: str
+    sender: str
+    happened_at: datetime
+    received_at: datetime
+
+
+def expect(sender: str) -> None:
+    _unfolded[sender] = object()
+    _arrived.set()
+
+
+def catch_up_for(sender: str) -> None:
+    """A program that reads what it has just sent finds it there."""
+    if sender in _unfolded:
+        fold_news()
+
+
+def folding() -> AbstractContextManager[None]:
+    return on_duty("event folder", _keep_folding)
+
+
+def source_of(sender: str) -> Source:
+    defaults = {"silent_minutes": SILENT_MINUTES, "credentials": "", "history_read": True}
+    return Source.objects.get_or_create(kind="openlineage", name=sender, defaults=defaults)[0]
+
+
+def fold_news() -> None:
+    with _turn:
+        marks = _unfolded.copy()
+        columns = ", ".join(_News._fields)
+        news = fetch(_News, f"SELECT {columns} FROM monitor_lineagenews ORDER BY id LIMIT {MOST_NEWS}")
+        if news:
+            _fold(news)
+        for sender, mark in marks.items():
+            if _unfolded[sender] is mark:
+                del _unfolded[sender]
+
+
+def _keep_folding(stopped: threading.Event) -> None:
+    while not stopped.is_set():
+        began = time.thread_time()
+        _arrived.clear()
+        fold_news()
+        connection.close()
+        stopped.wait(max(REST * (time.thread_time() - began), GATHER_SECONDS))
+        _arrived.wait(CHECK_SECONDS)  # another process may have left some
+
+
+def _fold(news: list[_News]) -> None:
+    latest = {it.sender: it for it in news}
+    sources = {sender: source_of(sender) for sender in latest}
+    of_group = defaultdict(list)
+    for it in news:
+        of_group[Group(it.namespace, it.scenario, it.key)].append(it)
+    # First, so that a crash leaves the news that calls for these.
+    for (namespace, scenario), keys in lineage.by_scenario(
+        lineage.headed_by({it.run_id for it in news}) - of_group.keys()
+    ).items():
+        _fold_runs(namespace, scenario, keys, list(sources.values())[:1])
+    for (namespace, scenario), keys in lineage.by_scenario(of_group).items():
+        for first in range(0, len(keys), lineage.RUNS_AT_ONCE):
+            some = keys[first : first + lineage.RUNS_AT_ONCE]
+            taken = [it for key in some for it in of_group[Group(namespace, scenario, key)]]
+            with transaction.atomic():
+                if LineageNews.objects.filter(id__in=[it.id for it in taken]).delete()[0]:
+                    _fold_runs(namespace, scenario, some, [sources[it] for it in {it.sender for it in taken}])
+    for sender, it in latest.items():
+        delay = max((it.received_at - it.happened_at).total_seconds(), 0)
+        at = it.received_at
+        status.record(sources[sender], contacted_at=at, current_as_of=at, delay=delay, failing=False)
+
+
+def _fold_runs(namespace: str, scenario: str, keys: list[str], sources: list[Source]) -> None:
+    try:
+        with transaction.atomic():
+            lineage.fold(namespace, scenario, keys)
+            status.record_read(sources, scenario, keys)
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        for key in keys if len(keys) > 1 else ():
+            _fold_runs(namespace, scenario, [key], sources)
+        if len(keys) == 1:
+            if not isinstance(error, Refusal):
+                logger.exception("Cannot work out %s/%s from its events", scenario, keys[0])
+            status.record_unread(sources[0], scenario, keys[0], error)

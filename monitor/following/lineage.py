@@ -1,0 +1,146 @@
+"""Keeps what OpenLineage events say, and works out their runs from it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import nullcontext
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.models import F
+from pydantic_core import to_json
+
+from monitor.documents.merge import copy_messages, keep_milestones
+from monitor.documents.schema import RunDocument
+from monitor.documents.validation import validated
+from monitor.functions.calling import as_tuple, fetch
+from monitor.models import LineageFact, Run, Scenario, Source
+from monitor.refusals import place, quote
+from monitor.sources.airflow.naming import BY_REST
+from monitor.sources.openlineage import jobs
+from monitor.sources.openlineage.dag_runs import run_of_dag
+from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice
+from monitor.store.names import lock_scenarios
+from monitor.store.read import load_runs
+from monitor.store.removal import remove_runs
+from monitor.store.write import Receipt, store
+
+ROWS_PER_INSERT, RUNS_AT_ONCE = 5000, 200
+KEEP = """
+WITH given AS (
+    SELECT * FROM json_to_recordset(%s) AS e(
+        digest uuid, namespace text, scenario text, key text, run_id text, at timestamptz, data text
+    )
+), kept AS (
+    INSERT INTO monitor_lineagefact AS f (digest, namespace, scenario, key, run_id, first_at, last_at, data)
+    SELECT digest, namespace, scenario, key, run_id, min(at), max(at), data FROM given
+    GROUP BY digest, namespace, scenario, key, run_id, data ORDER BY digest
+    ON CONFLICT (digest) DO UPDATE
+    SET first_at = least(f.first_at, excluded.first_at), last_at = greatest(f.last_at, excluded.last_at)
+)
+INSERT INTO monitor_lineagenews (namespace, scenario, key, run_id, sender, happened_at)
+SELECT namespace, scenario, key, run_id, %s, at FROM given WHERE %s
+"""
+FACTS = """
+SELECT key, run_id, first_at, last_at, data FROM monitor_lineagefact
+WHERE key = ANY (%s) AND scenario = %s AND namespace = %s
+UNION ALL -- a parent that has a parent of its own is filed under that
+SELECT run_id, run_id, first_at, last_at, data FROM monitor_lineagefact
+WHERE run_id = ANY (%s) AND key <> run_id
+"""
+
+
+def keep(notices: list[Notice], sender: str | None = None) -> None:
+    """With a sender, their runs are also queued for `monitor.following.folding`."""
+    rows = [
+        {"digest": it.digest, **it.group._asdict(), "run_id": it.run_id, "at": it.at, "data": it.data}
+        for it in notices
+    ]
+    rows.sort(key=lambda row: str(row["digest"]))  # so that two senders of the same events cannot deadlock
+    with (
+        transaction.atomic() if len(rows) > ROWS_PER_INSERT else nullcontext(),
+        connection.cursor() as cursor,
+    ):
+        for first in range(0, len(rows), ROWS_PER_INSERT):
+            cursor.execute(
+                KEEP, [to_json(rows[first : first + ROWS_PER_INSERT]).decode(), sender, bool(sender)]
+            )
+
+
+def headed_by(run_ids: Collection[str]) -> set[Group]:
+    """The runs whose parent job is one of these."""
+    children = LineageFact.objects.filter(key__in=run_ids).exclude(run_id=F("key"))
+    return {Group(*row) for row in children.values_list("namespace", "scenario", "key").distinct()}
+
+
+def by_scenario(groups: Iterable[Group]) -> dict[tuple[str, str], list[str]]:
+    keys = defaultdict(list)
+    for namespace, scenario, key in sorted(set(groups)):
+        keys[namespace, scenario].append(key)
+    return keys
+
+
+def fold(
+    namespace: str, scenario: str, keys: list[str], settings: dict[str, Any] | None = None
+) -> list[Receipt]:
+    """In a transaction. The facts are read under the scenario's lock, so the last to write has them all."""
+    scenario_id = lock_scenarios({(namespace, scenario)}, examples=False)[namespace, scenario]
+    heard = defaultdict(list)
+    for key, run_id, first_at, last_at, data in fetch(as_tuple, FACTS, keys, scenario, namespace, keys):
+        heard[key].append(Heard(run_id, first_at, last_at, FACT.validate_json(data)))
+    stored = Run.objects.filter(scenario_id=scenario_id, key__in=keys)
+    synced = load_runs(list(stored.filter(source_system=BY_REST).values_list("id", flat=True)))
+    by_rest = {run.row.key: run.document for run in synced}
+    documents, empty = [], []
+    for key in keys:
+        with place(f"run {quote(key)}"):
+            if document := _document(
+                Group(namespace, scenario, key), heard[key], by_rest.get(key), settings or {}
+            ):
+                documents.append(document)
+            else:
+                empty.append(key)
+    receipts = store(documents, combine=_replacing) if documents else []
+    if empty:
+        remove_runs(stored.filter(key__in=empty, source_system=jobs.SOURCE_SYSTEM), with_events=False)
+        Scenario.objects.filter(
+            id=scenario_id, named_tasks=None, runs=None, expectation=None, program=None
+        ).delete()
+    return receipts
+
+
+def _document(
+    group: Group, heard: list[Heard], by_rest: RunDocument | None, settings: dict[str, Any]
+) -> RunDocument | None:
+    of_airflow = [it for it in heard if it.fact.role != "job" and it.run_id != group.key]
+    if not of_airflow:
+        raw = jobs.run_of_jobs(group, heard)
+        return validated(raw | settings) if raw else None
+    document = validated(run_of_dag(group, of_airflow, by_rest) | settings)
+    if by_rest is None:
+        return document
+    if _is_followed(by_rest) or not _has_news(by_rest, document):
+        copy_messages(document, by_rest)  # why a try failed is all that the REST API lacks
+        return by_rest
+    kept: Any = {key: value for key, value in by_rest.items() if key in ("source_system", "connections")}
+    return document | kept  # type: ignore[no-any-return]
+
+
+def _is_followed(run: RunDocument) -> bool:
+    sources = Source.objects.filter(active=True, namespace=run["namespace"]).exclude(kind="openlineage")
+    return any(it.standing == "current" and run.get("url", "").startswith(it.link) for it in sources)
+
+
+def _has_news(stored: RunDocument, document: RunDocument) -> bool:
+    def steps(run: RunDocument) -> set[object]:
+        tries = {
+            (task["name"], it.get("id"), "outcome" in it) for task in run["tasks"] for it in task["attempts"]
+        }
+        return {*tries, "finished_at" in run}
+
+    return bool(steps(document) - steps(stored) - {False})
+
+
+def _replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
+    keep_milestones(stored, incoming)
+    kept: Any = {key: value for key, value in stored.items() if key in ("limit", "timezone")}
+    return kept | incoming  # type: ignore[no-any-return]

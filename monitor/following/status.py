@@ -1,0 +1,53 @@
+"""What the Sources page shows: each source's contact and errors."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.db.models import Count, F, Prefetch, QuerySet
+from django.utils import timezone
+
+from monitor.documents.values import clean_message
+from monitor.models import Source, UnreadRun
+from monitor.store.announcing import CHANNEL, notify
+
+TOPIC = "sources"
+MOST_UNREAD = 10
+
+
+def sources() -> QuerySet[Source]:
+    latest = UnreadRun.objects.order_by("-failed_at")[:MOST_UNREAD]
+    return Source.objects.annotate(unread_count=Count("unread")).prefetch_related(
+        Prefetch("unread", latest, to_attr="latest_unread")
+    )
+
+
+def stale_sources() -> list[Source]:
+    return [source for source in Source.objects.filter(active=True).order_by("name") if source.stale]
+
+
+def record(source: Source, **fields: Any) -> None:
+    """Does nothing to a source that an admin has changed since it was loaded."""
+    turned = any(fields[name] != getattr(source, name) for name in fields.keys() & {"failing", "active"})
+    for name, value in fields.items():
+        setattr(source, name, value)
+    Source.objects.filter(id=source.id, changed_at=source.changed_at).update(**fields)
+    if turned:
+        notify(CHANNEL, [TOPIC])
+
+
+def record_error(source: Source, error: object, failing: bool = True, **fields: Any) -> None:
+    record(source, failing=failing, error=clean_message(str(error)), error_at=timezone.now(), **fields)
+
+
+def record_unread(source: Source, scenario: str, key: str, error: object) -> None:
+    run = {"source": source, "scenario": clean_message(scenario), "key": clean_message(key)}
+    outcome = {"error": clean_message(str(error)), "failed_at": timezone.now()}
+    UnreadRun.objects.update_or_create(
+        **run, defaults={**outcome, "failures": F("failures") + 1}, create_defaults=outcome
+    )
+    notify(CHANNEL, [TOPIC])
+
+
+def record_read(sources: Collection[Source], scenario: str, keys: Collection[str]) -> None:
+    if UnreadRun.objects.filter(source__in=sources, scenario=scenario, key__in=keys).delete()[0]:
+        notify(CHANNEL, [TOPIC])

@@ -1,0 +1,120 @@
+import logging
+import re
+import time
+from argparse import ArgumentTypeError
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.db import InterfaceError, OperationalError, connection
+from django.utils import timezone
+
+from monitor.duties import RETRY_SECONDS
+from monitor.following import status
+from monitor.following.following import follow, sync_once
+from monitor.following.saving import source_of_command
+from monitor.models import Source
+from monitor.refusals import Refusal
+from monitor.schedules import UNITS
+from monitor.store.write import Receipt
+from monitor.wording import count
+from tasker_site import terminal
+from tasker_site.server import how_to_open
+from tasker_site.terminal import printable
+
+MOST_LISTED = 20
+
+
+class Command(terminal.Command):
+    help = "Mirror the runs of an Airflow 3, once or from now on."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.epilog = "Set AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or AIRFLOW_TOKEN. A viewer's will do."
+        add = parser.add_argument
+        add("kind", choices=["airflow"])
+        add("url", metavar="URL", help="of its API server, such as http://localhost:8080")
+        add(
+            "--dag", action="append", default=[], help="only this DAG; * stands for anything; may be repeated"
+        )
+        add("--tag", action="append", default=[], help="only DAGs with this tag; may be repeated")
+        add("--since", type=_moment, help="a date, a time, or a span such as 30d (default: all history)")
+        add("--follow", action="store_true", help="go on until Ctrl-C")
+        add("--namespace", default="default", help="default: default")
+        add(
+            "--credentials", metavar="PREFIX", default="AIRFLOW", help="AIRFLOW_TEST reads AIRFLOW_TEST_TOKEN"
+        )
+        self.add_json_option(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if options["follow"] and options["json"]:
+            raise Refusal("--follow never ends, so it has no --json")
+        source = source_of_command(
+            options["url"],
+            **{name: options[name] for name in ("since", "namespace", "credentials")},
+            dags=options["dag"],
+            tags=options["tag"],
+        )
+        if options["follow"]:
+            return self._follow(source)
+        runs = self._once(source)
+        unread = list(source.unread.order_by("id").values("scenario", "key", "error"))
+        if options["json"]:
+            self.print_json({"runs": [asdict(receipt) for receipt in runs], "unread": unread})
+        else:
+            self._summarise(runs)
+        if unread:
+            lines = [f"{it['scenario']}/{it['key']}: {it['error']}" for it in unread[:MOST_LISTED]]
+            raise Refusal("\n  ".join([f"{count(len(unread), 'run')} could not be read:", *lines]))
+        return None
+
+    def _once(self, source: Source) -> list[Receipt]:
+        runs: dict[int, Receipt] = {}
+        with self.console(errors=True).status("Reading Airflow") as spinner:
+
+            def stored(receipt: Receipt) -> None:
+                runs.setdefault(receipt.id, receipt)
+                spinner.update(f"{count(len(runs), 'run')} so far")
+
+            sync_once(source, stored)
+        return list(runs.values())
+
+    def _summarise(self, runs: list[Receipt]) -> None:
+        console = self.console()
+        new, dags = sum(it.created for it in runs), len({it.scenario for it in runs})
+        if not runs:
+            return console.print("No run is new or has changed.")
+        console.print(f"Mirrored {count(len(runs), 'run')} of {count(dags, 'DAG')} ({new:,} new).")
+        return console.print(how_to_open(runs[0].id), soft_wrap=True)
+
+    def _follow(self, source: Source) -> None:
+        console = self.console()
+
+        def stored(receipt: Receipt) -> None:
+            if receipt.created:
+                console.print(
+                    printable(f"Run {receipt.id}, {receipt.scenario}/{receipt.key}"), soft_wrap=True
+                )
+
+        console.print(f"Following {source.url} (Ctrl-C stops it)")
+        status.record(source, active=True)
+        try:
+            while True:
+                try:
+                    follow(source, stored)
+                except (OperationalError, InterfaceError) as error:
+                    logging.getLogger(__name__).warning("Waiting for the database: %s", error)
+                    connection.close()
+                    time.sleep(RETRY_SECONDS)
+        finally:
+            status.record(source, active=False)
+
+
+def _moment(text: str) -> datetime:
+    try:
+        if span := re.fullmatch(r"(\d{1,4})([dhm])", text):
+            return timezone.now() - timedelta(**{UNITS[span[2]]: int(span[1])})
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ArgumentTypeError("should be such as 2026-03-14, 2026-03-14T06:00:00Z or 30d") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

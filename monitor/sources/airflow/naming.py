@@ -1,0 +1,64 @@
+"""What Airflow's things are called here, the same by REST and by OpenLineage."""
+
+import re
+from collections.abc import Iterable
+from datetime import date, datetime
+from urllib.parse import quote
+from zoneinfo import ZoneInfo
+
+from monitor.documents.values import valid_schedule, valid_zone
+
+BY_REST, BY_EVENTS = "airflow", "airflow-openlineage"  # a run's `source_system`
+UNMAPPED = -1
+MAPPED_NAME = re.compile(r"(.+)\[(\d+)\]")
+
+Instance = tuple[str, int]  # a task id and a map index
+
+
+def task_name(task: str, index: int) -> str:
+    return task if index == UNMAPPED else f"{task}[{index}]"
+
+
+def instance_of(name: str) -> Instance:
+    mapped = MAPPED_NAME.fullmatch(name)
+    return (mapped[1], int(mapped[2])) if mapped else (name, UNMAPPED)
+
+
+def run_url(base: str, dag: str, run: str) -> str:
+    return f"{base}/dags/{quote(dag, safe='')}/runs/{quote(run, safe='')}"
+
+
+def task_url(run: str, task: str, index: int) -> str:
+    return f"{run}/tasks/{quote(task, safe='')}" + ("" if index == UNMAPPED else f"/mapped/{index}")
+
+
+def is_sensor(*operator_names: str | None) -> bool:
+    return any("sensor" in name.lower() for name in operator_names if name)
+
+
+def calendar(cron: str | None, zone: str | None) -> dict[str, str]:
+    """The run's schedule and zone. A timetable that is no cron line gives no schedule."""
+    try:
+        # In a line of six, Airflow has the seconds last, and we have them first.
+        usable = cron is not None and len(cron.split()) == 5 and _zone(zone) == (zone or "UTC")
+        return {"timezone": _zone(zone), "schedule": valid_schedule(str(cron)) if usable else ""}
+    except ValueError:
+        return {"timezone": _zone(zone), "schedule": ""}
+
+
+def date_of(moment: datetime, zone: str | None) -> date:
+    return moment.astimezone(ZoneInfo(_zone(zone))).date()
+
+
+def labels(owners: Iterable[str], tags: Iterable[str]) -> dict[str, list[str]]:
+    return {
+        key: sorted({name.strip()[:250] for name in names} - {""})[:100]
+        for key, names in (("owners", owners), ("tags", tags))
+    }
+
+
+def _zone(name: str | None) -> str:
+    try:
+        return valid_zone(name or "UTC")
+    except ValueError:  # a fixed offset
+        return "UTC"

@@ -1,0 +1,148 @@
+"""The parts of Airflow's replies that we use."""
+
+from datetime import timedelta
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict
+
+from monitor.sources.airflow.naming import UNMAPPED, Instance
+
+RunId = tuple[str, str]  # a DAG's id and its run's
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Version(Reply):
+    id: str
+    version_number: int
+
+
+class Tag(Reply):
+    name: str
+
+
+class Dag(Reply):
+    dag_id: str
+    is_paused: bool | None = False
+    is_stale: bool = False
+    timetable_summary: str | None = None
+    tags: list[Tag] = []
+    owners: list[str] = []
+    max_active_tasks: int | None = None
+
+
+class DagDetails(Reply):
+    timezone: str | None = None
+    latest_dag_version: Version | None = None
+
+
+class ClassRef(Reply):
+    module_path: str | None = None
+    class_name: str | None = None
+
+
+class Delay(Reply):
+    days: int = 0
+    seconds: int = 0
+
+    @property
+    def total(self) -> int:
+        return int(timedelta(self.days, self.seconds).total_seconds())
+
+
+class Operator(Reply):
+    task_id: str
+    downstream_task_ids: list[str] | None = None
+    is_mapped: bool | None = None
+    class_ref: ClassRef | None = None
+    retry_delay: Delay | None = None
+
+
+class Operators(Reply):
+    tasks: list[Operator]
+
+
+class StructureNode(Reply):
+    id: str
+    type: str = "task"
+    is_mapped: bool | None = None
+    children: "list[StructureNode] | None" = None
+
+
+class StructureEdge(Reply):
+    source_id: str
+    target_id: str
+
+
+class Structure(Reply):
+    nodes: list[StructureNode]
+    edges: list[StructureEdge]
+
+
+class Pool(Reply):
+    name: str
+    slots: int
+
+
+class DagRun(Reply):
+    dag_id: str
+    dag_run_id: str
+    state: str
+    run_after: AwareDatetime
+    logical_date: AwareDatetime | None = None
+    start_date: AwareDatetime | None = None
+    end_date: AwareDatetime | None = None
+    run_type: str | None = None
+    triggering_user_name: str | None = None
+    dag_versions: list[Version] = []
+
+    @property
+    def id(self) -> RunId:
+        return self.dag_id, self.dag_run_id
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("success", "failed")
+
+    @property
+    def versions(self) -> list[Version]:
+        return sorted(self.dag_versions, key=lambda version: version.version_number)
+
+
+class Try(Reply):
+    """A task instance as it stands, or one of its earlier tries."""
+
+    dag_id: str
+    dag_run_id: str
+    task_id: str
+    map_index: int = UNMAPPED
+    state: str | None = None
+    try_number: int
+    max_tries: int = 0
+    scheduled_when: AwareDatetime | None = None
+    queued_when: AwareDatetime | None = None
+    start_date: AwareDatetime | None = None
+    end_date: AwareDatetime | None = None
+    pool: str = "default_pool"
+    pool_slots: int = 1
+    priority_weight: int | None = None
+    operator: str | None = None
+    operator_name: str | None = None
+    task_display_name: str | None = None
+
+    @property
+    def run(self) -> RunId:
+        return self.dag_id, self.dag_run_id
+
+    @property
+    def instance(self) -> Instance:
+        return self.task_id, self.map_index
+
+
+class LogEntry(Reply):
+    when: AwareDatetime
+    event: str
+    task_id: str | None = None
+    map_index: int | None = None
+    try_number: int | None = None

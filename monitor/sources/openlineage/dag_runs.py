@@ -1,0 +1,212 @@
+"""A DAG run from Airflow's events. Tasks that do nothing or are skipped send none, and are worked out."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from monitor.analysis.levels import levels
+from monitor.documents.defaults import BEFORE_ALL
+from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
+from monitor.refusals import Refusal, quote
+from monitor.sources.airflow import naming
+from monitor.sources.airflow.graph import Node, expand, group_of, join_task, parents_from
+from monitor.sources.airflow.naming import UNMAPPED, Instance
+from monitor.sources.openlineage.attempts import OUTCOMES, attempt_of, ending
+from monitor.sources.openlineage.facts import Fact, Group, Heard
+from monitor.states import COMPLETED, STATE_AFTER, TaskState
+
+FINAL_STATES: dict[str | None, TaskState] = {"success": "finished", "skipped": "skipped", "failed": "error"}
+ONLY_BY_REST = ("connection", "weight", "priority", "backoff_seconds", "label")
+NO_GRAPH = "The DAG's START event is missing, so its graph is pieced together from the tasks' events."
+
+
+@dataclass(slots=True)
+class _Known:
+    """Of one task instance."""
+
+    attempts: dict[int, AttemptDocument] = field(default_factory=dict)  # by try
+    facts: list[Fact] = field(default_factory=list)  # the latest try's last
+
+
+def run_of_dag(group: Group, heard: list[Heard], by_rest: RunDocument | None = None) -> dict[str, Any]:
+    """`by_rest` is what a sync has stored of this run, whose earlier events may never have come."""
+    _check_one_airflow(heard)
+    heard = sorted(
+        _of_this_life(heard), key=lambda it: (_pass(it), it.fact.number, it.last_at, repr(it.fact))
+    )
+    end = ending([it for it in heard if it.fact.role == "dag" and _pass(it) == _pass(heard[-1])])
+    earlier = {task["name"]: task for task in by_rest["tasks"]} if by_rest else {}
+    nodes, silent, whole = _graph(heard, earlier)
+    known = _instances(heard, nodes, earlier)
+    graph = expand(nodes, known)
+    base = max(it.fact.link for it in heard)
+    url = naming.run_url(base, *group[1:]) if base else by_rest and by_rest.get("url")
+    final = (end.fact.states or {}) if end else {}
+    tasks = {key: _task(key, it, nodes[key[0]], final, ended=end is not None) for key, it in known.items()}
+    for key, task in tasks.items():
+        task["after"] = graph.after[key]
+        task |= {"url": naming.task_url(str(url), *key)} if url else {}
+        task |= {name: it for name, it in earlier.get(task["name"], {}).items() if name in ONLY_BY_REST}
+    _infer_silent_ones(tasks, known, nodes, silent, final)
+    states = {task["name"]: task["state"] for task in tasks.values()}
+    document = group._asdict() | _of_run(heard, end) | ({"url": url} if url else {})
+    document["tasks"] = [tasks[key] for key in sorted(tasks)] + [
+        join_task(it, graph, states) for it in graph.joins
+    ]
+    document["dependencies_known"] = bool(whole or any(it.facts for it in known.values()))
+    return document if whole else document | {"caveat": NO_GRAPH}
+
+
+def _pass(heard: Heard) -> datetime:
+    return heard.fact.pass_start or BEFORE_ALL
+
+
+def _check_one_airflow(heard: list[Heard]) -> None:
+    if len(senders := sorted({it.fact.job[0] for it in heard})) > 1:
+        raise Refusal(
+            f"two Airflows, {quote(senders[0])} and {quote(senders[1])}, have a run of this name;"
+            " give one of them its own namespace, with ?namespace=NAME on its endpoint"
+        )
+
+
+def _of_this_life(heard: list[Heard]) -> list[Heard]:
+    """A run that is deleted and triggered again reuses its ids. It shows by a try that starts anew."""
+    ends, starts = defaultdict(list), {}
+    for it in sorted((it for it in heard if it.fact.role == "task"), key=_pass):
+        key = it.fact.task, it.fact.index, it.fact.number
+        if it.fact.type in OUTCOMES:
+            ends[key].append(_pass(it))
+        elif it.fact.type == "START":
+            starts[key] = _pass(it)
+    born = max(
+        (start for key, start in starts.items() if ends[key] and ends[key][0] < start), default=BEFORE_ALL
+    )
+    return [it for it in heard if _pass(it) >= born]
+
+
+def _graph(heard: list[Heard], earlier: dict[str, TaskDocument]) -> tuple[dict[str, Node], set[str], bool]:
+    """Also gives the tasks that send no events, and whether the graph is whole."""
+    nodes: dict[str, Node] = {}
+    silent = set()
+    for name, task in earlier.items():
+        own = naming.instance_of(name)[0]
+        parents = {naming.instance_of(parent)[0] for parent in task["after"]} - {own}
+        nodes[own] = Node(sorted(parents), task.get("group", ""), sensor=task.get("sensor", False))
+    for members in (it.fact.graph for it in heard if it.fact.graph):
+        after = parents_from({name: it.children for name, it in members.items()})
+        nodes |= {name: Node(after[name], it.group, sensor=it.sensor) for name, it in members.items()}
+        silent = {name for name, it in members.items() if it.silent}
+    whole = set(nodes)
+    edges: defaultdict[str, set[str]] = defaultdict(set)
+    for fact in {it.fact.task: it.fact for it in heard if it.fact.role == "task"}.values():
+        node = nodes.setdefault(fact.task, Node(group=fact.group, sensor=fact.sensor))
+        node.mapped = fact.mapped
+        edges[fact.task].update(name for _, name in fact.upstream)
+        for _, child in fact.downstream:
+            edges[child].add(fact.task)
+    named = {name for it in heard for name in it.fact.states or ()}.union(edges, *edges.values())
+    for name in named - whole:
+        nodes.setdefault(name, Node(group=group_of(name))).parents = sorted(edges[name])
+    return nodes, silent, bool(whole)
+
+
+def _instances(
+    heard: list[Heard], nodes: dict[str, Node], earlier: dict[str, TaskDocument]
+) -> dict[Instance, _Known]:
+    tries = defaultdict(list)
+    known: defaultdict[Instance, _Known] = defaultdict(_Known)
+    for it in heard:
+        if it.fact.role == "task":
+            known[it.fact.task, it.fact.index].facts.append(it.fact)
+            tries[(it.fact.task, it.fact.index), it.fact.number].append(it)
+    for (instance, number), events in tries.items():
+        if number and len(attempt := attempt_of(str(number), events)) > 1:
+            known[instance].attempts[number] = attempt
+    for name, task in earlier.items():
+        attempts = known[naming.instance_of(name)].attempts
+        for stored in (it for it in task["attempts"] if it.get("id", "").isdecimal()):
+            new = attempts.get(int(stored["id"]), stored)
+            attempts[int(stored["id"])] = both = new | stored
+            if "started_at" in both and "finished_at" in both:
+                both["finished_at"] = max(both["started_at"], both["finished_at"])
+    expanded = {task for task, index in known if index != UNMAPPED}
+    plain = {(task, UNMAPPED): known[task, UNMAPPED] for task in nodes.keys() - expanded}
+    return plain | {key: it for key, it in known.items() if key[1] != UNMAPPED}
+
+
+def _task(key: Instance, known: _Known, node: Node, final: dict[str, str], ended: bool) -> dict[str, Any]:
+    attempts = [known.attempts[number].copy() for number in sorted(known.attempts)]
+    said = final.get(key[0]) if key[1] == UNMAPPED else None  # it has one state for all indexes
+    state = STATE_AFTER[attempts[-1].get("outcome")] if attempts else "waiting"
+    if said in FINAL_STATES and state == "running":  # its last event was lost
+        attempts[-1]["outcome"] = "error" if said == "failed" else "finished"
+    if said:
+        state = "resolved" if (said, state) == ("success", "error") else FINAL_STATES.get(said, "waiting")
+    task: dict[str, Any] = {
+        "name": naming.task_name(*key),
+        "state": state,
+        "attempts": attempts,
+        "group": node.group,
+    }
+    if said == "upstream_failed":
+        task["source_state"] = said
+    if node.sensor:
+        task["sensor"] = True
+    if node.sensor or any(fact.deferrable for fact in known.facts):
+        task["slotless"] = True
+    left = 0 if ended else _tries_left(known.facts)
+    return task | {"retry_limit": len(attempts) + (max(left, 1) if state == "waiting" else left)}
+
+
+def _tries_left(facts: list[Fact]) -> int:
+    """A clear gives a task all of its retries again."""
+    in_pass = {fact.number for fact in facts if fact.pass_start == facts[-1].pass_start}
+    return max(facts[-1].retries + min(in_pass) - max(in_pass), 0) if facts else 0
+
+
+def _infer_silent_ones(
+    tasks: dict[Instance, dict[str, Any]],
+    known: dict[Instance, _Known],
+    nodes: dict[str, Node],
+    silent: set[str],
+    final: dict[str, str],
+) -> None:
+    """Until the DAG's last event says so: what a task that started had to wait for is over."""
+    order = list(levels({name: node.parents for name, node in nodes.items()}))
+    of_task = defaultdict(list)
+    for key in tasks:
+        of_task[key[0]].append(key)
+    over: set[str] = set()
+    for name in reversed(order):
+        if name in over or any(not fact.eager for key in of_task[name] for fact in known[key].facts):
+            over.update(nodes[name].parents)
+    states: dict[str, set[str]] = {}
+    for name in order:
+        before = set().union(*(states[parent] for parent in nodes[name].parents))
+        task = tasks.get((name, UNMAPPED))
+        if task and not task["attempts"] and name not in final and before <= COMPLETED:
+            if name in silent and before != {"skipped"}:
+                task["state"] = "finished"
+            elif name in over:
+                task["state"] = "skipped"
+        states[name] = {tasks[key]["state"] for key in of_task[name]}
+
+
+def _of_run(heard: list[Heard], end: Heard | None) -> dict[str, Any]:
+    last = max(heard, key=lambda it: (_pass(it), it.fact.role == "dag")).fact
+    start = min(it.fact.pass_start or it.first_at for it in heard)
+    versions = [it.fact.version for it in heard if it.fact.version]
+    fields = {
+        "source_system": naming.BY_EVENTS,
+        "state": OUTCOMES[end.fact.type] if end else "running",
+        "planned_at": last.planned_at,
+        "started_at": start,
+        "finished_at": end and max(end.last_at, start),
+        "date": naming.date_of(last.logical_date or last.planned_at or start, last.zone),
+        "version": str(max(versions)) if versions else None,
+        "initiator": last.initiator,
+        **naming.calendar(last.cron, last.zone),
+        **naming.labels(last.owners, last.tags),
+    }
+    return {key: value for key, value in fields.items() if value is not None}

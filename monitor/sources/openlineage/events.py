@@ -1,0 +1,200 @@
+"""The parts of an OpenLineage run event that we use. Whatever else it has is ignored."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from monitor.documents.schema import Count, Message, Name, ShortName
+from monitor.documents.validation import YEARS
+
+EventType = Literal["START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER"]
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if moment.year not in YEARS:
+        raise ValueError("should lie between 1970 and 2199")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _listed(value: object) -> object:
+    """Airflow sends some lists as Python prints them."""
+    if isinstance(value, str):
+        return [single or double for single, double in re.findall(r"'([^']*)'|\"([^\"]*)\"", value)]
+    return value
+
+
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Names = Annotated[list[ShortName], BeforeValidator(_listed)]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True)
+
+
+class JobId(Part):
+    namespace: Name
+    name: Name
+
+
+class RunId(Part):
+    runId: ShortName
+
+
+class Parent(Part):
+    job: JobId
+    run: RunId
+
+
+class Dependency(Part):
+    job: JobId
+
+
+class Dependencies(Part):
+    upstream: list[Dependency] = []
+    downstream: list[Dependency] = []
+
+
+class Timetable(Part):
+    expression: str | None = None
+    timezone: str | None = None
+
+
+class Dag(Part):
+    dag_id: ShortName
+    owner: Message = ""
+    tags: Names = []
+    timetable: Timetable = Timetable()
+
+
+class DagRun(Part):
+    run_id: ShortName
+    run_after: Moment | None = None
+    logical_date: Moment | None = None
+    start_date: Moment | None = None
+    run_type: Message = ""
+    triggering_user_name: Message = ""
+    dag_version_number: int | None = None
+
+
+class TaskGroup(Part):
+    group_id: ShortName | None = None
+
+
+class Operator(Part):
+    task_id: ShortName
+    mapped: bool = False
+    deferrable: bool = False
+    retries: Count = 0
+    trigger_rule: str = "all_success"
+    operator_class_path: str = ""
+    upstream_task_ids: Names = []
+    downstream_task_ids: Names = []
+    task_group: TaskGroup = TaskGroup()
+
+
+class TaskInstance(Part):
+    try_number: Count = 1
+    map_index: Annotated[int, Field(ge=-1, le=10**9)] = -1
+    log_url: Message = ""
+
+
+class AirflowDagRun(Part):
+    dag: Dag
+    dagRun: DagRun
+
+
+class AirflowTask(AirflowDagRun):
+    task: Operator
+    taskInstance: TaskInstance
+
+
+class AirflowState(Part):
+    tasksState: dict[ShortName, str] = {}
+
+
+class ErrorMessage(Part):
+    message: Message = ""
+
+
+class NominalTime(Part):
+    nominalStartTime: Moment | None = None
+
+
+class RunFacets(Part):
+    parent: Parent | None = None
+    errorMessage: ErrorMessage = ErrorMessage()
+    nominalTime: NominalTime = NominalTime()
+    jobDependencies: Dependencies = Field(default_factory=Dependencies)
+    airflow: AirflowTask | None = None
+    airflowDagRun: AirflowDagRun | None = None
+    airflowState: AirflowState = Field(default_factory=AirflowState)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _older_name(cls, facets: Any) -> Any:
+        older = isinstance(facets, dict) and "parentRun" in facets
+        return {"parent": facets["parentRun"], **facets} if older else facets
+
+
+class GraphTask(Part):
+    downstream_task_ids: Names = []
+    task_group: ShortName | None = None
+    operator: str = ""
+    emits_ol_events: bool = True
+
+
+class AirflowGraph(Part):
+    tasks: dict[ShortName, GraphTask] = {}
+
+
+class JobType(Part):
+    integration: str = ""
+    jobType: str = ""
+
+
+class Owner(Part):
+    name: Message
+
+
+class Ownership(Part):
+    owners: list[Owner] = []
+
+
+class Tag(Part):
+    key: Message
+    value: Message = ""
+
+
+class Tags(Part):
+    tags: list[Tag] = []
+
+
+class JobFacets(Part):
+    airflow: AirflowGraph = Field(default_factory=AirflowGraph)
+    jobType: JobType = JobType()
+    ownership: Ownership = Field(default_factory=Ownership)
+    tags: Tags = Field(default_factory=Tags)
+
+
+class Run(RunId):
+    facets: RunFacets = Field(default_factory=RunFacets)
+
+
+class Job(JobId):
+    facets: JobFacets = Field(default_factory=JobFacets)
+
+
+class Dataset(Part):
+    namespace: Message
+    name: Message
+
+
+class Event(Part):
+    eventTime: Moment
+    eventType: EventType = "OTHER"
+    run: Run
+    job: Job
+    inputs: list[Dataset] = []
+    outputs: list[Dataset] = []

@@ -1,0 +1,216 @@
+"""Boils an event down to what it says about which run."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+from uuid import UUID
+
+from pydantic import TypeAdapter, ValidationError
+
+from monitor.documents.schema import DEFAULT_NAMESPACE
+from monitor.refusals import Refusal, quote
+from monitor.sources.airflow import naming
+from monitor.sources.json_file import read_json
+from monitor.sources.openlineage.events import AirflowDagRun, Dataset, Event, EventType
+
+JobKey = tuple[str, str]  # a namespace and a name
+LONGEST_SCENARIO = 250
+
+
+class Group(NamedTuple):
+    """A run of ours."""
+
+    namespace: str
+    scenario: str
+    key: str
+
+
+@dataclass(slots=True)
+class Member:
+    """A task in a DAG's graph."""
+
+    children: list[str]
+    group: str = ""
+    sensor: bool = False
+    silent: bool = False
+
+
+@dataclass(slots=True)
+class Fact:
+    """Stored as JSON, without its defaults: a field may be added, but none renamed."""
+
+    role: Literal["dag", "task", "job"]  # the first two are Airflow's
+    type: EventType
+    job: JobKey
+    message: str = ""
+    planned_at: datetime | None = None
+    owners: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    upstream: tuple[JobKey, ...] = ()
+    downstream: tuple[JobKey, ...] = ()
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    # Of Airflow's run:
+    pass_start: datetime | None = None  # a clear starts a new pass
+    logical_date: datetime | None = None
+    version: int | None = None
+    initiator: str = ""
+    cron: str | None = None
+    zone: str | None = None
+    link: str = ""
+    graph: dict[str, Member] | None = None
+    states: dict[str, str] | None = None
+    # Of Airflow's task:
+    task: str = ""
+    index: int = naming.UNMAPPED
+    number: int = 1
+    retries: int = 0
+    group: str = ""
+    mapped: bool = False
+    sensor: bool = False
+    deferrable: bool = False
+    eager: bool = False  # it may start before all of its parents have ended
+
+
+class Heard(NamedTuple):
+    """A fact, and the first and the last time at which an event gave it."""
+
+    run_id: str
+    first_at: datetime
+    last_at: datetime
+    fact: Fact
+
+
+class Notice(NamedTuple):
+    group: Group
+    run_id: str
+    at: datetime
+    data: str
+
+    @property
+    def digest(self) -> UUID:
+        said = "\x00".join([*self.group, self.run_id, self.data])
+        return UUID(bytes=hashlib.blake2b(said.encode(), digest_size=16).digest())
+
+
+FACT = TypeAdapter(Fact)
+EAGER_RULES = ("one_", "always")
+LOG_URL = re.compile(r"(https?://[!-~]{1,1000}?)/dags/")
+
+
+def read_events(data: bytes, namespace: str | None) -> Iterator[Notice]:
+    """One event, a list of them, or one a line. Events about datasets and jobs alone hold no run."""
+    for line, value in read_json(data, nulls=False):
+        for number, raw in enumerate(value if isinstance(value, list) else [value], 1):
+            try:
+                if not _is_static(raw):
+                    yield notice(_event(raw), namespace)
+            except Refusal as refusal:
+                where = f"event {number}: " if isinstance(value, list) else f"line {line}: " * (line > 1)
+                raise Refusal(f"{where}{refusal}") from None
+
+
+def notice(event: Event, namespace: str | None) -> Notice:
+    facets, job = event.run.facets, event.job
+    fact = Fact("job", event.eventType, (job.namespace, job.name), facets.errorMessage.message)
+    if airflow := facets.airflow if job.facets.jobType.integration in ("", "AIRFLOW") else None:
+        _of_task(fact, event)
+    elif facets.airflowDagRun:
+        _of_dag(fact, event)
+    else:
+        _of_job(fact, event)
+    if of_run := airflow or facets.airflowDagRun:
+        _of_dag_run(fact, of_run)
+        group = Group(namespace or DEFAULT_NAMESPACE, of_run.dag.dag_id, of_run.dagRun.run_id)
+    else:
+        head, run = (facets.parent.job, facets.parent.run) if facets.parent else (job, event.run)
+        group = Group(_short(namespace or head.namespace), _short(head.name), run.runId)
+    return Notice(
+        group, event.run.runId, event.eventTime, FACT.dump_json(fact, exclude_defaults=True).decode()
+    )
+
+
+def _is_static(raw: object) -> bool:
+    return (
+        isinstance(raw, dict)
+        and "eventTime" in raw
+        and not raw.keys() & {"run", "eventType"}
+        and bool(raw.keys() & {"job", "dataset"})
+    )
+
+
+def _event(raw: object) -> Event:
+    if not isinstance(raw, dict):
+        raise Refusal(f"an OpenLineage event is a JSON object, not {quote(raw)}")
+    try:
+        return Event.model_validate(raw)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "missing":
+            raise Refusal(f"{field} is missing from the OpenLineage event") from None
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise Refusal(f"{field}: {cause[0].lower()}{cause[1:]}; it is {quote(problem['input'])}") from None
+
+
+def _of_job(fact: Fact, event: Event) -> None:
+    facets, described = event.run.facets, event.job.facets
+    fact.planned_at = facets.nominalTime.nominalStartTime
+    fact.owners = tuple(owner.name for owner in described.ownership.owners)
+    fact.tags = tuple(
+        it.key if it.value in ("", it.key, "true") else f"{it.key}={it.value}" for it in described.tags.tags
+    )
+    fact.upstream = tuple((it.job.namespace, it.job.name) for it in facets.jobDependencies.upstream)
+    fact.downstream = tuple((it.job.namespace, it.job.name) for it in facets.jobDependencies.downstream)
+    fact.inputs, fact.outputs = _datasets(event.inputs), _datasets(event.outputs)
+
+
+def _of_task(fact: Fact, event: Event) -> None:
+    assert event.run.facets.airflow
+    task, instance = event.run.facets.airflow.task, event.run.facets.airflow.taskInstance
+    fact.role, fact.task, fact.index, fact.number = (
+        "task",
+        task.task_id,
+        instance.map_index,
+        instance.try_number,
+    )
+    fact.retries, fact.group, fact.mapped = task.retries, task.task_group.group_id or "", task.mapped
+    fact.sensor, fact.deferrable = naming.is_sensor(task.operator_class_path), task.deferrable
+    fact.eager = task.trigger_rule.startswith(EAGER_RULES)
+    fact.upstream = tuple(("", name) for name in sorted(task.upstream_task_ids))
+    fact.downstream = tuple(("", name) for name in sorted(task.downstream_task_ids))
+    if found := LOG_URL.match(instance.log_url):
+        fact.link = found[1]
+
+
+def _of_dag(fact: Fact, event: Event) -> None:
+    fact.role = "dag"
+    fact.states = event.run.facets.airflowState.tasksState or None
+    fact.graph = {
+        name: Member(
+            it.downstream_task_ids, it.task_group or "", naming.is_sensor(it.operator), not it.emits_ol_events
+        )
+        for name, it in event.job.facets.airflow.tasks.items()
+    } or None
+
+
+def _of_dag_run(fact: Fact, facet: AirflowDagRun) -> None:
+    dag, run = facet.dag, facet.dagRun
+    fact.planned_at, fact.pass_start, fact.logical_date = run.run_after, run.start_date, run.logical_date
+    fact.version, fact.initiator = run.dag_version_number, (run.triggering_user_name or run.run_type)[:250]
+    fact.cron, fact.zone = dag.timetable.expression, dag.timetable.timezone
+    fact.owners, fact.tags = tuple(sorted(it.strip() for it in dag.owner.split(","))), tuple(sorted(dag.tags))
+
+
+def _datasets(datasets: list[Dataset]) -> tuple[str, ...]:
+    return tuple(sorted({f"{it.namespace} {it.name}" for it in datasets}))
+
+
+def _short(name: str) -> str:
+    """Some producers make very long names, which may differ only at the end."""
+    if len(name) <= LONGEST_SCENARIO:
+        return name
+    return f"{name[: LONGEST_SCENARIO - 9]}…{hashlib.blake2b(name.encode(), digest_size=4).hexdigest()}"

@@ -1,0 +1,79 @@
+"""A real server follows an Airflow, and takes the events of the real OpenLineage client."""
+
+import uuid
+from datetime import UTC, datetime
+
+import pytest
+from openlineage.client import OpenLineageClient
+from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState
+from openlineage.client.facet_v2 import parent_run
+from playwright.sync_api import expect
+
+from tests.airflow import PASSWORD, RUN_1, USERNAME, Airflow, listening
+from tests.processes import Installation
+
+
+@pytest.fixture(scope="module")
+def tasker(tmp_path_factory):
+    home = tmp_path_factory.mktemp("sources") / "home"
+    return Installation(home, AIRFLOW_USERNAME=USERNAME, AIRFLOW_PASSWORD=PASSWORD)
+
+
+@pytest.fixture(scope="module")
+def server(tasker):
+    with tasker.serving() as server:
+        yield server
+
+
+def test_an_admin_saves_a_source_and_its_runs_follow_live(console):
+    with listening(Airflow()) as airflow:
+        airflow.show_moment("run1/midflight_pool")
+        console.get_by_role("link", name="Sources").click()
+        console.get_by_role("link", name="Add an Airflow").click()
+        console.get_by_label("Name:", exact=True).fill("Production")
+        console.get_by_label("Address:").fill(airflow.url)
+        console.get_by_role("button", name="Save", exact=True).click()
+        expect(console.locator("#headline")).to_have_text("1 source is current.", timeout=20_000)
+
+        console.goto(f"/monitor/?key_prefix={RUN_1}")
+        expect(console.locator("#run-rows")).to_contain_text("Running")
+        airflow.show_end(RUN_1)
+        expect(console.locator("#run-rows")).to_contain_text("Finished", timeout=20_000)
+
+        console.goto("/sources/")
+        airflow.fault = lambda path: (503, {})
+        expect(console.locator("#sources")).to_contain_text("Airflow answers 503", timeout=20_000)
+        assert PASSWORD not in console.content()
+        airflow.fault = lambda path: None
+        expect(console.locator("#headline")).to_have_text("1 source is current.", timeout=20_000)
+
+
+@pytest.mark.parametrize("compression", [{}, {"compression": "gzip"}], ids=["plain", "gzip"])
+def test_the_stock_client_needs_only_our_address_and_a_token(console, tasker, server, compression):
+    token = tasker.run("token", "lineage", "--role", "operator").stdout.strip()
+    transport = {"type": "http", "url": server.address, "auth": {"type": "api_key", "apiKey": token}}
+    client = OpenLineageClient(config={"transport": transport | compression})
+    whole = str(uuid.uuid4())
+    parent = {"parent": parent_run.ParentRunFacet(parent_run.Run(whole), parent_run.Job("shop", "etl"))}
+
+    def emit(state, job, run, facets=None, **datasets):
+        now = datetime.now(UTC).isoformat()
+        client.emit(
+            RunEvent(eventType=state, eventTime=now, run=Run(run, facets), job=Job("shop", job), **datasets)
+        )
+
+    console.goto(f"/monitor/?key_prefix={whole}")
+    emit(RunState.START, "etl", whole)
+    table = "postgres://db", "orders"
+    for job, datasets in (
+        ("load", {"outputs": [OutputDataset(*table)]}),
+        ("sum", {"inputs": [InputDataset(*table)]}),
+    ):
+        run = str(uuid.uuid4())
+        emit(RunState.START, job, run, parent)
+        expect(console.locator("#tasks")).to_contain_text(job)
+        emit(RunState.COMPLETE, job, run, parent, **datasets)
+    emit(RunState.COMPLETE, "etl", whole)
+    expect(console.locator("#run-rows")).to_contain_text("Finished")
+    path = tasker.json("explain", f"shop:etl/{whole}")["critical_path"]
+    assert [it["name"] for it in path["tasks"]] == ["load", "sum"]
