@@ -12,7 +12,7 @@ from itertools import islice
 import psutil
 from django.contrib.auth.models import User
 
-from bench.harness import serving, sql, verdict
+from bench.harness import serving, sql
 from tasker_site.accounts.models import Token
 from tasker_site.database import database
 from tests.airflow import recorded_events
@@ -89,7 +89,8 @@ def main() -> None:
             results = [measure(server, token, size, senders) for size in SIZES]
             for size, (rate, cost, lag) in zip(SIZES, results, strict=True):
                 print(
-                    f"{senders} senders, {size:6,} tasks: {rate:4.0f} events/s {verdict(200 / rate, 1)},"
+                    f"{senders} senders, {size:6,} tasks: {rate:4.0f} events/s"
+                    f" ({'met' if rate >= 200 else 'MISSED'}),"
                     f" {cost * 1000:.2f} ms each, {cost / results[0][1]:.2f}× the smallest;"
                     f" the last shows after {lag:.2f} s",
                     flush=True,

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager, contextmanager
 
 import psycopg
@@ -24,8 +25,8 @@ def on_duty(name: str, work: Callable[[threading.Event], None]) -> Iterator[None
         while not stopped.is_set():
             try:
                 work(stopped)
-            except (psycopg.OperationalError, DatabaseError, InterfaceError) as error:
-                logger.info("The %s waits for the database: %s", name, error)
+            except (psycopg.OperationalError, DatabaseError, InterfaceError, BrokenExecutor) as error:
+                logger.info("The %s waits: %s", name, error)
             except Exception:
                 logger.exception("The %s starts again", name)
             connection.close()

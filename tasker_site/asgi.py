@@ -1,10 +1,10 @@
 import os
 from typing import Any
 
+import django
 from channels.routing import ProtocolTypeRouter, URLRouter
 from channels.security.websocket import WebsocketDenier
 from channels.sessions import CookieMiddleware
-from django.core.asgi import get_asgi_application
 from django.urls import path, re_path
 
 from tasker_site.request_size import with_size_limit
@@ -12,17 +12,18 @@ from tasker_site.static_files import with_static_files
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tasker_site.settings")
 
-django_application = get_asgi_application()
+django.setup(set_prefix=False)
 
 # These need Django to be set up.
 from monitor.live.socket import LiveSocket  # noqa: E402
+from tasker_site.handler import Handler  # noqa: E402
 from tasker_site.lifespan import lifespan  # noqa: E402
 
 sockets: list[Any] = [path("live/", LiveSocket.as_asgi()), re_path("", WebsocketDenier.as_asgi())]  # type: ignore[arg-type]
 
 application = ProtocolTypeRouter(
     {
-        "http": with_static_files(with_size_limit(django_application)),
+        "http": with_static_files(with_size_limit(Handler())),
         "websocket": CookieMiddleware(URLRouter(sockets)),
         "lifespan": lifespan,
     }

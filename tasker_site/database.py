@@ -26,10 +26,12 @@ def checked_address(address: str, setting: str) -> str:
     return address
 
 
-def connection_settings(address: str, pool_size: int) -> dict[str, Any]:
+def connection_settings(address: str, pool_size: int, behind_pooler: bool = False) -> dict[str, Any]:
     options: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(checked_address(address, "DATABASE_URL"))
     parts = {name.upper(): options.pop(name, "") for name in ("user", "password", "host", "port")}
     pool = {"min_size": 1, "max_size": pool_size, "timeout": 30}
+    # A pooler would hand a prepared statement's name to a session that has never heard of it.
+    options["prepare_threshold"] = None if behind_pooler else 5
     return {
         "ENGINE": "django.db.backends.postgresql",
         "NAME": options.pop("dbname", parts["USER"]),

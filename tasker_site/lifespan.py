@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 from typing import Any
 
 from analytics.milestones.forecaster import forecasting
@@ -15,6 +16,8 @@ async def lifespan(scope: Any, receive: Any, send: Any) -> None:
     # A large run is many small objects, and every full collection would also walk all that is loaded by now.
     gc.freeze()
     gc.set_threshold(200_000)
+    # After each wait for the database, a request waits this long for any thread that computes.
+    sys.setswitchinterval(0.0002)
     listening = asyncio.create_task(listener.run())
     with forecasting(), following(), folding():
         await send({"type": "lifespan.startup.complete"})

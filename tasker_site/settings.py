@@ -42,11 +42,17 @@ SESSION_COOKIE_NAME = "tasker_session"
 
 TASKER_PRIVATE_CLUSTER = not env.str("DATABASE_URL", "")
 DATABASE_ADDRESS = env.str("DATABASE_URL", "") or Cluster(TASKER_HOME).conninfo
-DATABASES = {"default": connection_settings(DATABASE_ADDRESS, pool_size=env.int("TASKER_POOL_SIZE", 10))}
 TASKER_DIRECT_DATABASE_URL = (
     checked_address(env.str("TASKER_DIRECT_DATABASE_URL", ""), "TASKER_DIRECT_DATABASE_URL")
     or DATABASE_ADDRESS
 )
+DATABASES = {
+    "default": connection_settings(
+        DATABASE_ADDRESS,
+        pool_size=env.int("TASKER_POOL_SIZE", 10),
+        behind_pooler=TASKER_DIRECT_DATABASE_URL != DATABASE_ADDRESS,
+    )
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [

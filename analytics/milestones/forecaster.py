@@ -13,6 +13,7 @@ from monitor.locks import FORECASTER_LOCK
 from monitor.store.announcing import CHANNEL
 
 PAUSE_SECONDS, LONGEST_SLEEP = 0.2, 2
+REST = 4  # times as long as it computed, which leaves requests most of this process
 
 
 def forecasting() -> AbstractContextManager[None]:
@@ -28,8 +29,7 @@ def _lead(database: psycopg.Connection, stopped: threading.Event) -> None:
             busy = refresh_outlooks() or backtests.step()
         finally:
             connection.close()
-        # It rests at least as long as it computed, which leaves the pages half of this process.
-        stopped.wait(max(time.thread_time() - began, 0 if busy else PAUSE_SECONDS))
+        stopped.wait(max(REST * (time.thread_time() - began), 0 if busy else PAUSE_SECONDS))
         wake_at = time.monotonic() + (0 if busy else LONGEST_SLEEP)
         while not _news(database) and time.monotonic() < wake_at and not stopped.wait(PAUSE_SECONDS / 2):
             pass

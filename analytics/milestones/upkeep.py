@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -125,7 +126,7 @@ def _refresh(subject: Subject) -> None:
         )
     except Run.DoesNotExist:
         return
-    except DatabaseError:
+    except (DatabaseError, BrokenExecutor):
         raise
     except Exception:  # one run must not cost all the others their cards
         logger.exception("The cards of run %s could not be worked out", run.id)
@@ -203,7 +204,7 @@ def _try_one(scenario_id: int, basis: str) -> bool:
     for run, percent in left[:1]:
         try:
             found = trials_at(shared_run(run), percent, simulate_aside)
-        except DatabaseError:
+        except (DatabaseError, BrokenExecutor):
             raise
         except Exception:
             logger.exception("The forecast could not be tried on run %s", run.id)

@@ -1,5 +1,6 @@
 """Simulates in another process, so that the web process stays free to answer."""
 
+import os
 import signal
 
 from loky import get_reusable_executor
@@ -17,8 +18,12 @@ def simulate_aside(plan: Plan, lengths: Numbers, delays: Numbers) -> tuple[Numbe
     executor = get_reusable_executor(
         max_workers=2,
         timeout=IDLE_SECONDS,
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        initializer=_step_back,
     )
     result: tuple[Numbers, Numbers] = executor.submit(simulate_each, plan, lengths, delays).result()
     return result
+
+
+def _step_back() -> None:
+    os.nice(10)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -18,8 +18,8 @@ from monitor.refusals import Refusal
 from monitor.sources.openlineage.facts import Group
 
 MOST_NEWS = 50_000
-REST = 3  # times as long as it computed, so that many events to a large run share one write
-GATHER_SECONDS, CHECK_SECONDS = 0.05, 1
+REST = 4  # times as long as it computed, so that many events to a large run share one write
+GATHER_SECONDS, CHECK_SECONDS = 0.15, 1
 SILENT_MINUTES = 25 * 60
 
 logger = logging.getLogger(__name__)

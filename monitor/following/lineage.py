@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable
 from contextlib import nullcontext
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import F
 from pydantic_core import to_json
 
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
-from monitor.functions.calling import as_tuple, fetch
+from monitor.functions.calling import as_tuple, fetch, fetch_prepared
 from monitor.models import LineageFact, Run, Scenario, Source
 from monitor.refusals import place, quote
 from monitor.sources.airflow.naming import BY_REST
@@ -27,7 +27,7 @@ from monitor.store.write import Receipt, store
 ROWS_PER_INSERT, RUNS_AT_ONCE = 5000, 200
 KEEP = """
 WITH given AS (
-    SELECT * FROM json_to_recordset(%s) AS e(
+    SELECT * FROM json_to_recordset(%s::json) AS e(
         digest uuid, namespace text, scenario text, key text, run_id text, at timestamptz, data text
     )
 ), kept AS (
@@ -38,7 +38,7 @@ WITH given AS (
     SET first_at = least(f.first_at, excluded.first_at), last_at = greatest(f.last_at, excluded.last_at)
 )
 INSERT INTO monitor_lineagenews (namespace, scenario, key, run_id, sender, happened_at)
-SELECT namespace, scenario, key, run_id, %s, at FROM given WHERE %s
+SELECT namespace, scenario, key, run_id, %s, at FROM given WHERE %s RETURNING id
 """
 FACTS = """
 SELECT key, run_id, first_at, last_at, data FROM monitor_lineagefact
@@ -56,12 +56,9 @@ def keep(notices: list[Notice], sender: str | None = None) -> None:
         for it in notices
     ]
     rows.sort(key=lambda row: str(row["digest"]))  # so that two senders of the same events cannot deadlock
-    with (
-        transaction.atomic() if len(rows) > ROWS_PER_INSERT else nullcontext(),
-        connection.cursor() as cursor,
-    ):
+    with transaction.atomic() if len(rows) > ROWS_PER_INSERT else nullcontext():
         for first in range(0, len(rows), ROWS_PER_INSERT):
-            cursor.execute(
+            fetch_prepared(
                 KEEP, [to_json(rows[first : first + ROWS_PER_INSERT]).decode(), sender, bool(sender)]
             )
 
@@ -86,7 +83,7 @@ def fold(
     scenario_id = lock_scenarios({(namespace, scenario)}, examples=False)[namespace, scenario]
     heard = defaultdict(list)
     for key, run_id, first_at, last_at, data in fetch(as_tuple, FACTS, keys, scenario, namespace, keys):
-        heard[key].append(Heard(run_id, first_at, last_at, FACT.validate_json(data)))
+        heard[key].append(Heard(run_id, first_at, last_at, FACT.validate_json(data), data))
     stored = Run.objects.filter(scenario_id=scenario_id, key__in=keys)
     synced = load_runs(list(stored.filter(source_system=BY_REST).values_list("id", flat=True)))
     by_rest = {run.row.key: run.document for run in synced}

@@ -29,7 +29,8 @@ def fetch_binary(statement: str, *arguments: Any) -> list[tuple[Any, ...]]:
 
 
 def fetch_prepared(statement: str, arguments: Any) -> list[Any]:
-    """For the dispatcher's hot statements, which would take longer to plan than to run."""
+    """For hot statements, which would take longer to plan than to run."""
+    connection.ensure_connection()
     with connection.wrap_database_errors, Cursor(connection.connection) as cursor:
         return cursor.execute(statement, arguments, prepare=True).fetchall()
 

@@ -427,6 +427,7 @@ class Migration(migrations.Migration):
                         default="AIRFLOW",
                         help_text="With AIRFLOW, the server reads AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or AIRFLOW_TOKEN, from its environment. Give each Airflow its own, such as AIRFLOW_TEST.",
                         max_length=60,
+                        verbose_name="prefix of its variables",
                     ),
                 ),
                 ("namespace", models.CharField(default="default", max_length=250)),

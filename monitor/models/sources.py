@@ -23,6 +23,7 @@ class Source(models.Model):
         "address in a browser", max_length=1000, blank=True, help_text="For links, if it is another."
     )
     credentials = models.CharField(
+        "prefix of its variables",
         max_length=60,
         default="AIRFLOW",
         help_text="With AIRFLOW, the server reads AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or AIRFLOW_TOKEN,"

@@ -12,26 +12,35 @@ from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
 from monitor.following.folding import catch_up_for
-from tasker_site.accounts.models import Token
+from monitor.functions.calling import fetch_prepared
+from tasker_site.accounts.models import Profile, Token
 from tasker_site.accounts.roles import may_operate
 
 USE_NOTED_EVERY = timedelta(minutes=10)
+# By hand, because the ORM would take longer to write this than an event takes to store.
+OWNER = """
+SELECT t.id, t.last_used_at, u.id, u.username, u.is_superuser, p.is_operator FROM accounts_token t
+JOIN auth_user u ON u.id = t.user_id AND u.is_active LEFT JOIN accounts_profile p ON p.user_id = u.id
+WHERE t.digest = %s
+"""
 
 
 class BearerAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, Token] | None:
+    def authenticate(self, request: Request) -> tuple[User, None] | None:
         scheme, _, secret = get_authorization_header(request).partition(b" ")
         if scheme.lower() != b"bearer":
             return None
-        tokens = Token.objects.filter(digest=Token.digest_of(secret.strip()), user__is_active=True)
-        token = tokens.select_related("user__profile").first()
-        if token is None:
+        found = fetch_prepared(OWNER, [Token.digest_of(secret.strip())])
+        if not found:
             raise AuthenticationFailed("This token is unknown or revoked. `tasker token USER` makes one.")
-        if token.last_used_at is None or timezone.now() - token.last_used_at > USE_NOTED_EVERY:
-            Token.objects.filter(id=token.id).update(last_used_at=timezone.now())
+        token_id, last_used_at, user_id, username, is_admin, is_operator = found[0]
+        if last_used_at is None or timezone.now() - last_used_at > USE_NOTED_EVERY:
+            Token.objects.filter(id=token_id).update(last_used_at=timezone.now())
+        user = User(id=user_id, username=username, is_superuser=is_admin)
+        user.profile = Profile(is_operator=bool(is_operator))
         if request.method in SAFE_METHODS:
-            catch_up_for(token.user.get_username())
-        return token.user, token
+            catch_up_for(username)
+        return user, None
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"

@@ -82,8 +82,8 @@ class Client:
         if _rejects_the_token(reply):
             prefix = self._credentials.prefix
             raise NotSignedIn(
-                f"Airflow rejects the token{self._detail(reply)}; with {prefix}_USERNAME and"
-                f" {prefix}_PASSWORD set, it is renewed by itself"
+                f"Airflow rejects the token{self._detail(reply)}; set a new one,"
+                f" or {prefix}_USERNAME and {prefix}_PASSWORD, which last"
             )
         if not reply.is_success:
             problem = {403: Forbidden, 404: NotFound}.get(reply.status_code, Refusal)

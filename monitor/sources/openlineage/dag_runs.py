@@ -32,9 +32,7 @@ class _Known:
 def run_of_dag(group: Group, heard: list[Heard], by_rest: RunDocument | None = None) -> dict[str, Any]:
     """`by_rest` is what a sync has stored of this run, whose earlier events may never have come."""
     _check_one_airflow(heard)
-    heard = sorted(
-        _of_this_life(heard), key=lambda it: (_pass(it), it.fact.number, it.last_at, repr(it.fact))
-    )
+    heard = sorted(_of_this_life(heard), key=lambda it: (_pass(it), it.fact.number, it.last_at, it.data))
     end = ending([it for it in heard if it.fact.role == "dag" and _pass(it) == _pass(heard[-1])])
     earlier = {task["name"]: task for task in by_rest["tasks"]} if by_rest else {}
     nodes, silent, whole = _graph(heard, earlier)

@@ -82,6 +82,7 @@ class Heard(NamedTuple):
     first_at: datetime
     last_at: datetime
     fact: Fact
+    data: str  # as stored, which breaks ties
 
 
 class Notice(NamedTuple):

@@ -299,7 +299,7 @@ def test_a_token_alone_will_do_and_an_answer_that_repeats_it_is_not_shown(airflo
     monkeypatch.setenv("AIRFLOW_TOKEN", f"{airflow.token}\n")
     assert len(sync(airflow)) == 3
     airflow.fault = lambda path: (401, {"detail": f"{airflow.token} has expired"})
-    with pytest.raises(Refusal, match=r"rejects the token \(… has expired\); with AIRFLOW_USERNAME"):
+    with pytest.raises(Refusal, match=r"rejects the token \(… has expired\); set a new one"):
         sync(airflow)
 
 
