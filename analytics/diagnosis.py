@@ -32,6 +32,11 @@ class Cause(NamedTuple):
         return [*self.text, ", filled by ", *self.filled_by] if self.filled_by else self.text
 
 
+class Diagnosis(NamedTuple):
+    sentences: list[Sentence]
+    guidance: Sentence | None  # the one of them that says what to tune
+
+
 def diagnose(
     scheduling: Scheduling,
     path: CriticalPath | PathEnd,
@@ -39,13 +44,13 @@ def diagnose(
     stale: bool,
     better: Level | None = None,
     obstructions: Sequence[Obstruction] = (),
-) -> list[Sentence]:
+) -> Diagnosis:
     """`better` is the concurrency that does best, for a run that was overloaded."""
     run = scheduling.run
     waits = [held_up(run, it) for it in obstructions[:MOST_OBSTRUCTIONS]]
     if run.details["state"] == "waiting" and not counted.try_count:
         why = [": ", *waits[0], "."] if waits else [f". It has {count(counted.task_count, 'task')}."]
-        return [["This run has not started", *why], *map(_sentence, waits[1:])]
+        return Diagnosis([["This run has not started", *why], *map(_sentence, waits[1:])], None)
     causes = _causes(scheduling, path, counted)
     leading = [cause for cause in causes if cause.seconds >= LEADING_SHARE * run.duration][:2]
     notable = [cause for cause in causes[len(leading) :] if cause.seconds >= NOTABLE_SHARE * run.duration]
@@ -71,7 +76,8 @@ def diagnose(
         [["There is no critical path. ", *path.note]] if isinstance(path, PathEnd) else []
     )
     rest = map(_sentence, [*waits, *clauses[1:]])
-    return [headline, *last_words(run), *going_on(run), *rest, *advice, *no_path, *caveats(run)]
+    sentences = [headline, *last_words(run), *going_on(run), *rest, *advice, *no_path, *caveats(run)]
+    return Diagnosis(sentences, advice[0] if advice else None)
 
 
 def _together(causes: list[Cause]) -> list[Sentence]:

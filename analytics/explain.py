@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from analytics.advice.report import Advice
 from analytics.diagnosis import diagnose
 from analytics.findings import Finding, findings
 from analytics.history.overload import LoadCurve
@@ -40,9 +41,11 @@ class Explanation:
     path: CriticalPath | None
     path_note: Sentence
     diagnosis: list[Sentence]
+    guidance: Sentence | None
     findings: list[Finding]
     load: LoadCurve
     future: Precedence | None = None  # the run continued to its end, as predicted
+    advice: Advice | None = None  # that the diagnosis ends with
 
     @property
     def average(self) -> float:
@@ -62,6 +65,14 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
     load = load_curve_up_to(stored.row, list(stored.named_ids.values()), moment)
     found = findings(scheduling, load)
     overloaded = any(it.kind == "overload" for it in found)
+    diagnosis = diagnose(
+        scheduling,
+        whole,
+        counted,
+        stored.row.stale and not moment,
+        load.best if overloaded else None,
+        [] if moment else obstructions(stored),
+    )
     return Explanation(
         stored=stored,
         run=run,
@@ -71,14 +82,8 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
         scheduling=scheduling,
         path=None if isinstance(path, PathEnd) else path,
         path_note=path.note,
-        diagnosis=diagnose(
-            scheduling,
-            whole,
-            counted,
-            stored.row.stale and not moment,
-            load.best if overloaded else None,
-            [] if moment else obstructions(stored),
-        ),
+        diagnosis=diagnosis.sentences,
+        guidance=diagnosis.guidance,
         findings=found,
         load=load,
     )

@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 from typing_extensions import TypedDict
 
+from analytics.advice.best import ForCards
+from analytics.advice.report import Advice
 from analytics.explain import Explanation, looking_ahead
 from analytics.findings import load_note
 from analytics.milestones.cards import Card, Status
@@ -99,6 +101,7 @@ class MilestoneJson(TypedDict):
     reference_runs: int
     notes: list[str]
     backtest: str | None
+    advice: str | None
 
 
 class EstimateJson(TypedDict):
@@ -117,7 +120,7 @@ class ExplanationJson(TypedDict):
     estimates: dict[str, EstimateJson]
 
 
-def as_json(explanation: Explanation, outlook: Outlook) -> ExplanationJson:
+def as_json(explanation: Explanation, outlook: Outlook, advice: ForCards) -> ExplanationJson:
     explanation = looking_ahead(explanation, outlook.prediction)
     path = explanation.path
     return {
@@ -127,12 +130,14 @@ def as_json(explanation: Explanation, outlook: Outlook) -> ExplanationJson:
         "critical_path_note": plain(explanation.path_note) or None,
         "slack": {name: _seconds(slack) for name, slack in sorted(path.slack.items())} if path else {},
         "parallelism": _parallelism(explanation),
-        "milestones": list(map(milestone_json, outlook.cards)),
+        "milestones": [
+            milestone_json(it, advice.get((explanation.stored.row.id, it.name))) for it in outlook.cards
+        ],
         "estimates": _estimates(explanation.run, outlook),
     }
 
 
-def milestone_json(card: Card) -> MilestoneJson:
+def milestone_json(card: Card, advice: Advice | None) -> MilestoneJson:
     return {
         "name": card.name,
         "status": card.status,
@@ -152,6 +157,7 @@ def milestone_json(card: Card) -> MilestoneJson:
         "reference_runs": card.reference_runs,
         "notes": card.notes,
         "backtest": card.backtest,
+        "advice": plain(advice.sentence) if advice else None,
     }
 
 

@@ -28,7 +28,7 @@ class Sample(models.Model):
         return f"{self.value:g} at {self.at}"
 
 
-# The next two can be worked out again at any time, so no foreign key ties a run or a scenario to them.
+# The rest can be worked out again at any time, so no foreign key ties a run or a scenario to them.
 
 
 class StoredOutlook(models.Model):
@@ -66,3 +66,21 @@ class StoredTrial(models.Model):
 
     def __str__(self) -> str:
         return f"run {self.run_id} at {self.at_percent}%"
+
+
+class StoredAdvice(models.Model):
+    run_id = models.BigIntegerField()
+    goal = models.TextField(help_text="As in an address; empty for the run's end.")
+    revision = models.IntegerField(null=True)
+    scenario_changed_at = models.DateTimeField(null=True)
+    going = models.BooleanField(default=False, help_text="The run had not ended.")
+    as_of = models.DateTimeField(db_index=True)
+    claimed_at = models.DateTimeField(null=True, help_text="A process is working on it.")
+    progress = models.FloatField(default=0)
+    report = models.JSONField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="advice_for_goal", fields=["run_id", "goal"])]
+
+    def __str__(self) -> str:
+        return f"advice for run {self.run_id}"

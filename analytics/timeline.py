@@ -11,6 +11,7 @@ from analytics.milestones.cards import Card
 from analytics.parallelism import Band, bands, curves_of_run, title_of
 from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.precedence import Precedence
+from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Task
 
 MOST_CURVES = 30
@@ -19,7 +20,10 @@ LONGEST_MESSAGE = 160
 Bar = list[Any]  # kind, start, end, and for an attempt its number and message
 
 
-def timeline(explanation: Explanation, zone: str, cards: Sequence[Card] = ()) -> dict[str, Any]:
+def timeline(
+    explanation: Explanation, zone: str, cards: Sequence[Card] = (), beside: Scheduling | None = None
+) -> dict[str, Any]:
+    """`beside` is another run, or this one as it was, which is drawn faintly on the same axis."""
     run, scheduling, path = explanation.run, explanation.scheduling, explanation.path
     waits: defaultdict[str, list[Bar]] = defaultdict(list)
     for wait in scheduling.waits:
@@ -39,19 +43,23 @@ def timeline(explanation: Explanation, zone: str, cards: Sequence[Card] = ()) ->
             "state": task.state,
             "step": steps.get(task.name, 0),
             "slack": round(slack[task.name], 4) if task.name in slack else None,
-            "bars": waits[task.name] + _bars(scheduling.graph, task) + _predicted(future, task, run.duration),
+            "bars": _other(beside, task)
+            + waits[task.name]
+            + _bars(scheduling.graph, task)
+            + _predicted(future, task, run.duration),
         }
         for task in sorted(run.tasks.values(), key=first_start)
     ]
     return {
         "origin": run.origin.timestamp(),
         "duration": run.duration,
-        "until": future.run.duration if future else run.duration,
+        "until": max((future or scheduling).run.duration, beside.run.duration if beside else 0),
+        "going": future is not None,
         "deadlines": [[card.name, run.offset(card.deadline)] for card in cards if card.deadline],
         "zone": zone,
         "rows": rows,
         "path": [[round(link.step.ready, 4), round(link.step.end, 4)] for link in path.links] if path else [],
-        "curves": _curves(explanation),
+        "curves": _curves(explanation, beside),
         "bands": bands_of(explanation),
     }
 
@@ -91,6 +99,13 @@ def _bars(graph: Precedence, task: Task) -> list[Bar]:
     return bars
 
 
+def _other(beside: Scheduling | None, task: Task) -> list[Bar]:
+    """The parts of a split task all stand beside the whole."""
+    name = task.name if beside is None or task.name in beside.run.tasks else task.name.rpartition(" (")[0]
+    nodes = beside.graph.of_task.get(name, ()) if beside else ()
+    return [["beside", round(node.start, 4), round(node.end, 4)] for node in nodes if node.attempt]
+
+
 def _predicted(future: Precedence | None, task: Task, now: float) -> list[Bar]:
     if future is None or future.run.tasks[task.name] is task:
         return []
@@ -112,13 +127,16 @@ def parts_by_interest(explanation: Explanation) -> tuple[list[Part], Part]:
     return [WHOLE, *parts], next((it.part for it in limits if str(it) == binding), WHOLE)
 
 
-def _curves(explanation: Explanation) -> list[dict[str, Any]]:
+def _curves(explanation: Explanation, beside: Scheduling | None) -> list[dict[str, Any]]:
     (parts, proof), window = parts_by_interest(explanation), (0, explanation.run.duration)
     return [
         {
             "title": title_of(part),
             "chosen": part == proof,
             "lines": curves_of_run(explanation.scheduling, part, window),
+            "beside": curves_of_run(beside, part, (0, beside.run.duration)).running
+            if beside and part in beside.members
+            else None,
         }
         for part in parts[: MOST_CURVES + 1]
     ]

@@ -1,10 +1,11 @@
 from django.urls import path
 
-from analytics.api import history, resources, stats
+from analytics.api import history, levers, resources, stats
 from analytics.api.explain import current_milestones, explain_run
 from analytics.views.bottlenecks import bottlenecks_page
 from analytics.views.dashboard import home
 from analytics.views.graph import graph_page
+from analytics.views.levers import compare_page, what_if_page
 from analytics.views.run import parallelism_page, run_page
 from analytics.views.stats import stats_page, task_stats_page
 
@@ -13,10 +14,15 @@ urlpatterns = [
     path("runs/<int:run_id>/", run_page, name="run"),
     path("runs/<int:run_id>/graph/", graph_page, name="graph"),
     path("runs/<int:run_id>/parallelism/", parallelism_page, name="parallelism"),
+    path("runs/<int:run_id>/whatif/", what_if_page, name="whatif"),
+    path("runs/<int:run_id>/compare/", compare_page, name="compare"),
     path("stats/", stats_page, name="stats"),
     path("stats/tasks/<int:task_id>/", task_stats_page, name="task-stats"),
     path("stats/bottlenecks/", bottlenecks_page, name="bottlenecks"),
     path("api/v1/runs/<int:id>/explain/", explain_run, name="api-explain"),
+    path("api/v1/runs/<int:id>/whatif/", levers.what_if_run),
+    path("api/v1/runs/<int:id>/advice/", levers.advice_on_run),
+    path("api/v1/runs/<int:id>/compare/", levers.compare_run),
     path("api/v1/scenarios/<int:id>/stats/", stats.stats_of_scenario),
     path("api/v1/tasks/<int:id>/stats/", stats.stats_of_task),
     path("api/v1/milestones/", current_milestones),

@@ -12,6 +12,7 @@ from django.db import DatabaseError, InterfaceError, connection
 from monitor.live.listener import direct_connection
 
 RETRY_SECONDS = 2
+PASSING = psycopg.OperationalError, DatabaseError, InterfaceError, BrokenExecutor
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def on_duty(name: str, work: Callable[[threading.Event], None]) -> Iterator[None
         while not stopped.is_set():
             try:
                 work(stopped)
-            except (psycopg.OperationalError, DatabaseError, InterfaceError, BrokenExecutor) as error:
+            except PASSING as error:
                 logger.info("The %s waits: %s", name, error)
             except Exception:
                 logger.exception("The %s starts again", name)

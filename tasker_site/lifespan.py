@@ -5,6 +5,7 @@ import gc
 import sys
 from typing import Any
 
+from analytics.advice.adviser import advising
 from analytics.milestones.forecaster import forecasting
 from monitor.following.folding import folding
 from monitor.following.following import following
@@ -19,7 +20,7 @@ async def lifespan(scope: Any, receive: Any, send: Any) -> None:
     # After each wait for the database, a request waits this long for any thread that computes.
     sys.setswitchinterval(0.0002)
     listening = asyncio.create_task(listener.run())
-    with forecasting(), following(), folding():
+    with forecasting(), advising(), following(), folding():
         await send({"type": "lifespan.startup.complete"})
         await receive()
     listening.cancel()

@@ -7,7 +7,13 @@ import re
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
+from pydantic_core import to_jsonable_python
+from rich import box
 from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from monitor.wording import Sentence, TaskName
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -15,6 +21,17 @@ CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """A name with an escape sequence in it must not steer the terminal."""
     return CONTROL_CHARACTERS.sub("\ufffd", text)
+
+
+def styled(sentence: Sentence) -> Text:
+    return Text.assemble(
+        *((printable(str(part)), "cyan" if isinstance(part, TaskName) else "") for part in sentence)
+    )
+
+
+def plain_table(first: str, *figures: str) -> Table:
+    columns = (Column(name, justify="right", no_wrap=True) for name in figures)
+    return Table(Column(first, overflow="fold"), *columns, box=box.SIMPLE, show_edge=False)
 
 
 def command_name() -> str:
@@ -50,7 +67,7 @@ class Command(BaseCommand):
         parser.add_argument("run", metavar="RUN", help="an id, SCENARIO/KEY, or SCENARIO for its latest run")
 
     def print_json(self, value: Any) -> None:
-        self.stdout.write(json.dumps(value, indent=2))
+        self.stdout.write(json.dumps(value, indent=2, default=to_jsonable_python))
 
     def console(self, errors: bool = False) -> Console:
         console = Console(stderr=errors, markup=False, highlight=False, emoji=False)

@@ -9,6 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from typing_extensions import TypedDict
 
+from analytics.advice.best import advised, for_cards
 from analytics.current import current_runs
 from analytics.dashboard.cards import every_card
 from analytics.explain import shared_explanation
@@ -47,7 +48,9 @@ def explain_run(request: Request, id: int) -> Response:
     """Where the run's time went, and whether it will make its deadlines."""
     row = get_object_or_404(Run.objects.select_related("scenario"), id=id)
     explanation = shared_explanation(row, request.query_params.get("task"), request.query_params.get("at"))
-    return Response(as_json(explanation, shared_outlook(row, explanation.at)))
+    outlook = shared_outlook(row, explanation.at)
+    advice = {} if explanation.at else for_cards(((row, it) for it in outlook.cards), wait=True)
+    return Response(as_json(advised(explanation, wait=True), outlook, advice))
 
 
 class MilestoneParameters(Parameters):
@@ -65,15 +68,16 @@ def current_milestones(request: Request) -> Response:
     if "scenario" in given:
         wanted = scenarios_called(given["scenario"])
         runs = [run for run in runs if run.scenario_id in wanted]
+    cards = [it for it in every_card(runs) if given.get("status", it.card.status) == it.card.status]
+    advice = for_cards((it.run, it.card) for it in cards)
     results: list[CurrentMilestone] = [
         {
             "namespace": it.run.scenario.namespace,
             "scenario": it.run.scenario.name,
             "run": None if it.expected_at else it.run.id,
             "expected_at": it.expected_at,
-            **milestone_json(it.card),
+            **milestone_json(it.card, advice.get((it.run.id, it.card.name))),
         }
-        for it in every_card(runs)
-        if given.get("status", it.card.status) == it.card.status
+        for it in cards
     ]
     return Response({"results": results})

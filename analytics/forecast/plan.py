@@ -12,7 +12,7 @@ from monitor.analysis.blockers import is_stuck
 from monitor.analysis.scheduling import ENOUGH_GAPS, Scheduling
 from monitor.analysis.snapshot import Snapshot, Task
 from monitor.dispatch import levers
-from monitor.dispatch.admission import Gate, Needs
+from monitor.dispatch.admission import Gate
 from monitor.states import COMPLETED
 
 RUN_LIMIT = Gate("limit", "scenario")
@@ -43,7 +43,8 @@ def set_up(scheduling: Scheduling, past: Past, dispatched: bool = False) -> Setu
                 children[number[parent]].append(at)
                 open_parents[at] += 1
     capacity = _capacity(scheduling, past) if run.dependencies_known else {}
-    needs, lane = _lanes(run, tasks, capacity)
+    lanes = levers.Lanes(capacity, run.details["tasks"])
+    lane = [lanes.of(task.details) for task in tasks]
     handover = _handover(scheduling, past) if run.dependencies_known else 0
     now = (
         run.duration
@@ -59,7 +60,7 @@ def set_up(scheduling: Scheduling, past: Past, dispatched: bool = False) -> Setu
         if not open_parents[at] and task.state != "running"
     }
     plan = Plan(
-        now, handover, capacity, needs, lane, children, open_parents, ready_since, running, first_come
+        now, handover, capacity, lanes.needs, lane, children, open_parents, ready_since, running, first_come
     )
     return Setup(plan, tasks, fixed_delays)
 
@@ -111,26 +112,6 @@ def _capacity(scheduling: Scheduling, past: Past) -> dict[Gate, float]:
         if past.limit or seen:
             capacity[RUN_LIMIT] = max(past.limit or 0, scheduling.running.peak)
     return capacity
-
-
-def _lanes(run: Snapshot, tasks: list[Task], capacity: dict[Gate, float]) -> tuple[list[Needs], list[int]]:
-    partners = levers.partners(run.details["tasks"])
-    numbers: dict[Needs, int] = {}
-    alike: dict[object, int] = {}
-    lane = []
-    for task in tasks:
-        key = (
-            task.details.get("group"),
-            task.details.get("connection"),
-            task.weight,
-            task.details.get("slotless"),
-            task.name in partners and task.name,
-        )
-        if key not in alike:
-            needs = levers.needs_of(task.details, capacity, partners.get(task.name, ()))
-            alike[key] = numbers.setdefault(needs, len(numbers))
-        lane.append(alike[key])
-    return list(numbers), lane
 
 
 def _handover(scheduling: Scheduling, past: Past) -> float:

@@ -22,6 +22,7 @@ class Level:
     concurrency: float
     slowdown: float  # how many times as long a task takes as at the lowest level
     throughput: float  # the work done in a minute, as a share of the best level's
+    error: float = 0  # of the logarithm of the slowdown
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,23 @@ def load_curve(timings: Records) -> LoadCurve:
     effects, covariance = _fit(np.log(timings["work"][known][kept].astype(float)), run, task, level, weights)
     concurrency = _totals(level, weights * beside) / _totals(level, weights)
     return _judged(concurrency, effects, covariance, _totals(level, weights))
+
+
+def slowdowns(curve: LoadCurve, most: int) -> list[float]:
+    """By how many run, from 0 to `most`. Empty unless the history clearly shows that load slows tasks."""
+    if not any(log(it.slowdown) > max(SMALLEST_LOSS, CLEAR * it.error) for it in curve.levels):
+        return []
+    x, y = np.log([[it.concurrency, it.slowdown] for it in curve.levels]).T
+    # More company never makes a task quicker, so what says so is noise.
+    y = (np.maximum.accumulate(y) + np.minimum.accumulate(y[::-1])[::-1]) / 2
+    # Beyond what was seen it goes on as over the last doubling.
+    halfway = max(x[-1] - log(2), x[0])
+    slope = (y[-1] - np.interp(halfway, x, y)) / max(x[-1] - halfway, 1e-9)
+    at = np.log(np.maximum(np.arange(most + 1), 1))
+    table: list[float] = np.exp(
+        np.interp(at, x, y) + min(slope, 2) * np.maximum(at - x[-1], 0) - y[0]
+    ).tolist()
+    return table
 
 
 def _levels_seen_often(beside: Numbers, run: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -101,6 +119,7 @@ def _judged(concurrency: Numbers, effects: Numbers, covariance: Numbers, weights
             float(concurrency[at]),
             float(np.exp(effects[at] - effects[kept[0]])),
             float(np.exp(done - output[best])),
+            float(errors[kept[0], at]),
         )
         for at, done in zip(kept, output, strict=True)
     ]

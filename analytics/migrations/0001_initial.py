@@ -62,6 +62,29 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="StoredAdvice",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("run_id", models.BigIntegerField()),
+                ("goal", models.TextField(help_text="As in an address; empty for the run's end.")),
+                ("revision", models.IntegerField(null=True)),
+                ("scenario_changed_at", models.DateTimeField(null=True)),
+                ("going", models.BooleanField(default=False, help_text="The run had not ended.")),
+                ("as_of", models.DateTimeField(db_index=True)),
+                ("claimed_at", models.DateTimeField(help_text="A process is working on it.", null=True)),
+                ("progress", models.FloatField(default=0)),
+                ("report", models.JSONField(null=True)),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("run_id", "goal"), name="advice_for_goal")],
+            },
+        ),
+        migrations.CreateModel(
             name="StoredOutlook",
             fields=[
                 (

@@ -2,6 +2,8 @@
 
 import os
 import signal
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from loky import get_reusable_executor
 
@@ -11,17 +13,19 @@ from analytics.history.noise import Numbers
 WORTH_SENDING = 3000  # simulated tasks
 IDLE_SECONDS = 60
 
+Result = TypeVar("Result")
+
+
+def aside(tasks: int, work: Callable[..., Result], *arguments: Any) -> Result:
+    if tasks < WORTH_SENDING:
+        return work(*arguments)
+    executor = get_reusable_executor(max_workers=2, timeout=IDLE_SECONDS, initializer=_step_back)
+    result: Result = executor.submit(work, *arguments).result()
+    return result
+
 
 def simulate_aside(plan: Plan, lengths: Numbers, delays: Numbers) -> tuple[Numbers, Numbers]:
-    if lengths.size < WORTH_SENDING:
-        return simulate_each(plan, lengths, delays)
-    executor = get_reusable_executor(
-        max_workers=2,
-        timeout=IDLE_SECONDS,
-        initializer=_step_back,
-    )
-    result: tuple[Numbers, Numbers] = executor.submit(simulate_each, plan, lengths, delays).result()
-    return result
+    return aside(lengths.size, simulate_each, plan, lengths, delays)
 
 
 def _step_back() -> None:

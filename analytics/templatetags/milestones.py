@@ -7,11 +7,16 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from analytics.advice.best import LATE, ForCards
+from analytics.advice.report import Advice
 from analytics.milestones.cards import Card, chance_text
+from monitor.models import Run
 from monitor.templatetags.console import NOTHING, clock, icon
+from monitor.wording import plain
 
 register = template.Library()
 register.filter("chance", chance_text)
+register.filter("plainly", plain)
 
 ICONS = {
     "late": "waiting",
@@ -28,6 +33,12 @@ SHORT_RUN_SECONDS = 1200
 @register.simple_tag
 def status_badge(card: Card) -> SafeString:
     return format_html('<span class="badge">{}{}</span>', icon(ICONS[card.status]), card.title)
+
+
+@register.simple_tag(takes_context=True)
+def advice_on(context: template.Context, run: Run, card: Card) -> Advice | None:
+    advice: ForCards = context.get("card_advice") or {}
+    return advice.get((run.id, card.name)) if card.status in LATE else None
 
 
 @register.filter

@@ -5,6 +5,7 @@ from django.db.models import F, Func, IntegerField, Value
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from analytics.advice.best import for_cards
 from analytics.current import current_runs
 from analytics.dashboard import cards, chart, errors, runs
 from analytics.views.run import cards_context
@@ -42,13 +43,14 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     every_line = runs.lines_of(in_view, late)
     lines = every_line if chosen else runs.with_chip(every_line, chip)
     runs.add_details(lines)
+    shown = cards.board([it.run for it in lines], False, everything) if chip else board
     context = {
         "chosen": chosen,
         "stale_sources": stale_sources(),
         "problem": "that run is no longer there" if query.get("run") and not chosen else None,
         "headline": runs.headline(every_line),
         "alarms": board.alarms,
-        "board": cards.board([it.run for it in lines], False, everything) if chip else board,
+        "board": shown,
         "chips": runs.chips(in_view),
         "chip": chip,
         "lines": lines[: MOST_RUNS if query.get("runs") == "all" else FIRST_RUNS],
@@ -58,6 +60,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         **_chart(request, chosen, lines),
         **(_tasks(lines, chip) if chip else {}),
     }
+    context["card_advice"] = for_cards((it.run, it.card) for it in shown.full)
     if chosen and not board.full and not board.brief:  # the forecaster follows only the latest runs
         context |= cards_context(request, chosen, None)
     return render(request, "analytics/dashboard.html", context)

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
+from analytics.advice.best import advised, for_cards
 from analytics.dashboard.chart import asked_stretch, chart_of_run
 from analytics.explain import looking_ahead, shared_explanation
 from analytics.milestones.outlook import outlook_at_hand, shared_outlook
@@ -16,7 +17,13 @@ from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run
 from monitor.refusals import Refusal
 
-TABS = (("run", "Timeline"), ("graph", "Visualization"), ("parallelism", "Parallelism"))
+TABS = (
+    ("run", "Timeline"),
+    ("graph", "Visualization"),
+    ("parallelism", "Parallelism"),
+    ("whatif", "What-if"),
+    ("compare", "Compare"),
+)
 
 
 @live_page
@@ -25,7 +32,8 @@ def run_page(request: HttpRequest, run_id: int) -> HttpResponse:
     explanation = context["it"]
     context |= cards_context(request, context["row"], explanation.at)
     if outlook := context["outlook"]:
-        context["it"] = explanation = looking_ahead(explanation, outlook.prediction)
+        explanation = looking_ahead(explanation, outlook.prediction)
+    context["it"] = advised(explanation)
     cards = outlook.cards if outlook else []
     context["timeline"] = timeline(explanation, timezone.get_current_timezone_name(), cards)
     return render(request, "analytics/run.html", context, status=400 if context["problem"] else 200)
@@ -46,7 +54,8 @@ def parallelism_page(request: HttpRequest, run_id: int) -> HttpResponse:
 
 def cards_context(request: HttpRequest, row: Run, at: datetime | None) -> dict[str, Any]:
     outlook = outlook_at_hand(row, at) or (shared_outlook(row, at) if is_refresh(request) else None)
-    return {"outlook": outlook, "pending": outlook is None}
+    advice = for_cards((row, card) for card in outlook.cards) if outlook and not at else {}
+    return {"outlook": outlook, "pending": outlook is None, "card_advice": advice}
 
 
 def _slider(row: Run, at: datetime | None) -> dict[str, float] | None:
@@ -59,10 +68,10 @@ def _slider(row: Run, at: datetime | None) -> dict[str, float] | None:
     )
 
 
-def run_context(request: HttpRequest, run_id: int, task: str | None) -> dict[str, Any]:
+def run_context(request: HttpRequest, run_id: int, task: str | None, rewinds: bool = True) -> dict[str, Any]:
     row, problem = get_object_or_404(Run.objects.select_related("scenario"), id=run_id), None
     try:
-        explanation = shared_explanation(row, task, request.GET.get("at"))
+        explanation = shared_explanation(row, task, request.GET.get("at") if rewinds else None)
     except Refusal as refusal:
         explanation, problem = shared_explanation(row), str(refusal)
     kept = {
@@ -78,7 +87,7 @@ def run_context(request: HttpRequest, run_id: int, task: str | None) -> dict[str
         "stored": explanation.stored,
         "row": row,
         "problem": problem,
-        "slider": _slider(row, explanation.at),
+        "slider": _slider(row, explanation.at) if rewinds else None,
         "tabs": TABS,
         "tab_query": f"?{urlencode(kept)}" if kept else "",
         "tab": request.resolver_match and request.resolver_match.url_name,

@@ -64,6 +64,10 @@ class Precedence:
         """When the last parent ended, for a task that has yet to start."""
         return max(map(END, self._ended_parents(task, self.run.duration)), default=0)
 
+    def join_of(self, name: str) -> Node | None:
+        """What stands for a task that never ran."""
+        return self._joins.get(name)
+
     def last_finish(self) -> Node | None:
         """Of tasks that end together, one that held another did not end last."""
         ends = [nodes[-1] for nodes in self.of_task.values()]

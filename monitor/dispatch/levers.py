@@ -81,6 +81,29 @@ def needs_of(
     )
 
 
+class Lanes:
+    """Numbers the different needs among a run's tasks, for the simulator."""
+
+    def __init__(self, capacity: Collection[Gate], tasks: Iterable[TaskDocument]) -> None:
+        self.needs: list[Needs] = []
+        self._capacity, self._partners = capacity, partners(tasks)
+        self._numbers: dict[object, int] = {}
+
+    def of(self, task: TaskDocument) -> int:
+        name = task["name"] in self._partners and task["name"]
+        alike = task.get("group"), task.get("connection"), task.get("weight"), task.get("slotless"), name
+        if alike not in self._numbers:
+            needs = needs_of(task, self._capacity, self._partners.get(task["name"], ()))
+            self._numbers[alike] = self.number_of(needs)
+        return self._numbers[alike]
+
+    def number_of(self, needs: Needs) -> int:
+        if needs not in self._numbers:
+            self._numbers[needs] = len(self.needs)
+            self.needs.append(needs)
+        return self._numbers[needs]
+
+
 def unfinished(run: int, task: str | None = None) -> Gate:
     """It counts as in use until that run, or that task of it, has completed."""
     return Gate("earlier_date", "run" if task is None else "task", task or "", run)

@@ -147,6 +147,10 @@ class Migration(migrations.Migration):
                 ("version", models.IntegerField()),
                 ("path", models.TextField(help_text="Of the file. Its tasks run in that folder.")),
                 ("content", models.JSONField()),
+                (
+                    "lines",
+                    models.JSONField(default=dict, help_text="Of its levers, as the file was last applied."),
+                ),
                 ("applied_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
         ),

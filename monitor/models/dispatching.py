@@ -12,12 +12,13 @@ LARGEST = MaxValueValidator(1_000_000_000)
 
 
 class Definition(models.Model):
-    """One version of a scenario file. It never changes, and each run keeps to the one that it began with."""
+    """One version of a scenario file. Each run keeps to the one that it began with."""
 
     scenario = models.ForeignKey(Scenario, models.CASCADE, related_name="definitions", db_index=False)
     version = models.IntegerField()
     path = models.TextField(help_text="Of the file. Its tasks run in that folder.")
     content = models.JSONField()
+    lines = models.JSONField(default=dict, help_text="Of its levers, as the file was last applied.")
     applied_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

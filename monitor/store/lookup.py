@@ -24,6 +24,16 @@ def find_run(reference: str) -> Run:
     raise Refusal(problem)
 
 
+def find_other(row: Run, reference: str | None) -> Run | None:
+    """As `find_run`, but a key of the same scenario will do too. An id goes before a key."""
+    if not reference:
+        return None
+    if "\x00" in reference:
+        raise Refusal("a run's name cannot hold a NUL character")
+    by_id = reference.isdecimal() and len(reference) < 19 and Run.objects.filter(id=int(reference)).first()
+    return by_id or row.scenario.runs.filter(key=reference).first() or find_run(reference)
+
+
 def find_scenario(reference: str) -> Scenario | None:
     for at in (at for at, sign in enumerate(reference) if sign == ":"):
         if scenario := Scenario.objects.filter(namespace=reference[:at], name=reference[at + 1 :]).first():

@@ -7,6 +7,8 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
+from analytics.advice.best import advised, for_cards
+from analytics.advice.search import finishes
 from analytics.explain import Explanation, explain, looking_ahead
 from analytics.explain_json import as_json
 from analytics.forecast.simulator import simulate_each
@@ -17,9 +19,9 @@ from monitor.analysis.snapshot import Snapshot
 from monitor.store.lookup import find_run
 from monitor.store.read import load_run
 from monitor.templatetags.console import clock, share_in_percent
-from monitor.wording import Sentence, TaskName, count, duration
+from monitor.wording import count, duration
 from tasker_site import terminal
-from tasker_site.terminal import printable
+from tasker_site.terminal import printable, styled
 
 MOST_ROWS = 60
 COLOURS = {"late": "red", "blocked": "red", "missed": "red", "at_risk": "yellow", "met": "green"}
@@ -38,8 +40,10 @@ class Command(terminal.Command):
         stored = load_run(find_run(options["run"]).id)
         explanation = explain(stored, options["task"], options["at"])
         ahead = outlook(stored, explanation.at, simulate_each)
+        explanation, cards = advised(explanation, True, finishes), [(stored.row, it) for it in ahead.cards]
+        advice = {} if explanation.at else for_cards(cards, True, finishes)
         if options["json"]:
-            self.print_json(as_json(explanation, ahead))
+            self.print_json(as_json(explanation, ahead, advice))
             return
         console, explanation = self.console(), looking_ahead(explanation, ahead.prediction)
         console.print(_heading(explanation), "", sep="\n")
@@ -49,6 +53,8 @@ class Command(terminal.Command):
             console.print(styled(sentence))
         for card in ahead.cards:
             console.print("", *_card(card), sep="\n")
+            if best := advice.get((stored.row.id, card.name)):
+                console.print(styled(["  ", *best.sentence]))
         if explanation.path_note and (explanation.path or explanation.target):
             console.print("", styled(explanation.path_note), sep="\n")
         if explanation.path:
@@ -57,12 +63,6 @@ class Command(terminal.Command):
         console.print(f"\nParallelism: {peak:.0f} at the peak, {explanation.average:.1f} on average.")
         for finding in explanation.findings:
             console.print(Text.assemble((f"{finding.kind.capitalize()}: ", "bold"), styled(finding.text)))
-
-
-def styled(sentence: Sentence) -> Text:
-    return Text.assemble(
-        *((printable(str(part)), "cyan" if isinstance(part, TaskName) else "") for part in sentence)
-    )
 
 
 def _heading(explanation: Explanation) -> Text:

@@ -6,7 +6,6 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from analytics.explain import explain
-from analytics.management.commands.explain import styled
 from monitor.refusals import Refusal
 from monitor.sources.context import FORMATS, InputFile, Options
 from monitor.sources.files import files_at, local_file
@@ -16,7 +15,7 @@ from monitor.store.read import load_run
 from monitor.wording import count
 from tasker_site import terminal
 from tasker_site.server import how_to_open
-from tasker_site.terminal import printable
+from tasker_site.terminal import printable, styled
 
 MOST_DIAGNOSED = 50
 

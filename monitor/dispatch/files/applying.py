@@ -21,6 +21,7 @@ from monitor.store.names import lock_scenarios, name_tasks
 from monitor.wording import count
 
 MOST_MISTAKES = 200
+LEVERS = ("limit", "load", "priority", "weight", "exclusive", "retry_limit")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,9 @@ def apply_files(paths: list[Path], who: str, examples_in: str | None = None) -> 
         _refuse_mistakes(trees)
         ids = lock_scenarios(names, bool(examples_in))
         applied = [_store(files[path], path, ids[name], connections, who) for name, path in names.items()]
+        for it, (name, path) in zip(applied, names.items(), strict=True):
+            lines = _lines_of_levers(trees[path], files[path])
+            Definition.objects.filter(scenario_id=ids[name], version=it.version).update(lines=lines)
         capacities.drop_unused()
         announce([], ids.values(), ["*"])
         wake_dispatcher([], settings=True)
@@ -148,6 +152,17 @@ def _store(
     _store_program(file, scenario_id, version)
     log.record(who, "apply", f"applied version {version} from {where}", scenario_id)
     return Applied(file.namespace, file.scenario, version, True, len(file.tasks))
+
+
+def _lines_of_levers(tree: Tree, file: ScenarioFile) -> dict[str, int]:
+    """For advice to point at. A task goes by its name, as in tasks/load/priority."""
+    found = {}
+    for place, line in tree.lines.items():
+        if place[:1] == ("tasks",) and len(place) > 1 and isinstance(place[1], int):
+            place = ("tasks", file.tasks[place[1]].name, *place[2:])
+        if 0 < len(place) < 3 or (len(place) == 3 and place[2] in LEVERS):
+            found["/".join(map(str, place))] = line
+    return found
 
 
 def _store_program(file: ScenarioFile, scenario_id: int, version: int) -> None:

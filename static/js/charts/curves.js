@@ -30,6 +30,10 @@ export function curveTraces({ running, waiting, limits, capacity }, end, colours
   ];
 }
 
+export function besideTrace(running, colours) {
+  return steps("running, to compare with", running, "y2", colours["series-2"], running.x.at(-1) ?? 0, { fill: "none" });
+}
+
 // A line with gaps: each value is drawn up to the next time, and nothing joins it to a gap.
 function level({ x, y }, end) {
   return { x: x.flatMap((time, at) => [time, x[at + 1] ?? end]), y: y.flatMap((value) => [value, value]) };

@@ -3,7 +3,7 @@ import { faded } from "../charts/colours.js";
 import { duration, escaped } from "../charts/format.js";
 
 const COLOURS = { finished: "success", warning: "warning", error: "error", running: "running", cancelled: "manual", resolved: "manual", unknown: "waiting" };
-const WORDS = { wait: "Waited", pause: "Paused between attempts", slack: "Slack", resolved: "Resolved by hand", predicted_wait: "Predicted wait", predicted: "Predicted, on typical durations", error: "failed" };
+const WORDS = { wait: "Waited", pause: "Paused between attempts", slack: "Slack", beside: "To compare with", resolved: "Resolved by hand", predicted_wait: "Predicted wait", predicted: "Predicted, on typical durations", error: "failed" };
 const OFF_PATH = 0.38;
 
 function hoverText(row, [kind, start, end, number, message], clock) {
@@ -16,6 +16,7 @@ function hoverText(row, [kind, start, end, number, message], clock) {
 
 function style(kind, strong, colours, compact) {
   const opacity = strong ? 1 : OFF_PATH;
+  if (kind === "beside") return { width: compact ? 0.5 : 0.16, offset: compact ? 0 : 0.3, marker: { color: faded(colours["series-2"], compact ? 0.55 : 0.9) } };
   if (kind === "slack") return { width: compact ? 0.8 : 0.4, marker: { color: faded(colours.accent, compact ? 0.45 : 0.1), line: { color: faded(colours.accent, 0.7), width: compact ? 0 : 1 } } };
   if (kind === "predicted") return { width: compact ? 0.9 : 0.66, marker: { color: faded(colours.running, strong ? 0.3 : 0.1), line: { color: faded(colours.running, opacity), width: compact ? 0 : 1 } } };
   if (["wait", "pause", "predicted_wait"].includes(kind)) {

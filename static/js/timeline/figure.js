@@ -1,6 +1,6 @@
 // The whole figure: the rows in view above the curves, on one time axis.
 import { barTraces, pathTrace } from "./bars.js";
-import { bandShapes, curveTraces, highest, limitShapes } from "../charts/curves.js";
+import { bandShapes, besideTrace, curveTraces, highest, limitShapes } from "../charts/curves.js";
 import { escaped } from "../charts/format.js";
 import { timeAxis, valueAxis } from "../charts/plot.js";
 
@@ -20,10 +20,10 @@ export function geometry(rowsHigh, curve) {
 }
 
 export function figure(data, view) {
-  const { rows, curve, colours, clock, range, width, places, compact } = view;
+  const { rows, curve, beside, colours, clock, range, width, places, compact } = view;
   const domain = (top, height) => [Math.max(1 - (top + height) / places.bottom, 0), 1 - top / places.bottom];
   const counts = (top, tickvals) => valueAxis(top, colours, { tickvals });
-  const [most, mostWaiting] = [highest(curve), Math.max(1, ...curve.waiting.y)];
+  const [most, mostWaiting] = [Math.max(highest(curve), ...(beside?.y ?? [])), Math.max(1, ...curve.waiting.y)];
   const layout = {
     height: places.height,
     margin: { l: 34, r: 16, t: 0, b: AXIS },
@@ -37,13 +37,14 @@ export function figure(data, view) {
     ...barTraces(rows, { ...view, hasPath: data.path.length > 0 }),
     pathTrace(rows, data.path, colours),
     ...curveTraces(curve, data.duration, colours),
+    ...(beside ? [besideTrace(beside, colours)] : []),
   ];
   return { traces, layout };
 }
 
 // The present, where a prediction begins, and the deadlines.
-function moments({ duration, until, deadlines }, [from, to], colours) {
-  const marks = [...(until > duration ? [["Now", duration, colours.ink]] : []), ...deadlines.map(([name, at]) => [`${name.slice(0, 30)} due`, at, colours.error])];
+function moments({ duration, going, deadlines }, [from, to], colours) {
+  const marks = [...(going ? [["Now", duration, colours.ink]] : []), ...deadlines.map(([name, at]) => [`${name.slice(0, 30)} due`, at, colours.error])];
   return marks.filter(([, at]) => at >= from && at <= to).map(([text, at, color]) => ({
     type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line: { color, width: 1, dash: "dot" },
     label: { text: escaped(text), textposition: "end", textangle: 0, xanchor: at - from > (to - from) / 8 ? "right" : "left", yanchor: "top", padding: 2, font: { size: 11, color } },

@@ -18,14 +18,14 @@ whenPresent("timeline-rows", async (scroller) => {
     const words = chosen.find.toLowerCase().split(/\s+/);
     const rows = data.rows.filter((row) => words.every((word) => row.label.toLowerCase().includes(word)));
     if (chosen.rows === "path") rows.sort((a, b) => rank(a) - rank(b));
-    const { title, lines: curve } = data.curves.find(({ title }) => title === chosen.curve) ?? data.curves[0];
+    const { title, lines: curve, beside } = data.curves.find(({ title }) => title === chosen.curve) ?? data.curves[0];
     const places = geometry(Math.min(Math.max(rows.length, 2), ROWS_IN_VIEW), curve);
     const compact = chosen.rows === "all" && rows.length > ROWS_IN_VIEW;
     const longest = data.rows.reduce((most, row) => Math.max(most, row.label.length), 0);
     scroller.style.setProperty("--longest-label", `${longest + 4}ch`);
     scroller.style.setProperty("--view", `${places.height}px`);
     scroller.style.setProperty("--extent", `${places.height + (compact ? 0 : Math.max(rows.length - ROWS_IN_VIEW, 0) * ROW)}px`);
-    return { data, all: rows, title, curve, places, compact, slack: Boolean(chosen.slack), clock: new Clock(data.origin, data.zone) };
+    return { data, all: rows, title, curve, beside, places, compact, slack: Boolean(chosen.slack), clock: new Clock(data.origin, data.zone) };
   }
 
   function rowsInView(data, colours) {

@@ -1,0 +1,112 @@
+"""Works out the advice for one run and goal."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from analytics.advice.candidates import Candidates
+from analytics.advice.edits import definition_of, edit_for
+from analytics.advice.report import Advice, Report
+from analytics.advice.search import Try, finishes, search
+from analytics.advice.wording import Wording
+from analytics.whatif.answer import caveats, is_reached, path_to
+from analytics.whatif.asking import Goal, query_of
+from analytics.whatif.changes import Change
+from analytics.whatif.loading import Replay, load_replay, shared_replay
+from analytics.whatif.model import Model
+from analytics.whatif.playing import as_it_was
+from monitor.analysis.critical import CriticalPath
+from monitor.models import Run
+from monitor.refusals import Refusal
+from monitor.store.read import load_runs
+
+EARLIER_RUNS, MOST_EARLIER_TASKS = 4, 10_000
+BUDGET, FEWEST, MOST = 30_000, 2, 12  # the tasks that each lever is tried on, times the run's size
+PIECES_AT_ONCE = 30_000
+
+Progress = Callable[[float], None]
+
+
+def advise(row: Run, goal: Goal, attempt: Try = finishes, progress: Progress = lambda share: None) -> Report:
+    try:
+        return _advise(shared_replay(row), goal, _Counted(attempt, progress))
+    except Refusal as refusal:
+        return Report(refusal=str(refusal))
+
+
+def _advise(replay: Replay, goal: Goal, counted: "_Counted") -> Report:
+    model, path = replay.model, path_to(replay.scheduling, goal)
+    if not is_reached(replay, goal) or not isinstance(path, CriticalPath):
+        raise Refusal(
+            f"a failure or a person kept this run from {goal.name or 'its end'}, and tuning cannot mend that"
+        )
+    candidates = Candidates(
+        replay.scheduling, model, path, min(max(BUDGET // len(model.pieces), FEWEST), MOST)
+    )
+    earlier = _earlier(replay, goal)
+    findings = search(candidates, earlier, goal.tasks, counted.attempt, counted.expect)
+    wording, definition = Wording(replay, candidates, findings, goal.tasks), definition_of(replay.stored.row)
+    advice = []
+    for saving in findings.savings:
+        change = saving.change
+        lever, action, evidence = wording.of(change)
+        is_a_setting = lever not in ("speed_up", "split", "retry") or action[0] == "Stop retrying "
+        advice.append(
+            Advice(
+                lever=lever,
+                subject=change.subject or "run",
+                value=change.other or change.value or 0,
+                saves=round(saving.seconds, 6),
+                saves_here=round(saving.in_each[0], 6),
+                action=action,
+                evidence=evidence,
+                query="&".join(filter(None, [query_of([change]), goal.query])),
+                edit=edit_for(change, model, definition, is_a_setting),
+            )
+        )
+    error = findings.finish / (as_it_was(model).finish(goal.tasks) or 1) - 1
+    return Report(advice, wording.no_help(), caveats(replay, error), 1 + len(earlier))
+
+
+def _earlier(replay: Replay, goal: Goal) -> list[Model]:
+    """The finished runs just before it, as far back as they had its limits."""
+    row, found = replay.stored.row, []
+    most = 0 if replay.model.now else min(EARLIER_RUNS, MOST_EARLIER_TASKS // max(row.task_count, 1))
+    before = [
+        it.id
+        for it in replay.history.runs
+        if it.state == "finished"
+        and it.started_at < row.listed_at
+        and 0.8 <= it.task_count / row.task_count <= 1.25
+    ]
+    for stored in reversed(load_runs(before[::-1][:most])):
+        if not stored.row.dependencies_known or not stored.row.success_seconds:
+            continue
+        other = load_replay(stored, replay.history)
+        if _stated(other) != _stated(replay):
+            break
+        if goal.tasks <= other.model.tasks.keys() or goal.kind == "milestone":
+            found.append(other.model)
+    return found
+
+
+def _stated(replay: Replay) -> set[str]:
+    inferred = replay.scheduling.run.details.get("limit_inferred")
+    return {str(limit) for limit in replay.scheduling.limits if inferred or not limit.inferred}
+
+
+class _Counted:
+    """Tries changes a few at a time, and tells how far it has come."""
+
+    def __init__(self, attempt: Try, progress: Progress) -> None:
+        self._attempt, self._progress, self._done, self._expected = attempt, progress, 0, 1
+
+    def expect(self, tries: int) -> None:
+        self._expected = tries
+
+    def attempt(self, model: Model, changes: Sequence[Change], goal: Collection[str]) -> list[float]:
+        found: list[float] = []
+        step = max(PIECES_AT_ONCE // len(model.pieces), 1)
+        for first in range(0, len(changes), step):
+            found += self._attempt(model, changes[first : first + step], goal)
+            self._progress(min((self._done + len(found)) / self._expected, 0.99))
+        self._done += len(found)
+        return found

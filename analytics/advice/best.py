@@ -1,0 +1,56 @@
+"""The one piece of advice that ends a diagnosis, or a late milestone's card."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from analytics.advice.adviser import advice_at_hand, advice_for
+from analytics.advice.report import Advice, Report
+from analytics.advice.search import Try
+from analytics.explain import Explanation
+from analytics.milestones.cards import Card
+from analytics.whatif.asking import Goal, goal_of
+from monitor.models import Run
+from monitor.store.read import shared_run
+
+LATE = ("late", "at_risk", "missed")
+MOST_WAITED_FOR, MOST_UNASKED = 5000, 20_000  # tasks; a larger run's advice has to be asked for
+
+ForCards = dict[tuple[int, str], Advice]  # by run and milestone
+
+
+def advised(explanation: Explanation, wait: bool = False, attempt: Try | None = None) -> Explanation:
+    """Its guess at what to tune gives way to what the simulator has tried."""
+    row = explanation.stored.row
+    if explanation.at or not _is_advisable(row) or row.state == "cancelled":
+        return explanation
+    (report,) = _reports([(row, Goal())], wait, attempt)
+    advice = report.advice if report else []
+    if row.state == "error":  # tuning is beside the point until that is mended
+        advice = [it for it in advice if it.lever in ("exclusive", "retry")]
+    if not advice:
+        return explanation
+    kept = [it for it in explanation.diagnosis if it is not explanation.guidance]
+    return replace(explanation, diagnosis=[*kept, advice[0].sentence], advice=advice[0])
+
+
+def for_cards(cards: Iterable[tuple[Run, Card]], wait: bool = False, attempt: Try | None = None) -> ForCards:
+    late = [
+        (row, Goal("milestone", it.name)) for row, it in cards if it.status in LATE and _is_advisable(row)
+    ]
+    reports = zip(late, _reports(late, wait, attempt), strict=True)
+    return {
+        (row.id, goal.name): report.advice[0] for (row, goal), report in reports if report and report.advice
+    }
+
+
+def _is_advisable(row: Run) -> bool:
+    return row.dependencies_known and not row.stale and 0 < row.task_count <= MOST_UNASKED
+
+
+def _reports(wanted: list[tuple[Run, Goal]], wait: bool, attempt: Try | None) -> list[Report | None]:
+    if not wait or any(row.task_count > MOST_WAITED_FOR for row, _ in wanted):
+        return [it.report for it in advice_at_hand(wanted)]
+    goals = (goal_of(row, shared_run(row).snapshot(), milestone=goal.name) for row, goal in wanted)
+    return [
+        advice_for(row, goal, attempt, lenient=True) for (row, _), goal in zip(wanted, goals, strict=True)
+    ]

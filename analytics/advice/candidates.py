@@ -1,0 +1,118 @@
+"""The changes that are worth trying on a run, each kind with the likeliest first."""
+
+from collections import Counter
+from collections.abc import Iterator
+from heapq import nlargest
+
+from analytics.whatif.changes import Change, subject_of
+from analytics.whatif.model import Model, gate_of
+from analytics.whatif.playing import priorities
+from monitor.analysis.critical import CriticalPath
+from monitor.analysis.limits import WHOLE, Limit
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.spans import common, total
+from monitor.dispatch.levers import partners, remaining_chains
+
+HALF = 0.5
+STEP, REACH, LEAST_REACH = 1.25, 4, 16  # of the values that a limit is tried at
+
+
+class Candidates:
+    def __init__(self, scheduling: Scheduling, model: Model, path: CriticalPath, most: int) -> None:
+        """`most` is how many tasks to try for each lever."""
+        self.scheduling, self.model, self.path, self.most = scheduling, model, path, most
+        self.work = Counter[str]()  # in milliseconds, of what can still be changed
+        for piece in model.pieces:
+            if piece.attempt and not piece.failed and piece.start >= model.now:
+                self.work[piece.task] += round(1000 * (piece.end - piece.start))
+        self.waited = {limit: self._waited_for(limit) for limit in scheduling.limits}
+
+    def limits(self) -> list[Limit]:
+        """With overload and no limit on the run, its peak stands in for one."""
+        found = nlargest(max(self.most // 3, 1), self.waited, key=self.waited.__getitem__)
+        if self.model.slowdown and not any(it.part == WHOLE and it.lever == "limit" for it in found):
+            own = (it for it in self.waited if it.part == WHOLE and it.lever == "limit")
+            found.append(next(own, Limit("run", "", "limit", self.scheduling.running.peak, [])))
+        return found
+
+    def values(self, limit: Limit) -> list[Change]:
+        """A lower one that helps with no overload does so by luck, which the next run will not have."""
+        heaviest = max(map(limit.cost, limit.tasks), default=1)
+        top = min(max(REACH * limit.value, LEAST_REACH), sum(map(limit.cost, limit.tasks)))
+        higher = _ladder(limit.value, top) if self.waited.get(limit) else []
+        lower = [it for it in _ladder(0, limit.value) if heaviest <= it < limit.value and self.model.slowdown]
+        values = lower + higher
+        stride = -(-len(values) // (2 * self.most)) or 1
+        return [Change(limit.lever, subject_of(gate_of(limit)), it) for it in values[::-stride][::-1]]
+
+    def speed_ups(self) -> list[Change]:
+        gains = {link.step.task.name: link.gain for link in self.path.links if self.work[link.step.task.name]}
+        names = nlargest(self.most, gains, key=gains.__getitem__)
+        # Where a limit binds, any task that fills it counts, on the path or off it.
+        longest = self.most if any(self.waited.values()) or self.model.slowdown else 1
+        names += [name for name, work in self.work.most_common(longest) if work]
+        return [Change("scale", name, HALF) for name in dict.fromkeys(names)]
+
+    def priorities(self) -> list[Change]:
+        waits = {
+            name: total(spans) for name, spans in self.scheduling.kept_waiting.items() if self.work[name]
+        }
+        if self.model.order == "first_ready" or not any(waits.values()):
+            return []
+        tasks = self.scheduling.run.tasks
+        chains = remaining_chains(
+            {it: self.work[it] / 1000 for it in tasks}, {it: tasks[it].parents for it in tasks}
+        )
+        on_path = [link.step.task.name for link in self.path.links if waits.get(link.step.task.name)]
+        names = [
+            *nlargest(self.most // 2, on_path, key=waits.__getitem__),
+            self.path.target.name,
+            *nlargest(self.most // 2, waits, key=lambda name: waits[name] + chains[name]),
+        ]
+        top = max(priorities(self.model).values()) + 1
+        return [Change("priority", name, top) for name in dict.fromkeys(names)]
+
+    def weights(self) -> Iterator[Change]:
+        for load in (it for it in self.limits() if it.lever == "load"):
+            for task in nlargest(self.most // 2, load.tasks, key=lambda it: it.weight * self.work[it.name]):
+                if self.waited[load] and task.weight > 1:
+                    yield Change("weight", task.name, max(task.weight // 2, 1))
+                if self.model.slowdown and 0 < task.weight < load.value:
+                    yield Change("weight", task.name, min(2 * task.weight, load.value))
+
+    def exclusions(self) -> list[Change]:
+        already = partners(self.model.tasks.values())
+        pairs = {frozenset((it.task, it.other)): it for it in reversed(self.model.clashes)}
+        found = [it for it in pairs.values() if it.other not in already.get(it.task, ())]
+        return [Change("exclusive", it.task, other=it.other) for it in found[-self.most :]]
+
+    def _waited_for(self, limit: Limit) -> float:
+        waiting = self.scheduling.waiting(limit.part).where(
+            bool, self.model.now, self.scheduling.run.duration
+        )
+        if any(gate == gate_of(limit) for _, gate, _ in self.model.outside):
+            return total(waiting)
+        heaviest = max(map(limit.cost, limit.tasks), default=1)
+        return total(common(waiting, limit.no_room(heaviest, 0, self.scheduling.run.duration)))
+
+
+def retries(models: list[Model], most: int) -> list[Change]:
+    lost = Counter[str]()
+    for model in models:
+        for piece in model.pieces:
+            for earlier in (model.pieces[at] for at in piece.after):
+                if (
+                    earlier.task == piece.task
+                    and earlier.failed
+                    and piece.attempt
+                    and earlier.start >= model.now
+                ):
+                    lost[piece.task] += round(1000 * (piece.start - earlier.start))
+    return [Change("tries", name, 1) for name, _ in lost.most_common(most) if name in models[0].tasks]
+
+
+def _ladder(above: float, top: float) -> list[float]:
+    values: list[float] = []
+    while (above := min(max(int(above) + 1, int(above * STEP)), int(top) + 1)) <= top:
+        values.append(above)
+    return values

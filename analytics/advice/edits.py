@@ -1,0 +1,65 @@
+"""Where a piece of advice is carried out: a line of the scenario's file, or a setting of its source."""
+
+import json
+import re
+import shlex
+
+from analytics.advice.report import Edit
+from analytics.whatif.changes import Change
+from analytics.whatif.model import Model
+from monitor.models import Definition, Run
+
+PLAIN = re.compile(r"[A-Za-z_][\w.-]*")
+TASK_KEYS = {"priority": "priority", "weight": "weight", "exclusive": "exclusive", "tries": "retry_limit"}
+
+
+def definition_of(row: Run) -> Definition | None:
+    """As it is now, since that is the file to change."""
+    current = Definition.objects.filter(scenario_id=row.scenario_id, scenario__program__isnull=False)
+    return current.order_by("-version").first() if row.dispatched else None
+
+
+def edit_for(change: Change, model: Model, definition: Definition | None, is_a_setting: bool) -> Edit | None:
+    if definition:
+        return _in_file(change, definition, is_a_setting)
+    value, gate = f"{change.value or 0:.10g}", change.gate
+    if model.order == "first_ready" and (change.kind, change.subject) == ("limit", ""):
+        return Edit(f"dbt … --threads {value}")
+    if model.order != "airflow" or not is_a_setting:
+        return None
+    if change.kind == "priority":
+        more = (change.value or 0) - model.tasks[change.subject].get("priority", 0)
+        return Edit(f"priority_weight, {more:.0f} more than now")
+    if change.kind == "load":
+        return Edit(f"airflow pools set {shlex.quote(gate.name)} {value} DESCRIPTION")
+    settings = {"limit": f"max_active_tasks={value}", "weight": f"pool_slots={value}", "tries": "retries=0"}
+    return Edit(settings.get(change.kind, "a pool of one slot for both"))
+
+
+def _in_file(change: Change, definition: Definition, is_a_setting: bool) -> Edit | None:
+    lines: dict[str, int] = definition.lines
+    if change.kind in ("limit", "load"):
+        scope, _, name = change.subject.partition(":")
+        return _lever(definition, [f"{scope}s", name] if scope else [], change.kind, f"{change.value:.10g}")
+    task = next((it for it in definition.content["tasks"] if it["name"] == change.subject), None)
+    if task is None:
+        return None
+    if not is_a_setting:
+        return Edit(f"name: {_scalar(change.subject)}", definition.path, lines.get(f"tasks/{change.subject}"))
+    partners = ", ".join(map(_scalar, [*task.get("exclusive", ()), change.other]))
+    value = f"[{partners}]" if change.kind == "exclusive" else f"{change.value:.10g}"
+    return _lever(definition, ["tasks", change.subject], TASK_KEYS[change.kind], value)
+
+
+def _lever(definition: Definition, within: list[str], key: str, value: str) -> Edit:
+    """As much of the nesting as the file lacks is written out."""
+    text, place = f"{key}: {value}", [*within, key]
+    if line := definition.lines.get("/".join(place)):
+        return Edit(text, definition.path, line)
+    while (place := place[:-1]) and "/".join(place) not in definition.lines:
+        text = f"{_scalar(place[-1])}: {{{text}}}"
+    return Edit(text, definition.path, definition.lines.get("/".join(place) or "scenario"), added=True)
+
+
+def _scalar(name: str) -> str:
+    return name if PLAIN.fullmatch(name) and name.lower() != "null" else json.dumps(name, ensure_ascii=False)

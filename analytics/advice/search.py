@@ -1,0 +1,96 @@
+"""Simulates each candidate, on this run first and then, if it has promise, on the earlier ones."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from analytics.advice.candidates import Candidates, retries
+from analytics.whatif.changes import Change, changed
+from analytics.whatif.model import Model
+from analytics.whatif.playing import play
+from monitor.analysis.limits import Limit
+
+WORTH_SAYING = 0.01  # of the time to the goal
+AS_GOOD = 0.005  # likewise: of limits that do this nearly as well, the lowest is advised
+MOST_OF_A_LEVER = {"scale": 4, "split": 2, "priority": 2, "weight": 2, "tries": 3}
+
+Try = Callable[[Model, Sequence[Change], Collection[str]], list[float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Saving:
+    change: Change
+    in_each: list[float]  # this run first
+
+    @property
+    def seconds(self) -> float:
+        return fmean(self.in_each)
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    finish: float  # of this run's replay
+    savings: list[Saving]  # the largest first
+    tried: dict[Change, float]  # what each saved in this run
+    ladders: dict[Limit, list[Change]]
+
+
+def finishes(model: Model, changes: Sequence[Change], goal: Collection[str]) -> list[float]:
+    return [play(changed(model, [change])).finish(goal) for change in changes]
+
+
+def search(
+    candidates: Candidates,
+    earlier: list[Model],
+    goal: Collection[str],
+    attempt: Try = finishes,
+    expect: Callable[[int], None] = lambda tries: None,
+) -> Findings:
+    """`expect` is told about how many tries there will be in all."""
+    model, ladders = candidates.model, {limit: candidates.values(limit) for limit in candidates.limits()}
+    finish = play(model).finish(goal)
+    lasting = [*retries([model, *earlier], MOST_OF_A_LEVER["tries"]), *candidates.exclusions()]
+    singles = [*candidates.speed_ups(), *candidates.priorities(), *candidates.weights()]
+    first = list(dict.fromkeys([*(it for values in ladders.values() for it in values), *singles, *lasting]))
+    expect(len(first) + MOST_OF_A_LEVER["split"] + (len(lasting) + len(ladders) + 8) * len(earlier))
+
+    def savings(changes: list[Change]) -> dict[Change, float]:
+        return {it: finish - end for it, end in zip(changes, attempt(model, changes, goal), strict=True)}
+
+    tried = savings(first)
+    splits = [Change("split", it.subject, 2) for it in _best(singles, tried, finish) if it.kind == "scale"]
+    tried |= savings(splits := splits[: MOST_OF_A_LEVER["split"]])
+    knees = [_knee(values, tried, finish) for values in ladders.values() if values]
+    chosen = [*_best([*knees, *singles, *splits], tried, finish), *lasting]
+    found = [Saving(change, [tried[change]]) for change in chosen]
+    for other in earlier:
+        before = play(other).finish(goal)
+        for saving, end in zip(found, attempt(other, chosen, goal), strict=True):
+            saving.in_each.append(before - end)
+    # A pair that fails together is worth parting even where that saves no time.
+    failing = {(it.task, it.other) for it in model.clashes if it.kind == "fails"}
+    kept = [
+        it
+        for it in found
+        if it.seconds >= WORTH_SAYING * finish > 0 or (it.change.subject, it.change.other) in failing
+    ]
+    return Findings(
+        finish,
+        sorted(kept, key=lambda it: (-round(it.seconds, 6), it.change.kind in ("scale", "split", "tries"))),
+        tried,
+        ladders,
+    )
+
+
+def _knee(values: list[Change], tried: dict[Change, float], finish: float) -> Change:
+    most = max(map(tried.__getitem__, values))
+    return next(it for it in values if tried[it] >= most - min(AS_GOOD * finish, abs(most) / 10))
+
+
+def _best(changes: list[Change], tried: dict[Change, float], finish: float) -> list[Change]:
+    found: list[Change] = []
+    for change in sorted(dict.fromkeys(changes), key=lambda it: -round(tried[it], 6)):
+        room = MOST_OF_A_LEVER.get(change.kind, len(changes)) - sum(it.kind == change.kind for it in found)
+        if room > 0 and tried[change] >= WORTH_SAYING * finish / 2:
+            found.append(change)
+    return found

@@ -1,0 +1,149 @@
+"""Splits the difference between runs into causes that add up, along their critical paths."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from monitor.analysis.critical import CriticalPath
+from monitor.analysis.figures import figures
+from monitor.analysis.path import PathEnd
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Snapshot
+from monitor.wording import Sentence, duration, listing
+
+# What is said of more, and of less.
+CAUSES = {
+    "started_later": ("it started {} later", "it started {} earlier"),
+    "startup": ("start-up took {} longer", "start-up took {} less"),
+    "slower": ("tasks on its path worked {} longer", "tasks on its path worked {} less"),
+    "new_tasks": ("new tasks added {}", "new tasks took off {}"),
+    "other_path": (
+        "its path holds {} more work, by other tasks",
+        "its path holds {} less work, by other tasks",
+    ),
+    "retry": ("retries cost {} more", "retries cost {} less"),
+    "limit": ("it waited {} longer for limits", "it waited {} less for limits"),
+    "exclusive": ("it waited {} longer for exclusive tasks", "it waited {} less for exclusive tasks"),
+    "earlier_date": ("it waited {} longer for earlier dates", "it waited {} less for earlier dates"),
+    "hold": ("it was held {} longer", "it was held {} less"),
+    "sensor": ("sensors waited {} longer", "sensors waited {} less"),
+    "handover": ("hand-overs and queues took {} longer", "hand-overs and queues took {} less"),
+    "unexplained": ("it waited {} longer, unexplained", "it waited {} less, unexplained"),
+    "busy": ("tasks ran for {} longer", "tasks ran for {} less"),
+    "idle": ("nothing ran for {} more", "nothing ran for {} less"),
+    "closing": ("{} more went by after the last task", "{} less went by after the last task"),
+}
+NOTABLE_SHARE = 0.1  # of a cause, for a task to be named
+
+
+@dataclass(slots=True)
+class Account:
+    """Where one run's time went, from its planned start: by cause, and within that by task."""
+
+    parts: defaultdict[str, defaultdict[str, float]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(float))
+    )
+    work: dict[str, float] = field(default_factory=dict)  # of every task that ran, on the path or not
+
+    def seconds(self, cause: str) -> float:
+        return sum(self.parts[cause].values())
+
+    @property
+    def total(self) -> float:
+        return sum(map(self.seconds, list(self.parts)))
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    cause: str
+    seconds: float
+    tasks: list[str]
+    text: Sentence
+
+    @property
+    def is_visible(self) -> bool:
+        return abs(self.seconds) >= 0.0005
+
+
+@dataclass(frozen=True, slots=True)
+class TaskDifference:
+    name: str
+    work: float
+    other: float | None
+    on_path: bool
+
+    @property
+    def more(self) -> float:
+        return self.work - (self.other or 0)
+
+
+def account_of(
+    scheduling: Scheduling, path: CriticalPath | PathEnd, start_delay: float, whole: bool
+) -> Account:
+    """Without a path, it knows only when something ran."""
+    run, account = scheduling.run, Account()
+    parts = account.parts
+    parts["started_later"][""] = start_delay
+    for name, nodes in scheduling.graph.of_task.items():
+        account.work[name] = nodes[-1].end - nodes[-1].start
+    if isinstance(path, PathEnd):
+        busy, startup = figures(run).busy_time, min(scheduling.first_start, run.duration)
+        parts["startup"][""], parts["busy"][""], parts["idle"][""] = (
+            startup,
+            busy,
+            run.duration - startup - busy,
+        )
+        return account
+    for link in path.links:
+        name = link.step.task.name
+        parts["sensor" if link.step.task.details.get("sensor") else "work"][name] += link.step.work
+        parts["retry"][name] += link.step.retry
+        for reason in link.reasons:
+            parts["handover" if reason.kind == "queue" else reason.kind][name] += reason.seconds
+    parts["closing"][""] = run.duration - path.length if whole else 0
+    return account
+
+
+def causes(this: Account, others: Sequence[Account], run: Snapshot) -> list[Cause]:
+    """Against the mean of the others, the largest first. They add up to the difference of the totals."""
+    usual = usual_work(others)
+    differences: dict[str, dict[str, float]] = {"slower": {}, "new_tasks": {}}
+    for name, work in this.parts["work"].items():
+        differences["slower" if name in usual else "new_tasks"][name] = work - usual.get(name, 0)
+    in_common = {name: usual[name] for name in this.parts["work"] if name in usual}
+    for cause in ("work", *CAUSES.keys() - {"slower", "new_tasks", "other_path"}):
+        more = defaultdict(float, in_common if cause == "work" else this.parts[cause])
+        for other in others:
+            for name, seconds in other.parts[cause].items():
+                more[name] -= seconds / len(others)
+        differences["other_path" if cause == "work" else cause] = more
+    found = [_cause(cause, differences[cause], run) for cause in CAUSES]
+    return sorted((it for it in found if abs(it.seconds) >= 5e-7), key=lambda it: -abs(it.seconds))
+
+
+def usual_work(others: Sequence[Account]) -> dict[str, float]:
+    works = defaultdict(list)
+    for other in others:
+        for name, work in other.work.items():
+            works[name].append(work)
+    return {name: fmean(its) for name, its in works.items()}
+
+
+def task_differences(this: Account, others: Sequence[Account]) -> list[TaskDifference]:
+    usual, on_path = usual_work(others), this.parts["retry"].keys()
+    found = [TaskDifference(name, work, usual.get(name), name in on_path) for name, work in this.work.items()]
+    return sorted(found, key=lambda it: (-abs(it.more), it.name))
+
+
+def _cause(cause: str, by_task: dict[str, float], run: Snapshot) -> Cause:
+    seconds = sum(by_task.values())
+    shares = {name: it / seconds for name, it in by_task.items() if name in run.tasks} if seconds else {}
+    named = cause not in ("startup", "handover")
+    tasks = sorted(
+        (it for it in shares if shares[it] >= NOTABLE_SHARE and named), key=lambda it: (-shares[it], it)
+    )[:3]
+    text: Sentence = [CAUSES[cause][seconds < 0].format(duration(abs(seconds)))]
+    if tasks:
+        text += [" (", *listing([run.tasks[name].title for name in tasks]), ")"]
+    return Cause(cause, seconds, tasks, text)

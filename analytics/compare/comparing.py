@@ -1,0 +1,123 @@
+"""All that is said of a run against another: the same for the run page, the API and the command line."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from analytics.compare.causes import Account, Cause, TaskDifference, account_of, causes, task_differences
+from analytics.compare.differences import Difference, graph_changed, settings_changed
+from analytics.compare.effects import Effect, effect_of_the_last_change
+from analytics.reference import Reference, load_reference
+from analytics.whatif.answer import path_to
+from analytics.whatif.asking import Goal
+from analytics.whatif.loading import whole_run
+from monitor.analysis.path import PathEnd
+from monitor.analysis.scheduling import Scheduling
+from monitor.models import Run
+from monitor.refusals import Refusal
+from monitor.store.read import StoredRun, load_runs, shared_run
+from monitor.wording import Sentence, count, duration
+
+MIDDLE_RUNS, MOST_TASKS = 5, 20
+SAME = 0.002  # of the run
+
+
+@dataclass(frozen=True)
+class Comparison:
+    stored: StoredRun
+    scheduling: Scheduling
+    other: StoredRun  # of a reference, its middle run
+    beside: Scheduling
+    reference_runs: int  # 0 against one chosen run
+    goal: Goal
+    seconds: float  # from the planned start to the goal
+    other_seconds: float
+    causes: list[Cause]
+    tasks: list[TaskDifference]
+    settings: list[Difference]
+    graph: list[Sentence]
+    effect: Effect | None
+
+    @property
+    def difference(self) -> float:
+        return self.seconds - self.other_seconds
+
+    @property
+    def headline(self) -> Sentence:
+        other = "its reference" if self.reference_runs else self.other.row.key
+        what = (
+            f"{self.goal.name}: "
+            if self.goal.kind
+            else "As predicted, "
+            if self.scheduling.run.active
+            else ""
+        )
+        if abs(self.difference) <= SAME * abs(self.other_seconds):
+            return [f"{what}{'as' if what else 'As'} long as {other}."]
+        main = next(it for it in self.causes if it.seconds * self.difference > 0)
+        size = (
+            f"{duration(abs(self.difference))} {'later' if self.difference > 0 else 'earlier'} than {other}"
+        )
+        return [f"{what}{size}: ", *main.text, "."]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if len(self.settings) > 1:
+            notes.append(
+                f"{len(self.settings):,} settings differ, so the effect cannot be put down to one of them."
+            )
+        if unfinished := [
+            it.row.key for it in (self.stored, self.other) if it.row.state in ("error", "cancelled")
+        ]:
+            notes.append(f"{' and '.join(unfinished)} did not finish, so not all of the work is in this.")
+        if self.reference_runs:
+            middle = min(self.reference_runs, MIDDLE_RUNS)
+            which = f"the mean of the middle {middle} of" if middle < self.reference_runs else "the mean of"
+            notes.append(f"The reference is {which} {count(self.reference_runs, 'earlier run')}.")
+        return notes
+
+
+def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:
+    """With no other run, against the reference."""
+    if other and other.id == row.id:
+        raise Refusal("choose another run to compare it with")
+    stored = shared_run(row)
+    reference = load_reference(row, list(stored.named_ids.values()))
+    others = [shared_run(other)] if other else _middle(reference)
+    this, *theirs = (whole_run(it)[0] for it in (stored, *others))
+    if not all(it.graph.nodes for it in (this, *theirs)):
+        raise Refusal("a run in which no task has a known time cannot be compared")
+    if goal.kind == "task" and not all(goal.name in it.run.tasks for it in theirs):
+        raise Refusal(f"the other run has no task {goal.name}")
+    own, *accounts = _accounts([this, *theirs], [it.row for it in (stored, *others)], reference, goal)
+    return Comparison(
+        *(stored, this, others[0], theirs[0], 0 if other else len(reference.runs), goal),
+        seconds=own.total,
+        other_seconds=fmean(it.total for it in accounts),
+        causes=causes(own, accounts, this.run),
+        tasks=task_differences(own, accounts)[:MOST_TASKS],
+        settings=settings_changed(theirs[0].run, this.run),
+        graph=graph_changed(theirs[0].run, this.run),
+        effect=effect_of_the_last_change(stored, other, goal),
+    )
+
+
+def _middle(reference: Reference) -> list[StoredRun]:
+    """The most usual first. A mean adds up, and that of the middle runs is near the median."""
+    if not reference.runs:
+        raise Refusal("there is no earlier finished run like this one; choose a run to compare it with")
+    by_length = sorted(reference.runs, key=lambda it: it.duration + reference.start_delay(it))
+    places = sorted(range(len(by_length)), key=lambda at: abs(at - (len(by_length) - 1) / 2))[:MIDDLE_RUNS]
+    loaded = {it.row.id: it for it in load_runs([by_length[at].id for at in places])}
+    return [loaded[by_length[at].id] for at in places if by_length[at].id in loaded]
+
+
+def _accounts(runs: list[Scheduling], rows: list[Run], reference: Reference, goal: Goal) -> list[Account]:
+    """All in the same terms: if one lacks a path or a planned start, none uses its own."""
+    paths = [path_to(it, goal) for it in runs]
+    lacking = next((path for path in paths if isinstance(path, PathEnd)), None)
+    planned = all(reference.planned_start(row) for row in rows)
+    return [
+        account_of(run, lacking or path, reference.start_delay(row) if planned else 0, whole=not goal.tasks)
+        for run, path, row in zip(runs, paths, rows, strict=True)
+    ]

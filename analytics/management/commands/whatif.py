@@ -1,0 +1,57 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+from rich.table import Table
+
+from analytics.levers_json import what_if_json
+from analytics.management.levers import GoalCommand
+from analytics.whatif.answer import WhatIf, what_if
+from analytics.whatif.asking import FORMS
+from monitor.analysis.critical import CriticalPath
+from monitor.templatetags.console import clock, signed
+from monitor.wording import duration, listing
+from tasker_site.terminal import plain_table, printable, styled
+
+MOST_STEPS = 12
+
+
+class Command(GoalCommand):
+    help = "Replay a run with other limits, priorities or durations."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        changes = parser.add_argument_group("changes, each of which may be repeated")
+        for kind, (form, meaning) in FORMS.items():
+            shown = "[PART=]N" if form.startswith("[") else form
+            part = "; PART is group:NAME or connection:NAME" if form.startswith("[") else ""
+            changes.add_argument(f"--{kind}", action="append", default=[], metavar=shown, help=meaning + part)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        row, goal = self.asked(options)
+        it = what_if(row, options.__getitem__, goal)
+        if options["json"]:
+            self.print_json(what_if_json(it))
+            return
+        console = self.console()
+        console.print(styled(it.headline), style="bold")
+        was = "The forecast is" if it.replay.model.now else "It took"
+        console.print(
+            f"{was} {duration(it.actual)}, and its replay with no change is {abs(it.error):.1%} off."
+        )
+        for note in it.notes():
+            console.print(note, style="dim")
+        if (table := _milestones(it)).row_count:
+            console.print("", table, sep="\n")
+        if isinstance(path := it.paths[1], CriticalPath):
+            steps = [link.step.task.title for _, link in path.largest_links(MOST_STEPS)]
+            console.print(
+                styled(["\nIts critical path: ", *listing(steps, MOST_STEPS, len(path.links)), "."])
+            )
+
+
+def _milestones(it: WhatIf) -> Table:
+    table = plain_table("Milestone", "Deadline", "Was", "Would be", "Change")
+    for one in it.milestones():
+        times = (clock(moment, "%m-%d %H:%M:%S") for moment in (one.deadline, one.actual, one.predicted))
+        table.add_row(printable(one.name), *times, signed(-one.saves))
+    return table

@@ -1,0 +1,23 @@
+"""What `whatif`, `advise` and `compare` share: a run, and what to count up to."""
+
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from analytics.whatif.asking import Goal, goal_of
+from monitor.models import Run
+from monitor.store.lookup import find_run
+from monitor.store.read import shared_run
+from tasker_site import terminal
+
+
+class GoalCommand(terminal.Command):
+    def add_arguments(self, parser: CommandParser) -> None:
+        self.add_run_argument(parser)
+        parser.add_argument("--task", metavar="NAME", help="count up to this task's end, not the run's")
+        parser.add_argument("--milestone", metavar="NAME", help="or up to this milestone")
+        self.add_json_option(parser)
+
+    def asked(self, options: dict[str, Any]) -> tuple[Run, Goal]:
+        row = find_run(options["run"])
+        return row, goal_of(row, shared_run(row).snapshot(), options["task"], options["milestone"])

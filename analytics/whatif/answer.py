@@ -1,0 +1,174 @@
+"""What-if's answer: the same for the run page, the API and the command line."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from analytics.milestones.outlook import outlook_at_hand, shared_outlook
+from analytics.whatif.asking import Goal, Refused, changes_of, milestone_goals
+from analytics.whatif.changes import Change, changed
+from analytics.whatif.loading import Replay, shared_replay
+from analytics.whatif.outcome import snapshot_of_played
+from analytics.whatif.playing import Played, as_it_was, play
+from monitor.analysis.critical import CriticalPath, critical_path
+from monitor.analysis.path import PathEnd
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.scheduling import Scheduling
+from monitor.models import Run
+from monitor.refusals import Refusal
+from monitor.states import COMPLETED, SUCCESSES
+from monitor.store.read import StoredRun
+from monitor.wording import Sentence, count, duration
+
+NOTHING = 0.002  # of the run: a smaller change is none
+DOUBTFUL = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class MilestoneTimes:
+    name: str
+    deadline: datetime | None
+    actual: datetime
+    replayed: datetime
+    predicted: datetime
+    saves: float
+
+    @property
+    def later(self) -> float:
+        return -self.saves
+
+
+class WhatIf:
+    def __init__(self, replay: Replay, changes: list[Change], goal: Goal) -> None:
+        self.replay, self.changes, self.goal, self.run = replay, changes, goal, replay.scheduling.run
+        self._actual, self._replayed = as_it_was(replay.model), play(replay.model)
+        self._predicted = play(changed(replay.model, changes)) if changes else self._replayed
+        self.actual, self.replayed, self.predicted = (it.finish(goal.tasks) for it in self._three)
+        self.saves = self.replayed - self.predicted
+        self.error = self.replayed / self.actual - 1 if self.actual else 0
+
+    @property
+    def _three(self) -> tuple[Played, Played, Played]:
+        return self._actual, self._replayed, self._predicted
+
+    @cached_property
+    def outcome(self) -> tuple[Scheduling, StoredRun]:
+        """The run as it would go, and its stored form, in which a part leads to its whole task."""
+        run, wholes = snapshot_of_played(self._predicted, self.run)
+        ids = self.replay.stored.task_ids
+        stored = replace(self.replay.stored, task_ids=ids | {part: ids[it] for part, it in wholes.items()})
+        return Scheduling(Precedence(run)), stored
+
+    @cached_property
+    def paths(self) -> list[CriticalPath | PathEnd]:
+        """As it was, and as it would be."""
+        return [path_to(it, self.goal) for it in (self.replay.scheduling, self.outcome[0])]
+
+    @property
+    def described(self) -> list[Sentence]:
+        titles = {
+            name: self.run.tasks[name].title
+            for it in self.changes
+            for name in (it.subject, it.other)
+            if name in self.run.tasks
+        }
+        return [change.described(titles) for change in self.changes]
+
+    @property
+    def headline(self) -> Sentence:
+        what = f"{self.goal.name} would be reached after" if self.goal.kind else "it would take"
+        if not self.changes:
+            return [f"Replayed with no change, {what} {duration(self.predicted)}."]
+        clauses: list[Sentence] = (
+            self.described if len(self.changes) <= 2 else [[f"these {len(self.changes)} changes"]]
+        )
+        effect = f"{duration(abs(self.saves))} {'less' if self.saves > 0 else 'more'}"
+        effect = effect if abs(self.saves) > NOTHING * self.replayed else "no change to speak of"
+        opening = "From now on with " if self.replay.model.now else "With "
+        joined = [part for at, clause in enumerate(clauses) for part in ([" and "] * bool(at) + clause)]
+        return [opening, *joined, f", {what} {duration(self.predicted)}: {effect}."]
+
+    def milestones(self) -> list[MilestoneTimes]:
+        row = self.replay.stored.row
+        deadlines = {it.name: it.deadline for it in (outlook_at_hand(row) or shared_outlook(row)).cards}
+        found = []
+        for goal in milestone_goals(row, self.run):
+            if is_reached(self.replay, goal):
+                times = [it.finish(goal.tasks) for it in self._three]
+                actual, replayed, predicted = map(self.run.moment, times)
+                found.append(
+                    MilestoneTimes(
+                        goal.name, deadlines.get(goal.name), actual, replayed, predicted, times[1] - times[2]
+                    )
+                )
+        return found
+
+    def notes(self) -> list[str]:
+        notes = caveats(self.replay, self.error)
+        seen = max(
+            [self.replay.scheduling.running.peak, *(it.concurrency for it in self.replay.history.load.levels)]
+        )
+        if self.changes and (peak := self.outcome[0].running.peak) > round(seen):
+            notes.append(unseen(self.replay, peak, seen))
+        if self.replay.model.slowdown:
+            notes.append("Tasks slow each other down here, and the replay follows the history in that.")
+        if self.replay.model.order == "first_ready" and any(it.kind == "priority" for it in self.changes):
+            notes.append("dbt has no priorities, so this order cannot be had there.")
+        return notes
+
+
+def what_if(
+    row: Run, given: Callable[[str], Iterable[str]], goal: Goal, refused: Refused | None = None
+) -> WhatIf:
+    replay = shared_replay(row)
+    if not is_reached(replay, goal):
+        raise Refusal(f"a failure or a person kept this run from {goal.name}")
+    return WhatIf(replay, changes_of(given, replay.scheduling.run, refused), goal)
+
+
+def path_to(scheduling: Scheduling, goal: Goal) -> CriticalPath | PathEnd:
+    """To the last of the goal's tasks. One that never ran ended with its ancestors."""
+    graph = scheduling.graph
+    ends = [graph.of_task[it][-1] if it in graph.of_task else graph.join_of(it) for it in sorted(goal.tasks)]
+    last = max(filter(None, ends), key=lambda node: node.end, default=None)
+    return critical_path(scheduling, last.real.task.name if last else None)
+
+
+def is_reached(replay: Replay, goal: Goal) -> bool:
+    """Whether it is in the replay at all: a failure or a hold may lie in its way."""
+    tasks, timed = replay.scheduling.run.tasks, replay.scheduling.graph.of_task
+    return all(
+        tasks[it].state in COMPLETED
+        or (it in timed and (last := timed[it][-1].attempt) and last.outcome in SUCCESSES)
+        for it in goal.tasks
+    )
+
+
+def caveats(replay: Replay, error: float) -> list[str]:
+    run, notes = replay.scheduling.run, []
+    if replay.model.now:
+        notes.append("This run is going: what has begun stays as it is, and the rest takes its typical time.")
+    if missing := sum(
+        it.state in ("waiting", "held", "cancelled") and not it.attempts for it in run.tasks.values()
+    ):
+        notes.append(f"It leaves out {count(missing, 'task')} that a failure or a person kept from running.")
+    if abs(error) > DOUBTFUL:
+        why = (
+            "a limit was changed while it ran"
+            if run.details.get("limit_changes")
+            else "its scheduler has rules that the run does not state"
+        )
+        notes.append(f"The replay is {abs(error):.0%} off, so take the saving as rough: {why}.")
+    if replay.model.outside:
+        notes.append(
+            "Other runs are taken to use a shared limit as they did, and to take none of what it gains."
+        )
+    return notes
+
+
+def unseen(replay: Replay, peak: float, seen: float) -> str:
+    how = (
+        "slow each other down as they have so far" if replay.model.slowdown else "do not slow each other down"
+    )
+    return f"The history has seen only {seen:.0f} at once, so at {peak:.0f} this assumes that tasks {how}."

@@ -1,0 +1,117 @@
+"""Loads a run as a model, with what its scenario's history says about load and clashes."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from analytics.history.clashes import Clash, Failure, clashes
+from analytics.history.overload import HISTORY_RUNS, LoadCurve, load_curve, slowdowns
+from analytics.milestones.outlook import outlook_at_hand, shared_outlook
+from analytics.whatif.model import Model, model_of, order_of
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.prediction import continued
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.summary import PastRun, Records, aligned, column_medians
+from monitor.dispatch.plans import TYPICAL_OF_RUNS
+from monitor.models import Attempt, Run
+from monitor.refusals import Refusal
+from monitor.sharing import shared
+from monitor.states import ACTIVE_RUN_STATES, FAILURES
+from monitor.store.history import past_runs, timings_of
+from monitor.store.read import StoredRun, shared_run
+
+MOST_AT_ONCE = 5000
+SHARED_WHILE_ACTIVE, SHARED_ONCE_ENDED = 2, 60  # seconds
+
+
+@dataclass(frozen=True)
+class History:
+    runs: list[PastRun]  # the oldest first
+    names: list[str]
+    timings: Records  # a row for each run, a column for each name
+    load: LoadCurve
+    failures: dict[str, list[Failure]]  # of first attempts
+    clashes: list[Clash]
+
+    def typical_before(self, row: Run) -> dict[str, float]:
+        """What the dispatcher knew when it ordered that run."""
+        start = row.started_at or row.listed_at
+        earlier = [it.state == "finished" and it.started_at < start for it in self.runs]
+        table = self.timings[np.array(earlier, bool)][-TYPICAL_OF_RUNS:]
+        typical = np.nan_to_num(column_medians(np.where(table["succeeded"], table["work"], np.nan)))
+        return dict(zip(self.names, typical.tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Replay:
+    stored: StoredRun
+    scheduling: Scheduling  # of a run that is going, with the rest as predicted
+    model: Model
+    history: History
+
+
+def shared_replay(row: Run) -> Replay:
+    return shared(
+        ("replay", row.id, row.revision, row.scenario.changed_at),
+        lambda: load_replay(shared_run(row)),
+        SHARED_WHILE_ACTIVE if row.state in ACTIVE_RUN_STATES else SHARED_ONCE_ENDED,
+        size=lambda _: 4 * row.task_count,
+    )
+
+
+def load_replay(stored: StoredRun, history: History | None = None) -> Replay:
+    if not stored.row.dependencies_known:
+        raise Refusal("the source does not say which task waits for which, so this run cannot be replayed")
+    scheduling, now = whole_run(stored)
+    if not any(node.attempt and node.end > node.start for node in scheduling.graph.nodes):
+        raise Refusal("no task of this run has a known length, so it cannot be replayed")
+    history, order = history or load_history(stored), order_of(scheduling.run, stored.row.dispatched)
+    typical = history.typical_before(stored.row) if order == "dispatcher" else None
+    slowdown = slowdowns(history.load, min(stored.row.try_count + stored.row.task_count, MOST_AT_ONCE))
+    return Replay(
+        stored, scheduling, model_of(scheduling, order, now, typical, slowdown, history.clashes), history
+    )
+
+
+def whole_run(stored: StoredRun) -> tuple[Scheduling, float]:
+    """A run that is going is continued as predicted. Also gives how far that one has come."""
+    run = stored.snapshot()
+    if not run.active:
+        return Scheduling(Precedence(run)), 0
+    outlook = outlook_at_hand(stored.row)
+    prediction = (outlook and outlook.prediction) or shared_outlook(stored.row).prediction
+    if prediction is None:
+        raise Refusal(
+            "this run has not ended, and there is no forecast for the rest:"
+            " that takes finished runs like it, and nothing held or failed in its way"
+        )
+    return Scheduling(Precedence(continued(run, prediction))), max(run.duration, 1e-6)
+
+
+def load_history(stored: StoredRun, hindsight: bool = True) -> History:
+    """With hindsight, half of it may be of later runs."""
+    row, runs = stored.row, Run.objects.filter(scenario_id=stored.row.scenario_id)
+    later = runs.filter(listed_at__gt=row.listed_at).order_by("listed_at").values_list("listed_at", flat=True)
+    until = max(later[: HISTORY_RUNS // 2] if hindsight else (), default=row.listed_at)
+    past = past_runs(runs.filter(listed_at__lte=until), HISTORY_RUNS)
+    names, ids = list(stored.named_ids), list(stored.named_ids.values())
+    timings = aligned(timings_of([it.id for it in past]), np.array(ids))
+    failures = _first_failures(past, {named_id: at for at, named_id in enumerate(ids)})
+    by_name = {names[column]: its for column, its in failures.items()}
+    return History(past, names, timings, load_curve(timings), by_name, clashes(timings, names, failures))
+
+
+def _first_failures(runs: list[PastRun], columns: dict[int, int]) -> dict[int, list[Failure]]:
+    rows = {run.id: at for at, run in enumerate(runs)}
+    failed = Attempt.objects.filter(
+        task__run_id__in=rows, task__failed=True, number=1, outcome__in=FAILURES, finished_at__isnull=False
+    )
+    found = defaultdict(list)
+    for run_id, named_id, end, message in failed.order_by("finished_at").values_list(
+        "task__run_id", "task__named_task_id", "finished_at", "message"
+    ):
+        if named_id in columns and end:
+            offset = (end - runs[rows[run_id]].started_at).total_seconds()
+            found[columns[named_id]].append(Failure(rows[run_id], offset, message or ""))
+    return found

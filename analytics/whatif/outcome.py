@@ -1,0 +1,68 @@
+"""A played model as a run, so that the same analyses give its path, its waits and its curve."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from analytics.whatif.model import Model
+from analytics.whatif.playing import Played
+from monitor.analysis.snapshot import Attempt, Snapshot, Task
+from monitor.documents.rewind import set_limits
+from monitor.documents.schema import LimitsDocument
+from monitor.states import Outcome
+
+
+def snapshot_of_played(played: Played, run: Snapshot) -> tuple[Snapshot, dict[str, str]]:
+    """Also gives, for each part of a split task, the name of that task."""
+    model, attempts, parts = (
+        played.model,
+        defaultdict[str, list[Attempt]](list),
+        defaultdict[str, list[Attempt]](list),
+    )
+    resolved = {}
+    for piece, start, end in zip(model.pieces, played.starts, played.ends, strict=True):
+        outcome: Outcome = "error" if piece.failed else "finished"
+        attempt = Attempt(start, end, outcome, False, {})
+        if piece.attempt:
+            (parts if piece.part else attempts)[piece.task].append(attempt)
+        elif run.tasks[piece.task].state == "resolved":
+            resolved[piece.task] = run.moment(end)
+    tasks: dict[str, Task] = {}
+    wholes: dict[str, str] = {}
+    for name, task in run.tasks.items():
+        details = task.details | model.tasks[name] | {"holds": []}
+        if name in resolved:
+            details["resolved_at"] = resolved[name]
+        failed = bool(attempts[name]) and attempts[name][-1].failed and not parts[name]
+        state = "finished" if attempts[name] and not failed and task.state != "warning" else task.state
+        parents = details["after"]
+        if parts[name]:
+            # The task itself is left as a join, and its first part has its earlier attempts.
+            pieces = {
+                f"{name} ({number} of {len(parts[name])})": it for number, it in enumerate(parts[name], 1)
+            }
+            for full_name, attempt in pieces.items():
+                label = task.title.label + full_name.removeprefix(name)
+                own = [*attempts.pop(name, ()), attempt]
+                tasks[full_name] = Task(
+                    full_name, "finished", parents, own, details | {"name": full_name, "label": label}
+                )
+            wholes |= dict.fromkeys(pieces, name)
+            parents, state = list(pieces), "skipped"
+        tasks[name] = Task(name, state, parents, attempts[name], details)
+    document = run.details | {"tasks": [task.details for task in tasks.values()], "limit_inferred": False}
+    document["state"] = "finished" if run.active else document["state"]
+    set_limits(document, _limits(model))
+    return replace(run, duration=played.finish(), active=False, tasks=tasks, details=document), wholes
+
+
+def _limits(model: Model) -> LimitsDocument:
+    limits: Any = {}
+    for gate, value in model.capacity.items():
+        place = (
+            limits
+            if gate.scope == "scenario"
+            else limits.setdefault(f"{gate.scope}s", {}).setdefault(gate.name, {})
+        )
+        place[gate.kind] = value
+    return limits  # type: ignore[no-any-return]
