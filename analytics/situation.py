@@ -2,6 +2,7 @@
 
 from monitor.analysis.blockers import Obstruction, blocked_tasks, is_stuck
 from monitor.analysis.snapshot import Snapshot, Task
+from monitor.analysis.waiting import slot_for
 from monitor.wording import Sentence, count, listing
 
 LONGEST_QUOTE = 140
@@ -36,10 +37,14 @@ def last_words(run: Snapshot) -> list[Sentence]:
 def going_on(run: Snapshot) -> list[Sentence]:
     if not run.active:
         return []
+    scheduled = [task for task in run.tasks.values() if task.details.get("source_state") == "scheduled"]
+    slots: list[Sentence] = [["Waiting for ", slot_for(scheduled), ": ", *names(scheduled), "."]] * bool(
+        scheduled
+    )
     if running := [task for task in run.tasks.values() if task.state == "running"]:
-        return [["Still running: ", *names(sorted(running, key=_first_start)), "."]]
+        return [["Still running: ", *names(sorted(running, key=_first_start)), "."], *slots]
     waiting = [task for task in run.tasks.values() if task.state == "waiting"]
-    return [["Nothing is running. Not started: ", *names(waiting), "."]] if waiting else []
+    return slots or ([["Nothing is running. Not started: ", *names(waiting), "."]] if waiting else [])
 
 
 def held_up(run: Snapshot, obstruction: Obstruction) -> Sentence:

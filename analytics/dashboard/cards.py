@@ -23,7 +23,7 @@ ALARMS = {
     "blocked": "blocked",
     "at_risk": "at risk",
     "missed": "missed",
-    "waiting": "waiting for its run",
+    "waiting": "waiting for a run",
 }
 
 

@@ -42,12 +42,20 @@ def waiting_for(graph: Precedence, task: Task, ready: bool, backing_off: bool) -
     return _ready(graph, task)
 
 
+def slot_for(scheduled: list[Task]) -> str:
+    """Airflow says that they wait for a slot. Which limit it was shows only once they have one."""
+    pools = sorted({it.details.get("connection", "default_pool") for it in scheduled} - {"default_pool"})
+    return f"a slot of the pool {' or '.join(pools[:3])}" if pools else "a slot under Airflow's limits"
+
+
 def _ready(graph: Precedence, task: Task) -> Sentence:
     run = graph.run
     since = max([graph.ready_since(task), *(node.end for node in graph.of_task.get(task.name, ()))])
     ready = f"It has been ready for {duration(run.duration - since)}"
     reasons = WaitSplitter(Scheduling(graph)).split(task, None, since, run.duration)
     if not reasons or reasons[0].kind in ("unexplained", "handover", "startup"):
+        if task.details.get("source_state") == "scheduled":
+            return [ready, f", waiting for {slot_for([task])}."]
         return [ready, ", and its scheduler has not started it."]
     inferred = " (inferred from what ran meanwhile)" if reasons[0].inferred else ""
     return [ready, ", waiting for ", *describe(run, reasons[0]), f"{inferred}."]

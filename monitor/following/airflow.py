@@ -23,6 +23,7 @@ from monitor.sources.airflow.client import Client, NotFound, NotSignedIn, Unavai
 from monitor.sources.airflow.document import RUN_STATES, dag_fields, replacing
 from monitor.sources.airflow.naming import BY_REST
 from monitor.sources.airflow.replies import Dag, DagRun, RunId, Try
+from monitor.sources.airflow.zones import zone_of
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.write import Receipt, keep_alive, store
 
@@ -140,8 +141,9 @@ class Mirror:
         for dag in dags:
             latest = self._ours().filter(scenario__name=dag.dag_id).order_by("-listed_at", "-id").first()
             if latest and latest.details:
-                fields = dag_fields(dag, latest.timezone)
-                if any(latest.details.get(key) != fields[key] for key in ("schedule", "owners", "tags")):
+                zone = zone_of(dag.timetable_summary, dag.next_dagrun_run_after, latest.timezone)
+                fields, stored = dag_fields(dag, zone), latest.details | {"timezone": latest.timezone}
+                if any(stored.get(key) != value for key, value in fields.items()):
                     store([validated(self._partial((dag.dag_id, latest.key)) | fields)])
 
     def _mirror(self, run_id: RunId, run: DagRun | None, rows: list[Try]) -> None:
@@ -191,8 +193,12 @@ class Mirror:
 
     def _close_deleted(self, run_id: RunId) -> None:
         self._known.pop(run_id, None)
-        if self._ours().filter(scenario__name=run_id[0], key=run_id[1], state__in=ACTIVE_RUN_STATES).exists():
-            store([validated(self._partial(run_id) | {"state": "cancelled", "caveat": DELETED})])
+        going = self._ours().filter(scenario__name=run_id[0], key=run_id[1], state__in=ACTIVE_RUN_STATES)
+        for run in going:
+            running = run.tasks.filter(state="running").values_list("named_task__name", flat=True)
+            tasks = [{"name": name, "state": "cancelled"} for name in running]
+            ended = {"state": "cancelled", "finished_at": run.heard_at, "caveat": DELETED, "tasks": tasks}
+            store([validated(self._partial(run_id) | ended)])
 
     def _report(self, run_id: RunId, error: Exception) -> None:
         pause = min(2 * self._unread.get(run_id, (0, 0))[1] or FIRST_RETRY, LONGEST_RETRY)

@@ -1,5 +1,6 @@
 """What changes slowly in an Airflow: its DAGs, their graphs, and its pools."""
 
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from fnmatch import fnmatchcase
@@ -11,6 +12,7 @@ from monitor.sources.airflow.document import Surroundings
 from monitor.sources.airflow.graph import Node
 from monitor.sources.airflow.versions import nodes_of_structure, nodes_of_tasks
 
+POOLS_GOOD_FOR = 5  # seconds
 OTHER_GRAPH = "Airflow no longer gives the graph of version {}, so this run is shown with the latest one."
 NO_GRAPH = "Airflow no longer gives this DAG's graph."
 
@@ -20,17 +22,24 @@ class Catalogue:
         self._source, self._client = source, client
         self.dags: dict[str, replies.Dag] = {}
         self.pools: dict[str, int] = {}
+        self._pools_at = float("-inf")
         self._details: dict[str, replies.DagDetails] = {}
 
     def refresh(self) -> list[replies.Dag]:
         """Gives the chosen DAGs that are new to us, or have changed."""
         rows = self._client.rows(api("dags"), "dags", exclude_stale="false")
         dags = {dag.dag_id: dag for dag in (parsed(replies.Dag, row) for row in rows)}
-        with suppress(Forbidden):
-            pools = (parsed(replies.Pool, row) for row in self._client.rows(api("pools"), "pools"))
-            self.pools = {pool.name: pool.slots for pool in pools}
+        self.refresh_pools()
         before, self.dags = self.dags, dags
         return [dag for name, dag in dags.items() if dag != before.get(name) and self.chosen(name)]
+
+    def refresh_pools(self) -> None:
+        if time.monotonic() < self._pools_at + POOLS_GOOD_FOR:
+            return
+        with suppress(Forbidden):
+            pools = [parsed(replies.Pool, row) for row in self._client.rows(api("pools"), "pools")]
+            self.pools |= {pool.name: pool.slots for pool in pools}
+        self._pools_at = time.monotonic()
 
     def chosen(self, name: str) -> bool:
         patterns, tags = self._source.dags, set(self._source.tags)

@@ -77,7 +77,9 @@ class KnownRun:
                 run_id=it.dag_run_id,
                 event="running",
                 order_by="when",
-                after=self.run.run_after,  # the log outlives a deleted run
+                after=min(
+                    self.run.run_after, it.start_date or self.run.run_after
+                ),  # the log outlives a deleted run
                 limit=1,
             )
             for entry in (parsed(LogEntry, row) for row in page.get("event_logs", ())):
@@ -92,6 +94,8 @@ class KnownRun:
             if it.try_number not in tries.waits and (gap := waits.gap_of(it)) and not tries.resumed(it):
                 unexplained[it.pool].append((tries, it, gap))
         own = [it for _, it in made] + [it.row for it in self._instances.values() if it.row.state == "queued"]
+        if unexplained and not self.run.ended:  # someone may just have changed the pool
+            self._catalogue.refresh_pools()
         for pool, open_waits in unexplained.items():
             sizes = pool, around.pools.get(pool), around.dag.max_active_tasks
             needed = waits.capacities(*sizes, own, [])

@@ -89,7 +89,7 @@ def _fold(news: list[_News]) -> None:
         of_group[Group(it.namespace, it.scenario, it.key)].append(it)
     # First, so that a crash leaves the news that calls for these.
     for (namespace, scenario), keys in lineage.by_scenario(
-        lineage.headed_by({it.run_id for it in news}) - of_group.keys()
+        lineage.touched_by({it.run_id for it in news}) - of_group.keys()
     ).items():
         _fold_runs(namespace, scenario, keys, list(sources.values())[:1])
     for (namespace, scenario), keys in lineage.by_scenario(of_group).items():

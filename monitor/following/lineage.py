@@ -3,37 +3,41 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F
 from pydantic_core import to_json
 
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
 from monitor.functions.calling import as_tuple, fetch, fetch_prepared
-from monitor.models import LineageFact, Run, Scenario, Source
+from monitor.models import Run, Scenario, Source
 from monitor.refusals import place, quote
 from monitor.sources.airflow.naming import BY_REST
 from monitor.sources.openlineage import jobs
 from monitor.sources.openlineage.dag_runs import run_of_dag
 from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice
+from monitor.sources.openlineage.filing import members_of
 from monitor.store.names import lock_scenarios
 from monitor.store.read import load_runs
 from monitor.store.removal import remove_runs
 from monitor.store.write import Receipt, store
 
 ROWS_PER_INSERT, RUNS_AT_ONCE = 5000, 200
+SKEW = timedelta(seconds=5)
 KEEP = """
 WITH given AS (
     SELECT * FROM json_to_recordset(%s::json) AS e(
-        digest uuid, namespace text, scenario text, key text, run_id text, at timestamptz, data text
+        digest uuid, namespace text, scenario text, key text, run_id text, scope text, at timestamptz,
+        data text
     )
 ), kept AS (
-    INSERT INTO monitor_lineagefact AS f (digest, namespace, scenario, key, run_id, first_at, last_at, data)
-    SELECT digest, namespace, scenario, key, run_id, min(at), max(at), data FROM given
-    GROUP BY digest, namespace, scenario, key, run_id, data ORDER BY digest
+    INSERT INTO monitor_lineagefact AS f
+        (digest, namespace, scenario, key, run_id, scope, first_at, last_at, data)
+    SELECT digest, namespace, scenario, key, run_id, scope, min(at), max(at), data FROM given
+    GROUP BY digest, namespace, scenario, key, run_id, scope, data ORDER BY digest
     ON CONFLICT (digest) DO UPDATE
     SET first_at = least(f.first_at, excluded.first_at), last_at = greatest(f.last_at, excluded.last_at)
 )
@@ -41,18 +45,34 @@ INSERT INTO monitor_lineagenews (namespace, scenario, key, run_id, sender, happe
 SELECT namespace, scenario, key, run_id, %s, at FROM given WHERE %s RETURNING id
 """
 FACTS = """
-SELECT key, run_id, first_at, last_at, data FROM monitor_lineagefact
-WHERE key = ANY (%s) AND scenario = %s AND namespace = %s
-UNION ALL -- a parent that has a parent of its own is filed under that
-SELECT run_id, run_id, first_at, last_at, data FROM monitor_lineagefact
-WHERE run_id = ANY (%s) AND key <> run_id
+SELECT own.key, run_id, first_at, last_at, data, f.namespace, f.scenario, f.key
+FROM (
+    SELECT DISTINCT key, scope, unnest(ARRAY[run_id, key]) AS run_id FROM monitor_lineagefact
+    WHERE key = ANY (%s) AND scenario = %s AND namespace = %s
+) own
+CROSS JOIN LATERAL (
+    SELECT namespace, scenario, key, first_at, last_at, data FROM monitor_lineagefact
+    WHERE run_id = own.run_id AND scope = own.scope OFFSET 0
+) f
+"""
+TOUCHED = """
+SELECT DISTINCT f.* FROM unnest(%s::text[]) AS given(id) CROSS JOIN LATERAL (
+    SELECT namespace, scenario, key FROM monitor_lineagefact WHERE key = id OR run_id = id OFFSET 0
+) f
 """
 
 
 def keep(notices: list[Notice], sender: str | None = None) -> None:
     """With a sender, their runs are also queued for `monitor.following.folding`."""
     rows = [
-        {"digest": it.digest, **it.group._asdict(), "run_id": it.run_id, "at": it.at, "data": it.data}
+        {
+            "digest": it.digest,
+            **it.group._asdict(),
+            "run_id": it.run_id,
+            "scope": it.scope,
+            "at": it.at,
+            "data": it.data,
+        }
         for it in notices
     ]
     rows.sort(key=lambda row: str(row["digest"]))  # so that two senders of the same events cannot deadlock
@@ -63,10 +83,9 @@ def keep(notices: list[Notice], sender: str | None = None) -> None:
             )
 
 
-def headed_by(run_ids: Collection[str]) -> set[Group]:
-    """The runs whose parent job is one of these."""
-    children = LineageFact.objects.filter(key__in=run_ids).exclude(run_id=F("key"))
-    return {Group(*row) for row in children.values_list("namespace", "scenario", "key").distinct()}
+def touched_by(run_ids: Collection[str]) -> set[Group]:
+    """The runs that have one of these as a job, or as their parent."""
+    return set(fetch(Group, TOUCHED, list(run_ids)))
 
 
 def by_scenario(groups: Iterable[Group]) -> dict[tuple[str, str], list[str]]:
@@ -82,8 +101,8 @@ def fold(
     """In a transaction. The facts are read under the scenario's lock, so the last to write has them all."""
     scenario_id = lock_scenarios({(namespace, scenario)}, examples=False)[namespace, scenario]
     heard = defaultdict(list)
-    for key, run_id, first_at, last_at, data in fetch(as_tuple, FACTS, keys, scenario, namespace, keys):
-        heard[key].append(Heard(run_id, first_at, last_at, FACT.validate_json(data), data))
+    for key, run_id, first_at, last_at, data, *group in fetch(as_tuple, FACTS, keys, scenario, namespace):
+        heard[key].append(Heard(run_id, first_at, last_at, FACT.validate_json(data), data, Group(*group)))
     stored = Run.objects.filter(scenario_id=scenario_id, key__in=keys)
     synced = load_runs(list(stored.filter(source_system=BY_REST).values_list("id", flat=True)))
     by_rest = {run.row.key: run.document for run in synced}
@@ -108,18 +127,32 @@ def fold(
 def _document(
     group: Group, heard: list[Heard], by_rest: RunDocument | None, settings: dict[str, Any]
 ) -> RunDocument | None:
-    of_airflow = [it for it in heard if it.fact.role != "job" and it.run_id != group.key]
-    if not of_airflow:
-        raw = jobs.run_of_jobs(group, heard)
+    members = members_of(group, heard)
+    if not (of_airflow := [it for it in members if it.fact.role != "job"]):
+        raw = jobs.run_of_jobs(group, members, [it for it in heard if it.run_id == group.key])
         return validated(raw | settings) if raw else None
-    document = validated(run_of_dag(group, of_airflow, by_rest) | settings)
-    if by_rest is None:
+    document = validated(run_of_dag(group, of_airflow) | settings)
+    if by_rest is None or (_began_anew(by_rest, document) and not _is_followed(by_rest)):
         return document
-    if _is_followed(by_rest) or not _has_news(by_rest, document):
+    if _is_followed(by_rest) or _began_anew(document, by_rest) or not _has_news(by_rest, document):
         copy_messages(document, by_rest)  # why a try failed is all that the REST API lacks
         return by_rest
     kept: Any = {key: value for key, value in by_rest.items() if key in ("source_system", "connections")}
-    return document | kept  # type: ignore[no-any-return]
+    return validated(run_of_dag(group, of_airflow, by_rest) | settings | kept)
+
+
+def _began_anew(old: RunDocument, new: RunDocument) -> bool:
+    """It was deleted and triggered again, so a try of the old one starts in the new after its end."""
+    ends = {
+        (task["name"], it.get("id")): it.get("finished_at")
+        for task in old["tasks"]
+        for it in task["attempts"]
+    }
+    return any(
+        (end := ends.get((task["name"], it.get("id")))) and it.get("started_at", end) > end + SKEW
+        for task in new["tasks"]
+        for it in task["attempts"]
+    )
 
 
 def _is_followed(run: RunDocument) -> bool:

@@ -33,7 +33,10 @@ def check_namespace(source: Source) -> None:
     others = Source.objects.filter(kind="airflow", namespace=source.namespace).exclude(id=source.id)
     for other in others:
         if other.link != source.link and other.url != source.url:
-            raise Refusal(f"the source {other.name} fills the namespace {source.namespace}; choose another")
+            raise Refusal(
+                f"the source {other.name} fills the namespace {source.namespace} from {other.url};"
+                " use that address, or another namespace"
+            )
 
 
 @transaction.atomic
@@ -69,6 +72,7 @@ def source_of_command(
     except ValidationError as error:
         raise Refusal(f"{field}: {' '.join(error.messages)}") from None
     check_credentials(source)
+    check_namespace(source)
     credentials_for(url, credentials)
     source.save()
     return source

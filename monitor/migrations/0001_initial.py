@@ -608,6 +608,12 @@ class Migration(migrations.Migration):
                 ("scenario", models.TextField()),
                 ("key", models.TextField()),
                 ("run_id", models.TextField(help_text="OpenLineage's.")),
+                (
+                    "scope",
+                    models.TextField(
+                        help_text="The names that its sender chose. Ids mean the same only within one."
+                    ),
+                ),
                 ("first_at", models.DateTimeField()),
                 ("last_at", models.DateTimeField()),
                 ("data", models.TextField()),

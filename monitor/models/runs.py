@@ -39,6 +39,10 @@ class Scenario(models.Model):
         return self.name if self.namespace == "default" else self.full_name
 
     @property
+    def title(self) -> str:
+        return self.name if self.is_example else str(self)
+
+    @property
     def full_name(self) -> str:
         return f"{self.namespace}:{self.name}"
 

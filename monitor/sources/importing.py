@@ -87,7 +87,7 @@ def import_files(
 def _store_events(events: list[Notice], options: Options) -> Iterator[Receipt]:
     lineage.keep(events)
     settings = {name: it for name, it in (("limit", options.limit), ("timezone", options.timezone)) if it}
-    groups = {it.group for it in events} | lineage.headed_by({it.run_id for it in events})
+    groups = lineage.touched_by({it.run_id for it in events})
     for (namespace, scenario), keys in lineage.by_scenario(groups).items():
         for first in range(0, len(keys), lineage.RUNS_AT_ONCE):
             with place(f"scenario {quote(scenario)}"):

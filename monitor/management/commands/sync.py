@@ -76,7 +76,13 @@ class Command(terminal.Command):
                 runs.setdefault(receipt.id, receipt)
                 spinner.update(f"{count(len(runs), 'run')} so far")
 
-            sync_once(source, stored)
+            is_new = source.current_as_of is None
+            try:
+                sync_once(source, stored)
+            except Refusal:
+                if is_new and not runs:  # a mistyped command leaves nothing on the Sources page
+                    source.delete()
+                raise
         return list(runs.values())
 
     def _summarise(self, runs: list[Receipt]) -> None:

@@ -40,7 +40,13 @@ def checked_url(text: str) -> str:
         url = httpx.URL()
     if url.userinfo:
         raise Refusal("leave the user and password out of the address: they come from the environment")
-    if url.scheme not in ("http", "https") or not url.host or url.query or url.fragment:
+    if (
+        url.scheme not in ("http", "https")
+        or not url.host
+        or url.query
+        or url.fragment
+        or (url.port or 0) > 65535
+    ):
         raise Refusal("Airflow's address should look like https://airflow.example.com")
     return str(url).rstrip("/").removesuffix("/api/v2")
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from monitor.analysis.levels import levels
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
@@ -11,6 +13,7 @@ from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task
 from monitor.sources.airflow.replies import Dag, DagRun
 from monitor.sources.airflow.tries import Tries
+from monitor.sources.airflow.zones import is_an_offset, zone_of
 from monitor.states import RunState
 
 RUN_STATES: dict[str, RunState] = {"queued": "waiting", "success": "finished", "failed": "error"}
@@ -39,6 +42,8 @@ def run_document(
         | {"after": graph.after[key]}
         for key in sorted(present)
     ]
+    cut_off = run.state == "failed" and _mark_cut_off(run, present, tasks)
+    own_zone, zone = _zones(run, around)
     states = {task["name"]: task["state"] for task in tasks}
     tasks += [join_task(name, graph, states) for name in graph.joins]
     pools = sorted({it.row.pool for it in present.values()})
@@ -48,7 +53,8 @@ def run_document(
         "key": run.dag_run_id,
         "state": RUN_STATES.get(run.state, "running"),
         "version": str(run.versions[-1].version_number) if run.versions else None,
-        "planned_at": run.run_after,
+        # A backfill was never due at the date that it is for.
+        "planned_at": run.queued_at if run.run_type == "backfill" and run.queued_at else run.run_after,
         "started_at": run.start_date,
         "finished_at": max(run.end_date, run.start_date or run.end_date)
         if run.ended and run.end_date
@@ -57,13 +63,13 @@ def run_document(
         "source_system": naming.BY_REST,
         "url": url,
         "dependencies_known": bool(around.nodes) or not tasks,
-        "caveat": around.caveat,
+        "caveat": naming.STOPPED if cut_off else around.caveat,
         "limit": around.dag.max_active_tasks or None,
         "connections": {
             pool: {"load": around.pools[pool]} for pool in pools if around.pools.get(pool, 0) > 0
         },
-        **dag_fields(around.dag, around.zone),
-        "date": naming.date_of(run.logical_date or run.run_after, around.zone),
+        **dag_fields(around.dag, zone),
+        "date": naming.date_of(run.logical_date or run.run_after, own_zone),
         "tasks": tasks,
     }
     return validated(_given(document))
@@ -75,12 +81,52 @@ def dag_fields(dag: Dag, zone: str | None) -> dict[str, Any]:
     return naming.calendar(cron, zone) | naming.labels(dag.owners, [tag.name for tag in dag.tags])
 
 
+def _zones(run: DagRun, around: Surroundings) -> tuple[str, str]:
+    """As of the run; and, for one that may be the latest, as of the next, which it says when to expect."""
+    cron = around.dag.timetable_summary
+    coming = zone_of(cron, around.dag.next_dagrun_run_after, around.zone)
+    own = zone_of(cron, run.run_after, coming) if run.run_type == "scheduled" else coming
+    long_ago = run.end_date and datetime.now(UTC) - run.end_date > timedelta(days=1)
+    return own, own if long_ago else coming
+
+
+def _mark_cut_off(
+    run: DagRun, instances: Mapping[naming.Instance, Tries], tasks: list[dict[str, Any]]
+) -> bool:
+    """At a `dagrun_timeout`, Airflow calls all that has not ended skipped, and gives it no end."""
+    rows = {naming.task_name(*key): it.row for key, it in instances.items()}
+    suspects = {it["name"]: it for it in tasks if it["state"] == "skipped" and not rows[it["name"]].end_date}
+    cut: set[str] = set()
+    for name in levels(
+        {name: [it for it in task["after"] if it in suspects] for name, task in suspects.items()}
+    ):
+        task, row = suspects[name], rows[name]
+        if row.start_date and task["attempts"] and run.end_date:
+            task["attempts"][-1] |= {"outcome": "timeout", "finished_at": max(run.end_date, row.start_date)}
+            task |= {"state": "error", "retry_limit": len(task["attempts"])}
+        elif row.scheduled_when or not cut.isdisjoint(task["after"]):
+            task["state"] = "waiting"
+        else:
+            continue
+        cut.add(name)
+    return bool(cut)
+
+
 def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
     """Airflow's word stands, but for what it has overwritten since, and what it never knew."""
     if stored.get("planned_at") != incoming["planned_at"]:  # deleted, and triggered again
         return incoming
     copy_messages(stored, incoming)
     keep_milestones(stored, incoming)
+    if (
+        not is_an_offset(stored.get("timezone", "UTC"))
+        and is_an_offset(incoming["timezone"])
+        and "date" in stored
+    ):
+        incoming["timezone"], incoming["date"] = (
+            stored["timezone"],
+            stored["date"],
+        )  # events name the real one
     if _first_start(stored) is not None and _first_start(stored) == _first_start(incoming):
         # A clear overwrites the run's start, and Airflow keeps no history of its limits.
         incoming["started_at"] = min(stored["started_at"], incoming.get("started_at", stored["started_at"]))

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from monitor.documents.values import valid_schedule, valid_zone
 
 BY_REST, BY_EVENTS = "airflow", "airflow-openlineage"  # a run's `source_system`
+STOPPED = "Airflow stopped this run at its dagrun_timeout."
 UNMAPPED = -1
 MAPPED_NAME = re.compile(r"(.+)\[(\d+)\]")
 

@@ -30,6 +30,7 @@ class Dag(Reply):
     tags: list[Tag] = []
     owners: list[str] = []
     max_active_tasks: int | None = None
+    next_dagrun_run_after: AwareDatetime | None = None
 
 
 class DagDetails(Reply):
@@ -91,6 +92,7 @@ class DagRun(Reply):
     state: str
     run_after: AwareDatetime
     logical_date: AwareDatetime | None = None
+    queued_at: AwareDatetime | None = None
     start_date: AwareDatetime | None = None
     end_date: AwareDatetime | None = None
     run_type: str | None = None

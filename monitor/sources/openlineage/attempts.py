@@ -12,9 +12,13 @@ GRAVITY = list(OUTCOMES)
 
 
 def ending(heard: Collection[Heard]) -> Heard | None:
-    """The last word, and of two at once the graver."""
-    ends = (it for it in heard if it.fact.type in OUTCOMES)
-    return max(ends, key=lambda it: (it.last_at, GRAVITY.index(it.fact.type), it.fact.message), default=None)
+    """In Airflow the last word, since a person may overrule it. Others say COMPLETE even after a FAIL."""
+
+    def weight(it: Heard) -> tuple[object, ...]:
+        gravity = GRAVITY.index(it.fact.type)
+        return it.fact.role == "job" and gravity, it.last_at, gravity, it.data
+
+    return max((it for it in heard if it.fact.type in OUTCOMES), key=weight, default=None)
 
 
 def attempt_of(name: str, heard: Collection[Heard]) -> AttemptDocument:
@@ -28,8 +32,9 @@ def attempt_of(name: str, heard: Collection[Heard]) -> AttemptDocument:
     if end:
         attempt["finished_at"] = max(end.last_at, attempt.get("started_at", end.last_at))
         attempt["outcome"] = OUTCOMES[end.fact.type]
-        if end.fact.message:
-            attempt["message"] = end.fact.message
+        alike = sorted((it.first_at, it.fact.message) for it in heard if it.fact.type == end.fact.type)
+        if message := "\n".join(dict.fromkeys(message for _, message in alike if message)):
+            attempt["message"] = message
     return attempt
 
 

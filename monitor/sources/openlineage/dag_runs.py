@@ -37,10 +37,14 @@ def run_of_dag(group: Group, heard: list[Heard], by_rest: RunDocument | None = N
     earlier = {task["name"]: task for task in by_rest["tasks"]} if by_rest else {}
     nodes, silent, whole = _graph(heard, earlier)
     known = _instances(heard, nodes, earlier)
+    final = (end.fact.states or {}) if end else {}
+    if final:  # a task that it no longer lists was taken out of the DAG
+        known = {
+            key: it for key, it in known.items() if it.attempts or final.get(key[0], "removed") != "removed"
+        }
     graph = expand(nodes, known)
     base = max(it.fact.link for it in heard)
     url = naming.run_url(base, *group[1:]) if base else by_rest and by_rest.get("url")
-    final = (end.fact.states or {}) if end else {}
     tasks = {key: _task(key, it, nodes[key[0]], final, ended=end is not None) for key, it in known.items()}
     for key, task in tasks.items():
         task["after"] = graph.after[key]
@@ -53,6 +57,8 @@ def run_of_dag(group: Group, heard: list[Heard], by_rest: RunDocument | None = N
         join_task(it, graph, states) for it in graph.joins
     ]
     document["dependencies_known"] = bool(whole or any(it.facts for it in known.values()))
+    if end and end.fact.message == "timed_out":
+        return document | {"caveat": naming.STOPPED}
     return document if whole else document | {"caveat": NO_GRAPH}
 
 
@@ -95,18 +101,23 @@ def _graph(heard: list[Heard], earlier: dict[str, TaskDocument]) -> tuple[dict[s
         after = parents_from({name: it.children for name, it in members.items()})
         nodes |= {name: Node(after[name], it.group, sensor=it.sensor) for name, it in members.items()}
         silent = {name for name, it in members.items() if it.silent}
-    whole = set(nodes)
-    edges: defaultdict[str, set[str]] = defaultdict(set)
-    for fact in {it.fact.task: it.fact for it in heard if it.fact.role == "task"}.values():
-        node = nodes.setdefault(fact.task, Node(group=fact.group, sensor=fact.sensor))
-        node.mapped = fact.mapped
-        edges[fact.task].update(name for _, name in fact.upstream)
-        for _, child in fact.downstream:
-            edges[child].add(fact.task)
-    named = {name for it in heard for name in it.fact.states or ()}.union(edges, *edges.values())
-    for name in named - whole:
-        nodes.setdefault(name, Node(group=group_of(name))).parents = sorted(edges[name])
-    return nodes, silent, bool(whole)
+    whole = bool(nodes)
+    _add_what_tasks_say(nodes, {it.fact.task: it.fact for it in heard if it.fact.role == "task"})
+    for name in (listed for it in heard for listed in it.fact.states or ()):
+        nodes.setdefault(name, Node(group=group_of(name)))
+    return nodes, silent, whole
+
+
+def _add_what_tasks_say(nodes: dict[str, Node], latest: dict[str, Fact]) -> None:
+    """A task's own word on its neighbours is newer than the graph, if the DAG was changed meanwhile."""
+    children = {name: {child for _, child in fact.downstream} for name, fact in latest.items()}
+    after = parents_from(children)
+    for name, fact in latest.items():
+        node = nodes.setdefault(name, Node(group=fact.group, sensor=fact.sensor))
+        node.mapped, node.parents = fact.mapped, [parent for _, parent in fact.upstream]
+    for name in {*nodes, *after, *(it for name in latest for it in nodes[name].parents)} - latest.keys():
+        node = nodes.setdefault(name, Node(group=group_of(name)))
+        node.parents = sorted({it for it in node.parents if it not in latest}.union(after[name]))
 
 
 def _instances(
@@ -139,7 +150,7 @@ def _task(key: Instance, known: _Known, node: Node, final: dict[str, str], ended
     state = STATE_AFTER[attempts[-1].get("outcome")] if attempts else "waiting"
     if said in FINAL_STATES and state == "running":  # its last event was lost
         attempts[-1]["outcome"] = "error" if said == "failed" else "finished"
-    if said:
+    if said in (*FINAL_STATES, "upstream_failed"):
         state = "resolved" if (said, state) == ("success", "error") else FINAL_STATES.get(said, "waiting")
     task: dict[str, Any] = {
         "name": naming.task_name(*key),

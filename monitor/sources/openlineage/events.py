@@ -119,7 +119,7 @@ class ErrorMessage(Part):
 
 
 class NominalTime(Part):
-    nominalStartTime: Moment | None = None
+    nominalStartTime: datetime | None = None  # in its own zone, which gives its date
 
 
 class RunFacets(Part):

@@ -53,6 +53,7 @@ class Fact:
     downstream: tuple[JobKey, ...] = ()
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    by_hand: bool = False  # Airflow's word on a task that someone marked, which has none of its facets
     # Of Airflow's run:
     pass_start: datetime | None = None  # a clear starts a new pass
     logical_date: datetime | None = None
@@ -83,6 +84,7 @@ class Heard(NamedTuple):
     last_at: datetime
     fact: Fact
     data: str  # as stored, which breaks ties
+    group: Group  # that its event named
 
 
 class Notice(NamedTuple):
@@ -90,10 +92,11 @@ class Notice(NamedTuple):
     run_id: str
     at: datetime
     data: str
+    scope: str
 
     @property
     def digest(self) -> UUID:
-        said = "\x00".join([*self.group, self.run_id, self.data])
+        said = "\x00".join([*self.group, self.run_id, self.scope, self.data])
         return UUID(bytes=hashlib.blake2b(said.encode(), digest_size=16).digest())
 
 
@@ -130,7 +133,11 @@ def notice(event: Event, namespace: str | None) -> Notice:
         head, run = (facets.parent.job, facets.parent.run) if facets.parent else (job, event.run)
         group = Group(_short(namespace or head.namespace), _short(head.name), run.runId)
     return Notice(
-        group, event.run.runId, event.eventTime, FACT.dump_json(fact, exclude_defaults=True).decode()
+        group,
+        event.run.runId,
+        event.eventTime,
+        FACT.dump_json(fact, exclude_defaults=True).decode(),
+        namespace or "",
     )
 
 
@@ -160,6 +167,7 @@ def _event(raw: object) -> Event:
 def _of_job(fact: Fact, event: Event) -> None:
     facets, described = event.run.facets, event.job.facets
     fact.planned_at = facets.nominalTime.nominalStartTime
+    fact.by_hand = described.jobType.integration == "AIRFLOW" and event.eventType != "START"
     fact.owners = tuple(owner.name for owner in described.ownership.owners)
     fact.tags = tuple(
         it.key if it.value in ("", it.key, "true") else f"{it.key}={it.value}" for it in described.tags.tags
@@ -202,6 +210,8 @@ def _of_dag_run(fact: Fact, facet: AirflowDagRun) -> None:
     dag, run = facet.dag, facet.dagRun
     fact.planned_at, fact.pass_start, fact.logical_date = run.run_after, run.start_date, run.logical_date
     fact.version, fact.initiator = run.dag_version_number, (run.triggering_user_name or run.run_type)[:250]
+    if run.run_type == "backfill":  # it was never due at the date that it is for
+        fact.planned_at = run.start_date
     fact.cron, fact.zone = dag.timetable.expression, dag.timetable.timezone
     fact.owners, fact.tags = tuple(sorted(it.strip() for it in dag.owner.split(","))), tuple(sorted(dag.tags))
 

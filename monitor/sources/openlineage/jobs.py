@@ -1,6 +1,7 @@
 """A run from any producer's events: the jobs under one parent, joined by the datasets between them."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
 from typing import Any
 
 from monitor.documents.defaults import BEFORE_ALL
@@ -8,80 +9,97 @@ from monitor.documents.schema import AttemptDocument
 from monitor.refusals import check_size
 from monitor.sources.airflow.naming import labels
 from monitor.sources.openlineage.attempts import attempt_of, began
-from monitor.sources.openlineage.facts import Group, Heard, JobKey
+from monitor.sources.openlineage.facts import Fact, Group, Heard, JobKey
 
 SOURCE_SYSTEM = "openlineage"
 
 
-def run_of_jobs(group: Group, heard: list[Heard]) -> dict[str, Any] | None:
-    """`heard` includes the parent's own events. None if nothing in them has run."""
-    own = [it for it in heard if it.run_id == group.key]
-    if any(it.fact.role != "job" for it in own):
+@dataclass(slots=True)
+class _Task:
+    job: JobKey
+    attempts: list[AttemptDocument] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
+    name: str = ""
+
+
+def run_of_jobs(group: Group, members: list[Heard], parent: list[Heard]) -> dict[str, Any] | None:
+    """A parent that is filed here, and has no children, is the only task. None if nothing has run."""
+    if any(it.fact.role != "job" for it in parent):
         return None  # steps within a task of Airflow's, which that task already shows
-    jobs = _jobs([it for it in heard if it.run_id != group.key]) or _jobs(own)
-    if not jobs:
+    children = [it for it in members if it.run_id != group.key]
+    if not (tasks := _tasks(children) or _tasks([it for it in members if it.run_id == group.key])):
         return None
-    order = sorted(jobs, key=lambda job: (*_span(jobs[job][0]), job))
-    parents, known = _parents(order, heard)
-    names = _names(order)
-    document: dict[str, Any] = {
-        **group._asdict(),
-        "source_system": SOURCE_SYSTEM,
-        "dependencies_known": known,
-    }
+    parents = _parents(tasks)
+    known = len(tasks) == 1 or any(parents) or any(fact.outputs for task in tasks for fact in task.facts)
+    document = {**group._asdict(), "source_system": SOURCE_SYSTEM, "dependencies_known": known}
     document["tasks"] = [
         {
-            "name": names[job],
-            "label": job[1].removeprefix(f"{group.scenario}.") or job[1],
-            "after": [names[parent] for parent in parents[job]],
-            "attempts": jobs[job],
-            "retry_limit": len(jobs[job]),
+            "name": task.name,
+            "label": task.name.removeprefix(f"{group.scenario}.") or task.name,
+            "after": [tasks[at].name for at in after],
+            "attempts": task.attempts,
+            "retry_limit": len(task.attempts),
         }
-        for job in order
+        for task, after in zip(tasks, parents, strict=True)
     ]
-    return document | _of_parent(own, heard)
+    return document | _of_parent(parent, children)
 
 
-def _jobs(heard: list[Heard]) -> dict[JobKey, list[AttemptDocument]]:
+def _tasks(heard: list[Heard]) -> list[_Task]:
+    """In order of start. A job's run after one that failed is a retry, and any other is a task of its own."""
     by_run = defaultdict(list)
     for it in heard:
         by_run[it.run_id].append(it)
-    jobs = defaultdict(list)
-    for run_id, events in by_run.items():
-        if began(attempt := attempt_of(run_id, events)):
-            # Spark renames a job once it knows what that writes.
-            jobs[max(events, key=lambda it: (it.last_at, it.fact.job)).fact.job].append(attempt)
-    return {job: sorted(its, key=lambda it: (*_span(it), it["id"])) for job, its in jobs.items()}
+    runs = [
+        (attempt_of(run_id, its), its)
+        for run_id, its in by_run.items()
+        if not all(it.fact.by_hand for it in its)
+    ]
+    tasks: list[_Task] = []
+    failed: defaultdict[JobKey, deque[_Task]] = defaultdict(deque)
+    for attempt, events in sorted((it for it in runs if began(it[0])), key=lambda it: _order(it[0])):
+        job = max(events, key=lambda it: (it.last_at, it.fact.job)).fact.job  # Spark renames one as it goes
+        if failed[job] and failed[job][0].attempts[-1]["finished_at"] <= _order(attempt)[0]:
+            task = failed[job].popleft()
+        else:
+            tasks.append(task := _Task(job))
+        task.attempts.append(attempt)
+        task.facts += [it.fact for it in events]
+        if attempt.get("outcome") in ("error", "cancelled"):
+            failed[job].append(task)
+    _name(tasks)
+    return tasks
 
 
-def _span(attempt: AttemptDocument) -> tuple[Any, ...]:
-    return began(attempt), "finished_at" not in attempt, attempt.get("finished_at", BEFORE_ALL)
+def _order(attempt: AttemptDocument) -> tuple[Any, ...]:
+    return began(attempt), "finished_at" not in attempt, attempt.get("finished_at", BEFORE_ALL), attempt["id"]
 
 
-def _parents(order: list[JobKey], heard: list[Heard]) -> tuple[dict[JobKey, list[JobKey]], bool]:
+def _name(tasks: list[_Task]) -> None:
+    namespaces, seen = Counter(name for _, name in {task.job for task in tasks}), Counter[str]()
+    for task in tasks:
+        name = (task.job[1] if namespaces[task.job[1]] == 1 else "/".join(task.job))[-490:]
+        seen[name] += 1
+        task.name = name if seen[name] == 1 else f"{name} #{seen[name]}"
+
+
+def _parents(tasks: list[_Task]) -> list[list[int]]:
     """A job that began later wrote nothing that this one read, so there is never a cycle."""
-    place = {job: at for at, job in enumerate(order)}
-    declared: defaultdict[JobKey, set[JobKey]] = defaultdict(set)
-    reads: defaultdict[JobKey, set[str]] = defaultdict(set)
-    writers: defaultdict[str, set[JobKey]] = defaultdict(set)
-    for fact in (it.fact for it in heard if it.fact.job in place):
-        declared[fact.job].update(fact.upstream)
-        reads[fact.job].update(fact.inputs)
-        for child in fact.downstream:
-            declared[child].add(fact.job)
-        for dataset in fact.outputs:
-            writers[dataset].add(fact.job)
-    parents, edges = {}, 0
-    for job in order:
-        found = declared[job] & place.keys() or set().union(*(writers.get(it, ()) for it in reads[job]))
-        parents[job] = sorted((it for it in found if place[it] < place[job]), key=place.__getitem__)
-        check_size(len(order), edges := edges + len(parents[job]))
-    return parents, len(order) == 1 or bool(edges or writers)
-
-
-def _names(jobs: list[JobKey]) -> dict[JobKey, str]:
-    uses = Counter(name for _, name in jobs)
-    return {job: job[1] if uses[job[1]] == 1 else "/".join(job)[-500:] for job in jobs}
+    of_job, writers, feeders = (defaultdict[object, list[int]](list) for _ in range(3))
+    found, edges = [], 0
+    for at, task in enumerate(tasks):
+        declared = {it for fact in task.facts for job in fact.upstream for it in of_job[job]}.union(
+            feeders[task.job]
+        )
+        reads = {name for fact in task.facts for name in fact.inputs}
+        found.append(sorted(declared or {it for name in reads for it in writers[name]}))
+        check_size(len(tasks), edges := edges + len(found[-1]))
+        of_job[task.job].append(at)
+        for name in {name for fact in task.facts for name in fact.outputs}:
+            writers[name].append(at)
+        for job in {job for fact in task.facts for job in fact.downstream}:
+            feeders[job].append(at)
+    return found
 
 
 def _of_parent(own: list[Heard], heard: list[Heard]) -> dict[str, Any]:
@@ -90,8 +108,8 @@ def _of_parent(own: list[Heard], heard: list[Heard]) -> dict[str, Any]:
         (name for it in own for name in it.fact.owners), (name for it in own for name in it.fact.tags)
     )
     # It is the start of the data's interval, and so the processing date, not when the run was due.
-    if nominal := min((it.fact.planned_at for it in own or heard if it.fact.planned_at), default=None):
-        fields["date"] = nominal.date()
+    if dates := [it.fact.planned_at.date() for it in own or heard if it.fact.planned_at]:
+        fields["date"] = min(dates)
     attempt = attempt_of("", own)
     if began(attempt):
         fields["state"] = attempt.get("outcome", "running")

@@ -14,5 +14,10 @@ def read_file(file: InputFile, options: Options) -> list[Notice]:
     if options.key:
         raise Refusal("events name their own runs, so --key does not apply")
     if options.scenario:
-        return [it._replace(group=it.group._replace(scenario=options.scenario)) for it in notices]
+        return [
+            it._replace(
+                group=it.group._replace(scenario=options.scenario), scope=f"{it.scope}/{options.scenario}"
+            )
+            for it in notices
+        ]
     return notices

@@ -5,11 +5,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.core.management import call_command
 
+from analytics.explain import explain
 from monitor.following import airflow as mirroring
 from monitor.following.following import follow
 from monitor.models import Run, Scenario, Source
 from monitor.refusals import Refusal
 from monitor.sources.airflow import client
+from monitor.wording import plain
 from tests.airflow import PASSWORD, RUN_1, RUN_2, RUN_3, Airflow, listening, moment
 from tests.builders import by_name, text_of
 from tests.monitor.following.mirroring import mirror_of, stored, sync, tasks
@@ -56,7 +58,8 @@ def test_a_run_followed_as_it_goes_ends_as_one_read_afterwards(airflow):
 
     airflow.show_moment("run1/midflight_pool")
     mirror.poll()
-    assert tasks(RUN_1)["transform.dims.customer"]["source_state"] == "scheduled"
+    said = " ".join(map(plain, explain(stored(RUN_1)).diagnosis))
+    assert "Waiting for a slot of the pool warehouse: transform.dims.customer." in said
     airflow.show_end(RUN_1)
     mirror.poll()
     followed, fresh = stored(RUN_1).exported(), as_a_fresh_sync_gives(airflow, RUN_1)
@@ -184,6 +187,28 @@ def test_owners_and_tags_filter_and_a_pause_ends_the_schedule(airflow, viewer):
     sync(airflow)
     assert Run.objects.get(scenario__name="hog").details["schedule"] == ""
     assert Scenario.objects.get(name="hog").owners == ["platform"]
+
+
+@pytest.mark.parametrize("airflow", ["awkward"], indirect=True)
+def test_a_dags_zone_is_told_from_its_ticks_and_a_backfill_is_not_late(airflow):
+    run = next(row for (dag, _), row in airflow.runs.items() if dag == "hog")
+    airflow.data["dags"][1]["next_dagrun_run_after"] = "2026-12-31T16:30:00Z"  # 01:30 in Tokyo
+    run |= dict.fromkeys(["run_after", "logical_date"], "2026-12-30T16:30:00Z")
+    airflow.runs["awkward", "second"] |= {"run_type": "backfill", "run_after": "2026-01-01T00:00:00Z"}
+    sync(airflow)
+    row, backfill = stored(run["dag_run_id"]).row, stored("second").row
+    assert (row.timezone, str(row.date)) == ("Etc/GMT-9", "2026-12-31")
+    assert (backfill.started_at - backfill.planned_at).total_seconds() < 2
+
+
+def test_tasks_that_the_runs_timeout_cut_off_are_no_success(airflow):
+    run, rows = airflow.data["moments"]["run1/midflight_pool"].values()
+    cut = [row if row["state"] == "success" else row | {"state": "skipped", "end_date": None} for row in rows]
+    airflow.show(run | {"state": "failed", "end_date": "2026-12-30T23:04:00Z"}, cut)
+    sync(airflow)
+    assert ("skipped" in states(RUN_1).values(), states(RUN_1)["end"]) == (False, "waiting")
+    assert tasks(RUN_1)["extract.orders"]["attempts"][0]["outcome"] == "timeout"
+    assert "dagrun_timeout" in stored(RUN_1).document["caveat"]
 
 
 def test_a_deleted_run_is_closed_and_one_triggered_again_replaces_it(airflow, monkeypatch):

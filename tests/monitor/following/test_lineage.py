@@ -17,7 +17,7 @@ from monitor.store.read import load_run
 from monitor.store.removal import remove_runs
 from tasker_site.accounts.models import Token
 from tests.airflow import RUN_1, RUN_2, RUN_3, moment, recorded_events
-from tests.builders import START, at, file, imported, signed_in, text_of
+from tests.builders import START, at, by_name, file, imported, signed_in, text_of
 from tests.monitor.following.mirroring import import_events, path, stored, tasks
 
 pytestmark = pytest.mark.django_db
@@ -115,6 +115,7 @@ def test_any_producers_events_in_any_order_and_twice_give_the_same_runs(operator
         return st.builds(event, kinds, st.just(job), st.integers(0, 6), **fixed)
 
     family = [("top", None), ("a", "top"), ("a", "top", "a-2"), ("b", "top"), ("c", "b"), ("d", "b")]
+    family += [("renamed", None, "top-1"), ("a", None, "a-2")]
 
     @settings(max_examples=40, phases=[Phase.generate])
     @given(st.lists(st.one_of(*(events_of(*it) for it in family)), min_size=3, max_size=12), st.integers())
@@ -205,6 +206,58 @@ def test_steps_within_an_airflow_task_make_no_scenario_but_their_children_do(ope
         fold_news()
     assert sorted(it.name for it in Scenario.objects.all()) == ["dbt", "warehouse_nightly"]
     assert stored("dbt-1").row.duration == 50
+
+
+def test_runs_of_one_job_that_are_no_retries_are_tasks_and_a_failure_stays_one():
+    runs = [
+        it
+        for run, span in enumerate([(1, 90), (2, 20), (25, 30)])
+        for it in ran("c", *span, run=f"{run}", parent="p")
+    ]
+    import_events([*runs, event("FAIL", "c", 29, run="2", parent="p")])
+    assert {name: it["state"] for name, it in tasks("p-1").items()} == {
+        "c": "finished",
+        "c #2": "finished",
+        "c #3": "error",
+    }
+
+
+def test_one_run_id_stays_one_task_though_its_name_or_parent_changes(operator):
+    nominal = {"nominalTime": {"nominalStartTime": "2026-03-14T00:00:00+09:00"}}
+    first = [event("START", "unknown", 0, run="x", **nominal), event("COMPLETE", "app", 9, run="x")]
+    second = [event("COMPLETE", "b", 9), event("START", "b", 0, parent="p")]
+    runs = after_sending(operator, [[it] for it in (*first, *second)])
+    assert [(it["scenario"], it["state"], it["tasks"][0]["name"]) for it in runs] == [
+        ("p", "finished", "b"),
+        ("app", "finished", "app"),
+    ]
+    assert runs[1]["date"] == "2026-03-14"
+
+
+def test_a_task_that_is_marked_by_hand_changes_its_own_run(operator):
+    failure = [it for it in of_run(RUN_2) if it["eventType"] == "FAIL"][-2]
+    mark = event(
+        "COMPLETE",
+        "warehouse_nightly.marts.finance",
+        0,
+        run=failure["run"]["runId"],
+        parent="warehouse_nightly",
+    )
+    mark["job"] = {**failure["job"], "facets": {"jobType": failure["job"]["facets"]["jobType"]}}
+    mark["eventTime"] = "2026-12-30T23:06:08Z"
+    stray = mark | {"run": mark["run"] | {"runId": "never started"}}
+    (run,) = after_sending(operator, [[mark, stray], of_run(RUN_2)[:-1]])
+    assert [it["outcome"] for it in by_name(run)["marts.finance"]["attempts"]] == ["error", "finished"]
+
+
+def test_a_dag_that_is_changed_while_it_runs_gets_the_new_graph():
+    start, *rest = of_run(RUN_1)
+    import_events([json.loads(json.dumps(start).replace("export_finance", "old")), *rest])
+    found = tasks(RUN_1)
+    assert ("old" in found, found["publish_dashboards"]["after"]) == (
+        False,
+        ["export_finance", "marts.marketing"],
+    )
 
 
 def test_two_wide_mapped_tasks_do_not_cost_their_product():

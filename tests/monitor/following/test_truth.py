@@ -1,5 +1,6 @@
 """Both channels against what Airflow's own database held."""
 
+import json
 from collections import defaultdict
 
 import pytest
@@ -130,6 +131,13 @@ def test_events_carry_on_a_run_that_one_sync_left_half_way(airflow):
     assert {it["state"] for it in found.values()} == {"finished", "skipped"}
     assert (len(found), len(found["extract.clickstream"]["attempts"])) == (29, 2)
     assert found["transform.facts.sales"]["connection"] == "warehouse"
+
+
+def test_events_replace_a_synced_run_that_was_deleted_and_triggered_again(airflow):
+    sync(airflow)
+    again = json.dumps(recorded_events("nightly")[:6]).replace("2026-12-30T23:", "2026-12-31T01:")
+    import_events(json.loads(again))
+    assert (stored(RUN_1).row.state, stored(RUN_1).row.started_at.hour) == ("running", 1)
 
 
 def test_events_leave_the_states_of_a_followed_run_to_the_follower(airflow):

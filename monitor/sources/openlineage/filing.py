@@ -1,0 +1,31 @@
+"""Settles which run an OpenLineage run belongs to, where its events name different ones."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from monitor.sources.openlineage.facts import Group, Heard
+
+
+def members_of(group: Group, heard: list[Heard]) -> list[Heard]:
+    """`heard` has all the facts of each run id that the group has any of."""
+    by_run = defaultdict(list)
+    for it in heard:
+        by_run[it.run_id].append(it)
+    members = []
+    for facts in by_run.values():
+        best = max(facts, key=_authority) if len(facts) > 1 else facts[0]
+        if best.fact.role != "job":
+            # Airflow may use an id in two runs, and its own events always say which they mean.
+            members += [it for it in facts if it.fact.role != "job" and it.group == group]
+            members += [_as(best, it) for it in facts if it.fact.by_hand and best.group == group]
+        elif best.group == group:
+            members += facts
+    return members
+
+
+def _authority(it: Heard) -> tuple[object, ...]:
+    return it.fact.role != "job", it.group.key != it.run_id, it.last_at, it.group, it.data
+
+
+def _as(known: Heard, bare: Heard) -> Heard:
+    return bare._replace(fact=replace(known.fact, type=bare.fact.type, message=bare.fact.message))
