@@ -113,6 +113,6 @@ def retries(models: list[Model], most: int) -> list[Change]:
 
 def _ladder(above: float, top: float) -> list[float]:
     values: list[float] = []
-    while (above := min(max(int(above) + 1, int(above * STEP)), int(top) + 1)) <= top:
-        values.append(above)
+    while above < int(top):
+        values.append(above := min(max(int(above) + 1, int(above * STEP)), int(top)))
     return values

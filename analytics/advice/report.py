@@ -22,7 +22,7 @@ class Edit:
 class Advice:
     lever: Lever
     subject: str
-    value: float | str
+    value: int | float | str
     saves: float  # on average, over the runs that it was tried on
     saves_here: float
     action: Sentence

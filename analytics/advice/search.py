@@ -12,7 +12,8 @@ from monitor.analysis.limits import Limit
 
 WORTH_SAYING = 0.01  # of the time to the goal
 AS_GOOD = 0.005  # likewise: of limits that do this nearly as well, the lowest is advised
-MOST_OF_A_LEVER = {"scale": 4, "split": 2, "priority": 2, "weight": 2, "tries": 3}
+NEARLY_ALL = 0.05  # of a saving, likewise
+MOST_OF_A_LEVER = {"scale": 4, "split": 1, "priority": 2, "weight": 2, "tries": 3}
 
 Try = Callable[[Model, Sequence[Change], Collection[str]], list[float]]
 
@@ -60,7 +61,7 @@ def search(
     tried = savings(first)
     splits = [Change("split", it.subject, 2) for it in _best(singles, tried, finish) if it.kind == "scale"]
     tried |= savings(splits := splits[: MOST_OF_A_LEVER["split"]])
-    knees = [_knee(values, tried, finish) for values in ladders.values() if values]
+    knees = [_knee(limit, values, tried, finish) for limit, values in ladders.items() if values]
     chosen = [*_best([*knees, *singles, *splits], tried, finish), *lasting]
     found = [Saving(change, [tried[change]]) for change in chosen]
     for other in earlier:
@@ -82,9 +83,12 @@ def search(
     )
 
 
-def _knee(values: list[Change], tried: dict[Change, float], finish: float) -> Change:
-    most = max(map(tried.__getitem__, values))
-    return next(it for it in values if tried[it] >= most - min(AS_GOOD * finish, abs(most) / 10))
+def _knee(limit: Limit, values: list[Change], tried: dict[Change, float], finish: float) -> Change:
+    best = max(values, key=tried.__getitem__)
+    most, raising = tried[best], tried[best] > 0 and (best.value or 0) > limit.value
+    # Each further slot is a further step beyond what the history has seen, for ever less.
+    slack = NEARLY_ALL * most if raising else min(AS_GOOD * (finish - most), NEARLY_ALL * abs(most))
+    return next(it for it in values if tried[it] >= most - slack)
 
 
 def _best(changes: list[Change], tried: dict[Change, float], finish: float) -> list[Change]:

@@ -15,7 +15,7 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.models import Run
 from monitor.refusals import Refusal
 from monitor.store.read import StoredRun, load_runs, shared_run
-from monitor.wording import Sentence, count, duration
+from monitor.wording import Sentence, duration
 
 MIDDLE_RUNS, MOST_TASKS = 5, 20
 SAME = 0.002  # of the run
@@ -70,10 +70,11 @@ class Comparison:
             it.row.key for it in (self.stored, self.other) if it.row.state in ("error", "cancelled")
         ]:
             notes.append(f"{' and '.join(unfinished)} did not finish, so not all of the work is in this.")
-        if self.reference_runs:
-            middle = min(self.reference_runs, MIDDLE_RUNS)
-            which = f"the mean of the middle {middle} of" if middle < self.reference_runs else "the mean of"
-            notes.append(f"The reference is {which} {count(self.reference_runs, 'earlier run')}.")
+        if self.reference_runs == 1:
+            notes.append(f"The reference is one run, {self.other.row.key}.")
+        elif self.reference_runs:
+            middle = f"the middle {MIDDLE_RUNS} of " * (self.reference_runs > MIDDLE_RUNS)
+            notes.append(f"The reference is the mean of {middle}{self.reference_runs} earlier runs.")
         return notes
 
 

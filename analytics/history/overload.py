@@ -60,10 +60,20 @@ def slowdowns(curve: LoadCurve, most: int) -> list[float]:
     halfway = max(x[-1] - log(2), x[0])
     slope = (y[-1] - np.interp(halfway, x, y)) / max(x[-1] - halfway, 1e-9)
     at = np.log(np.maximum(np.arange(most + 1), 1))
-    table: list[float] = np.exp(
-        np.interp(at, x, y) + min(slope, 2) * np.maximum(at - x[-1], 0) - y[0]
-    ).tolist()
+    logs = _smooth(np.clip(at, x[0], x[-1]), x, y) + min(slope, 2) * np.maximum(at - x[-1], 0)
+    table: list[float] = np.exp(logs - y[0]).tolist()
     return table
+
+
+def _smooth(at: Numbers, x: Numbers, y: Numbers) -> Numbers:
+    """A monotone cubic. Along straight lines, the best limit would always be one that has been tried."""
+    widths, slopes = np.diff(x), np.diff(y) / np.diff(x)
+    inner = 2 * slopes[:-1] * slopes[1:] / np.maximum(slopes[:-1] + slopes[1:], 1e-12)
+    tangents = np.concatenate([slopes[:1], inner, slopes[-1:]])
+    left = np.clip(np.searchsorted(x, at) - 1, 0, len(widths) - 1)
+    part = (at - x[left]) / widths[left]
+    bend = (tangents[left] - slopes[left]) * (1 - part) - (tangents[left + 1] - slopes[left]) * part
+    return np.asarray(y[left] + widths[left] * part * (slopes[left] + (1 - part) * bend))
 
 
 def _levels_seen_often(beside: Numbers, run: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -115,7 +115,8 @@ def _add_what_tasks_say(nodes: dict[str, Node], latest: dict[str, Fact]) -> None
     for name, fact in latest.items():
         node = nodes.setdefault(name, Node(group=fact.group, sensor=fact.sensor))
         node.mapped, node.parents = fact.mapped, [parent for _, parent in fact.upstream]
-    for name in {*nodes, *after, *(it for name in latest for it in nodes[name].parents)} - latest.keys():
+    named = {*nodes, *after, *(parent for fact in latest.values() for _, parent in fact.upstream)}
+    for name in named - latest.keys():
         node = nodes.setdefault(name, Node(group=group_of(name)))
         node.parents = sorted({it for it in node.parents if it not in latest}.union(after[name]))
 

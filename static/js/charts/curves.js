@@ -31,7 +31,7 @@ export function curveTraces({ running, waiting, limits, capacity }, end, colours
 }
 
 export function besideTrace(running, colours) {
-  return steps("running, to compare with", running, "y2", colours["series-2"], running.x.at(-1) ?? 0, { fill: "none" });
+  return steps("running, to compare with", running, "y2", colours["series-3"], running.x.at(-1) ?? 0, { fill: "none" });
 }
 
 // A line with gaps: each value is drawn up to the next time, and nothing joins it to a gap.

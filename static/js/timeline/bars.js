@@ -16,7 +16,7 @@ function hoverText(row, [kind, start, end, number, message], clock) {
 
 function style(kind, strong, colours, compact) {
   const opacity = strong ? 1 : OFF_PATH;
-  if (kind === "beside") return { width: compact ? 0.5 : 0.16, offset: compact ? 0 : 0.3, marker: { color: faded(colours["series-2"], compact ? 0.55 : 0.9) } };
+  if (kind === "beside") return { width: compact ? 0.5 : 0.16, offset: compact ? 0 : 0.3, marker: { color: faded(colours["series-3"], compact ? 0.55 : 0.9) } };
   if (kind === "slack") return { width: compact ? 0.8 : 0.4, marker: { color: faded(colours.accent, compact ? 0.45 : 0.1), line: { color: faded(colours.accent, 0.7), width: compact ? 0 : 1 } } };
   if (kind === "predicted") return { width: compact ? 0.9 : 0.66, marker: { color: faded(colours.running, strong ? 0.3 : 0.1), line: { color: faded(colours.running, opacity), width: compact ? 0 : 1 } } };
   if (["wait", "pause", "predicted_wait"].includes(kind)) {
