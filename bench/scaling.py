@@ -20,7 +20,7 @@ def one_round(data: bytes) -> tuple[float, float]:
     empty_tables()
     importing = seconds(lambda: import_bytes("run.json", data))
     run_id = Run.objects.get().id
-    return importing, seconds(lambda: json.dumps(as_json(explain(run := load_run(run_id)), outlook(run))))
+    return importing, seconds(lambda: json.dumps(as_json(explain(run := load_run(run_id)), outlook(run), {})))
 
 
 def measure(shape: str) -> None:

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf
 
 from analytics.whatif.changes import Change, subject_of
 from analytics.whatif.model import gate_of
-from monitor.analysis.limits import members, stated_limits
+from monitor.analysis.limits import Limit, members, stated_limits
 from monitor.analysis.snapshot import Snapshot
+from monitor.analysis.spans import total
 from monitor.dispatch.levers import partners
 from monitor.sources.airflow.naming import BY_REST
 from monitor.wording import Sentence, count, listing
+
+CEILING_SHARE = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +45,19 @@ def _limits(old: Snapshot, new: Snapshot) -> Iterator[Difference]:
     shared = members(old).keys() & members(new).keys()
     for gate, limit in (before | after).items():
         was, now = (it[gate].value if gate in it else None for it in (before, after))
-        if was != now and limit.part in shared:
+        if was != now and limit.part in shared and _is_real(before.get(gate), after.get(gate)):
             where = "" if gate.scope == "scenario" else f" on {gate.scope} {gate.name}"
             text = f"the {'inferred ' * limit.inferred}{limit.lever}{where} went {_from_to(was, now)}"
             yield Difference([text], Change(limit.lever, subject_of(gate), now))
+
+
+def _is_real(*limits: Limit | None) -> bool:
+    """A peak moves by chance, unless the lower of the two was a ceiling that its run kept hitting."""
+    lower = min(filter(None, limits), key=lambda it: it.value)
+    if not lower.inferred:
+        return True
+    busy = lower.in_use.where(bool, 0, inf)
+    return total(lower.no_room(1, 0, inf)) >= CEILING_SHARE * total(busy)
 
 
 def _levers(old: Snapshot, new: Snapshot) -> Iterator[Difference]:

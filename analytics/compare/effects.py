@@ -26,16 +26,18 @@ Verdict = Literal["came_true", "better", "worse", "not_predicted"]
 
 EACH_SIDE, LOOK_BACK, MOST_TURNS, REPLAYS = 10, 30, 3, 3
 CLOSE_ENOUGH, NEGLIGIBLE = 0.25, 0.02  # of the predicted saving, and of the run
-# What tells runs with other settings apart, short of loading them. Airflow's priorities follow its graph.
+# What tells runs with other settings apart, short of loading them. Airflow's tasks vary with their mapping.
 SETTINGS = """
-SELECT r.id, concat(
-    r.version, r.details - 'url' - 'caveat' - 'limit_changes' - 'milestones' - 'tags' - 'owners', (
-    SELECT md5(string_agg(
-        concat_ws(' ', named_task_id, weight, priority, details -> 'exclusive'), ',' ORDER BY named_task_id
-    ))
-    FROM monitor_task WHERE run_id = r.id AND r.source_system IS DISTINCT FROM %s
-        AND (weight <> 1 OR priority <> 0 OR details -> 'exclusive' IS NOT NULL)
-)) FROM monitor_run r WHERE r.id = ANY (%s)
+SELECT id, concat(details - '{url, caveat, limit_changes, milestones, tags, owners, schedule}'::text[], CASE
+    WHEN source_system = %s THEN version
+    ELSE (
+        SELECT concat(sum(total_parents), md5(string_agg(
+            concat_ws(' ', named_task_id, weight, priority, details -> 'exclusive'), ','
+            ORDER BY named_task_id
+        ) FILTER (WHERE weight <> 1 OR priority <> 0 OR details -> 'exclusive' IS NOT NULL)))
+        FROM monitor_task WHERE run_id = r.id
+    )
+END) FROM monitor_run r WHERE id = ANY (%s)
 """
 
 
@@ -95,17 +97,18 @@ def effect_of_the_last_change(this: StoredRun, other: Run | None, goal: Goal) ->
     own = next((at for at, runs in enumerate(periods) if this.row.id in (it.id for it in runs)), None)
     if own is None:
         return None
-    earlier = periods[:own][::-1]
-    chosen = [runs for runs in earlier if other and other.id in (it.id for it in runs)]
-    after = periods[own]
-    for before in chosen or earlier[:MOST_TURNS]:
+    earlier, after = periods[:own][::-1], periods[own]
+    if chosen := [runs for runs in earlier if other and other.id in (it.id for it in runs)]:
+        earlier = chosen
+    for at, before in enumerate(earlier[:MOST_TURNS]):
         stored = load_runs([it.id for it in before[-REPLAYS:]])
         if stored and (differences := settings_changed(stored[-1].snapshot(), this.snapshot())):
+            # The periods in between differed only in their graphs.
+            after = [it for runs in reversed(earlier[:at]) for it in runs] + after
             sides = _timed(before[-EACH_SIDE:], this, goal), _timed(after[:EACH_SIDE], this, goal)
             changes = [it.change for it in differences if it.change]
             predicted = _predicted(stored, changes, goal) if len(changes) == len(differences) else None
             return Effect(differences, *sides, predicted) if all(sides) else None
-        after = before + after  # only its version was another
     return None
 
 

@@ -38,7 +38,7 @@ def what_if_page(request: HttpRequest, run_id: int) -> HttpResponse:
         context |= _changed(answer, explanation) if answer.changes else {"answer": answer}
     except Refusal as refusal:
         context["refusal"] = str(refusal)
-    return render(request, "analytics/run_whatif.html", context, status=400 if context["problem"] else 200)
+    return render(request, "analytics/run_whatif.html", context)
 
 
 @live_page
@@ -55,7 +55,7 @@ def compare_page(request: HttpRequest, run_id: int) -> HttpResponse:
         context |= _compared(compare(row, other, goal), context["it"])
     except Refusal as refusal:
         context["refusal"] = str(refusal)
-    return render(request, "analytics/run_compare.html", context, status=400 if context["problem"] else 200)
+    return render(request, "analytics/run_compare.html", context)
 
 
 def _context(request: HttpRequest, run_id: int) -> tuple[dict[str, Any], Goal]:

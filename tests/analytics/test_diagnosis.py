@@ -13,7 +13,9 @@ def said(*tasks, **more):
     scheduling = scheduling_of(*tasks, **more)
     return [
         plain(it)
-        for it in diagnose(scheduling, critical_path(scheduling), figures(scheduling.run), stale=False)
+        for it in diagnose(
+            scheduling, critical_path(scheduling), figures(scheduling.run), stale=False
+        ).sentences
     ]
 
 

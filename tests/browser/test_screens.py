@@ -162,7 +162,7 @@ def test_no_screen_has_a_serious_accessibility_fault(console, latest, scheme):
         *("/?chip=error", f"/monitor/?run={run}&task={failed}&path=1", f"/runs/{run}/", "/import/"),
         *(f"/runs/{run}/graph/?task={failed}", f"/runs/{latest('log_rollups')[0]}/parallelism/"),
         *("/stats/?scenario=billing&days=14", f"/stats/tasks/{failed}/?days=14", "/stats/bottlenecks/"),
-        "/scenarios/",
+        *("/scenarios/", "/sources/", f"/runs/{run}/whatif/?limit=2", f"/runs/{run}/compare/"),
     ]
     faults = []
     for address in addresses:
