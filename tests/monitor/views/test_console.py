@@ -2,6 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from analytics.models import StoredAdvice
 from monitor.documents.validation import validated
 from monitor.sharing import forget_all
 from monitor.store.write import store
@@ -174,6 +175,7 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
         counts = {}
         for number, address in enumerate(addresses):
             forget_all()
+            StoredAdvice.objects.all().delete()
             with CaptureQueriesContext(connection) as captured:
                 assert admin.get(address).status_code == 200
             counts[number] = len(captured)
