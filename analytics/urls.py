@@ -1,7 +1,9 @@
 from django.urls import path
 
-from analytics.api import history, levers, resources, stats
+from analytics.api import alerts, history, levers, resources, stats
 from analytics.api.explain import current_milestones, explain_run
+from analytics.api.metrics import metrics
+from analytics.views.alerts import alerts_page
 from analytics.views.bottlenecks import bottlenecks_page
 from analytics.views.dashboard import home
 from analytics.views.graph import graph_page
@@ -19,6 +21,11 @@ urlpatterns = [
     path("stats/", stats_page, name="stats"),
     path("stats/tasks/<int:task_id>/", task_stats_page, name="task-stats"),
     path("stats/bottlenecks/", bottlenecks_page, name="bottlenecks"),
+    path("alerts/", alerts_page, name="alerts"),
+    path("metrics", metrics),
+    path("api/v1/alerts/", alerts.Alerts.as_view(), name="api-alerts"),
+    path("api/v1/silences/", alerts.Silences.as_view()),
+    path("api/v1/silences/<int:id>/end/", alerts.end_silence),
     path("api/v1/runs/<int:id>/explain/", explain_run, name="api-explain"),
     path("api/v1/runs/<int:id>/whatif/", levers.what_if_run),
     path("api/v1/runs/<int:id>/advice/", levers.advice_on_run),

@@ -37,6 +37,9 @@ OUR_COMMANDS = (
     "remove",
     "sample",
     "token",
+    "backup",
+    "restore",
+    "prune",
 )
 # `sample` opens it itself, unless it sends to a console elsewhere.
 WITHOUT_DATABASE = {
@@ -49,7 +52,8 @@ WITHOUT_DATABASE = {
     "diffsettings",
     "spectacular",
 }
-WITHOUT_MIGRATING = {"migrate", "makemigrations", "showmigrations", "sqlmigrate", "dbshell"}
+OF_ANY_RELEASE = {"backup", "restore", "dbshell", "showmigrations"}
+WITHOUT_MIGRATING = {"migrate", "makemigrations", "sqlmigrate", *OF_ANY_RELEASE}
 
 
 def main() -> None:
@@ -83,7 +87,7 @@ def _dispatch(argv: list[str]) -> None:
     elif argv[1] in WITHOUT_DATABASE or argv[1] not in get_commands() or {"--help", "-h"} & set(argv):
         ManagementUtility(argv).execute()
     else:
-        with database(migrate=argv[1] not in WITHOUT_MIGRATING):
+        with database(migrate=argv[1] not in WITHOUT_MIGRATING, any_release=argv[1] in OF_ANY_RELEASE):
             # Not through ManagementUtility, which would start Django's own reloader for `runserver`.
             load_command_class(get_commands()[argv[1]], argv[1]).run_from_argv(argv)
 

@@ -10,8 +10,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import connection, connections
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 
 from monitor.locks import MIGRATION_LOCK
+from monitor.refusals import Refusal
 from tasker_site.cluster import Cluster
 
 
@@ -42,7 +44,7 @@ def connection_settings(address: str, pool_size: int, behind_pooler: bool = Fals
 
 
 @contextmanager
-def database(migrate: bool = True) -> Iterator[None]:
+def database(migrate: bool = True, any_release: bool = False) -> Iterator[None]:
     with ExitStack() as stack:
         if settings.TASKER_PRIVATE_CLUSTER:
             stack.enter_context(Cluster(settings.TASKER_HOME).in_use())
@@ -51,15 +53,22 @@ def database(migrate: bool = True) -> Iterator[None]:
         with connection.wrap_database_errors:
             guard = psycopg.connect(**connection.get_connection_params())
         with guard:
-            if migrate and _is_behind():
+            executor = MigrationExecutor(connection)
+            if not any_release:
+                _refuse_a_newer_one(executor.loader)
+            if migrate and executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 guard.execute(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
                 call_command("migrate", verbosity=0, interactive=False)
         yield
 
 
-def _is_behind() -> bool:
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+def _refuse_a_newer_one(loader: MigrationLoader) -> None:
+    unknown = loader.applied_migrations.keys() - loader.disk_migrations.keys()
+    if newer := sorted(f"{app}.{name}" for app, name in unknown if app in loader.migrated_apps):
+        raise Refusal(
+            f"this database is from a newer release of Tasker Console (it has the migration {newer[-1]}),"
+            " and was left as it is. Upgrade, or restore a backup that this release made"
+        )
 
 
 def _disconnect() -> None:

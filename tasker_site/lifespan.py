@@ -3,13 +3,20 @@
 import asyncio
 import gc
 import sys
+from contextlib import ExitStack
 from typing import Any
 
 from analytics.advice.adviser import advising
+from analytics.alerts.sending import sending
+from analytics.alerts.watcher import watching
+from analytics.metrics.totals import reporting
 from analytics.milestones.forecaster import forecasting
 from monitor.following.folding import folding
 from monitor.following.following import following
 from monitor.live.listener import listener
+from tasker_site.retention import pruning
+
+DUTIES = forecasting, advising, following, folding, watching, sending, reporting, pruning
 
 
 async def lifespan(scope: Any, receive: Any, send: Any) -> None:
@@ -20,7 +27,9 @@ async def lifespan(scope: Any, receive: Any, send: Any) -> None:
     # After each wait for the database, a request waits this long for any thread that computes.
     sys.setswitchinterval(0.0002)
     listening = asyncio.create_task(listener.run())
-    with forecasting(), advising(), following(), folding():
+    with ExitStack() as duties:
+        for duty in DUTIES:
+            duties.enter_context(duty())
         await send({"type": "lifespan.startup.complete"})
         await receive()
     listening.cancel()

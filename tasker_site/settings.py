@@ -5,6 +5,8 @@ from datetime import timedelta
 
 import django_stubs_ext
 import environ
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.module_loading import import_string
 
 from monitor.refusals import MAX_REQUEST_BYTES
 from tasker_site import assets
@@ -23,6 +25,15 @@ TASKER_DASHBOARD = env.bool("TASKER_DASHBOARD", True)
 TASKER_LIMIT = env.int("TASKER_LIMIT", 32)
 TASKER_BROKER_URL = env.str("TASKER_BROKER_URL", "")
 TASKER_LEASE_SECONDS = env.float("TASKER_LEASE_SECONDS", 30)
+TASKER_KEEP_DAYS = env.float("TASKER_KEEP_DAYS", 0)
+TASKER_ALERT_RISK = env.float("TASKER_ALERT_RISK", 0.2)
+TASKER_ALERT_START_MINUTES = env.float("TASKER_ALERT_START_MINUTES", 15)
+TASKER_ALERT_SLOWER_PERCENT = env.float("TASKER_ALERT_SLOWER_PERCENT", 20)
+TASKER_ALERT_DISPATCHER_MINUTES = env.float("TASKER_ALERT_DISPATCHER_MINUTES", 2)
+TASKER_ALERT_STALL_MINUTES = env.float("TASKER_ALERT_STALL_MINUTES", 5)
+TASKER_ALERT_BLOCKED_PERCENT = env.float("TASKER_ALERT_BLOCKED_PERCENT", 5)
+TASKER_ALERT_HEALTH = env.float("TASKER_ALERT_HEALTH", 90)
+TASKER_ALERT_FUNCTION_MS = env.float("TASKER_ALERT_FUNCTION_MS", 100)
 TASKER_URL = env.str("TASKER_URL", "").rstrip("/")
 
 SECRET_KEY = env.str("TASKER_SECRET_KEY", "") or secret_key(TASKER_HOME)
@@ -38,6 +49,11 @@ if TASKER_URL:
     ALLOWED_HOSTS.append(env.url("TASKER_URL").hostname)
     CSRF_TRUSTED_ORIGINS = [TASKER_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = TASKER_URL.startswith("https:")
+SECURE_HSTS_SECONDS = 365 * 86400 if SESSION_COOKIE_SECURE else 0
+# Without a proxy, a client could name any address as its own, and so get round the sign-in's throttle.
+TASKER_PROXY_ADDRESSES = env.list(
+    "TASKER_PROXY_ADDRESSES", default=["127.0.0.1", "::1"] if TASKER_URL else []
+)
 SESSION_COOKIE_NAME = "tasker_session"
 
 TASKER_PRIVATE_CLUSTER = not env.str("DATABASE_URL", "")
@@ -74,10 +90,12 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "tasker_site.guards.guard",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "tasker_site.accounts.middleware.ProxySignInMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "tasker_site.accounts.middleware.SignInRequiredMiddleware",
     "tasker_site.accounts.middleware.user_timezone",
@@ -115,6 +133,15 @@ STORAGES = {
 }
 
 AUTHENTICATION_BACKENDS = ["tasker_site.accounts.backends.ProfileBackend"]
+TASKER_PROXY_USER_HEADER = env.str("TASKER_PROXY_USER_HEADER", "")
+TASKER_PROXY_SECRET = env.str("TASKER_PROXY_SECRET", "")
+if TASKER_PROXY_USER_HEADER:
+    if len(TASKER_PROXY_SECRET) < 20:
+        raise ImproperlyConfigured(
+            "TASKER_PROXY_USER_HEADER needs TASKER_PROXY_SECRET, of 20 characters or more."
+            " Without it, whoever reaches this port could name any user"
+        )
+    AUTHENTICATION_BACKENDS.append("tasker_site.accounts.backends.ProxyBackend")
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
@@ -163,7 +190,9 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "{asctime} {levelname} {message}", "style": "{"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "filters": {"outage": {"()": lambda: import_string("tasker_site.guards.without_outage_tracebacks")}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["outage"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+    # Apprise's warnings may quote an address with its secret.
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}, "apprise": {"propagate": False}},
 }

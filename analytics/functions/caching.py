@@ -9,6 +9,7 @@ from typing import Generic, TypeVar, cast
 from django.core.cache import cache
 from django.utils.timezone import now
 
+from monitor import tallies
 from monitor.functions.calling import call
 from monitor.sharing import turn_for
 
@@ -31,6 +32,12 @@ def cached(
     key: object, compute: Callable[[], Value], seconds: float, until_activity: bool = False
 ) -> Cached[Value]:
     """`key` holds the function and every argument. Callers who miss together cause one query."""
+    entry = _entry(key, compute, seconds, until_activity)
+    tallies.add("cache", "hit" if entry.hit else "miss")
+    return entry
+
+
+def _entry(key: object, compute: Callable[[], Value], seconds: float, until_activity: bool) -> Cached[Value]:
     name = f"tasker:{hashlib.sha256(repr(key).encode()).hexdigest()}"
     entry: Cached[Value] | None = cache.get(name)
     if entry and now() < entry.trusted_until:

@@ -1,4 +1,6 @@
+import django.contrib.postgres.fields
 import django.db.models.deletion
+import django.utils.timezone
 from django.db import migrations, models
 
 
@@ -8,6 +10,102 @@ class Migration(migrations.Migration):
     dependencies = []
 
     operations = [
+        migrations.CreateModel(
+            name="Receiver",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=250, unique=True)),
+                ("url", models.CharField(max_length=2000, verbose_name="address")),
+                ("active", models.BooleanField(default=True)),
+                (
+                    "kinds",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(
+                            choices=[
+                                ("milestone_at_risk", "Milestone at risk"),
+                                ("milestone_missed", "Milestone missed"),
+                                ("milestone_recovered", "Milestone recovered"),
+                                ("run_blocked", "Run blocked"),
+                                ("run_not_started", "Run not started"),
+                                ("run_slower", "Runs slower"),
+                                ("source_silent", "Source silent"),
+                                ("dispatcher_silent", "Dispatcher silent"),
+                                ("many_blocked", "Many runs blocked"),
+                                ("stall", "Stall"),
+                                ("health", "Low health score"),
+                                ("slow_function", "Slow SQL function"),
+                            ]
+                        ),
+                        blank=True,
+                        default=list,
+                        size=None,
+                    ),
+                ),
+                (
+                    "scenarios",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.CharField(max_length=510),
+                        blank=True,
+                        default=list,
+                        help_text="Separated by commas, as in nightly or finance:*. Empty means all, and also the alerts that are about no scenario.",
+                        size=None,
+                    ),
+                ),
+                (
+                    "due_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, help_text="Nothing is sent before this."
+                    ),
+                ),
+                ("failures", models.IntegerField(default=0, verbose_name="failures in a row")),
+                ("error", models.TextField(blank=True, verbose_name="last error")),
+                ("sent_at", models.DateTimeField(null=True, verbose_name="last sent")),
+            ],
+            options={
+                "verbose_name": "alert receiver",
+            },
+        ),
+        migrations.CreateModel(
+            name="Silence",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.TextField(
+                        blank=True,
+                        choices=[
+                            ("milestone_at_risk", "Milestone at risk"),
+                            ("milestone_missed", "Milestone missed"),
+                            ("milestone_recovered", "Milestone recovered"),
+                            ("run_blocked", "Run blocked"),
+                            ("run_not_started", "Run not started"),
+                            ("run_slower", "Runs slower"),
+                            ("source_silent", "Source silent"),
+                            ("dispatcher_silent", "Dispatcher silent"),
+                            ("many_blocked", "Many runs blocked"),
+                            ("stall", "Stall"),
+                            ("health", "Low health score"),
+                            ("slow_function", "Slow SQL function"),
+                        ],
+                        help_text="Empty for every kind.",
+                    ),
+                ),
+                ("subject", models.TextField(blank=True, help_text="As an alert's. Empty for everything.")),
+                ("until", models.DateTimeField()),
+                ("who", models.TextField()),
+                ("reason", models.TextField(blank=True)),
+            ],
+        ),
         migrations.CreateModel(
             name="StoredTrial",
             fields=[
@@ -24,6 +122,75 @@ class Migration(migrations.Migration):
                 ("finished_at", models.DateTimeField()),
                 ("trials", models.JSONField()),
             ],
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "name", "label", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("label", models.TextField()),
+                ("value", models.FloatField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "key",
+                    models.TextField(
+                        help_text="What it is about. The same key is never raised twice.", unique=True
+                    ),
+                ),
+                (
+                    "kind",
+                    models.TextField(
+                        choices=[
+                            ("milestone_at_risk", "Milestone at risk"),
+                            ("milestone_missed", "Milestone missed"),
+                            ("milestone_recovered", "Milestone recovered"),
+                            ("run_blocked", "Run blocked"),
+                            ("run_not_started", "Run not started"),
+                            ("run_slower", "Runs slower"),
+                            ("source_silent", "Source silent"),
+                            ("dispatcher_silent", "Dispatcher silent"),
+                            ("many_blocked", "Many runs blocked"),
+                            ("stall", "Stall"),
+                            ("health", "Low health score"),
+                            ("slow_function", "Slow SQL function"),
+                        ]
+                    ),
+                ),
+                (
+                    "subject",
+                    models.TextField(blank=True, help_text="NAMESPACE:SCENARIO, a source, or a function."),
+                ),
+                ("title", models.TextField()),
+                ("cause", models.TextField()),
+                ("page", models.TextField(help_text="The path in the console that shows it.")),
+                ("raised_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "silenced",
+                    models.BooleanField(default=False, help_text="A silence has kept it from being sent."),
+                ),
+                ("is_example", models.BooleanField(default=False)),
+            ],
+            options={
+                "indexes": [
+                    models.Index(condition=models.Q(("ended_at", None)), fields=["kind"], name="alert_open")
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Series",
@@ -117,6 +284,41 @@ class Migration(migrations.Migration):
             options={
                 "constraints": [
                     models.UniqueConstraint(fields=("run_id", "scenario_id"), name="outlook_of_run")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Delivery",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("sent_at", models.DateTimeField(null=True)),
+                (
+                    "alert",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="deliveries",
+                        to="analytics.alert",
+                    ),
+                ),
+                (
+                    "receiver",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="deliveries",
+                        to="analytics.receiver",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("sent_at", None)), fields=["receiver"], name="delivery_due"
+                    )
                 ],
             },
         ),

@@ -37,4 +37,4 @@ def _lead(database: psycopg.Connection, stopped: threading.Event) -> None:
 
 def _news(database: psycopg.Connection) -> bool:
     topics = {it.payload for it in database.notifies(timeout=0)}
-    return any(not it.startswith((TOPIC, "samples", "sources", "advice")) for it in topics)
+    return any(not it.startswith((TOPIC, "samples", "sources", "advice", "alerts")) for it in topics)

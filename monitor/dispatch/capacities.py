@@ -1,6 +1,8 @@
 """The limits and loads as they are now: from the files at first, and then from the admin too."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, cast
 
 from django.conf import settings
@@ -11,11 +13,19 @@ from monitor.dispatch import log
 from monitor.dispatch.admission import Gate
 from monitor.dispatch.files.schema import Levers, ScenarioFile
 from monitor.documents.schema import CapacityDocument, LimitsDocument
-from monitor.models import Capacity, Definition, Program, Run
+from monitor.models import Capacity, Definition, Execution, Program, Run, Task
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.announcing import wake_dispatcher
 
 LEVERS = ("limit", "load")
+SCOPES = ("installation", "connection", "scenario", "group")
+
+
+@dataclass(frozen=True, slots=True)
+class InUse:
+    capacity: Capacity
+    tasks: int
+    weight: float
 
 
 def of_installation() -> Capacity:
@@ -114,3 +124,19 @@ def _declared(file: ScenarioFile) -> dict[tuple[str, str], Levers]:
 
 def _said(value: float | None) -> str:
     return "none" if value is None else f"{value:g}"
+
+
+def in_use() -> list[InUse]:
+    running = Task.objects.filter(id__in=list(Execution.objects.values_list("task_id", flat=True)))
+    tasks, weights = Counter[object](), defaultdict[object, float](float)
+    for scenario, group, connection, weight in running.values_list(
+        "run__scenario_id", "group", "connection", "weight"
+    ):
+        for key in zip(SCOPES, (None, None, scenario, scenario), ("", connection, "", group), strict=True):
+            tasks[key] += 1
+            weights[key] += weight
+    rows = Capacity.objects.exclude(limit=None, load=None).select_related("scenario")
+    return [
+        InUse(it, tasks[it.scope, it.scenario_id, it.name], weights[it.scope, it.scenario_id, it.name])
+        for it in sorted(rows, key=lambda it: (str(it.scenario or ""), SCOPES.index(it.scope), it.name))
+    ]

@@ -5,6 +5,8 @@ from django.db import connection
 from psycopg import Cursor, adapters
 from psycopg.pq import Format
 
+from monitor.tallies import timed
+
 Row = TypeVar("Row")
 
 # Django's own loader parses times in Python, five times slower.
@@ -36,7 +38,8 @@ def fetch_prepared(statement: str, arguments: Any) -> list[Any]:
 
 
 def call(row: Callable[..., Row], function: str, *arguments: object) -> list[Row]:
-    return fetch(row, f"SELECT * FROM {function}({', '.join(['%s'] * len(arguments))})", *arguments)
+    with timed(function):
+        return fetch(row, f"SELECT * FROM {function}({', '.join(['%s'] * len(arguments))})", *arguments)
 
 
 def as_tuple(*values: Any) -> tuple[Any, ...]:

@@ -9,9 +9,9 @@ let asked;
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-post]");
   if (!button) return;
-  const { post, action, task, about, effect = "", fields = "", ...values } = button.dataset;
+  const { post, action, task, about, effect = "", fields = "", kind, subject, unlogged, ...values } = button.dataset;
   const tasks = action && (task ? [task] : ticked().map((box) => box.value));
-  asked = { post, body: action ? { action, tasks: tasks.map(Number) } : {}, selection: action && !task };
+  asked = { post, body: action ? { action, tasks: tasks.map(Number) } : { kind, subject }, selection: action && !task };
   form.reset();
   dialog.querySelector("h2").textContent = form.elements.confirm.textContent = button.dataset.title ?? button.textContent.trim();
   document.getElementById("action-about").textContent = about ?? `${tasks.length} task${tasks.length === 1 ? "" : "s"}`;
@@ -21,6 +21,7 @@ document.addEventListener("click", ({ target }) => {
     label.hidden = input.disabled = !fields.split(" ").includes(input.name);
     input.value = values[input.name] ?? "";
   }
+  form.elements.reason.closest("label").hidden = unlogged !== undefined;
   problem.hidden = true;
   dialog.showModal();
 });

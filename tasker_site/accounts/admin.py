@@ -53,9 +53,9 @@ class UserAdmin(auth_admin.UserAdmin[User]):
 
 @admin.register(Token)
 class TokenAdmin(admin.ModelAdmin[Token]):
-    """Deleting a token revokes it. `tasker token` makes one, as it is shown only once."""
+    """Deleting a token revokes it. Users make their own, or `tasker token` does: one is shown only once."""
 
-    list_display = ("__str__", "user", "created_at", "last_used_at")
+    list_display = ("__str__", "name", "user", "created_at", "last_used_at")
     list_select_related = ("user",)
     readonly_fields = ("user", "prefix", "created_at", "last_used_at")
     search_fields = ("user__username", "prefix")

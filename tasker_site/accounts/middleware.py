@@ -2,12 +2,37 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
-from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.conf import settings
+from django.contrib.auth.middleware import LoginRequiredMiddleware, RemoteUserMiddleware
+from django.core.exceptions import MiddlewareNotUsed
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.crypto import constant_time_compare
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
+
+LONGEST_NAME = 150
+
+
+class ProxySignInMiddleware(RemoteUserMiddleware):
+    """Believes the proxy's header only beside the proxy's secret."""
+
+    header = "tasker.proxy_user"  # no client can set this key
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        if not settings.TASKER_PROXY_USER_HEADER:
+            raise MiddlewareNotUsed
+        super().__init__(get_response)
+
+    def process_request(self, request: HttpRequest) -> None:
+        name = request.headers.get(settings.TASKER_PROXY_USER_HEADER, "")
+        secret = request.headers.get("Tasker-Proxy-Secret", "")
+        if constant_time_compare(secret, settings.TASKER_PROXY_SECRET) and 0 < len(name) <= LONGEST_NAME:
+            request.META[self.header] = name.encode("latin-1").decode(errors="backslashreplace")[
+                :LONGEST_NAME
+            ]
+        super().process_request(request)
 
 
 class SignInRequiredMiddleware(LoginRequiredMiddleware):

@@ -10,8 +10,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.cache import never_cache
 
-from tasker_site.accounts.models import Profile
+from tasker_site.accounts.models import Profile, Token
 from tasker_site.accounts.roles import role_of
 
 
@@ -21,6 +22,27 @@ def zone_choices() -> list[tuple[str, str]]:
 
 class ZoneForm(forms.Form):
     timezone = forms.ChoiceField(choices=zone_choices, label="Show times in")
+
+
+class NewTokenForm(forms.Form):
+    name = forms.CharField(max_length=100, label="What it is for")
+
+
+class RevokeForm(forms.Form):
+    revoke = forms.IntegerField()
+
+
+@never_cache
+def tokens(request: HttpRequest) -> HttpResponse:
+    user = cast(User, request.user)
+    new, revoking = NewTokenForm(request.POST if "name" in request.POST else None), RevokeForm(request.POST)
+    if revoking.is_valid() and user.tokens.filter(id=revoking.cleaned_data["revoke"]).delete()[0]:
+        messages.success(request, "The token is revoked.")
+        return redirect("tokens")
+    # Shown in this reply alone: a redirect would have to keep it in the session.
+    secret = Token.issue(user, new.cleaned_data["name"]) if new.is_valid() else None
+    context = {"form": NewTokenForm() if secret else new, "secret": secret, "role": role_of(user)}
+    return render(request, "accounts/tokens.html", context | {"tokens": user.tokens.order_by("-id")})
 
 
 def preferences(request: HttpRequest) -> HttpResponse:

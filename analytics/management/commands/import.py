@@ -14,7 +14,7 @@ from monitor.sources.importing import Report, import_files
 from monitor.store.read import load_run
 from monitor.wording import count
 from tasker_site import terminal
-from tasker_site.server import how_to_open
+from tasker_site.address import how_to_open
 from tasker_site.terminal import printable, styled
 
 MOST_DIAGNOSED = 50

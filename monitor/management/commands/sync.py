@@ -20,7 +20,7 @@ from monitor.schedules import UNITS
 from monitor.store.write import Receipt
 from monitor.wording import count
 from tasker_site import terminal
-from tasker_site.server import how_to_open
+from tasker_site.address import how_to_open
 from tasker_site.terminal import printable
 
 MOST_LISTED = 20

@@ -1,34 +1,6 @@
-"""Resource use over time, and what the forecaster has worked out."""
+"""What can be worked out again at any time. So no foreign key ties a run or a scenario to it."""
 
 from django.db import models
-
-
-class Series(models.Model):
-    id = models.AutoField(primary_key=True)
-    source = models.TextField(help_text="The host or server that it describes.")
-    name = models.TextField()
-    unit = models.TextField(blank=True)
-    is_example = models.BooleanField(default=False)
-
-    class Meta:
-        verbose_name_plural = "resource series"
-        constraints = [models.UniqueConstraint(name="series_name", fields=["source", "name"])]
-
-    def __str__(self) -> str:
-        return f"{self.source}: {self.name}"
-
-
-class Sample(models.Model):
-    pk = models.CompositePrimaryKey("series_id", "at")
-    series = models.ForeignKey(Series, models.CASCADE, related_name="samples", db_index=False)
-    at = models.DateTimeField()
-    value = models.FloatField()
-
-    def __str__(self) -> str:
-        return f"{self.value:g} at {self.at}"
-
-
-# The rest can be worked out again at any time, so no foreign key ties a run or a scenario to them.
 
 
 class StoredOutlook(models.Model):

@@ -1,0 +1,3 @@
+from analytics.admin import receivers, series
+
+__all__ = ["receivers", "series"]

@@ -1,0 +1,97 @@
+"""Who gets alerts. An address holds a secret, so it is never shown again."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import reverse
+from django.utils import timezone
+
+from analytics.alerts import ledger, sending
+from analytics.models import Receiver
+from analytics.models.alerts import KINDS
+from monitor.refusals import Refusal
+from tasker_site.address import link
+
+EXAMPLES = (
+    "An Apprise URL. Mail: <code>mailtos://USER:PASSWORD@smtp.example.org?from=tasker@example.org&amp;"
+    "to=team@example.org</code>. Slack or Teams: the webhook's own <code>https://</code> address."
+    " Any other webhook: <code>jsons://HOST/PATH</code>. Once saved, leave it empty to keep it."
+)
+
+
+class ReceiverForm(forms.ModelForm[Receiver]):
+    url = forms.CharField(
+        label="Address",
+        max_length=2000,
+        help_text=EXAMPLES,
+        widget=forms.TextInput({"size": 90, "autocomplete": "off", "spellcheck": "false"}),
+    )
+    kinds = forms.MultipleChoiceField(
+        choices=KINDS.items(),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="With none ticked, it gets every kind.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["url"], self.fields["url"].required = "", not self.instance.url
+
+    def clean_url(self) -> str:
+        url: str = self.cleaned_data["url"] or self.instance.url
+        try:
+            sending.service(url)
+        except Refusal as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+        return url
+
+
+@admin.register(Receiver)
+class ReceiverAdmin(admin.ModelAdmin[Receiver]):
+    form = ReceiverForm
+    fields = ("name", "url", "active", "kinds", "scenarios")
+    list_display = ("name", "service", "active", "sent_at", "failures", "error")
+    actions = ("send_test",)
+
+    def service(self, receiver: Receiver) -> str:
+        try:
+            return str(sending.service(receiver.url)[0].service_name)
+        except Refusal:
+            return "Unknown to this version of Apprise"
+
+    @admin.action(description="Send a test")
+    def send_test(self, request: HttpRequest, receivers: QuerySet[Receiver] | list[Receiver]) -> None:
+        body = f"{request.user} sent this to see that alerts arrive.\n{link(reverse('alerts'))}"
+        for receiver in receivers:
+            try:
+                sending.send(receiver.url, "A test from Tasker Console", body)
+            except Refusal as refusal:
+                messages.error(request, f"{receiver} did not take the test: {refusal}")
+            else:
+                messages.success(request, f"{receiver} took the test.")
+
+    def save_model(self, request: HttpRequest, obj: Receiver, form: Any, change: bool) -> None:
+        obj.due_at = timezone.now()
+        obj.save()
+        if not obj.active:
+            obj.deliveries.filter(sent_at=None).delete()
+        ledger.announce()
+
+    def response_add(self, request: HttpRequest, obj: Receiver, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self._tested(request, obj) or super().response_add(request, obj, *args, **kwargs)
+
+    def response_change(self, request: HttpRequest, obj: Receiver) -> HttpResponse:
+        return self._tested(request, obj) or super().response_change(request, obj)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django would list every delivery."""
+        return [str(receiver) for receiver in objs], {}, set(), []
+
+    def _tested(self, request: HttpRequest, receiver: Receiver) -> HttpResponse | None:
+        if "_test" not in request.POST:
+            return None
+        self.send_test(request, [receiver])
+        return HttpResponseRedirect(reverse("admin:analytics_receiver_change", args=[receiver.id]))

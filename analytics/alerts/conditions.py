@@ -1,0 +1,33 @@
+"""What a check reports: something that is true now, and that may deserve an alert."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from monitor.models import Scenario
+
+RECENT = timedelta(hours=1)  # what happened before that is history, however lately it was imported
+QUIET = timedelta(minutes=15)
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    kind: str
+    key: str  # tells it from others of its kind
+    title: str
+    cause: str
+    page: str
+    about: Scenario | str = ""
+    is_news: bool = True  # if not, it raises nothing, and only keeps its alert open
+    is_over: bool = False  # it is an event, not a state
+    patience: timedelta = timedelta()  # how long it must hold before it is raised
+    again_after: timedelta | None = None  # a return after so long is a new alert. Any other reopens the old
+
+    @property
+    def full_key(self) -> str:
+        return f"{self.kind} {self.key}"
+
+
+def is_recent(moment: datetime | None) -> bool:
+    return moment is not None and moment > timezone.now() - RECENT

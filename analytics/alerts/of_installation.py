@@ -1,0 +1,109 @@
+"""Conditions of the whole installation."""
+
+from collections import deque
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from analytics.alerts.conditions import QUIET, RECENT, Condition
+from analytics.functions.metrics import performance
+from analytics.metrics.totals import Totals, totals
+from monitor.dispatch.leadership import has_leader
+from monitor.following.status import stale_sources
+from monitor.functions.context import active_run_ids
+from monitor.functions.readiness import readiness_batch
+from monitor.models import Program, Run, Task
+from monitor.wording import count, duration, listing, plain
+
+LOOKS_BACK, FEWEST_CALLS = 5, 3  # checks, which are a minute apart
+
+
+def silences() -> Iterator[Condition]:
+    for source in stale_sources():
+        quiet = duration((timezone.now() - source.silent_since).total_seconds())
+        why = f" The last error: {source.error}." if source.failing else ""
+        cause = f"Nothing has come from it for {quiet}, so its runs may be out of date.{why}"
+        title, page = f"The source {source} is silent", reverse("sources")
+        yield Condition("source_silent", str(source.id), title, cause, page, source.name, again_after=QUIET)
+    waiting = Run.objects.filter(id__in=active_run_ids(), dispatched=True, scenario__is_example=False).count()
+    scheduled = Program.objects.filter(paused=False, scenario__is_example=False).exclude(schedule="").count()
+    if (waiting or scheduled) and not has_leader():
+        affected = f"{count(waiting, 'run')} and {count(scheduled, 'schedule')}"
+        cause = f"No task starts until one is up. That affects {affected}."
+        patience = timedelta(minutes=settings.TASKER_ALERT_DISPATCHER_MINUTES)
+        title, page = "No dispatcher is running", reverse("scenarios")
+        yield Condition("dispatcher_silent", "", title, cause, page, patience=patience, again_after=QUIET)
+
+
+def stall() -> Iterator[Condition]:
+    active = Run.objects.filter(id__in=active_run_ids(), scenario__is_example=False)
+    runs = list(active.filter(state="running").select_related("scenario").defer("details"))
+    if not runs or any(run.task_states.keys() & {"running", "held"} for run in runs):
+        return
+    if any(it.ready_for_execution or it.next_retry_at for it in readiness_batch(run.id for run in runs)):
+        return
+    since = timezone.now() - RECENT
+    yield Condition(
+        "stall",
+        "",
+        f"{count(len(runs), 'unfinished run')} {'has' if len(runs) == 1 else 'have'} stalled",
+        f"Nothing is ready, running, backing off or held in {plain(listing([str(run) for run in runs]))}.",
+        f"{reverse('monitor')}?run={runs[0].id}",
+        is_news=Task.objects.filter(run__in=runs, last_attempted_at__gt=since).exists(),
+        patience=timedelta(minutes=settings.TASKER_ALERT_STALL_MINUTES),
+        again_after=QUIET,
+    )
+
+
+def health() -> Iterator[Condition]:
+    day, since = performance(), timezone.now() - RECENT
+    runs, score = day.run_statistics, day.system_health_score
+    failed = Task.objects.filter(run_id__in=active_run_ids(), failed=True, last_failure_at__gt=since)
+    troubled = Q(state="error", finished_at__gt=since) | Q(
+        id__in={it for (it,) in failed.values_list("run_id")}
+    )
+    latest = Run.objects.filter(troubled, scenario__is_example=False).select_related("scenario")
+    names = [str(run) for run in latest.order_by("-listed_at")[:3]]
+    is_news, lately = bool(names), f" The latest with a failure: {plain(listing(names))}."
+    page = reverse("home")
+    if 100 * runs.blocked > settings.TASKER_ALERT_BLOCKED_PERCENT * runs.active:
+        title = f"{runs.blocked:,} of {count(runs.active, 'active run')} cannot go on"
+        cause = f"That is more than {settings.TASKER_ALERT_BLOCKED_PERCENT:g}%.{lately}"
+        yield Condition("many_blocked", "", title, cause, page, is_news=is_news, again_after=QUIET)
+    if score < settings.TASKER_ALERT_HEALTH:
+        title = f"The health score is {int(score)}, under {settings.TASKER_ALERT_HEALTH:g}"
+        errors = runs.by_state.get("error", 0)
+        cause = f"{errors:,} of {count(runs.total, 'run')} failed in the last 24 hours.{lately}"
+        yield Condition(
+            "health", "", title, cause, reverse("bottlenecks"), is_news=is_news, again_after=QUIET
+        )
+
+
+class SlowFunctions:
+    """By the mean of several calls: one may have met a cold disk."""
+
+    def __init__(self) -> None:
+        self._earlier: deque[Totals] = deque(maxlen=LOOKS_BACK + 1)
+
+    def __call__(self) -> Iterator[Condition]:
+        self._earlier.append(now := totals())
+        then, most = self._earlier[0], settings.TASKER_ALERT_FUNCTION_MS / 1000
+        for function in now["calls"]:
+            calls, seconds = (
+                now[it].get(function, 0) - then[it].get(function, 0) for it in ("calls", "seconds")
+            )
+            if calls >= FEWEST_CALLS and seconds / calls > most:
+                yield Condition(
+                    "slow_function",
+                    function,
+                    f"The SQL function {function} takes {duration(seconds / calls)}",
+                    f"That is the mean of its last {calls:,.0f} calls, and over {duration(most)}."
+                    " The database may be short of memory or time, or need ANALYZE.",
+                    "/metrics",
+                    function,
+                    again_after=timedelta(days=1),
+                )

@@ -1,0 +1,101 @@
+"""Sends alerts through Apprise, at least once each. A receiver that is down holds up no other for long."""
+
+import logging
+import threading
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from typing import Any
+
+from django.db import connection, transaction
+from django.utils import timezone
+
+from analytics.alerts import ledger
+from analytics.models import Alert, Delivery, Receiver
+from monitor.documents.values import clean_message
+from monitor.duties import on_duty
+from monitor.refusals import Refusal
+from monitor.wording import count
+from tasker_site.address import link
+
+TIMEOUT_SECONDS, POLL_SECONDS = 15, 2
+CLAIM = timedelta(seconds=2 * TIMEOUT_SECONDS)
+FIRST_RETRY, LONGEST_RETRY = 5, 300  # seconds
+MOST_SINGLY, MOST_LISTED = 5, 30
+TONES = {"milestone_recovered": "success", "milestone_at_risk": "warning", "run_slower": "warning"}
+
+logger = logging.getLogger(__name__)
+
+
+def sending() -> AbstractContextManager[None]:
+    def work(stopped: threading.Event) -> None:
+        while not stopped.wait(POLL_SECONDS):
+            while send_due() and not stopped.is_set():
+                pass
+            connection.close()
+
+    return on_duty("sender", work)
+
+
+def send_due() -> bool:
+    """One message to each receiver that is owed any. Tells whether one was taken."""
+    owed = Delivery.objects.filter(sent_at=None).values("receiver_id")
+    receivers = Receiver.objects.filter(active=True, due_at__lte=timezone.now(), id__in=owed)
+    return sum(_serve(it) for it in receivers.order_by("failures") if _claim(it)) > 0
+
+
+def send(url: str, title: str, body: str, tone: str = "info") -> None:
+    result = service(url).notify(body, " ".join(title.split()), tone, "text", timeout=TIMEOUT_SECONDS)
+    if not result:
+        said = [it.message for it in result.logs() if it.level in ("WARNING", "ERROR")]
+        raise Refusal(clean_message(said[0] if said else "It did not answer in time."))
+
+
+def service(url: str) -> Any:
+    import apprise  # its plug-ins take a second to load, and memory that most installations can keep
+
+    found = apprise.Apprise(
+        asset=apprise.AppriseAsset(
+            app_id="Tasker Console", app_desc="Tasker Console", image_url_mask="", image_url_logo=""
+        )
+    )
+    if not found.add(url) or len(found) != 1:
+        raise Refusal("This should be one address that Apprise knows, such as those below.")
+    return found
+
+
+def _claim(receiver: Receiver) -> bool:
+    """After a crash the claim runs out, and another process sends."""
+    unchanged = Receiver.objects.filter(id=receiver.id, due_at=receiver.due_at)
+    return bool(unchanged.update(due_at=timezone.now() + CLAIM))
+
+
+def _serve(receiver: Receiver) -> bool:
+    unsent = list(receiver.deliveries.filter(sent_at=None).select_related("alert").order_by("id"))
+    batch = unsent if len(unsent) > MOST_SINGLY else unsent[:1]
+    row = Receiver.objects.filter(id=receiver.id)
+    try:
+        if batch:
+            send(receiver.url, *_message([it.alert for it in batch]))
+    except Refusal as refusal:
+        logger.warning("The receiver %s did not take an alert: %s", receiver, refusal)
+        wait = timedelta(seconds=min(FIRST_RETRY * 2 ** min(receiver.failures, 10), LONGEST_RETRY))
+        row.update(failures=receiver.failures + 1, error=str(refusal), due_at=timezone.now() + wait)
+        ledger.announce()
+        return False
+    with transaction.atomic():
+        now = timezone.now()
+        Delivery.objects.filter(id__in=[it.id for it in batch]).update(sent_at=now)
+        row.update(failures=0, error="", sent_at=now, due_at=now)
+        ledger.announce()
+    return True
+
+
+def _message(alerts: list[Alert]) -> tuple[str, str, str]:
+    """A flood comes as one list."""
+    if len(alerts) == 1:
+        (alert,) = alerts
+        is_past = alert.ended_at and alert.ended_at > alert.raised_at
+        body = f"{alert.cause}{' This has ended since.' if is_past else ''}\n{link(alert.page)}"
+        return alert.title, body, TONES.get(alert.kind, "failure")
+    lines = [f"{it.title}. {it.cause}\n{link(it.page)}" for it in alerts[:MOST_LISTED]]
+    return count(len(alerts), "alert"), "\n\n".join([f"All are at {link('/alerts/')}", *lines]), "failure"

@@ -1,0 +1,43 @@
+"""Adds each process's tallies up in the database, so that any process can give the totals."""
+
+import threading
+from collections import defaultdict
+from contextlib import AbstractContextManager
+
+from django.db import connection
+
+from analytics.models import Tally
+from monitor import tallies
+from monitor.duties import on_duty
+
+REPORT_SECONDS = 10
+ADD = """
+INSERT INTO analytics_tally AS t (name, label, value)
+SELECT * FROM unnest(%s::text[], %s::text[], %s::float8[]) ORDER BY 1, 2
+ON CONFLICT (name, label) DO UPDATE SET value = t.value + excluded.value
+"""
+
+Totals = defaultdict[str, dict[str, float]]  # by name, and then by label
+
+
+def reporting() -> AbstractContextManager[None]:
+    def work(stopped: threading.Event) -> None:
+        while not stopped.wait(REPORT_SECONDS):
+            report()
+            connection.close()
+
+    return on_duty("reporter", work)
+
+
+def report() -> None:
+    if taken := tallies.take():
+        with connection.cursor() as cursor:
+            cursor.execute(ADD, [[it[0] for it in taken], [it[1] for it in taken], list(taken.values())])
+
+
+def totals() -> Totals:
+    report()
+    found: Totals = defaultdict(dict)
+    for tally in Tally.objects.order_by("label"):
+        found[tally.name][tally.label] = tally.value
+    return found

@@ -1,0 +1,16 @@
+from analytics.models.alerts import Alert, Delivery, Receiver, Silence
+from analytics.models.resources import Sample, Series, Tally
+from analytics.models.worked_out import StoredAdvice, StoredOutlook, StoredTrial
+
+__all__ = [
+    "Alert",
+    "Delivery",
+    "Receiver",
+    "Sample",
+    "Series",
+    "Silence",
+    "StoredAdvice",
+    "StoredOutlook",
+    "StoredTrial",
+    "Tally",
+]

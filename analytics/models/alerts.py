@@ -1,0 +1,104 @@
+"""Alerts, who gets them, and what keeps them quiet."""
+
+from fnmatch import fnmatchcase
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.utils import timezone
+
+KINDS = {
+    "milestone_at_risk": "Milestone at risk",
+    "milestone_missed": "Milestone missed",
+    "milestone_recovered": "Milestone recovered",
+    "run_blocked": "Run blocked",
+    "run_not_started": "Run not started",
+    "run_slower": "Runs slower",
+    "source_silent": "Source silent",
+    "dispatcher_silent": "Dispatcher silent",
+    "many_blocked": "Many runs blocked",
+    "stall": "Stall",
+    "health": "Low health score",
+    "slow_function": "Slow SQL function",
+}
+
+
+class Alert(models.Model):
+    key = models.TextField(unique=True, help_text="What it is about. The same key is never raised twice.")
+    kind = models.TextField(choices=KINDS)
+    subject = models.TextField(blank=True, help_text="NAMESPACE:SCENARIO, a source, or a function.")
+    title = models.TextField()
+    cause = models.TextField()
+    page = models.TextField(help_text="The path in the console that shows it.")
+    raised_at = models.DateTimeField(default=timezone.now, db_index=True)
+    ended_at = models.DateTimeField(null=True)
+    silenced = models.BooleanField(default=False, help_text="A silence has kept it from being sent.")
+    is_example = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(name="alert_open", fields=["kind"], condition=models.Q(ended_at=None))]
+
+    def __str__(self) -> str:
+        return self.title
+
+
+class Receiver(models.Model):
+    name = models.CharField(max_length=250, unique=True)
+    url = models.CharField("address", max_length=2000)
+    active = models.BooleanField(default=True)
+    kinds = ArrayField(models.TextField(choices=KINDS), default=list, blank=True)
+    scenarios = ArrayField(
+        models.CharField(max_length=510),
+        default=list,
+        blank=True,
+        help_text="Separated by commas, as in nightly or finance:*. Empty means all, and also the alerts"
+        " that are about no scenario.",
+    )
+    due_at = models.DateTimeField(default=timezone.now, help_text="Nothing is sent before this.")
+    failures = models.IntegerField("failures in a row", default=0)
+    error = models.TextField("last error", blank=True)
+    sent_at = models.DateTimeField("last sent", null=True)
+
+    class Meta:
+        verbose_name = "alert receiver"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def wants(self, alert: Alert) -> bool:
+        names = (alert.subject, alert.subject.partition(":")[2]) if is_of_scenario(alert.kind) else ()
+        return (not self.kinds or alert.kind in self.kinds) and (
+            not self.scenarios or any(fnmatchcase(name, it) for name in names for it in self.scenarios)
+        )
+
+
+class Delivery(models.Model):
+    """Written with its alert, and marked only after the receiver has taken it."""
+
+    alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries")
+    receiver = models.ForeignKey(Receiver, models.CASCADE, related_name="deliveries")
+    sent_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [models.Index(name="delivery_due", fields=["receiver"], condition=models.Q(sent_at=None))]
+
+    def __str__(self) -> str:
+        return f"{self.alert} to {self.receiver}"
+
+
+class Silence(models.Model):
+    kind = models.TextField(choices=KINDS, blank=True, help_text="Empty for every kind.")
+    subject = models.TextField(blank=True, help_text="As an alert's. Empty for everything.")
+    until = models.DateTimeField()
+    who = models.TextField()
+    reason = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        what = f"“{KINDS[self.kind]}”" if self.kind else "Every alert"
+        return f"{what} of {self.subject.removeprefix('default:')}" if self.subject else what
+
+    def covers(self, alert: Alert) -> bool:
+        return self.kind in ("", alert.kind) and self.subject in ("", alert.subject)
+
+
+def is_of_scenario(kind: str) -> bool:
+    return kind.startswith(("milestone_", "run_"))

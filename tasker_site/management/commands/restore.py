@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management import call_command
+from django.core.management.base import CommandParser
+
+from monitor.models import Run
+from monitor.wording import count
+from tasker_site import backups, terminal
+
+
+class Command(terminal.Command):
+    help = "Load a backup, whole or not at all."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", metavar="FILE", type=Path)
+        parser.add_argument("--replace", action="store_true", help="in place of all that the database holds")
+
+    def handle(self, *args: Any, file: Path, replace: bool, **options: Any) -> None:
+        backups.restore(file, replace)
+        call_command("migrate", verbosity=0, interactive=False)
+        self.console().print(f"Restored {count(Run.objects.count(), 'run')} from {file}.", soft_wrap=True)

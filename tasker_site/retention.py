@@ -1,0 +1,110 @@
+"""Removes what is older than an admin wants to keep, in transactions that are too short to hold anyone up."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
+from itertools import accumulate
+from typing import Any
+
+from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.utils import timezone
+
+from analytics.models import Alert, Sample, Series, Silence
+from monitor.duties import on_duty
+from monitor.functions.calling import fetch
+from monitor.locks import PRUNING_LOCK
+from monitor.models import LineageFact, Run, Scenario
+from monitor.refusals import Refusal
+from monitor.states import ACTIVE_RUN_STATES
+from monitor.store.removal import remove_runs
+
+NOUNS = {"runs": "run", "samples": "sample", "alerts": "alert", "events": "event"}
+FEWEST_DAYS, MOST_DAYS = 1, 36_500
+RUNS_AT_ONCE, ROWS_AT_ONCE = 200, 5000
+FIRST_AFTER, EVERY = 60, 3600  # seconds
+
+logger = logging.getLogger(__name__)
+
+
+def cutoff(days: float) -> datetime:
+    if not FEWEST_DAYS <= days <= MOST_DAYS:
+        raise Refusal(f"the days to keep should be from {FEWEST_DAYS} to {MOST_DAYS:,}, not {days:g}")
+    return timezone.now() - timedelta(days=days)
+
+
+def due(before: datetime) -> dict[str, int]:
+    found = dict.fromkeys(NOUNS, 0) | {"runs": _old_runs(before).count()}
+    for kind, rows in _old_rows(before):
+        found[kind] += rows.count()
+    return found
+
+
+def prune(before: datetime) -> Iterator[tuple[str, int]]:
+    """Gives the kind and the size of each batch, once that is gone."""
+    while removed := _remove_some_runs(before):
+        yield "runs", removed
+    for kind, rows in _old_rows(before):
+        while batch := list(rows.values_list("at" if kind == "samples" else "pk", flat=True)[:ROWS_AT_ONCE]):
+            (rows.filter(at__in=batch) if kind == "samples" else rows.filter(pk__in=batch)).delete()
+            yield kind, len(batch)
+    Silence.objects.filter(until__lt=before).delete()
+
+
+def pruning() -> AbstractContextManager[None]:
+    def work(stopped: threading.Event) -> None:
+        wait = FIRST_AFTER
+        while not stopped.wait(wait):
+            Session.objects.filter(expire_date__lt=timezone.now()).delete()
+            began = time.monotonic()
+            for _ in prune(cutoff(settings.TASKER_KEEP_DAYS)) if settings.TASKER_KEEP_DAYS else ():
+                if stopped.wait(time.monotonic() - began):  # it rests as long as it worked
+                    return
+                began = time.monotonic()
+            connection.close()
+            wait = EVERY
+
+    return on_duty("pruner", work)
+
+
+def _old_runs(before: datetime) -> QuerySet[Run]:
+    """A scenario's latest run stays, and so does a failed one that a later one may be waiting for."""
+    latest = Run.objects.filter(scenario=OuterRef("id")).order_by("-listed_at", "-id").values("id")[:1]
+    kept = (
+        Scenario.objects.annotate(latest=Subquery(latest))
+        .exclude(latest=None)
+        .values_list("latest", flat=True)
+    )
+    going = Run.objects.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).values("scenario_id")
+    ended = ~Q(state__in=ACTIVE_RUN_STATES) & (Q(finished_at=None) | Q(finished_at__lt=before))
+    return (
+        Run.objects.filter(ended | Q(stale_at__lt=timezone.now(), heard_at__lt=before), listed_at__lt=before)
+        .exclude(id__in=list(kept))
+        .exclude(dispatched=True, state="error", scenario_id__in=going)
+    )
+
+
+def _old_rows(before: datetime) -> Iterator[tuple[str, QuerySet[Any]]]:
+    for series in Series.objects.all():
+        yield "samples", Sample.objects.filter(series=series, at__lt=before).order_by("at")
+    yield "alerts", Alert.objects.filter(ended_at__lt=before)
+    # Those of a run go with it. These never made one.
+    its_run = Run.objects.filter(
+        key=OuterRef("key"), scenario__name=OuterRef("scenario"), scenario__namespace=OuterRef("namespace")
+    )
+    yield "events", LineageFact.objects.filter(~Exists(its_run), last_at__lt=before)
+
+
+@transaction.atomic
+def _remove_some_runs(before: datetime) -> int:
+    fetch(str, "SELECT pg_advisory_xact_lock(%s)", PRUNING_LOCK)
+    old = _old_runs(before)
+    oldest = list(old.order_by("listed_at", "id").values_list("id", "task_count")[:RUNS_AT_ONCE])
+    sizes = accumulate((tasks for _, tasks in oldest), initial=0)
+    batch = [run_id for (run_id, _), ahead in zip(oldest, sizes, strict=False) if ahead < ROWS_AT_ONCE]
+    return remove_runs(old.filter(id__in=batch)) if batch else 0
