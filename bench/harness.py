@@ -5,9 +5,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import psutil
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection
@@ -50,14 +51,28 @@ def verdict(value: float, most: float) -> str:
 
 
 @contextmanager
-def serving() -> Iterator[str]:
+def serving(*options: str) -> Iterator[str]:
     """A real server on this database. Gives its address."""
-    command = [sys.executable, "-m", "tasker_site", "serve", "--port", "0"]
+    command = [sys.executable, "-m", "tasker_site", "serve", "--port", "0", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield next(found[1] for line in server.stdout if (found := re.search(r"(http://\S+)/", line)))
         finally:
             server.terminate()
+
+
+def server_process() -> psutil.Process:
+    (process,) = (it for it in psutil.Process().children() if "serve" in it.cmdline())
+    return process
+
+
+def memory(*roots: psutil.Process) -> float:
+    """MiB of these processes and all below them. What several share is counted once."""
+    total = 0
+    for process in {it for root in roots for it in (root, *root.children(recursive=True))}:
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total / 2**20
 
 
 def admin_session() -> str:

@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-import psutil
 from django.contrib.auth.models import User
 
-from bench.harness import serving, sql
+from bench.harness import server_process, serving, sql
 from tasker_site.accounts.models import Token
 from tasker_site.database import database
 from tests.airflow import recorded_events
@@ -68,7 +67,7 @@ def until_shown() -> float:
 
 def measure(server: str, token: str, size: int, senders: int) -> tuple[float, float, float]:
     """Events a second, the server's processor time for each, and the wait for the last to show."""
-    (process,) = (it for it in psutil.Process().children() if "serve" in it.cmdline())
+    process = server_process()
     stream = events_of(size)
     if earlier := list(islice(stream, max(2 * size - EVENTS, 0))):  # a large run is measured near its end
         send(server, token, [b"\n".join(earlier)])

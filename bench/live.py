@@ -1,45 +1,22 @@
 """How soon a stored change is on the pages of many viewers, and how many renderings they share."""
 
 import asyncio
-import json
-import re
 import sys
 import time
 from datetime import UTC, datetime
 from statistics import median, quantiles
 
-import httpx
-from django.conf import settings
 from django.db import connection
-from websockets.asyncio.client import connect
 
 from bench.harness import admin_session, serving
 from bench.screens import fill
+from bench.viewers import Viewer
 from monitor.documents.validation import validated
 from monitor.models import Run
 from monitor.store.write import store
 from tasker_site.database import database
 
 TASKS, CHANGES = 2000, 20
-
-
-async def viewer(server: str, session: str, address: str, seen: list[tuple[float, float]]) -> None:
-    """Does as a page does. Notes when it got each rendering, and the moment that it was of."""
-    cookie = {"Cookie": f"{settings.SESSION_COOKIE_NAME}={session}"}
-    socket = connect(
-        f"{server.replace('http', 'ws')}/live/", origin=server, additional_headers=cookie, proxy=None
-    )
-    async with (
-        socket as messages,
-        httpx.AsyncClient(base_url=server, headers=cookie, trust_env=False) as client,
-    ):
-        async for text in messages:
-            message = json.loads(text)
-            if set(message["changed"]) - {"clock"}:
-                reply = await client.get(
-                    address, headers={"HX-Request": "true", "Tasker-As-Of": str(message["as_of"])}
-                )
-                seen.append((time.time(), float(re.search(r'data-as-of="(.*?)"', reply.text)[1])))
 
 
 def change(run: Run) -> float:
@@ -60,8 +37,8 @@ def change(run: Run) -> float:
 
 
 async def measure(server: str, session: str, run: Run, address: str, viewers: int) -> str:
-    seen = [[] for _ in range(viewers)]
-    watching = [asyncio.create_task(viewer(server, session, address, its)) for its in seen]
+    crowd = [Viewer(server, session, address) for _ in range(viewers)]
+    seen, watching = [it.seen for it in crowd], [asyncio.create_task(it.watch()) for it in crowd]
     await asyncio.sleep(1 + viewers / 10)
     stored = []
     for _ in range(CHANGES):

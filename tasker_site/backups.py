@@ -28,7 +28,9 @@ SELECT format('DROP %%s IF EXISTS %%s CASCADE;', it.type, it.identity)
 FROM pg_depend d, pg_identify_object(d.classid, d.objid, 0) it
 WHERE d.refobjid = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())
     AND d.refclassid = 'pg_namespace'::regclass AND it.schema = current_schema()
-    AND NOT EXISTS (SELECT FROM pg_depend e WHERE (e.classid, e.objid, e.deptype) = (d.classid, d.objid, 'e'))
+    AND NOT EXISTS (  -- a part of an extension, or of a table
+        SELECT FROM pg_depend e WHERE (e.classid, e.objid) = (d.classid, d.objid) AND e.deptype IN ('e', 'i')
+    )
 """
 CHECK_RELEASE = """
 DO $$ BEGIN

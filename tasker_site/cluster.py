@@ -52,7 +52,7 @@ class Cluster:
         with (self.home / "users.lock").open("a") as users:
             with locked(self.home / "control.lock"):
                 fcntl.flock(users, fcntl.LOCK_SH)
-                self._ensure_running()
+                self.ensure_running()
             try:
                 yield
             finally:
@@ -63,7 +63,7 @@ class Cluster:
                     except BlockingIOError:
                         pass
                     else:
-                        self._run("pg_ctl", "stop", "-D", "{}/data", "-m", "fast", check=False)
+                        self.stop()
                         fcntl.flock(users, fcntl.LOCK_UN)
 
     @cached_property
@@ -82,7 +82,10 @@ class Cluster:
             " or set DATABASE_URL to use another server."
         )
 
-    def _ensure_running(self) -> None:
+    def stop(self, mode: str = "fast") -> None:
+        self._run("pg_ctl", "stop", "-D", "{}/data", "-m", mode, check=False)
+
+    def ensure_running(self) -> None:
         for folder in {self.folder, self.socket_folder}:
             self._make_private(folder)
         if not (self.folder / "data").exists():

@@ -9,6 +9,7 @@ from pathlib import Path
 from django.contrib.auth.models import User
 from django.db import connection
 from django.test import Client
+from django.urls import URLResolver, get_resolver
 
 from monitor.analysis.critical import critical_path
 from monitor.analysis.precedence import Precedence
@@ -155,3 +156,10 @@ def signed_in(role, name=None):
     client.force_login(user)
     client.user = user
     return client
+
+
+def every_address(resolver=None, prefix="/"):
+    """With 1 for each id."""
+    for pattern in (resolver or get_resolver()).url_patterns:
+        address = prefix + re.sub(r"\(\?P<\w+>[^)]*\)|<[^>]+>", "1", str(pattern.pattern)).strip("^$")
+        yield from every_address(pattern, address) if isinstance(pattern, URLResolver) else [address]

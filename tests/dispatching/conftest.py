@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from tests.dispatching.rig import Machine, Rig, until
+from tests.dispatching.rig import Machine, Rig
+from tests.processes import until
 
 
 def listens(port):

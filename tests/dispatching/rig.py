@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,19 +15,11 @@ from monitor.dispatch.actions import act_on_tasks
 from monitor.dispatch.holdups import holdups_of
 from monitor.dispatch.leadership import has_leader
 from monitor.models import Run
-from tests.processes import TASKER, Installation
+from tests.processes import TASKER, Installation, until
 from tests.scenarios import applied, started, step, task_of
 
 LEASE = 6
 WORK = Path(__file__).with_name("work.sh")
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it did not come to pass"
-        time.sleep(0.02)
-    return found
 
 
 def database_address():

@@ -4,7 +4,8 @@ import psycopg
 from monitor.dispatch.leadership import has_leader
 from monitor.models import Run
 from tests.builders import ROOT
-from tests.dispatching.rig import database_address, until, work
+from tests.dispatching.rig import database_address, work
+from tests.processes import until
 from tests.scenarios import states, step
 
 

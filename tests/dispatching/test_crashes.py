@@ -13,7 +13,8 @@ from monitor.dispatch.leadership import has_leader
 from monitor.models import Execution, Run
 from tasker_site.cluster import Cluster
 from tests.builders import rows
-from tests.dispatching.rig import until, work
+from tests.dispatching.rig import work
+from tests.processes import until
 from tests.scenarios import outcomes, states
 
 EACH_ONCE = ["a", "b", "c", "d", "done"]

@@ -10,7 +10,8 @@ from monitor.dispatch.actions import set_paused
 from monitor.models import Capacity, Execution
 from monitor.store.read import load_run
 from monitor.wording import plain
-from tests.dispatching.rig import until, work
+from tests.dispatching.rig import work
+from tests.processes import until
 from tests.scenarios import attempts, outcomes, started, states, step
 
 

@@ -5,7 +5,8 @@ import psycopg
 from monitor.dispatch.actions import cancel_run
 from monitor.models import Output
 from tests.builders import rows
-from tests.dispatching.rig import database_address, until, work
+from tests.dispatching.rig import database_address, work
+from tests.processes import until
 from tests.scenarios import attempts, outcomes, started, states, step, task_of
 
 DWH = {"dwh": {"url_env": "DWH_URL"}}

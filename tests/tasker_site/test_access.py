@@ -1,42 +1,17 @@
-import re
-
 import pytest
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.test import Client
-from django.urls import URLResolver, get_resolver
 
 from tasker_site.accounts.models import Token
 from tasker_site.accounts.roles import ensure_admin, role_of
 from tests.builders import document, save, task, text_of
-
-PUBLIC = {"/accounts/login/", "/accounts/logout/", "/admin/login/", "/health/live", "/health/ready"}
-
-
-def addresses(resolver, prefix="/"):
-    for pattern in resolver.url_patterns:
-        address = prefix + re.sub(r"<[^>]+>", "1", str(pattern.pattern))
-        if isinstance(pattern, URLResolver):
-            yield from addresses(pattern, address)
-        elif "(" not in address:
-            yield address
 
 
 def bearer(capsys, *arguments):
     call_command("token", *arguments)
     secret = capsys.readouterr().out.strip()
     return secret, Client(headers={"Authorization": f"Bearer {secret}"}, enforce_csrf_checks=True)
-
-
-def test_everything_but_the_sign_in_and_the_probes_needs_a_user(client, db):
-    guarded = set(addresses(get_resolver())) - PUBLIC
-    assert {"/monitor/", "/api/docs/", "/api/schema/", "/api/v1/runs/1/explain/"} <= guarded
-    for address in guarded:
-        for reply in client.get(address), client.post(address):
-            assert (
-                reply.status_code == 401 or "/login/" in reply["Location"] or address == "/admin/logout/"
-            ), address
-    assert client.get("/health/live").status_code == client.get("/health/ready").status_code == 200
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def after_sending(client, batches):
             assert send(client, batch, f"?namespace={namespace}").status_code == 200
             fold_news()
         assert not Source.objects.get().unread.exists()
-        runs = Run.objects.filter(scenario__namespace=namespace).order_by("key")
+        runs = Run.objects.filter(scenario__namespace=namespace).order_by("key", "scenario__name")
         exports = [load_run(run.id).exported() | {"namespace": ""} for run in runs]
         transaction.set_rollback(True)
     return exports

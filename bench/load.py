@@ -1,0 +1,142 @@
+"""A team's day at once: many viewers and changes, on a long history, with a restart of the database."""
+
+import argparse
+import asyncio
+import json
+import time
+from bisect import bisect_left
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import count, cycle, islice
+from statistics import median, quantiles
+from uuid import uuid4
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import connection
+
+from bench.harness import admin_session, memory, server_process, serving, sql, verdict
+from bench.viewers import Connection, Viewer
+from monitor.models import Run
+from tasker_site.accounts.models import Token
+from tasker_site.cluster import Cluster
+from tasker_site.database import database
+from tests.history import repeat, store_last_day, store_old_runs
+
+VIEWERS, RATE, SENDERS, TASKS, BATCH = 100, 200, 10, 100, 10
+PAGES = "/", "/", "/monitor/", "/monitor/?scenario=load:load-0", "/monitor/?state=running"
+# Notes the moment at which an event's run is written, as its transaction commits.
+STOPWATCH = """
+CREATE TABLE folded (happened_at timestamptz, at timestamptz DEFAULT clock_timestamp());
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN INSERT INTO folded VALUES (old.happened_at); RETURN NULL; END';
+CREATE CONSTRAINT TRIGGER note AFTER DELETE ON monitor_lineagenews
+    INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();
+"""
+STORED = """
+SELECT count(a.started_at) + count(a.finished_at) FROM monitor_scenario s
+JOIN monitor_run r ON r.scenario_id = s.id JOIN monitor_task t ON t.run_id = r.id
+JOIN monitor_attempt a ON a.task_id = t.id WHERE s.namespace = 'load'
+"""
+
+
+def changes(sender: int) -> Iterator[dict]:
+    """Run after run of a tree of tasks."""
+    for size in [TASKS * (sender + 1) // SENDERS, *[TASKS] * 10_000]:  # so that they do not end together
+        parent = {"run": {"runId": str(uuid4())}, "job": {"namespace": "load", "name": f"load-{sender}"}}
+        for task in range(size):
+            event = {
+                "run": {"runId": str(uuid4()), "facets": {"parent": parent}},
+                "job": {"namespace": "load", "name": f"t{task}"},
+                "inputs": [{"namespace": "dwh", "name": f"table {(task - 1) // 2}"}],
+                "outputs": [{"namespace": "dwh", "name": f"table {task}"}],
+            }
+            yield from (event | {"eventType": kind} for kind in ("START", "COMPLETE"))
+
+
+async def send(server: str, token: str, sender: int, began: float, seconds: float) -> int:
+    """On a fixed timetable, so that a slow answer counts against the next changes too."""
+    link = Connection(server, Authorization=f"Bearer {token}", Content_Type="application/json")
+    events, step = changes(sender), BATCH * SENDERS / RATE
+    for number in count():
+        due = began + step * (number + sender / SENDERS)
+        if due >= began + seconds:
+            return number * BATCH
+        await asyncio.sleep(due - time.time())
+        times = (datetime.fromtimestamp(due + n / 1e4, UTC).isoformat() for n in range(BATCH))
+        body = json.dumps([it | {"eventTime": at} for at, it in zip(times, events, strict=False)]).encode()
+        while (await link.request("POST /api/v1/lineage", body))[0] != 200:
+            await asyncio.sleep(0.2)
+    raise AssertionError
+
+
+def restart_database() -> None:
+    """As in a crash: no checkpoint, and then recovery."""
+    cluster = Cluster(settings.TASKER_HOME)
+    cluster.stop("immediate")
+    cluster.ensure_running()
+
+
+async def measure(
+    server: str, session: str, token: str, seconds: int
+) -> tuple[int, list[Viewer], list[float]]:
+    viewers = [Viewer(server, session, address) for address in islice(cycle(PAGES), VIEWERS)]
+    watching = [asyncio.create_task(it.watch()) for it in viewers]
+    began, sizes = time.time() + 5, []
+    sending = asyncio.gather(*(send(server, token, n, began, seconds) for n in range(SENDERS)))
+    for tenth in range(1, 11):
+        await asyncio.sleep(began + tenth * seconds / 10 - time.time())
+        sizes.append(await asyncio.to_thread(memory, server_process()))
+        if tenth == 5:
+            await asyncio.to_thread(restart_database)
+    acknowledged = sum(await sending)
+    await asyncio.sleep(5)
+    for task in watching:
+        task.cancel()
+    return acknowledged, viewers, sizes
+
+
+def delays(viewer: Viewer, folded: list[tuple[float, float]]) -> list[float]:
+    moments = [as_of for _, as_of in viewer.seen]
+    shown = [*(at for at, _ in viewer.seen), float("inf")]
+    return [shown[bisect_left(moments, stored_at)] - happened_at for happened_at, stored_at in folded]
+
+
+def report(acknowledged: int, viewers: list[Viewer], sizes: list[float]) -> None:
+    connection.close()
+    ((stored,),) = sql(STORED)
+    print(
+        f"{acknowledged:,} changes acknowledged, {acknowledged - stored} lost {verdict(acknowledged - stored, 0)}"
+    )
+    folded = sql("SELECT date_part('epoch', happened_at), date_part('epoch', min(at)) FROM folded GROUP BY 1")
+    print(f"Stored after a median of {median(at - happened for happened, at in folded):.2f} s")
+    for address in [*dict.fromkeys(PAGES), None]:
+        waits = [it for one in viewers if address in (None, one.address) for it in delays(one, folded[::7])]
+        p95, prompt = quantiles(waits, n=20)[-1], sum(it <= 1 for it in waits) / len(waits)
+        print(
+            f"{address or 'All':34}median {median(waits):.2f} s, p95 {p95:.2f} s {verdict(p95, 1)};", end=" "
+        )
+        print(f"{prompt:.1%} within a second, the longest {max(waits):.1f} s")
+    print("The server's MiB at each tenth:", *(f"{it:.0f}" for it in sizes))
+
+
+def main(runs: int, seconds: int, workers: int) -> None:
+    store_old_runs(1000)
+    repeat(Run.objects.all(), runs // 1000 - 1, days_apart=1 / 3)
+    store_last_day(1000, 20)
+    for statement in "VACUUM ANALYZE", STOPWATCH, "CHECKPOINT":
+        sql(statement)
+    session, token = admin_session(), Token.issue(User.objects.create_superuser("sender"))
+    print(f"{Run.objects.count():,} runs of history, {workers} web processes", flush=True)
+    with serving("--workers", str(workers)) as server:
+        results = asyncio.run(measure(server, session, token, seconds))
+        report(*results)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    for name, default in ("runs", 1_000_000), ("seconds", 600), ("workers", 1):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = vars(parser.parse_args())
+    with database():
+        main(**options)

@@ -1,0 +1,124 @@
+import sys
+
+import pytest
+
+from analytics.alerts import ledger, sending
+from analytics.alerts.conditions import Condition
+from analytics.models import Alert, Delivery, Receiver
+from monitor.models import Scenario
+from tests.builders import text_of
+from tests.receivers import webhook
+
+
+@pytest.fixture
+def hook(db):
+    with webhook() as server:
+        Receiver.objects.create(name="team", url=server.url)
+        yield server
+
+
+def holds(*names, kind="run_blocked", **of_scenario):
+    found = [
+        Condition(
+            kind,
+            name,
+            f"{name} is blocked",
+            "It <b>failed</b>.",
+            "/runs/1/",
+            Scenario(namespace="fin", name=name, **of_scenario),
+        )
+        for name in names
+    ]
+    ledger.record([kind], found, {it.full_key for it in found})
+    while sending.send_due():
+        pass
+
+
+def titles(hook):
+    return [it["title"] for it in hook.taken]
+
+
+def test_an_alert_is_sent_once_with_its_cause_and_link(hook, settings, viewer):
+    settings.TASKER_URL = "https://tasker.example.org"
+    holds("a\nb")
+    holds("a\nb")
+    (message,) = hook.taken
+    assert message["title"] == "a b is blocked"
+    assert message["message"] == "It <b>failed</b>.\nhttps://tasker.example.org/runs/1/"
+    assert "1 alert is open." in (page := text_of(viewer.get("/alerts/")))
+    assert "It <b>failed</b>. Sent to team" in page
+    assert [it["subject"] for it in viewer.get("/api/v1/alerts/?open=true").json()["results"]] == ["fin:a\nb"]
+
+
+def test_a_receiver_that_is_down_gets_it_later_and_holds_up_no_other(hook, watch, viewer):
+    with webhook() as other:
+        Receiver.objects.create(name="other", url=other.url)
+        hook.up = False
+        holds("a")
+        holds("a")
+        assert (titles(other), len(hook.refused)) == (["a is blocked"], 1)
+    page = text_of(viewer.get("/alerts/"))
+    assert "team is not taking alerts" in page
+    assert "hook-secret" not in page
+    hook.up = True
+    watch(seconds=6)
+    holds("a")
+    assert (titles(hook), Receiver.objects.get(name="team").failures) == (["a is blocked"], 0)
+
+
+def test_a_crash_while_sending_loses_nothing(hook, watch, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sending, "send", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            holds("a")
+    watch(seconds=31)
+    holds("a")
+    assert titles(hook) == ["a is blocked"]
+
+
+def test_a_flood_comes_as_one_message(hook):
+    holds(*"abcdefgh")
+    assert titles(hook) == ["8 alerts"]
+    assert not Delivery.objects.filter(sent_at=None).exists()
+
+
+def test_a_receiver_gets_only_its_kinds_and_scenarios_and_never_an_example(hook):
+    Receiver.objects.update(kinds=["run_blocked"], scenarios=["fin:a*", "c"])
+    holds("ab", "b", "c")
+    holds("ab", kind="run_slower")
+    holds("ac", is_example=True)
+    assert (titles(hook), Alert.objects.count()) == (["ab is blocked", "c is blocked"], 5)
+
+
+def test_a_silence_keeps_back_what_it_covers_until_it_ends(hook, operator):
+    asked = {"hours": 1, "subject": "fin:a", "reason": "known"}
+    silence = operator.post("/api/v1/silences/", asked, "application/json").json()
+    holds("a", "b")
+    assert titles(hook) == ["b is blocked"]
+    assert "Every alert of fin:a by operator: known" in text_of(operator.get("/alerts/"))
+    operator.post(f"/api/v1/silences/{silence['id']}/end/")
+    holds("a", "b")
+    assert titles(hook) == ["b is blocked", "a is blocked"]
+
+
+def test_a_silence_also_stops_what_is_waiting_to_be_sent(hook, watch, operator):
+    hook.up = False
+    holds("a")
+    operator.post("/api/v1/silences/", {"hours": 1}, "application/json")
+    hook.up = True
+    watch(minutes=10)
+    holds("a")
+    assert titles(hook) == []
+
+
+def test_an_admin_tests_a_receiver_and_never_sees_its_address_again(admin):
+    add = "/admin/analytics/receiver/add/"
+    assert "one address that Apprise knows" in admin.post(add, {"name": "n", "url": "nonsense"}).text
+    with webhook() as hook:
+        form = {"name": "team", "url": hook.url, "active": "on", "_test": "1"}
+        reply = admin.post(add, form, follow=True)
+        assert (titles(hook), "Team took the test" in reply.text) == (["A test from Tasker Console"], True)
+        hook.up = False
+        again = admin.post(reply.request["PATH_INFO"], form | {"url": ""}, follow=True)
+    assert "did not take the test" in again.text
+    assert "hook-secret" not in reply.text + again.text + admin.get("/admin/analytics/receiver/").text

@@ -1,0 +1,48 @@
+from prometheus_client.parser import text_string_to_metric_families
+
+from analytics.milestones.upkeep import refresh_outlooks
+from monitor import tallies
+from monitor.models import Source
+from tests.builders import at, save, since_start, task
+
+NAME = 'odd "name" \\ {x}'
+
+
+def scrape(client):
+    families = text_string_to_metric_families(client.get("/metrics", headers={"Accept": "text/plain"}).text)
+    samples = [it for family in families for it in family.samples]
+    found = {(it.name.removeprefix("tasker_"), *it.labels.values()): it.value for it in samples}
+    assert len(found) == len(samples)
+    return found
+
+
+def test_metrics_describe_runs_limits_milestones_functions_and_sources(viewer):
+    start = since_start(minutes=5)
+    milestone = {"name": "M", "tasks": ["c"], "deadline": "+1m"}
+    tasks = task("a", (start,)), task("b"), task("c", after="a")
+    save(*tasks, scenario=NAME, limit=3, started_at=at(start), milestones=[milestone])
+    save(task("a", (start, start + 1, "error"), retry_limit=1), state="running")
+    save(task("a", (start, start + 1)), key="2")
+    Source.objects.create(name="events", kind="openlineage", delay=1.5)
+    while refresh_outlooks():
+        pass
+    tallies.take()
+    scrape(viewer)
+    found = scrape(viewer)
+    expected = {
+        ("runs", "running"): 2,
+        ("runs", "finished"): 1,
+        ("tasks", "running"): 1,
+        ("tasks", "waiting"): 2,
+        ("ready_tasks",): 1,
+        ("blocked_runs",): 1,
+        ("limit", "limit", "", "default", NAME, "run"): 3,
+        ("limit_used", "limit", "", "default", NAME, "run"): 1,
+        ("milestone_miss_probability", "M", "default", NAME): 1,
+        ("source_lag_seconds", "openlineage", "events"): 1.5,
+        ("cache_requests_total", "hit"): 1,
+        ("cache_requests_total", "miss"): 1,
+        ("function_seconds_count", "get_task_execution_contexts_batch"): 2,
+        ("dispatcher_up",): 0,
+    }
+    assert {key: found.get(key) for key in expected} == expected

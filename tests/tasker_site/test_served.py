@@ -1,0 +1,108 @@
+"""Real web processes: who may do what, what the schema allows, and alerts through a crash."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from tests.builders import ROOT, every_address, since_start, task
+from tests.processes import Installation, until
+from tests.receivers import webhook
+
+ROLES = "nobody", "viewer", "operator", "admin"
+PUBLIC = "/accounts/login/", "/accounts/logout/", "/admin/login/", "/admin/logout/", "/health/"
+USERS = """
+from django.test import Client
+from tasker_site.accounts.roles import set_role
+for role in "viewer", "operator", "admin":
+    set_role(user := User.objects.create_user(f"the {role}"), role)
+    (client := Client()).force_login(user)
+    print(client.cookies["tasker_session"].value)
+"""
+
+
+@pytest.fixture(scope="module")
+def tasker(tmp_path_factory):
+    return Installation(tmp_path_factory.mktemp("served") / "home")
+
+
+@pytest.fixture(scope="module")
+def server(tasker):
+    with tasker.serving("serve", "--port", "0", "--workers", "2", "--no-dispatcher") as server:
+        tasker.json("import", ROOT / "examples/dbt/target")
+        yield server
+
+
+def least_role(method, address):
+    if address.startswith(PUBLIC):
+        return "nobody"
+    if address.startswith("/admin/") or (method, address) == ("PATCH", "/api/v1/limits/1/"):
+        return "admin"
+    writes = method != "GET" and address.startswith(("/api/", "/metrics"))
+    return "operator" if writes or address == "/import/" else "viewer"
+
+
+def test_every_address_and_the_socket_as_nobody_viewer_operator_and_admin(tasker, server):
+    sessions = ["none", *tasker.run("shell", "-c", USERS).stdout.split()[-3:]]
+    every = sorted(it for it in every_address() if not it.endswith("/logout/"))
+    assert {"/monitor/", "/metrics", "/api/v1/runs/1/explain/", "/admin/auth/user/1/change/"} <= set(every)
+    for rank, session in enumerate(sessions):
+        csrf = "c" * 32
+        headers = {"Cookie": f"tasker_session={session}; csrftoken={csrf}", "X-CSRFToken": csrf}
+        with httpx.Client(base_url=server.address, headers=headers, trust_env=False) as client:
+            for address in every:
+                for method in ("GET", "POST", "PATCH", "DELETE")[: 4 if "/api/" in address else 2]:
+                    reply = client.request(method, address)
+                    refused = reply.status_code in (401, 403) or "/login/" in reply.headers.get(
+                        "Location", ""
+                    )
+                    allowed = rank >= ROLES.index(least_role(method, address))
+                    # The admin itself refuses some changes to everyone.
+                    read_only = allowed and address.startswith("/admin/") and reply.status_code == 403
+                    assert reply.status_code < 500, (ROLES[rank], method, address)
+                    assert refused != allowed or read_only, (ROLES[rank], method, address)
+                    assert "default-src 'self'" in reply.headers["Content-Security-Policy"]
+        for path in "/live/", "/other/":
+            address = server.address.replace("http", "ws") + path
+            try:
+                with connect(
+                    address, origin=server.address, additional_headers=headers, proxy=None
+                ) as socket:
+                    spoke = "changed" in json.loads(socket.recv(10))
+            except InvalidStatus:
+                spoke = False
+            assert spoke == (rank > 0 and path == "/live/")
+
+
+def test_an_alert_goes_out_once_from_two_processes_and_after_a_crash(tmp_path):
+    tasker = Installation(tmp_path / "home", TASKER_ALERT_HEALTH="0")
+    serve = "serve", "--port", "0", "--no-dispatcher"
+    with webhook() as hook, tasker.serving(*serve) as first, tasker.serving(*serve) as second:
+        hook.up = False
+        tasker.run("shell", "-c", f"Receiver.objects.create(name='team', url='{hook.url}')")
+        tasker.store(task("load", (since_start(seconds=9), since_start(seconds=5), "error"), retry_limit=1))
+        until(lambda: tasker.sql("SELECT 1 FROM analytics_receiver WHERE failures > 0"))
+        for server in first, second:
+            server.process.kill()
+        hook.up = True
+        with tasker.serving(*serve):
+            until(lambda: tasker.sql("SELECT 1 FROM analytics_delivery WHERE sent_at IS NOT NULL"))
+            assert tasker.sql("SELECT count(*) FROM analytics_alert") == [(1,)]
+        assert [it["title"] for it in hook.taken] == ["nightly/1 is blocked"]
+
+
+def test_schemathesis_finds_no_server_error(tasker, server, tmp_path):
+    token = tasker.run("token", "fuzz", "--role", "admin").stdout.strip()
+    (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.id" = 1\n')
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.address}/api/schema/"]
+    command += ["--header", f"Authorization: Bearer {token}", "--checks", "not_a_server_error"]
+    command += ["--phases", "coverage,fuzzing", "--seed", "1", "--suppress-health-check", "all"]
+    command += ["--max-examples", os.environ.get("FUZZ_EXAMPLES", "5")]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout[-12000:]
