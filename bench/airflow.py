@@ -38,6 +38,7 @@ class Airflow:
     environment: dict[str, str]
     database: str
     url: str
+    start_up: float = 0
 
     def command(self, *arguments: str) -> None:
         subprocess.run(
@@ -96,6 +97,7 @@ def running(venv: Path, home: Path, triggerer: bool = False, **more: str) -> Ite
     airflow.command("db", "migrate")
     with ExitStack() as stack:
         log = stack.enter_context((home / "console.log").open("w"))
+        began = time.perf_counter()
         parts = [["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"]]
         for part in parts + [["triggerer", "--skip-serve-logs"]] * triggerer:
             process = subprocess.Popen(
@@ -103,7 +105,8 @@ def running(venv: Path, home: Path, triggerer: bool = False, **more: str) -> Ite
             )
             stack.callback(_stop, process)
         while not _answers(port):
-            time.sleep(0.5)
+            time.sleep(0.1)
+        airflow.start_up = time.perf_counter() - began
         yield airflow
 
 

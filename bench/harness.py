@@ -77,5 +77,5 @@ def memory(*roots: psutil.Process) -> float:
 
 def admin_session() -> str:
     client = Client()
-    client.force_login(User.objects.create_superuser("bench"))
+    client.force_login(User.objects.create_superuser(f"bench {User.objects.count()}"))
     return client.cookies[settings.SESSION_COOKIE_NAME].value

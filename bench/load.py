@@ -7,7 +7,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import count, cycle, islice
+from itertools import count, cycle
 from statistics import median, quantiles
 from uuid import uuid4
 
@@ -78,9 +78,9 @@ def restart_database() -> None:
 
 
 async def measure(
-    server: str, session: str, token: str, seconds: int
+    server: str, sessions: list[str], token: str, seconds: int
 ) -> tuple[int, list[Viewer], list[float]]:
-    viewers = [Viewer(server, session, address) for address in islice(cycle(PAGES), VIEWERS)]
+    viewers = [Viewer(server, *it) for it in zip(sessions, cycle(PAGES))]
     watching = [asyncio.create_task(it.watch()) for it in viewers]
     began, sizes = time.time() + 5, []
     sending = asyncio.gather(*(send(server, token, n, began, seconds) for n in range(SENDERS)))
@@ -104,10 +104,8 @@ def delays(viewer: Viewer, folded: list[tuple[float, float]]) -> list[float]:
 
 def report(acknowledged: int, viewers: list[Viewer], sizes: list[float]) -> None:
     connection.close()
-    ((stored,),) = sql(STORED)
-    print(
-        f"{acknowledged:,} changes acknowledged, {acknowledged - stored} lost {verdict(acknowledged - stored, 0)}"
-    )
+    lost = acknowledged - sql(STORED)[0][0]
+    print(f"{acknowledged:,} changes acknowledged, {lost} lost {verdict(lost, 0)}")
     folded = sql("SELECT date_part('epoch', happened_at), date_part('epoch', min(at)) FROM folded GROUP BY 1")
     print(f"Stored after a median of {median(at - happened for happened, at in folded):.2f} s")
     for address in [*dict.fromkeys(PAGES), None]:
@@ -126,10 +124,11 @@ def main(runs: int, seconds: int, workers: int) -> None:
     store_last_day(1000, 20)
     for statement in "VACUUM ANALYZE", STOPWATCH, "CHECKPOINT":
         sql(statement)
-    session, token = admin_session(), Token.issue(User.objects.create_superuser("sender"))
+    sessions = [admin_session() for _ in range(VIEWERS)]
+    token = Token.issue(User.objects.create_superuser("sender"))
     print(f"{Run.objects.count():,} runs of history, {workers} web processes", flush=True)
     with serving("--workers", str(workers)) as server:
-        results = asyncio.run(measure(server, session, token, seconds))
+        results = asyncio.run(measure(server, sessions, token, seconds))
         report(*results)
 
 

@@ -95,6 +95,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "tasker_site.accounts.middleware.known_viewer",
     "tasker_site.accounts.middleware.ProxySignInMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "tasker_site.accounts.middleware.SignInRequiredMiddleware",
@@ -194,5 +195,9 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["outage"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Apprise's warnings may quote an address with its secret.
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}, "apprise": {"propagate": False}},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "apprise": {"propagate": False},
+        "psycopg.pool": {"level": "ERROR"},
+    },
 }

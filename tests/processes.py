@@ -49,7 +49,7 @@ class Installation:
     def __init__(self, home, **environment):
         self.home = home
         self.environment = os.environ | {"TASKER_HOME": str(home), **environment}
-        del self.environment["DJANGO_ALLOW_ASYNC_UNSAFE"]
+        self.environment.pop("DJANGO_ALLOW_ASYNC_UNSAFE", None)
 
     def run(self, *arguments, **more):
         return subprocess.run(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from analytics.advice.candidates import Candidates
-from analytics.advice.edits import definition_of, edit_for
+from analytics.advice.edits import definition_of, edit_for, is_in_file
 from analytics.advice.report import Advice, Report
 from analytics.advice.search import Try, finishes, search
 from analytics.advice.wording import Wording
@@ -17,6 +17,7 @@ from monitor.analysis.critical import CriticalPath
 from monitor.models import Run
 from monitor.refusals import Refusal
 from monitor.store.read import load_runs
+from monitor.wording import duration
 
 EARLIER_RUNS, MOST_EARLIER_TASKS = 4, 10_000
 BUDGET, FEWEST, MOST = 30_000, 2, 12  # the tasks that each lever is tried on, times the run's size
@@ -34,7 +35,7 @@ def advise(row: Run, goal: Goal, attempt: Try = finishes, progress: Progress = l
 
 def _advise(replay: Replay, goal: Goal, counted: "_Counted") -> Report:
     model, path = replay.model, path_to(replay.scheduling, goal)
-    if not is_reached(replay, goal) or not isinstance(path, CriticalPath):
+    if not is_reached(replay.scheduling, goal) or not isinstance(path, CriticalPath):
         raise Refusal(
             f"a failure or a person kept this run from {goal.name or 'its end'}, and tuning cannot mend that"
         )
@@ -48,6 +49,13 @@ def _advise(replay: Replay, goal: Goal, counted: "_Counted") -> Report:
     for saving in findings.savings:
         change = saving.change
         lever, action, evidence = wording.of(change)
+        if saving.seconds > 0 and saving.in_each[0] < saving.seconds / 2:
+            here = duration(saving.in_each[0]) if saving.in_each[0] > 0.0005 else "nothing"
+            evidence.append(
+                f" The saving is the mean of {len(saving.in_each)} runs; in this one it is {here}."
+            )
+        if definition and is_in_file(change, definition):
+            evidence.append(f" Version {definition.version} of the file has this already.")
         is_a_setting = lever not in ("speed_up", "split", "retry") or action[0] == "Stop retrying "
         advice.append(
             Advice(

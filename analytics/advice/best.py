@@ -26,7 +26,10 @@ def advised(explanation: Explanation, wait: bool = False, attempt: Try | None = 
     (report,) = _reports([(row, Goal())], wait, attempt)
     advice = report.advice if report else []
     if row.state == "error":  # tuning is beside the point until that is mended
-        advice = [it for it in advice if it.lever in ("exclusive", "retry")]
+        failed = {name for name, task in explanation.run.tasks.items() if task.state == "error"}
+        advice = [
+            it for it in advice if it.lever in ("exclusive", "retry") and failed & {it.subject, it.value}
+        ]
     if not advice:
         return explanation
     kept = [it for it in explanation.diagnosis if it is not explanation.guidance]

@@ -36,6 +36,17 @@ def edit_for(change: Change, model: Model, definition: Definition | None, is_a_s
     return Edit(settings.get(change.kind, "a pool of one slot for both"))
 
 
+def is_in_file(change: Change, definition: Definition) -> bool:
+    content = definition.content
+    if change.kind in ("limit", "load"):
+        scope, _, name = change.subject.partition(":")
+        levers = content.get(f"{scope}s", {}).get(name, {}) if scope else content
+    else:
+        levers = next((it for it in content["tasks"] if it["name"] == change.subject), {})
+    value = levers.get(TASK_KEYS.get(change.kind, change.kind))
+    return change.other in (value or ()) if change.kind == "exclusive" else bool(value == change.value)
+
+
 def _in_file(change: Change, definition: Definition, is_a_setting: bool) -> Edit | None:
     lines: dict[str, int] = definition.lines
     if change.kind in ("limit", "load"):

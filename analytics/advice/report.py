@@ -33,7 +33,7 @@ class Advice:
     @property
     def sentence(self) -> Sentence:
         effect = (
-            f"saves {duration(self.saves)}"
+            f"saves {duration(self.saves)}{' on average' * (self.saves_here < self.saves / 2)}"
             if self.saves > 0
             else f"costs {duration(-self.saves)}, and stops its failures"
         )

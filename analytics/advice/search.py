@@ -34,6 +34,8 @@ class Findings:
     savings: list[Saving]  # the largest first
     tried: dict[Change, float]  # what each saved in this run
     ladders: dict[Limit, list[Change]]
+    together: dict[Limit, Change]  # limits that gain little one by one, and much at once
+    together_saves: float
 
 
 def finishes(model: Model, changes: Sequence[Change], goal: Collection[str]) -> list[float]:
@@ -80,7 +82,23 @@ def search(
         sorted(kept, key=lambda it: (-round(it.seconds, 6), it.change.kind in ("scale", "split", "tries"))),
         tried,
         ladders,
+        *_together(model, ladders, tried, finish, goal),
     )
+
+
+def _together(
+    model: Model,
+    ladders: dict[Limit, list[Change]],
+    tried: dict[Change, float],
+    finish: float,
+    goal: Collection[str],
+) -> tuple[dict[Limit, Change], float]:
+    tops = {limit: its[-1] for limit, its in ladders.items() if its and (its[-1].value or 0) > limit.value}
+    if len(tops) < 2:
+        return {}, 0
+    saves = finish - play(changed(model, tops.values())).finish(goal)
+    alone = sum(max(0, *map(tried.__getitem__, ladders[limit])) for limit in tops)
+    return (tops, saves) if saves - alone >= WORTH_SAYING * finish else ({}, 0)
 
 
 def _knee(limit: Limit, values: list[Change], tried: dict[Change, float], finish: float) -> Change:

@@ -13,7 +13,7 @@ from analytics.whatif.loading import Replay
 from monitor.analysis.limits import WHOLE, Limit
 from monitor.analysis.snapshot import COLOUR_CODE
 from monitor.analysis.spans import total
-from monitor.wording import Sentence, count, duration
+from monitor.wording import Sentence, count, duration, listing
 
 Said = tuple[Lever, Sentence, Sentence]  # with the action, and its evidence
 NEEDS_NEARLY_ALL = 0.9
@@ -56,6 +56,8 @@ class Wording:
             )
         waited, peak = self.candidates.waited[limit], self.replay.scheduling.waiting(limit.part).peak
         evidence = f"Ready tasks waited for it for {duration(waited)}, up to {peak:,.0f} at once."
+        if limit.inferred:
+            evidence += " The limit is inferred, from the most that ran at once."
         seen = max(
             [self.replay.scheduling.running.peak, *(it.concurrency for it in self.replay.history.load.levels)]
         )
@@ -113,7 +115,8 @@ class Wording:
                 ["Halve the wait of the sensor ", task.title],
                 ["What it watches has to come sooner."],
             )
-        return "speed_up", ["Make ", task.title, " twice as fast"], [self._place(task.name)]
+        retried = " Its failed tries are halved too." * (len(task.attempts) > 1)
+        return "speed_up", ["Make ", task.title, " twice as fast"], [self._place(task.name) + retried]
 
     def _split(self, change: Change) -> Said:
         evidence = f"{self._place(change.subject)} There is room for two equal parts side by side."
@@ -154,7 +157,17 @@ class Wording:
         tried, finish = self.findings.tried, self.findings.finish
         if not any(self.candidates.waited.values()):
             yield ["More capacity gains nothing: no ready task waited for a limit."]
+        if together := self.findings.together:
+            raised = [f"the {limit.lever}{_where(limit)} to {it.value:g}" for limit, it in together.items()]
+            saves = duration(self.findings.together_saves)
+            yield [
+                "Raising one limit alone, as another then binds. But raising ",
+                *listing(raised, 4),
+                f" saves {saves}.",
+            ]
         for limit, values in self.findings.ladders.items():
+            if limit in together:
+                continue
             higher, name = (
                 [it for it in values if (it.value or 0) > limit.value],
                 f"A {limit.lever}{_where(limit)}",

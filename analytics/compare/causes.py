@@ -19,10 +19,10 @@ CAUSES = {
     "slower": ("tasks on its path worked {} longer", "tasks on its path worked {} less"),
     "new_tasks": ("new tasks added {}", "new tasks took off {}"),
     "other_path": (
-        "its path holds {} more work, by other tasks",
-        "its path holds {} less work, by other tasks",
+        "its path took another way, with {} more work",
+        "its path took another way, with {} less work",
     ),
-    "retry": ("retries cost {} more", "retries cost {} less"),
+    "retry": ("retries on its path cost {} more", "retries on its path cost {} less"),
     "limit": ("it waited {} longer for limits", "it waited {} less for limits"),
     "exclusive": ("it waited {} longer for exclusive tasks", "it waited {} less for exclusive tasks"),
     "earlier_date": ("it waited {} longer for earlier dates", "it waited {} less for earlier dates"),

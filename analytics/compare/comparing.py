@@ -7,7 +7,7 @@ from analytics.compare.causes import Account, Cause, TaskDifference, account_of,
 from analytics.compare.differences import Difference, graph_changed, settings_changed
 from analytics.compare.effects import Effect, effect_of_the_last_change
 from analytics.reference import Reference, load_reference
-from analytics.whatif.answer import path_to
+from analytics.whatif.answer import is_reached, path_to
 from analytics.whatif.asking import Goal
 from analytics.whatif.loading import whole_run
 from monitor.analysis.path import PathEnd
@@ -51,6 +51,11 @@ class Comparison:
             if self.scheduling.run.active
             else ""
         )
+        if not self.goal.kind and (state := self.stored.row.state) in ("error", "cancelled"):
+            ending = "failed" if state == "error" else "was cancelled"
+            return [
+                f"It {ending} after {duration(self.seconds)}; {other} took {duration(self.other_seconds)}."
+            ]
         if abs(self.difference) <= SAME * abs(self.other_seconds):
             return [f"{what}{'as' if what else 'As'} long as {other}."]
         main = next(it for it in self.causes if it.seconds * self.difference > 0)
@@ -90,6 +95,9 @@ def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:
         raise Refusal("a run in which no task has a known time cannot be compared")
     if goal.kind == "task" and not all(goal.name in it.run.tasks for it in theirs):
         raise Refusal(f"the other run has no task {goal.name}")
+    for run, scheduling in zip((stored, *others), (this, *theirs), strict=True):
+        if not is_reached(scheduling, goal):
+            raise Refusal(f"the run {run.row.key} did not get to {goal.name}, so there is no time to compare")
     own, *accounts = _accounts([this, *theirs], [it.row for it in (stored, *others)], reference, goal)
     return Comparison(
         *(stored, this, others[0], theirs[0], 0 if other else len(reference.runs), goal),

@@ -99,8 +99,19 @@ def _exclusions(old: Snapshot, new: Snapshot) -> Iterator[Difference]:
 
 def _dropped(old: Snapshot, new: Snapshot) -> Iterator[Difference]:
     for parent, child in _edges_only_in(old, new):
+        if _waits_through_others(new, parent, child):
+            continue
         text: Sentence = [new.tasks[child].title, " no longer waits for ", new.tasks[parent].title]
         yield Difference(text, Change("drop", parent, other=child))
+
+
+def _waits_through_others(run: Snapshot, parent: str, child: str) -> bool:
+    pending, seen = [child], {child}
+    while pending and parent not in seen:
+        above = set(run.tasks[pending.pop()].parents) - seen
+        seen |= above
+        pending += above
+    return parent in seen
 
 
 def _edges_only_in(one: Snapshot, other: Snapshot) -> list[tuple[str, str]]:

@@ -22,7 +22,7 @@ from monitor.store.history import past_runs, timings_of
 from monitor.store.read import StoredRun, load_runs
 from monitor.wording import Sentence, count, duration
 
-Verdict = Literal["came_true", "better", "worse", "not_predicted"]
+Verdict = Literal["came_true", "better", "worse", "unclear", "not_predicted"]
 
 EACH_SIDE, LOOK_BACK, MOST_TURNS, REPLAYS = 10, 30, 3, 3
 CLOSE_ENOUGH, NEGLIGIBLE = 0.25, 0.02  # of the predicted saving, and of the run
@@ -74,9 +74,12 @@ class Effect:
             return "not_predicted"
         sides = [[it.seconds for it in side] for side in (self.before, self.after)]
         noise = hypot(*(stdev(side) / sqrt(len(side)) if len(side) > 2 else 0 for side in sides))
-        margin = max(CLOSE_ENOUGH * abs(self.predicted), NEGLIGIBLE * median(sides[0]), 2 * noise)
+        margin = max(CLOSE_ENOUGH * abs(self.predicted), NEGLIGIBLE * median(sides[0]))
         off = self.measured - self.predicted
-        return "came_true" if abs(off) <= margin else "better" if off > 0 else "worse"
+        if abs(off) > max(margin, 2 * noise):
+            return "better" if off > 0 else "worse"
+        stands_out = abs(self.measured) > 2 * noise and self.measured * self.predicted > 0
+        return "came_true" if abs(off) <= margin or stands_out else "unclear"
 
     @property
     def text(self) -> str:
@@ -87,6 +90,7 @@ class Effect:
             "came_true": "so that came true",
             "better": "so it did better",
             "worse": "so it fell short",
+            "unclear": "but the runs vary too much to tell yet",
         }
         return f"{measured}. What-if predicted {_more_or_less(self.predicted)}, {verdicts[self.verdict]}."
 

@@ -94,7 +94,7 @@ class WhatIf:
         deadlines = {it.name: it.deadline for it in (outlook_at_hand(row) or shared_outlook(row)).cards}
         found = []
         for goal in milestone_goals(row, self.run):
-            if is_reached(self.replay, goal):
+            if is_reached(self.replay.scheduling, goal):
                 times = [it.finish(goal.tasks) for it in self._three]
                 actual, replayed, predicted = map(self.run.moment, times)
                 found.append(
@@ -122,7 +122,7 @@ def what_if(
     row: Run, given: Callable[[str], Iterable[str]], goal: Goal, refused: Refused | None = None
 ) -> WhatIf:
     replay = shared_replay(row)
-    if not is_reached(replay, goal):
+    if not is_reached(replay.scheduling, goal):
         raise Refusal(f"a failure or a person kept this run from {goal.name}")
     return WhatIf(replay, changes_of(given, replay.scheduling.run, refused), goal)
 
@@ -135,13 +135,13 @@ def path_to(scheduling: Scheduling, goal: Goal) -> CriticalPath | PathEnd:
     return critical_path(scheduling, last.real.task.name if last else None)
 
 
-def is_reached(replay: Replay, goal: Goal) -> bool:
+def is_reached(scheduling: Scheduling, goal: Goal) -> bool:
     """Whether it is in the replay at all: a failure or a hold may lie in its way."""
-    tasks, timed = replay.scheduling.run.tasks, replay.scheduling.graph.of_task
+    tasks, timed = scheduling.run.tasks, scheduling.graph.of_task
     return all(
         tasks[it].state in COMPLETED
         or (it in timed and (last := timed[it][-1].attempt) and last.outcome in SUCCESSES)
-        for it in goal.tasks
+        for it in goal.tasks & tasks.keys()
     )
 
 

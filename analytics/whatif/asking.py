@@ -43,7 +43,7 @@ RANGES: dict[Kind, tuple[float, float, bool]] = {
     "tries": (1, 1e6, True),
 }
 Refused = Callable[[Refusal], None]
-SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,19 +133,24 @@ def _part(subject: str, run: Snapshot) -> str:
 
 def _number(kind: Kind, text: str) -> float:
     least, most, whole = RANGES[kind]
-    unit = re.fullmatch(r"(.*?)\s*(s|min|m|h|)", text) if kind == "duration" else None
     try:
-        value = float(unit[1]) * SECONDS[unit[2]] if unit else float(text)
+        value = _seconds(text) if kind == "duration" else float(text)
     except ValueError:
         value = math.nan
     if not least <= value <= most or (whole and not value.is_integer()):
         what = (
             "a time such as 90s or 20m"
-            if unit
+            if kind == "duration"
             else f"a {'whole ' * whole}number from {least:,.10g} to {most:,.10g}"
         )
         raise Refusal(f"it should be {what}")
     return value
+
+
+def _seconds(text: str) -> float:
+    *parts, rest = re.split(r"(min|[smh])", text)
+    seconds = sum(float(number) * SECONDS[unit] for number, unit in zip(parts[::2], parts[1::2], strict=True))
+    return seconds + (0 if parts and not rest else float(rest) if not parts else math.nan)
 
 
 def _pair(kind: Kind, text: str, run: Snapshot) -> Change:

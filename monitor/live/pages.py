@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, NamedTuple
 
+from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.cache import patch_cache_control, patch_vary_headers
@@ -41,6 +42,8 @@ def live_page(view: View) -> View:
             rendering = render(request, **address)
         else:
             role = role_context(request).items()
+            if not connection.in_atomic_block:
+                connection.close()  # those who wait for one rendering must not use up the pool
             rendering = shared(
                 ("page", request.get_full_path(), timezone.get_current_timezone_name(), *role),
                 lambda: render(request, **address),

@@ -34,7 +34,9 @@ class Command(GoalCommand):
         for one in it.tasks[:MOST_TASKS]:
             name = it.scheduling.run.tasks[one.name].title.label + " (on the path)" * one.on_path
             tasks.add_row(printable(name), duration(one.work), duration(one.other), signed(one.more))
-        console.print("", causes, "", tasks, "", sep="\n")
+        for table in (one for one in (causes, tasks) if one.rows):
+            console.print("", table, sep="\n")
+        console.print()
         for change in [*(one.text for one in it.settings), *it.graph]:
             console.print(styled(["Changed: ", *change, "."]))
         if effect := it.effect:
