@@ -1,5 +1,6 @@
 """Start-up, idle memory and page loads, beside an Airflow 3 from the virtual environment that is named."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from tasker_site.database import database
 from tests.processes import TASKER
 
 TASKS, IDLE_SECONDS, LOADS = 2000, 20, 3
+ANYONE = {"AIRFLOW_USERNAME": "admin", "AIRFLOW_PASSWORD": "any"}  # this Airflow lets everyone in
 DAG = f"""
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
@@ -39,7 +41,7 @@ def page_load(address: str, shown: str, cookies: list[dict]) -> float:
                 context.add_cookies(cookies)
                 page, began = context.new_page(), time.perf_counter()
                 page.goto(address, wait_until="commit")
-                page.locator(shown).first.wait_for(timeout=120_000)
+                page.locator(shown).first.wait_for(timeout=120_000, state="attached")
                 times.append(time.perf_counter() - began)
     return median(times)
 
@@ -76,14 +78,19 @@ def main(venv: Path) -> None:
         )
         (home / "dags/big.py").write_text(DAG)
         it.run("big")
-        subprocess.run([TASKER, "sync", "airflow", it.url], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [TASKER, "sync", "airflow", it.url],
+            env=os.environ | ANYONE,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
         run_id, key = Run.objects.values_list("id", "key").get()
         theirs = page_load(f"{it.url}/dags/big/runs/{key}", "text=step_", [])
     with serving() as server:
         cookies = [{"name": settings.SESSION_COOKIE_NAME, "value": session, "url": server}]
         for name, page, shown in (
             ("Monitor", f"/monitor/?run={run_id}", "text=step_"),
-            ("Run page, with its timeline drawn", f"/runs/{run_id}/", "#timeline .main-svg"),
+            ("Run page, with its timeline drawn", f"/runs/{run_id}/", ".main-svg .trace"),
         ):
             ours = page_load(server + page, shown, cookies)
             print(f"{name}: {ours:.1f} s against Airflow's run page's {theirs:.1f} s, {ours / theirs:.2f}")

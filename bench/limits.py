@@ -41,12 +41,12 @@ def cases(folder: Path) -> Iterator[tuple[str, list[object], str]]:
     def run(tasks: list[dict]) -> Path:
         return file("past.json", {"scenario": "past", "key": "1", "tasks": tasks})
 
-    large = run_document(LARGE, "layers")
+    large = run_document(LARGE)
     yield f"import {LARGE:,} tasks", ["import", file("large.json", large)], ""
     for command in ["explain"], ["whatif", "--limit", "64"], ["advise"], ["export"]:
         yield f"{command[0]} them", [*command, large["scenario"]], ""
     yield f"import a CSV of {LARGE:,} tasks", ["import", file("large.csv", csv_of(LARGE))], ""
-    yield f"import {MAX_TASKS:,} tasks", ["import", file("most.json", run_document(MAX_TASKS, "layers"))], ""
+    yield f"import {MAX_TASKS:,} tasks", ["import", file("most.json", run_document(MAX_TASKS))], ""
     yield "one task more", ["import", run([{"name": f"t{n}"} for n in range(MAX_TASKS + 1)])], "at most"
     yield "a CSV of one more", ["import", file("past.csv", csv_of(MAX_TASKS + 1))], "at most"
     roots = [f"r{n}" for n in range(1000)]
@@ -74,10 +74,9 @@ def main() -> None:
         began, before = time.perf_counter(), server_process().memory_info().rss
         body = (bytes(10**6) for _ in range(MAX_REQUEST_BYTES // 10**6 + 1))
         status = httpx.post(f"{server}/api/v1/runs/", content=body, trust_env=False).status_code
+        took = time.perf_counter() - began
         more = (server_process().memory_info().rss - before) / 2**20
-        print(
-            f"{'a request over 200 MB':32}{time.perf_counter() - began:5.1f} s {more:+5.0f} MiB  status {status}"
-        )
+        print(f"{'a request over 200 MB':32}{took:5.1f} s {more:+5.0f} MiB  status {status}")
 
 
 if __name__ == "__main__":

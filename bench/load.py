@@ -33,6 +33,9 @@ CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
 CREATE CONSTRAINT TRIGGER note AFTER DELETE ON monitor_lineagenews
     INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();
 """
+FOLDED = """
+SELECT date_part('epoch', happened_at), date_part('epoch', min(at)) FROM folded GROUP BY 1 ORDER BY 1
+"""
 STORED = """
 SELECT count(a.started_at) + count(a.finished_at) FROM monitor_scenario s
 JOIN monitor_run r ON r.scenario_id = s.id JOIN monitor_task t ON t.run_id = r.id
@@ -106,7 +109,7 @@ def report(acknowledged: int, viewers: list[Viewer], sizes: list[float]) -> None
     connection.close()
     lost = acknowledged - sql(STORED)[0][0]
     print(f"{acknowledged:,} changes acknowledged, {lost} lost {verdict(lost, 0)}")
-    folded = sql("SELECT date_part('epoch', happened_at), date_part('epoch', min(at)) FROM folded GROUP BY 1")
+    folded = sql(FOLDED)
     print(f"Stored after a median of {median(at - happened for happened, at in folded):.2f} s")
     for address in [*dict.fromkeys(PAGES), None]:
         waits = [it for one in viewers if address in (None, one.address) for it in delays(one, folded[::7])]
@@ -115,6 +118,9 @@ def report(acknowledged: int, viewers: list[Viewer], sizes: list[float]) -> None
             f"{address or 'All':34}median {median(waits):.2f} s, p95 {p95:.2f} s {verdict(p95, 1)};", end=" "
         )
         print(f"{prompt:.1%} within a second, the longest {max(waits):.1f} s")
+    tenths = [folded[len(folded) * n // 10 : len(folded) * (n + 1) // 10 : 7] for n in range(10)]
+    typical = (median(it for one in viewers for it in delays(one, part)) for part in tenths)
+    print("The median in each tenth:", *(f"{it:.2f}" for it in typical))
     print("The server's MiB at each tenth:", *(f"{it:.0f}" for it in sizes))
 
 

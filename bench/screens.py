@@ -84,7 +84,7 @@ def cold_load(browser: Browser, server: str, cookie: dict[str, Any], address: st
             page: Page = context.new_page()
             began = time.perf_counter()
             page.goto(server + address, wait_until="commit")
-            page.wait_for_function(ready)
+            page.wait_for_function(f"() => {ready}")
             return time.perf_counter() - began
 
     return median(once() for _ in range(5))

@@ -45,6 +45,9 @@ def back_up(path: Path) -> None:
     """The file is for its owner alone, and takes its name only when it is whole."""
     if path.exists() and not _is_backup(path):
         raise Refusal(f"{path} is there already, and is not a backup; choose another name")
+    # A cron line that lacks the server's settings would save an empty database over the good backup.
+    if "monitor_run" not in connection.introspection.table_names() or not _has_data():
+        raise Refusal("this database is empty; are TASKER_HOME and DATABASE_URL those of the server?")
     if not path.parent.is_dir():
         raise Refusal(f"there is no folder {path.parent}")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tasker-") as folder:

@@ -19,7 +19,8 @@ NO_DATABASE = "The database is not answering. Try again in a moment."
 
 def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
     def middleware(request: HttpRequest) -> HttpResponse:
-        if "\x00" in request.path + unquote(request.META.get("QUERY_STRING", "")):
+        # Our own pages and the API say which parameter has it; Django's admin would pass it to the database.
+        if request.path.startswith("/admin/") and "\x00" in unquote(request.get_full_path()):
             response = _plain(request, "An address cannot hold a NUL character.", 400)
         else:
             response = get_response(request)

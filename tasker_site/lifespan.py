@@ -25,7 +25,7 @@ async def lifespan(scope: Any, receive: Any, send: Any) -> None:
     gc.freeze()
     gc.set_threshold(200_000)
     # After each wait for the database, a request waits this long for any thread that computes.
-    sys.setswitchinterval(0.0002)
+    sys.setswitchinterval(0.001)
     listening = asyncio.create_task(listener.run())
     with ExitStack() as duties:
         for duty in DUTIES:

@@ -95,7 +95,6 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "tasker_site.accounts.middleware.known_viewer",
     "tasker_site.accounts.middleware.ProxySignInMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "tasker_site.accounts.middleware.SignInRequiredMiddleware",

@@ -1,10 +1,11 @@
 """Who gets alerts. An address holds a secret, so it is never shown again."""
 
+from fnmatch import fnmatchcase
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 from django.utils import timezone
@@ -12,6 +13,7 @@ from django.utils import timezone
 from analytics.alerts import ledger, sending
 from analytics.models import Receiver
 from analytics.models.alerts import KINDS
+from monitor.models import Scenario
 from monitor.refusals import Refusal
 from tasker_site.address import link
 
@@ -69,8 +71,10 @@ class ReceiverAdmin(admin.ModelAdmin[Receiver]):
             try:
                 sending.send(receiver.url, "A test from Tasker Console", body)
             except Refusal as refusal:
+                Receiver.objects.filter(id=receiver.id).update(failures=F("failures") + 1, error=str(refusal))
                 messages.error(request, f"{receiver} did not take the test: {refusal}")
             else:
+                Receiver.objects.filter(id=receiver.id).update(failures=0, error="", due_at=timezone.now())
                 messages.success(request, f"{receiver} took the test.")
 
     def save_model(self, request: HttpRequest, obj: Receiver, form: Any, change: bool) -> None:
@@ -79,6 +83,10 @@ class ReceiverAdmin(admin.ModelAdmin[Receiver]):
         if not obj.active:
             obj.deliveries.filter(sent_at=None).delete()
         ledger.announce()
+        names = [name for it in Scenario.objects.all() for name in (it.name, it.full_name)]
+        for pattern in obj.scenarios:
+            if not any(fnmatchcase(name, pattern) for name in names):
+                messages.warning(request, f"No scenario matches {pattern} yet. Capitals count.")
 
     def response_add(self, request: HttpRequest, obj: Receiver, *args: Any, **kwargs: Any) -> HttpResponse:
         return self._tested(request, obj) or super().response_add(request, obj, *args, **kwargs)

@@ -73,15 +73,15 @@ def _of_card(card: Card, row: StoredOutlook, run: Run, page: str) -> Iterator[Co
         return
     key, name = (
         f"{run.scenario_id} {card.deadline.timestamp():.0f} {card.name}",
-        f"{card.name} of {run.scenario}",
+        f"{run.scenario}: “{card.name}”",
     )
     deadline = _clock(card.deadline, run)
     ended_at = None if absent else card.estimated_finish if card.reached else run.finished_at
     is_news = is_recent(card.deadline) or is_recent(ended_at) or (run.dispatched and not run.finished_at)
-    about = Condition("", key, "", _cause(card, run), page, run.scenario, is_news)
-    # The card may be a moment behind its run, so the clock alone does not tell of a miss.
-    if card.status == "missed" or (card.status == "late" and card.deadline < row.as_of):
-        title = f"{name} missed its deadline, {deadline}"
+    overdue = card.deadline < row.as_of  # not by the clock: the card may be a moment behind its run
+    about = Condition("", key, "", _cause(card, run, overdue), page, run.scenario, is_news)
+    if card.status == "missed" or (card.status == "late" and overdue):
+        title = f"{name} missed its deadline of {deadline}"
         yield replace(about, kind="milestone_missed", title=title, is_over=card.reached)
         return
     threshold, chance = settings.TASKER_ALERT_RISK, card.miss_probability or 0
@@ -89,9 +89,9 @@ def _of_card(card: Card, row: StoredOutlook, run: Run, page: str) -> Iterator[Co
     about = replace(about, key=f"{episode} {key}")
     risky = card.status in ("late", "blocked") or chance >= threshold
     if (risky or warned) and not card.reached:
-        yield replace(about, kind="milestone_at_risk", title=f"{name} is at risk of missing {deadline}")
+        yield replace(about, kind="milestone_at_risk", title=f"{name} may miss its deadline of {deadline}")
     if warned and (card.reached or (card.status == "on_track" and chance < SAFE_AGAIN * threshold)):
-        title = f"{name} {'made' if card.reached else 'is on track again for'} {deadline}"
+        title = f"{name} {'met' if card.reached else 'is on track again for'} its deadline of {deadline}"
         patience = timedelta() if card.reached else SAFE_FOR
         yield replace(about, kind="milestone_recovered", title=title, is_over=True, patience=patience)
 
@@ -106,14 +106,13 @@ def _episode(key: str) -> tuple[int, bool]:
         episode += 1
 
 
-def _cause(card: Card, run: Run) -> str:
+def _cause(card: Card, run: Run, overdue: bool) -> str:
     said = [f"{card.text}."]
     if card.estimated_finish and not card.reached:
-        chance = chance_text(card.miss_probability or 0)
-        said.append(
-            f"It is expected at {_clock(card.estimated_finish, run)}; the chance of a miss is {chance}."
-        )
+        chance = f"; the chance of a miss is {chance_text(card.miss_probability or 0)}" * (not overdue)
+        said = [f"It is expected at {_clock(card.estimated_finish, run)}{chance}."]
         said += [f"It now waits for {card.blocker.label}."] if card.blocker else []
+        said += ["Its run has not started."] if card.latest_start else []
     if card.status != "met" and card.started_late:
         said.append(f"The run started {duration(card.started_late)} late.")
     if card.status != "met" and card.fell_behind_during:

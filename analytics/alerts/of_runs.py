@@ -9,7 +9,7 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from analytics.alerts.conditions import QUIET, RECENT, Condition, is_recent
+from analytics.alerts.conditions import RECENT, Condition, is_recent
 from analytics.current import recent_failures
 from analytics.models import Alert
 from analytics.stats.scenario import scenario_stats
@@ -34,17 +34,16 @@ def blocked() -> Iterator[Condition]:
         stuck[task.run_id].append(task)
     for run in runs:
         if its := stuck[run.id]:
+            key = f"{its[0].id} {its[0].last_failure_at}"  # another failure after a retry is news again
             is_news = is_recent(its[-1].last_failure_at or run.finished_at)
             cause, page = _failure(its) if is_news else "", its[0].get_absolute_url()
         elif run.state == "error":
-            is_news, page = is_recent(run.finished_at), run.get_absolute_url()
+            key, is_news, page = str(run.id), is_recent(run.finished_at), run.get_absolute_url()
             cause = "Its source says that it failed, and names no task that cannot be tried again."
         else:
             continue
         title = f"{run} is blocked"
-        yield Condition(
-            "run_blocked", str(run.id), title, cause, page, run.scenario, is_news, again_after=QUIET
-        )
+        yield Condition("run_blocked", key, title, cause, page, run.scenario, is_news)
 
 
 def _failure(tasks: list[Task]) -> str:

@@ -1,6 +1,7 @@
 """Sends alerts through Apprise, at least once each. A receiver that is down holds up no other for long."""
 
 import logging
+import re
 import threading
 from contextlib import AbstractContextManager
 from datetime import timedelta
@@ -22,6 +23,8 @@ CLAIM = timedelta(seconds=2 * TIMEOUT_SECONDS)
 FIRST_RETRY, LONGEST_RETRY = 5, 300  # seconds
 MOST_SINGLY, MOST_LISTED = 5, 30
 TONES = {"milestone_recovered": "success", "milestone_at_risk": "warning", "run_slower": "warning"}
+# A chat would turn a task's "@channel", or a link with a label, into the real thing.
+CHAT_MARKUP, VERBATIM = re.compile(r"[@<]|\](?=\()"), ("json", "xml", "form", "mailto")
 
 logger = logging.getLogger(__name__)
 
@@ -44,10 +47,12 @@ def send_due() -> bool:
 
 
 def send(url: str, title: str, body: str, tone: str = "info") -> None:
+    if not url.lower().startswith(VERBATIM):
+        title, body = (CHAT_MARKUP.sub("\\g<0>\N{ZERO WIDTH SPACE}", it) for it in (title, body))
     result = service(url).notify(body, " ".join(title.split()), tone, "text", timeout=TIMEOUT_SECONDS)
     if not result:
         said = [it.message for it in result.logs() if it.level in ("WARNING", "ERROR")]
-        raise Refusal(clean_message(said[0] if said else "It did not answer in time."))
+        raise Refusal(clean_message(said[0].replace("., ", ", ") if said else "It did not answer in time."))
 
 
 def service(url: str) -> Any:
@@ -59,7 +64,10 @@ def service(url: str) -> Any:
         )
     )
     if not found.add(url) or len(found) != 1:
-        raise Refusal("This should be one address that Apprise knows, such as those below.")
+        raise Refusal(
+            "This should be one address that Apprise knows. For a webhook of your own, write json:// or"
+            " jsons:// in place of http:// or https://."
+        )
     return found
 
 
@@ -93,9 +101,11 @@ def _serve(receiver: Receiver) -> bool:
 def _message(alerts: list[Alert]) -> tuple[str, str, str]:
     """A flood comes as one list."""
     if len(alerts) == 1:
-        (alert,) = alerts
-        is_past = alert.ended_at and alert.ended_at > alert.raised_at
-        body = f"{alert.cause}{' This has ended since.' if is_past else ''}\n{link(alert.page)}"
-        return alert.title, body, TONES.get(alert.kind, "failure")
-    lines = [f"{it.title}. {it.cause}\n{link(it.page)}" for it in alerts[:MOST_LISTED]]
+        return alerts[0].title, _body(alerts[0]), TONES.get(alerts[0].kind, "failure")
+    lines = [f"{it.title}. {_body(it)}" for it in alerts[:MOST_LISTED]]
     return count(len(alerts), "alert"), "\n\n".join([f"All are at {link('/alerts/')}", *lines]), "failure"
+
+
+def _body(alert: Alert) -> str:
+    is_past = alert.ended_at and alert.ended_at > alert.raised_at
+    return f"{alert.cause}{' This has ended since.' if is_past else ''}\n{link(alert.page)}"

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from django_filters import rest_framework as filters
@@ -18,6 +18,7 @@ from analytics.models import Alert, Silence
 from analytics.models.alerts import KINDS
 from monitor.api.operating import LatestFirst, Reasoned
 from monitor.api.schemas import REFUSAL
+from monitor.models import Scenario, Source
 
 MOST_HOURS = 366 * 24
 
@@ -50,6 +51,15 @@ class SilenceRequest(Reasoned):
     subject = serializers.CharField(
         default="", allow_blank=True, max_length=1100, help_text="As an alert gives it. Default: everything."
     )
+
+    def validate_subject(self, subject: str) -> str:
+        namespace, _, name = subject.partition(":")
+        scenarios = Scenario.objects.filter(Q(name=subject) | Q(namespace=namespace, name=name))
+        if subject and not (
+            scenarios or Source.objects.filter(name=subject) or Alert.objects.filter(subject=subject)[:1]
+        ):
+            raise serializers.ValidationError("No scenario, source or alert has this name.")
+        return subject
 
 
 class Alerts(generics.ListAPIView[Alert]):

@@ -40,6 +40,15 @@ class Alert(models.Model):
     def __str__(self) -> str:
         return self.title
 
+    @property
+    def is_of_scenario(self) -> bool:
+        return self.kind.startswith(("milestone_", "run_"))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """A scenario also goes by its name alone."""
+        return (self.subject, self.subject.partition(":")[2]) if self.is_of_scenario else (self.subject,)
+
 
 class Receiver(models.Model):
     name = models.CharField(max_length=250, unique=True)
@@ -65,7 +74,7 @@ class Receiver(models.Model):
         return self.name
 
     def wants(self, alert: Alert) -> bool:
-        names = (alert.subject, alert.subject.partition(":")[2]) if is_of_scenario(alert.kind) else ()
+        names = alert.names if alert.is_of_scenario else ()
         return (not self.kinds or alert.kind in self.kinds) and (
             not self.scenarios or any(fnmatchcase(name, it) for name in names for it in self.scenarios)
         )
@@ -97,8 +106,4 @@ class Silence(models.Model):
         return f"{what} of {self.subject.removeprefix('default:')}" if self.subject else what
 
     def covers(self, alert: Alert) -> bool:
-        return self.kind in ("", alert.kind) and self.subject in ("", alert.subject)
-
-
-def is_of_scenario(kind: str) -> bool:
-    return kind.startswith(("milestone_", "run_"))
+        return self.kind in ("", alert.kind) and self.subject in ("", *alert.names)

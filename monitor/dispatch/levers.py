@@ -8,7 +8,7 @@ from typing import NamedTuple
 from monitor.dispatch.admission import Gate, Needs
 from monitor.documents.schema import CapacityDocument, RunDocument, TaskDocument
 
-INSTALLATION_LIMIT, INSTALLATION_LOAD = Gate("limit", "installation"), Gate("load", "installation")
+INSTALLATION_LIMIT = Gate("limit", "installation")
 
 
 class Rank(NamedTuple):

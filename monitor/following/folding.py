@@ -2,26 +2,23 @@
 
 import logging
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from django.db import InterfaceError, OperationalError, connection, transaction
-from loky import ProcessPoolExecutor
 
 from monitor.duties import PASSING, on_duty
 from monitor.following import lineage, status
 from monitor.functions.calling import fetch
+from monitor.helper import Helper
 from monitor.models import LineageNews, Source
 from monitor.refusals import Refusal
 from monitor.sources.openlineage.facts import Group
-from tasker_site.helper_process import set_up
 
 MOST_NEWS = 50_000
-HEAVY_SECONDS, ASIDE_SECONDS = 0.05, 60
 GATHER_SECONDS, CHECK_SECONDS = 0.15, 1
 SILENT_MINUTES = 25 * 60
 
@@ -54,7 +51,7 @@ def catch_up_for(sender: str) -> None:
 
 
 def folding() -> AbstractContextManager[None]:
-    return on_duty("event folder", _keep_folding)
+    return on_duty("event folder", partial(_keep_folding, Helper()))
 
 
 def source_of(sender: str) -> Source:
@@ -62,44 +59,33 @@ def source_of(sender: str) -> Source:
     return Source.objects.get_or_create(kind="openlineage", name=sender, defaults=defaults)[0]
 
 
-def fold_news(through: Callable[[Callable[[], float]], float] = lambda work: work()) -> float:
-    """Gives the processor time that it took."""
+def fold_news(helper: Helper | None = None) -> None:
     with _turn:
         marks = _unfolded.copy()
-        used = through(_fold_waiting)
+        helper.run(_fold_waiting) if helper else _fold_waiting()
         for sender, mark in marks.items():
             if _unfolded[sender] is mark:
                 del _unfolded[sender]
-    return used
 
 
-def _keep_folding(stopped: threading.Event) -> None:
-    """While there is much to do, another process does it, since this one's requests would slow it tenfold."""
-    worker = ProcessPoolExecutor(1, timeout=ASIDE_SECONDS, initializer=set_up)
-    aside_until = 0.0
-    try:
-        while not stopped.is_set():
-            _arrived.clear()
-            aside = time.monotonic() < aside_until
-            used = fold_news(lambda work: worker.submit(work).result()) if aside else fold_news()
-            connection.close()
-            if used > HEAVY_SECONDS:
-                aside_until = time.monotonic() + ASIDE_SECONDS
-            stopped.wait(max(used, GATHER_SECONDS))
-            _arrived.wait(CHECK_SECONDS)  # another process may have left some
-    finally:
-        worker.shutdown(wait=False, kill_workers=True)
+def _keep_folding(helper: Helper, stopped: threading.Event) -> None:
+    """The events that come during one write, or the rest after it, share the next."""
+    while not stopped.is_set():
+        _arrived.clear()
+        fold_news(helper)
+        connection.close()
+        stopped.wait(0 if helper.in_use else GATHER_SECONDS)
+        _arrived.wait(CHECK_SECONDS)  # another process may have left some
 
 
-def _fold_waiting() -> float:
-    began, columns = time.thread_time(), ", ".join(_News._fields)
+def _fold_waiting() -> None:
+    columns = ", ".join(_News._fields)
     try:
         if news := fetch(_News, f"SELECT {columns} FROM monitor_lineagenews ORDER BY id LIMIT {MOST_NEWS}"):
             _fold(news)
     except PASSING:
         connection.close()
         raise
-    return time.thread_time() - began
 
 
 def _fold(news: list[_News]) -> None:

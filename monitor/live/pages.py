@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from django.contrib.auth.models import User
 from django.db import connection
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
@@ -12,9 +13,10 @@ from django.views.decorators.http import require_safe
 
 from monitor.functions.calling import fetch
 from monitor.sharing import shared
-from tasker_site.accounts.roles import role_context
+from tasker_site.accounts.roles import role_of
 
 AS_OF = "Tasker-As-Of"  # on a refresh: the reply must hold every change up to then
+AUDIENCE = "Tasker-Audience"  # on its reply: the same for all users to whom the page looks the same
 SHARED_SECONDS = 5
 
 View = Callable[..., HttpResponse]
@@ -38,20 +40,22 @@ def live_page(view: View) -> View:
     @require_safe
     @wraps(view)
     def page(request: HttpRequest, **address: Any) -> HttpResponse:
+        headers = {}
         if (wanted := _wanted_as_of(request)) is None:
             rendering = render(request, **address)
         else:
-            role = role_context(request).items()
+            audience = f"{timezone.get_current_timezone_name()} {role_of(cast(User, request.user))}"
             if not connection.in_atomic_block:
                 connection.close()  # those who wait for one rendering must not use up the pool
             rendering = shared(
-                ("page", request.get_full_path(), timezone.get_current_timezone_name(), *role),
+                ("page", request.get_full_path(), audience),
                 lambda: render(request, **address),
                 SHARED_SECONDS,
                 size=lambda it: len(it.content) // 1000,
                 usable=lambda it: it.as_of >= wanted,
             )
-        response = HttpResponse(rendering.content, status=rendering.status)
+            headers = {AS_OF: str(rendering.as_of), AUDIENCE: audience}
+        response = HttpResponse(rendering.content, status=rendering.status, headers=headers)
         patch_vary_headers(response, ["HX-Request"])
         patch_cache_control(response, private=True, no_cache=True)
         return response

@@ -3,7 +3,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.conf import settings
-from django.contrib.auth import get_user
 from django.contrib.auth.middleware import LoginRequiredMiddleware, RemoteUserMiddleware
 from django.core.exceptions import MiddlewareNotUsed
 from django.http import HttpRequest, HttpResponse
@@ -13,11 +12,7 @@ from django.utils.crypto import constant_time_compare
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from monitor.live.pages import is_refresh
-from monitor.sharing import shared
-
 LONGEST_NAME = 150
-KNOWN_SECONDS = 3
 
 
 class ProxySignInMiddleware(RemoteUserMiddleware):
@@ -50,19 +45,6 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
         return HttpResponseClientRedirect(f"{reverse('login')}?{back}")
 
 
-def known_viewer(
-    get_response: Callable[[HttpRequest], HttpResponse],
-) -> Callable[[HttpRequest], HttpResponse]:
-    """A live page fetches itself several times a second, and asking who it is would be half of the work."""
-
-    def middleware(request: HttpRequest) -> HttpResponse:
-        if request.method == "GET" and is_refresh(request) and (key := request.session.session_key):
-            request.user = shared(("viewer", key), lambda: get_user(request), KNOWN_SECONDS, lambda _: 1)
-        return get_response(request)
-
-    return middleware
-
-
 def user_timezone(
     get_response: Callable[[HttpRequest], HttpResponse],
 ) -> Callable[[HttpRequest], HttpResponse]:
@@ -84,9 +66,8 @@ def lasting_sign_in(
 
     def middleware(request: HttpRequest) -> HttpResponse:
         today = timezone.now().date().isoformat()
-        session = request.session
-        if session.accessed and "_auth_user_id" in session and session.get("used_on") != today:
-            session["used_on"] = today
+        if "_auth_user_id" in request.session and request.session.get("used_on") != today:
+            request.session["used_on"] = today
         return get_response(request)
 
     return middleware

@@ -39,6 +39,8 @@ def tokens(request: HttpRequest) -> HttpResponse:
     if revoking.is_valid() and user.tokens.filter(id=revoking.cleaned_data["revoke"]).delete()[0]:
         messages.success(request, "The token is revoked.")
         return redirect("tokens")
+    if new.is_valid() and user.tokens.filter(name=new.cleaned_data["name"]).exists():  # as on a reload
+        new.add_error("name", "You have a token of this name. Revoke it, or choose another.")
     # Shown in this reply alone: a redirect would have to keep it in the session.
     secret = Token.issue(user, new.cleaned_data["name"]) if new.is_valid() else None
     context = {"form": NewTokenForm() if secret else new, "secret": secret, "role": role_of(user)}

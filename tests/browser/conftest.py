@@ -30,13 +30,14 @@ def server(tasker):
 
 @pytest.fixture
 def console(new_context, server):
-    """A signed-in page. A script error, or a request to any other host, fails the test."""
+    """A signed-in page. A script error, a breach of the policy or a request elsewhere fails the test."""
     page = new_context(base_url=server.address, viewport={"width": 1280, "height": 800}).new_page()
     faults = []
     page.on("pageerror", lambda error: faults.append(error))
     page.on(
         "request", lambda it: it.url.startswith((server.address, "data:", "blob:")) or faults.append(it.url)
     )
+    page.on("console", lambda it: "Content Security Policy" not in it.text or faults.append(it.text))
     refusal = ("POST", 400)
     page.on(
         "response",

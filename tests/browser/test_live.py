@@ -64,11 +64,13 @@ def test_the_run_page_gains_its_timeline_and_keeps_its_zoom(console, tasker):
     open_live(console, f"/runs/{run}/?zoom=5_50")
     expect(console.locator("#diagnosis")).to_contain_text("has not started")
     tasker.store(task("a", (start,)), scenario="live run")
-    console.wait_for_function(f"{CHART}?.data?.some(trace => trace.name === 'path running')")
+    console.wait_for_function(f"() => {CHART}?.data?.some(trace => trace.name === 'path running')")
     console.get_by_label("Show slack").check()
     tasker.store(task("a", (start, start + 20)), task("b", (start + 20, start + 60)), scenario="live run")
     expect(console.locator("#diagnosis")).to_contain_text("Finished in 1 min")
-    console.wait_for_function(f"{CHART}.data.find(trace => trace.name === 'path finished')?.x.length === 2")
+    console.wait_for_function(
+        f"() => {CHART}.data.find(trace => trace.name === 'path finished')?.x.length === 2"
+    )
     expect(console.get_by_label("Show slack")).to_be_checked()
     assert console.evaluate(f"[{CHART}.layout.xaxis.range, window.notReloaded]") == [[5, 50], True]
 
@@ -115,7 +117,7 @@ def test_a_page_whose_sign_in_has_ended_goes_to_sign_in(console, tasker):
 @pytest.mark.parametrize("address", ["/", "/monitor/"])
 def test_refreshing_leaves_nothing_behind(console, address):
     open_live(console, address)
-    console.wait_for_function("!document.querySelector('.chart > p')")
+    console.wait_for_function("() => !document.querySelector('.chart > p')")
     tools = console.context.new_cdp_session(console)
     refresh = """async (times) => {
         const main = document.querySelector('script[src$="live/main.js"]').src;

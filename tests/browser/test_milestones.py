@@ -42,7 +42,7 @@ def test_the_slider_shows_the_run_its_path_and_its_cards_as_they_stood(console, 
     expect(card).to_contain_text("On track", timeout=15_000)
     expect(console.locator(".step.predicted").last).to_contain_text("refresh_dashboards")
     console.wait_for_function(
-        "document.querySelector('.timeline-chart').data?.some(it => it.name === 'path predicted')"
+        "() => document.querySelector('.timeline-chart').data?.some(it => it.name === 'path predicted')"
     )
     moment = console.evaluate("new URLSearchParams(location.search).get('at')")
     same = tasker.json("explain", run, "--at", moment)["milestones"][0]

@@ -8,7 +8,7 @@ CHART = "document.querySelector('.timeline-chart')"
 
 
 def drawn(page):
-    page.wait_for_function(f"{CHART}.data && Boolean({CHART}.on)")
+    page.wait_for_function(f"() => {CHART}.data && Boolean({CHART}.on)")
     return page.evaluate(f"Object.fromEntries({CHART}.data.map(trace => [trace.name, trace.x.length]))")
 
 
@@ -83,7 +83,7 @@ def test_the_timeline_shows_slack_on_demand_scrolls_zooms_and_leads_to_a_task(co
     console.goto(f"/runs/{run}/")
     assert drawn(console).items() >= {"path error": 1, "path finished": 1, "other finished": 21}.items()
     console.get_by_label("Show slack").check()
-    console.wait_for_function(f"{CHART}.data.some(trace => trace.name === 'other slack')")
+    console.wait_for_function(f"() => {CHART}.data.some(trace => trace.name === 'other slack')")
     console.reload()
     assert drawn(console)["other slack"] == 21
 

@@ -12,7 +12,7 @@ from tests.builders import at, attempt, since_start, task
 
 
 def traces(page, chart):
-    page.wait_for_function(f"Boolean(document.getElementById('{chart}')?.on)")
+    page.wait_for_function(f"() => Boolean(document.getElementById('{chart}')?.on)")
     return page.evaluate(f"document.getElementById('{chart}').data.map(trace => trace.name)")
 
 
@@ -50,7 +50,9 @@ def test_the_dashboard_filters_zooms_and_narrows_to_a_run(console):
     expect(console.locator("#tasks")).to_have_count(0)
 
     console.get_by_label("Parallelism of").select_option("connection:dwh")
-    console.wait_for_function("Math.max(...document.getElementById('parallelism-chart').data[0].y) === 2")
+    console.wait_for_function(
+        "() => Math.max(...document.getElementById('parallelism-chart').data[0].y) === 2"
+    )
     drag(console, "#parallelism-chart", 200)
     expect(console).to_have_url(re.compile("part=connection.*from=.*to="))
     console.go_back()

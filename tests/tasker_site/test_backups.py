@@ -32,6 +32,7 @@ def test_a_backup_comes_back_whole_and_goes_over_nothing_unasked(source, tmp_pat
     assert source.file.stat().st_mode & 0o777 == 0o600
     target = Installation(tmp_path / "home")
     with Cluster(target.home).in_use():
+        assert "this database is empty" in target.run("backup", source.file).stderr
         assert "Restored 2 runs" in target.run("restore", source.file).stdout
         assert contents(target) == contents(source)
         assert target.store(task("a", (0, 1)), key="next") == 3

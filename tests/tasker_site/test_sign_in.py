@@ -38,6 +38,7 @@ def test_guesses_that_are_spread_over_names_or_addresses_stop_too(ops):
 
 def test_users_create_and_revoke_their_own_tokens_only(viewer, operator):
     secret = re.search(r"tasker_[\w-]{40,}", viewer.post("/accounts/tokens/", {"name": "grafana"}).text)[0]
+    assert "You have a token of this name" in viewer.post("/accounts/tokens/", {"name": "grafana"}).text
     program, token = Client(headers={"Authorization": f"Bearer {secret}"}), Token.objects.get()
     assert secret not in (page := viewer.get("/accounts/tokens/").text)
     assert "grafana" in page

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from urllib.parse import urlencode
 
 import pytest
 from django.core.management import call_command
@@ -43,7 +42,9 @@ def test_markup_quotes_and_formulas_stay_text_on_every_page(admin, capsys):
     Source.objects.create(name=odd("source"), failing=True, error=odd("error"), silent_minutes=0)
     Series.objects.create(source=odd("host"), name=odd("series"), unit=odd("unit"))
     Token.issue(admin.user, odd("token"))
-    admin.post("/api/v1/silences/", {"hours": 1, "subject": odd("s"), "reason": odd("r")}, "application/json")
+    admin.post(
+        "/api/v1/silences/", {"hours": 1, "subject": odd("source"), "reason": odd("r")}, "application/json"
+    )
     for number, outcome in enumerate(["finished"] * 3 + ["error"]):
         assert (
             admin.post(
@@ -95,7 +96,13 @@ def test_nul_in_a_message_or_an_address_breaks_nothing(admin):
     run = odd_run(0, 1, "error", lambda name: "a\x00b" if name == "message" else str(name))
     assert admin.post("/api/v1/runs/", run, "application/json").status_code == 201
     for address in every_address():
-        assert admin.get(f"{address}?{urlencode({'q': chr(0)})}").status_code == 400
+        for name in "q", "scenario", "task", "subject", "name", "namespace", "group", "with", "milestone":
+            assert (
+                admin.get(
+                    address.replace("/runs/1/", f"/runs/{Run.objects.get().id}/"), {name: "\x00"}
+                ).status_code
+                < 500
+            )
     for address in "/accounts/login/", "/accounts/tokens/", "/accounts/preferences/", "/api/v1/silences/":
         fields = dict.fromkeys(("username", "password", "name", "timezone", "subject"), "a\x00") | {
             "hours": 1

@@ -112,6 +112,15 @@ def test_a_blocked_run_names_its_task_and_message_and_ends_when_mended(watch):
     assert (watch(), open_kinds()) == ([], [])
 
 
+def test_the_next_failure_after_a_retry_is_a_new_alert(watch):
+    failing()
+    watch()
+    now = since_start(seconds=5)
+    save(task("load", (now, now + 1)), task("mart", (now + 1, now + 2, "error"), retry_limit=1))
+    assert watch() == ["run_blocked"]
+    assert Alert.objects.get(kind="run_blocked", ended_at=None).cause.startswith("mart failed")
+
+
 def test_a_failure_that_will_be_tried_again_is_no_alert(watch):
     save(task("load", (since_start(minutes=2), since_start(minutes=1), "error"), retry_limit=3))
     assert watch() + watch(minutes=10) == []

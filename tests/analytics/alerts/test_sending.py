@@ -76,6 +76,13 @@ def test_a_crash_while_sending_loses_nothing(hook, watch, monkeypatch):
     assert titles(hook) == ["a is blocked"]
 
 
+def test_a_tasks_words_call_nobody_in_a_chat(hook):
+    sending.send(hook.url.replace("json:", "mmost:"), "t", "@channel [here](http://x) <!here>")
+    (text,) = (it["text"] for it in hook.taken)
+    assert not any(markup in text for markup in ("@channel", "](", "<!"))
+    assert "@channel [here](http://x) <!here>" in text.replace("\N{ZERO WIDTH SPACE}", "")
+
+
 def test_a_flood_comes_as_one_message(hook):
     holds(*"abcdefgh")
     assert titles(hook) == ["8 alerts"]
@@ -91,11 +98,13 @@ def test_a_receiver_gets_only_its_kinds_and_scenarios_and_never_an_example(hook)
 
 
 def test_a_silence_keeps_back_what_it_covers_until_it_ends(hook, operator):
-    asked = {"hours": 1, "subject": "fin:a", "reason": "known"}
+    asked = {"hours": 1, "subject": "a", "reason": "known"}
+    assert operator.post("/api/v1/silences/", asked, "application/json").status_code == 400
+    Scenario.objects.create(namespace="fin", name="a")
     silence = operator.post("/api/v1/silences/", asked, "application/json").json()
     holds("a", "b")
     assert titles(hook) == ["b is blocked"]
-    assert "Every alert of fin:a by operator: known" in text_of(operator.get("/alerts/"))
+    assert "Every alert of a by operator: known" in text_of(operator.get("/alerts/"))
     operator.post(f"/api/v1/silences/{silence['id']}/end/")
     holds("a", "b")
     assert titles(hook) == ["b is blocked", "a is blocked"]

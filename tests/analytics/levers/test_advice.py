@@ -178,3 +178,13 @@ def test_a_page_does_not_wait_for_advice_and_only_one_process_works_it_out(viewe
     assert "Raise the limit from 1 to 2: that saves 10 s. All advice" in text_of(
         viewer.get(f"/runs/{run.id}/")
     )
+
+
+def test_limits_that_bind_together_are_named_together(viewer):
+    names = "abcdef"
+    run = run_of(
+        dict.fromkeys(names, 60), 2, levers={it: {"group": "g"} for it in names}, groups={"g": {"limit": 2}}
+    )
+    said = " ".join(asked(viewer, run, "advice")["no_help"])
+    assert "raising the limit to 6 and the limit on group g to 6 saves 2 min" in said
+    assert "above 2 gains" not in said

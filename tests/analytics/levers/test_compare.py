@@ -92,3 +92,25 @@ def test_a_first_run_has_nothing_to_compare_with(viewer):
     assert "no earlier finished run" in refusal(viewer, run, "compare")
     assert "choose another run" in refusal(viewer, run, "compare", **{"with": run.id})
     assert "There is no earlier finished run" in text_of(viewer.get(f"/runs/{run.id}/compare/"))
+
+
+def test_noisy_runs_prove_no_prediction(viewer):
+    paces = [0.3, 1.7, 0.4, 1.6, 4, 0.6, 4.2, 0.8]
+    history = [
+        run_of({name: round(60 * pace) for name in WIDE}, 2 if day < 4 else 4, day=day)
+        for day, pace in enumerate(paces)
+    ]
+    assert asked(viewer, history[-1], "compare")["before_and_after"]["verdict"] == "unclear"
+
+
+def test_a_task_put_between_two_drops_no_dependency(viewer):
+    run_of({"b": 60, "c": 60}, 2, {"c": "b"})
+    found = asked(viewer, run_of({"b": 60, "n": 9, "c": 60}, 2, {"n": "b", "c": "n"}, day=1), "compare")
+    assert (found["settings"], found["before_and_after"]) == ([], None)
+
+
+def test_a_run_that_failed_is_not_early(viewer):
+    run_of({"a": 60, "b": 60}, 2, {"b": "a"})
+    run = stored(1, task("a", (0, 9, "error"), retry_limit=1), task("b", after="a"))
+    assert asked(viewer, run, "compare")["text"] == "It failed after 9 s; its reference took 2 min."
+    assert "did not get to b" in refusal(viewer, run, "compare", task="b")

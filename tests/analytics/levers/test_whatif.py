@@ -208,3 +208,8 @@ def test_the_commands(db, capsys):
     assert "With a limit of 1, it would take 40 s: 20 s more." in printed
     assert "1. Raise the limit from 2 to 4: that saves 10 s." in printed
     assert "10 s later than day 0: it waited 10 s longer for limits" in printed
+
+
+@pytest.mark.parametrize("text", ["5400", "90m", "1.5h", "1h30m", "1 h 30 min"])
+def test_a_duration_is_written_as_people_write_it(viewer, text):
+    assert asked(viewer, run_of({"a": 60}, 1), "whatif", duration=f"a={text}")["predicted"] == 5400

@@ -3,7 +3,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from monitor.sharing import shared
-from tasker_site.accounts.models import Profile
 from tests.builders import save, signed_in, task, text_of
 
 
@@ -21,7 +20,7 @@ def test_viewers_share_one_rendering_until_it_is_older_than_a_change(viewer, ope
     assert refreshed(other, rendered_at)[0].content == reply.content
     assert refreshed(operator, 1)[1] > rendered_at
     assert "second" in text_of(refreshed(other, rendered_at + 0.001)[0])
-    Profile.objects.filter(user=other.user).update(timezone="Asia/Tokyo")
+    other.post("/accounts/preferences/", {"timezone": "Asia/Tokyo"})
     assert "10:00:00" in text_of(refreshed(other, 1)[0])
 
 
