@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
+import psutil
 from django.contrib.auth.models import User
 
 from bench.harness import server_process, serving, sql
@@ -65,6 +66,11 @@ def until_shown() -> float:
     return time.perf_counter() - began
 
 
+def processor_time(server: psutil.Process) -> float:
+    """With that of its helpers."""
+    return sum(sum(it.cpu_times()[:4]) for it in (server, *server.children(recursive=True)))
+
+
 def measure(server: str, token: str, size: int, senders: int) -> tuple[float, float, float]:
     """Events a second, the server's processor time for each, and the wait for the last to show."""
     process = server_process()
@@ -73,11 +79,11 @@ def measure(server: str, token: str, size: int, senders: int) -> tuple[float, fl
         send(server, token, [b"\n".join(earlier)])
         until_shown()
     bodies = list(islice(stream, EVENTS))
-    began, used = time.perf_counter(), sum(process.cpu_times()[:2])
+    began, used = time.perf_counter(), processor_time(process)
     with ThreadPoolExecutor(senders) as pool:
         list(pool.map(lambda first: send(server, token, bodies[first::senders]), range(senders)))
     rate, lag = EVENTS / (time.perf_counter() - began), until_shown()
-    return rate, (sum(process.cpu_times()[:2]) - used) / EVENTS, lag
+    return rate, (processor_time(process) - used) / EVENTS, lag
 
 
 def main() -> None:

@@ -118,7 +118,11 @@ TEMPLATES = [
                 "tasker_site.accounts.roles.role_context",
                 "analytics.views.dashboard.switched_on",
             ],
-            "builtins": ["django.templatetags.static", "monitor.templatetags.console"],
+            "builtins": [
+                "django.templatetags.static",
+                "monitor.templatetags.console",
+                "monitor.templatetags.links",
+            ],
         },
     }
 ]

@@ -50,6 +50,7 @@ def index(request: Request) -> Response:
         "imports",
         "lineage",
         "sources",
+        "alerts",
         "docs",
     )
     return Response({name: reverse(f"api-{name}", request=request) for name in names})

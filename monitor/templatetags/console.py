@@ -1,32 +1,23 @@
-"""Tags and filters that keep figures, states and links the same on every screen."""
+"""Tags and filters that keep figures and states the same on every screen."""
 
 from datetime import datetime
-from typing import Any
 
 from django import template
-from django.http import QueryDict
-from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import conditional_escape, format_html, format_html_join
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from pydantic_core import to_json
 
 from monitor import wording
-from monitor.analysis.critical import CriticalPath, describe
-from monitor.analysis.reasons import Reason
-from monitor.analysis.snapshot import COLOUR_CODE, Snapshot
+from monitor.analysis.snapshot import COLOUR_CODE
 from monitor.functions.context import ExecutionContext
 from monitor.models import Run
 from monitor.states import CHIPS
-from monitor.store.read import StoredRun
-from monitor.wording import Sentence, TaskName
 from tasker_site.terminal import command_name
 
 register = template.Library()
 
 NOTHING = "–"
-MOST_STEPS = 150
-WITH_PANEL = ("monitor", "graph")
 ICONS = {
     "success": "finished",
     "manual": "held",
@@ -191,118 +182,3 @@ def progress(task_states: dict[str, int]) -> SafeString:
     return format_html(
         '<span class="progress" role="img" aria-label="{0}" title="{0}">{1}</span>', label, bars
     )
-
-
-@register.simple_tag(takes_context=True)
-def address(context: template.Context, without: str = "", **changes: object) -> str:
-    """The Monitor's address with some parameters changed. From another page, it starts afresh."""
-    request = context["request"]
-    query = request.GET if request.path == reverse("monitor") else QueryDict()
-    return _changed(reverse("monitor"), query, without, changes)
-
-
-@register.simple_tag(takes_context=True)
-def here(context: template.Context, without: str = "", **changes: object) -> str:
-    """This page's address with some parameters changed."""
-    return _changed(context["request"].path, context["request"].GET, without, changes)
-
-
-def _changed(path: str, query: QueryDict, without: str, changes: dict[str, object]) -> str:
-    query = query.copy()
-    for name in without.split():
-        query.pop(name, None)
-    for name, value in changes.items():
-        query.setlist(name, [str(item) for item in (value if isinstance(value, list) else [value]) if item])
-    return f"{path}?{query.urlencode()}".removesuffix("?")
-
-
-@register.simple_tag(takes_context=True)
-def page_address(context: template.Context, parameter: str, page: int) -> str:
-    # Other runs have other tasks, so their list starts again too.
-    return address(context, "page", **{parameter: page if page > 1 else None})
-
-
-@register.simple_tag(takes_context=True)
-def keep(context: template.Context, names: str) -> SafeString:
-    """Hidden fields, for the parameters that a form should carry along."""
-    query = context["request"].GET
-    fields = ((name, value) for name in names.split() for value in query.getlist(name))
-    return format_html_join("", '<input type="hidden" name="{}" value="{}">', fields)
-
-
-@register.filter
-def toggled(items: list[object], item: object) -> list[object]:
-    return [other for other in items if other != item] if item in items else [*items, item]
-
-
-@register.inclusion_tag("partials/sort_header.html", takes_context=True)
-def sort_header(
-    context: template.Context, parameter: str, first: str, title: str, kind: str = ""
-) -> dict[str, Any]:
-    """`first` is the order that a first click gives, and a second click reverses it."""
-    column, current = first.removeprefix("-"), context[parameter]
-    active = current.removeprefix("-") == column
-    following = first if not active else column if current.startswith("-") else f"-{column}"
-    return {
-        "id": f"{parameter}-{column}",
-        "title": title,
-        "kind": kind,
-        "direction": active and ("descending" if current.startswith("-") else "ascending"),
-        "href": address(context, parameter.replace("sort", "page"), **{parameter: following}),
-    }
-
-
-@register.simple_tag(takes_context=True)
-def task_address(context: template.Context, stored: StoredRun, name: str) -> str:
-    """Opens the task's panel: on this page if it has one, or else in the Monitor."""
-    if context["request"].resolver_match.url_name in WITH_PANEL:
-        return here(context, "attempt", task=stored.task_ids[name])
-    return address(context, "", run=stored.row.id, task=stored.task_ids[name])
-
-
-@register.simple_tag(takes_context=True)
-def task_link(context: template.Context, stored: StoredRun, task: TaskName, longest: int = 500) -> SafeString:
-    href = task_address(context, stored, task.name)
-    return format_html(
-        '<a class="task-name" href="{}" title="{}">{}</a>', href, task.name, shortened(task.label, longest)
-    )
-
-
-@register.simple_tag(takes_context=True)
-def sentence(context: template.Context, stored: StoredRun, parts: Sentence, longest: int = 70) -> SafeString:
-    pieces = (
-        task_link(context, stored, it, longest) if isinstance(it, TaskName) else conditional_escape(it)
-        for it in parts
-    )
-    return mark_safe("".join(pieces))
-
-
-@register.inclusion_tag("partials/critical_path.html", takes_context=True)
-def path_table(
-    context: template.Context, stored: StoredRun, run: Snapshot, path: CriticalPath
-) -> dict[str, Any]:
-    def width(seconds: float) -> str:
-        return f"{100 * seconds / (path.length or 1):.2f}"
-
-    def reason_row(reason: Reason) -> dict[str, Any]:
-        freed_by = run.tasks.get(reason.freed_by or "")
-        return {"reason": reason, "text": describe(run, reason), "freed_by": freed_by and freed_by.title}
-
-    steps = [
-        {
-            "left_out": left_out,
-            "link": link,
-            "predicted": path.is_predicted(link),
-            "reasons": list(map(reason_row, link.reasons)),
-            "from": width(link.step.ready),
-            "widths": {part: width(getattr(link.step, part)) for part in ("wait", "retry", "work")},
-        }
-        for left_out, link in path.largest_links(MOST_STEPS)
-    ]
-    return {"request": context["request"], "stored": stored, "path": path, "steps": steps}
-
-
-@register.simple_tag(takes_context=True)
-def path_address(context: template.Context, stored: StoredRun, name: str) -> str:
-    href = task_address(context, stored, name)
-    return href if "path" in context["request"].GET else f"{href}&path=1"

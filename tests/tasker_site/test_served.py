@@ -1,17 +1,19 @@
-"""Real web processes: who may do what, what the schema allows, and alerts through a crash."""
+"""Real web processes: who may do what, a flood, alerts through a crash, and what the schema allows."""
 
 import json
 import os
 import subprocess
 import sys
+from itertools import count, islice
 from pathlib import Path
 
 import httpx
 import pytest
+from psutil import Process
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from tests.builders import ROOT, every_address, since_start, task
+from tests.builders import ROOT, at, every_address, since_start, task
 from tests.processes import Installation, until
 from tests.receivers import webhook
 
@@ -78,6 +80,34 @@ def test_every_address_and_the_socket_as_nobody_viewer_operator_and_admin(tasker
             except InvalidStatus:
                 spoke = False
             assert spoke == (rank > 0 and path == "/live/")
+
+
+def test_a_flood_of_events_moves_to_a_helper_process_and_is_stored_whole(tasker, server):
+    headers = {"Authorization": f"Bearer {tasker.run('token', 'flood', '--role', 'operator').stdout.strip()}"}
+    sent = count()
+
+    def helped():
+        events = [
+            {
+                "eventType": "START",
+                "eventTime": at(0),
+                "run": {"runId": f"r{n}"},
+                "job": {"namespace": "flood", "name": f"j{n % 40}"},
+            }
+            for n in islice(sent, 40)
+        ]
+        httpx.post(
+            f"{server.address}/api/v1/lineage", json=events, headers=headers, trust_env=False
+        ).raise_for_status()
+        return any(
+            "popen_loky" in " ".join(it.cmdline())
+            for it in Process(server.process.pid).children(recursive=True)
+        )
+
+    until(helped)
+    stored = "SELECT count(*) FROM monitor_run WHERE source_system = 'openlineage'"
+    total = next(sent)
+    until(lambda: tasker.sql(stored) == [(total,)])
 
 
 def test_an_alert_goes_out_once_from_two_processes_and_after_a_crash(tmp_path):

@@ -104,8 +104,9 @@ def test_noisy_runs_prove_no_prediction(viewer):
 
 
 def test_a_task_put_between_two_drops_no_dependency(viewer):
-    run_of({"b": 60, "c": 60}, 2, {"c": "b"})
-    found = asked(viewer, run_of({"b": 60, "n": 9, "c": 60}, 2, {"n": "b", "c": "n"}, day=1), "compare")
+    before = run_of({"b": 60, "c": 60}, 2, {"c": "b"})
+    after = run_of({"b": 60, "n": 9, "c": 60}, 2, {"n": "b", "c": "n"}, day=1)
+    found = asked(viewer, after, "compare", **{"with": before.id})
     assert (found["settings"], found["before_and_after"]) == ([], None)
 
 
