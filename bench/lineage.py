@@ -35,6 +35,7 @@ def events_of(size: int) -> Iterator[bytes]:
             name: {"downstream_task_ids": names[2 * at + 1 : 2 * at + 3]} for at, name in enumerate(names)
         }
         start["job"]["facets"]["airflow"]["tasks"] = graph
+        start["run"]["runId"] = key  # as in Airflow, each run has its own
         yield json.dumps(start).encode()
         for at, name in enumerate(names):
             task["run"]["runId"] = str(uuid.uuid4())

@@ -74,7 +74,7 @@ def _keep_folding(helper: Helper, stopped: threading.Event) -> None:
         _arrived.clear()
         fold_news(helper)
         connection.close()
-        stopped.wait(0 if helper.in_use else GATHER_SECONDS)
+        stopped.wait(GATHER_SECONDS / 3 if helper.in_use else GATHER_SECONDS)
         _arrived.wait(CHECK_SECONDS)  # another process may have left some
 
 
