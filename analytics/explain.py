@@ -1,7 +1,10 @@
 """All that is said of one run: the same for the run page, the API and the command line."""
 
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
 
 from django.utils import timezone
 
@@ -17,17 +20,19 @@ from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import Prediction, continued, predicted_path
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
+from monitor.analysis.summary import Summary
 from monitor.dispatch.holdups import obstructions
 from monitor.documents.validation import YEARS
 from monitor.models import Run
 from monitor.refusals import Refusal, quote
-from monitor.sharing import shared
+from monitor.sharing import peek, shared
 from monitor.states import ACTIVE_RUN_STATES
+from monitor.store.history import summary_so_far
 from monitor.store.lookup import find_task
 from monitor.store.read import StoredRun, shared_run
 from monitor.wording import Sentence
 
-SHARED_WHILE_ACTIVE, SHARED_ONCE_ENDED = 1, 60  # seconds
+SHARED_SECONDS, SHARED_WHILE_ACTIVE = 60, 1
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,25 @@ class Explanation:
     load: LoadCurve
     future: Precedence | None = None  # the run continued to its end, as predicted
     advice: Advice | None = None  # that the diagnosis ends with
+    made_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.made_at
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summary_so_far(self.stored, self.scheduling)
 
     @property
     def average(self) -> float:
         return self.figures.processing_time / self.run.duration if self.run.duration else 0
+
+
+class _Shared(NamedTuple):
+    explanation: Explanation
+    scenario_changed_at: datetime
+    revision: int
 
 
 def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -> Explanation:
@@ -91,12 +111,24 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
 
 def shared_explanation(row: Run, task: str | None = None, at: str | None = None) -> Explanation:
     """Worked out once for all who look at it, until its scenario is written or its clock moves on."""
+
+    def is_current(it: _Shared) -> bool:
+        fresh = row.state not in ACTIVE_RUN_STATES or it.explanation.age < SHARED_WHILE_ACTIVE
+        return fresh and it.scenario_changed_at == row.scenario.changed_at and it.revision >= row.revision
+
     return shared(
-        ("explanation", row.id, row.scenario.changed_at, row.revision, task, at and moment_of(at)),
-        lambda: explain(shared_run(row), task, at),
-        SHARED_WHILE_ACTIVE if row.state in ACTIVE_RUN_STATES else SHARED_ONCE_ENDED,
-        size=lambda it: 3 * it.figures.task_count,
-    )
+        ("explanation", row.id, task, at and moment_of(at)),
+        lambda: _Shared(explain(shared_run(row), task, at), row.scenario.changed_at, row.revision),
+        SHARED_SECONDS,
+        size=lambda it: 3 * it.explanation.figures.task_count,
+        usable=is_current,
+    ).explanation
+
+
+def last_explanation(row: Run) -> Explanation | None:
+    """It may be of an earlier revision."""
+    last: _Shared | None = peek(("explanation", row.id, None, None))
+    return last.explanation if last else None
 
 
 def looking_ahead(explanation: Explanation, prediction: Prediction | None) -> Explanation:

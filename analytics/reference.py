@@ -11,10 +11,13 @@ from analytics.history.overload import HISTORY_RUNS, LoadCurve, load_curve
 from analytics.history.reference import REFERENCE_RUNS, comparable, has_most_tasks, usual_start
 from monitor.analysis.summary import PastRun, Records, aligned
 from monitor.models import Run
+from monitor.sharing import shared
+from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.history import past_runs, timings_of
 
 CANDIDATES = 7 * REFERENCE_RUNS  # enough for a weekday that is like no other
 MOST_TRIED = 3 * REFERENCE_RUNS
+HISTORY_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,15 @@ def load_reference(run: Run, named_ids: list[int], known_at: datetime | None = N
 
 def load_curve_up_to(run: Run, named_ids: list[int], known_at: datetime | None = None) -> LoadCurve:
     """From this run, if it has ended, and those before it."""
-    runs = past_runs(_runs_up_to(run, known_at), HISTORY_RUNS)
-    return load_curve(aligned(timings_of([it.id for it in runs]), np.array(named_ids)))
+
+    def compute() -> LoadCurve:
+        runs = past_runs(_runs_up_to(run, known_at), HISTORY_RUNS)
+        return load_curve(aligned(timings_of([it.id for it in runs]), np.array(named_ids)))
+
+    if known_at or run.state not in ACTIVE_RUN_STATES:
+        return compute()
+    # A run that is going is explained again at each change, and its history seldom changes meanwhile.
+    return shared(("load curve", run.id), compute, HISTORY_SECONDS, size=lambda _: 1)
 
 
 def _runs_up_to(run: Run, known_at: datetime | None) -> QuerySet[Run]:

@@ -37,9 +37,11 @@ FOLDED = """
 SELECT date_part('epoch', happened_at), date_part('epoch', min(at)) FROM folded GROUP BY 1 ORDER BY 1
 """
 STORED = """
-SELECT count(a.started_at) + count(a.finished_at) FROM monitor_scenario s
-JOIN monitor_run r ON r.scenario_id = s.id JOIN monitor_task t ON t.run_id = r.id
-JOIN monitor_attempt a ON a.task_id = t.id WHERE s.namespace = 'load'
+WITH runs AS (
+    SELECT * FROM monitor_run WHERE scenario_id IN (SELECT id FROM monitor_scenario WHERE namespace = 'load')
+)
+SELECT (SELECT count(started_at) + count(finished_at) FROM runs) + count(a.started_at) + count(a.finished_at)
+FROM runs r JOIN monitor_task t ON t.run_id = r.id JOIN monitor_attempt a ON a.task_id = t.id
 """
 
 
@@ -47,6 +49,7 @@ def changes(sender: int) -> Iterator[dict]:
     """Run after run of a tree of tasks."""
     for size in [TASKS * (sender + 1) // SENDERS, *[TASKS] * 10_000]:  # so that they do not end together
         parent = {"run": {"runId": str(uuid4())}, "job": {"namespace": "load", "name": f"load-{sender}"}}
+        yield parent | {"eventType": "START"}
         for task in range(size):
             event = {
                 "run": {"runId": str(uuid4()), "facets": {"parent": parent}},
@@ -55,6 +58,7 @@ def changes(sender: int) -> Iterator[dict]:
                 "outputs": [{"namespace": "dwh", "name": f"table {task}"}],
             }
             yield from (event | {"eventType": kind} for kind in ("START", "COMPLETE"))
+        yield parent | {"eventType": "COMPLETE"}
 
 
 async def send(server: str, token: str, sender: int, began: float, seconds: float) -> int:

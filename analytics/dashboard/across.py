@@ -33,7 +33,6 @@ class Listed(NamedTuple):
     heard_at: datetime
     stale_at: datetime | None
     try_count: int
-    revision: int
 
     @property
     def until(self) -> datetime:
@@ -54,9 +53,7 @@ def load_across(start: datetime, end: datetime, explained: list[Explanation]) ->
     attempts = accumulate((run.try_count for run in found), initial=0)
     runs = [run for run, before in zip(found[:MOST_RUNS], attempts, strict=False) if before < MOST_ATTEMPTS]
     summaries = activity_of([run.id for run in runs if run.finished_at])
-    summaries |= {
-        it.stored.row.id: summary_so_far(it.stored, it.scheduling) for it in explained if it.run.active
-    }
+    summaries |= {it.stored.row.id: it.summary for it in explained if it.run.active}
     summaries |= _summaries_so_far([run for run in runs if not run.finished_at and run.id not in summaries])
     complete, runs = len(runs) == len(found), [run for run in reversed(runs) if run.id in summaries]
     placed = [
@@ -80,9 +77,11 @@ def _overlapping(start: datetime, end: datetime) -> list[Listed]:
 
 
 def _summaries_so_far(runs: list[Listed]) -> dict[int, Summary]:
+    """The chart ends a little before the present, so these need not be of the last moment."""
+    ids = [run.id for run in runs]
     return shared(
-        ("summaries so far", *((run.id, run.revision) for run in runs)),
-        lambda: {it.row.id: summary_so_far(it) for it in load_runs([run.id for run in runs])},
+        ("summaries so far", *ids),
+        lambda: {it.row.id: summary_so_far(it) for it in load_runs(ids)},
         seconds=1,
         size=len,
     )

@@ -6,18 +6,37 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
 from analytics.history.errors import Failure, RecurringError, recurring
 from monitor.analysis.snapshot import COLOUR_CODE
-from monitor.functions.calling import fetch
+from monitor.functions.calling import as_tuple, fetch
 from monitor.models import Run, Task
+from monitor.models.runs import MAY_HAVE_FAILURES
+from monitor.sharing import shared
 from monitor.states import FAILURES
 
 DAYS = 7
 MOST_FAILURES = 5000
+SHARED_SECONDS = 10
+# The ids stay text, as only PostgreSQL reads them.
+SUSPECTS = """
+    SELECT array_agg(id) FILTER (WHERE going)::text, array_agg(id) FILTER (WHERE NOT going)::text,
+        sum(revision) FILTER (WHERE NOT going)
+    FROM (SELECT *, state IN ('waiting', 'running') AS going FROM ({runs}) listed) runs
+"""
+FAILED = f"""
+    SELECT r.id, t.id, t.named_task_id, coalesce(a.number, 0), t.state = 'error',
+        coalesce(a.finished_at, a.started_at), r.listed_at, date_part('epoch', a.finished_at - a.started_at),
+        coalesce(a.outcome, 'error'), coalesce(a.message, '')
+    FROM (SELECT id, listed_at FROM monitor_run WHERE id = ANY (%s::bigint[]) ORDER BY 2 DESC, 1 DESC) r
+    -- OFFSET keeps the planner to one run and one task at a time.
+    CROSS JOIN LATERAL (SELECT * FROM monitor_task WHERE run_id = r.id AND failed OFFSET 0) t
+    LEFT JOIN LATERAL (SELECT * FROM monitor_attempt WHERE task_id = t.id OFFSET 0) a ON a.outcome = ANY (%s)
+    ORDER BY r.listed_at DESC, r.id DESC, t.id LIMIT {MOST_FAILURES}
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,28 +95,22 @@ def errors_of_run(run: Run, days: int, most: int) -> RecentErrors:
 
 
 def _failures(runs: QuerySet[Run]) -> list[Failure]:
-    suspects = runs.filter(Q(try_count__gt=F("success_count")) | Q(task_states__has_key="error"))
-    newest = suspects.order_by("-listed_at", "-id").values("id", "listed_at")[:MOST_FAILURES]
+    """The latest. Those of ended runs are most of them, and are read again only when one of these changes."""
+    newest = runs.filter(MAY_HAVE_FAILURES).order_by("-listed_at", "-id")[:MOST_FAILURES]
     try:
-        statement, arguments = newest.query.sql_with_params()
+        statement, arguments = newest.values("id", "revision", "state").query.sql_with_params()
     except EmptyResultSet:
         return []
-    return fetch(
-        Failure,
-        f"""
-        SELECT r.id, t.id, t.named_task_id, coalesce(a.number, 0), t.state = 'error',
-            coalesce(a.finished_at, a.started_at), r.listed_at,
-            date_part('epoch', a.finished_at - a.started_at),
-            coalesce(a.outcome, 'error'), coalesce(a.message, '')
-        FROM ({statement}) r
-        -- OFFSET keeps the planner to one run and one task at a time.
-        CROSS JOIN LATERAL (SELECT * FROM monitor_task WHERE run_id = r.id AND failed OFFSET 0) t
-        LEFT JOIN LATERAL (SELECT * FROM monitor_attempt WHERE task_id = t.id OFFSET 0) a
-            ON a.outcome = ANY(%s)
-        ORDER BY r.listed_at DESC, r.id DESC, t.id LIMIT {MOST_FAILURES}
-        """,
-        *(*arguments, list(FAILURES)),
+    ((going, ended, revisions),) = fetch(as_tuple, SUSPECTS.format(runs=statement), *arguments)
+    settled = shared(("failures", ended, revisions), lambda: _failures_in(ended), SHARED_SECONDS, size=len)
+    latest_first = sorted(
+        [*settled, *_failures_in(going)], key=lambda it: (it.listed_at, it.run_id), reverse=True
     )
+    return latest_first[:MOST_FAILURES]
+
+
+def _failures_in(run_ids: str | None) -> list[Failure]:
+    return fetch(Failure, FAILED, run_ids, list(FAILURES)) if run_ids else []
 
 
 def _described(groups: list[RecurringError], most: int, failures: list[Failure]) -> RecentErrors:

@@ -1,5 +1,6 @@
 """Each scenario's current or latest run, those that need attention first."""
 
+import time
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ from statistics import median
 from django.db.models import Count
 from django.utils import timezone
 
-from analytics.explain import Explanation, shared_explanation
+from analytics.explain import Explanation, last_explanation, shared_explanation
 from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS
-from analytics.reference import comparable_runs
+from analytics.reference import HISTORY_SECONDS, comparable_runs
 from monitor.functions.context import execution_contexts
 from monitor.models import Run, Task
 from monitor.sharing import shared
@@ -33,6 +34,7 @@ STANDINGS = {
 LONGER_THAN_USUAL = 1.25
 MOST_COMPARED = 30  # runs that are going; the longest are set against their history
 MOST_EXPLAINED, MOST_TASKS_EXPLAINED = 12, 2000
+EXPLAINING_SECONDS, LONGEST_LAG = 0.02, 2
 OLD = timedelta(days=7)
 
 
@@ -51,7 +53,7 @@ class RunLine:
 def lines_of(runs: list[Run], late: Collection[int]) -> list[RunLine]:
     """`late` are those with a milestone that is late or at risk."""
     going = [run for run in runs if run.state in ACTIVE_RUN_STATES and not run.stale]
-    troubled = [run.id for run in going if run.task_states.keys() & {"error", "cancelled"}]
+    troubled = [run.id for run in going if run.troubled]
     blocked = {it.run_id for it in execution_contexts(troubled) if it.health_status == "blocked"}
     blocked |= {run.id for run in going if "held" in run.task_states and "running" not in run.task_states}
     lines = [
@@ -71,14 +73,30 @@ def lines_of(runs: list[Run], late: Collection[int]) -> list[RunLine]:
     return sorted(lines, key=rank)
 
 
-def add_details(lines: list[RunLine]) -> None:
+def add_details(lines: list[RunLine], may_lag: bool) -> None:
     """A diagnosis costs its run's size, so the first gets one, and the next as long as they are small."""
-    budget = MOST_TASKS_EXPLAINED
+    budget, explained = MOST_TASKS_EXPLAINED, []
     for position, line in enumerate(lines[:MOST_EXPLAINED]):
         line.usual = usual_duration(line.run)
         if not position or line.run.task_count <= budget:
             budget -= line.run.task_count
+            line.explanation = _recent_explanation(line.run) if may_lag else None
+            explained.append(line)
+    # Where many runs change at once, their diagnoses take turns, so that they do not hold back the rest.
+    until = time.monotonic() + EXPLAINING_SECONDS
+    for line in sorted(explained, key=lambda it: it.explanation.made_at if it.explanation else 0):
+        if not line.explanation or time.monotonic() < until:
             line.explanation = shared_explanation(line.run)
+
+
+def _recent_explanation(run: Run) -> Explanation | None:
+    """None if the run has since ended, or gained or lost a task that needs a person."""
+
+    def standing(row: Run) -> tuple[object, ...]:
+        return row.state, *map(row.task_states.get, ("error", *CHIPS["manual"]))
+
+    last = last_explanation(run)
+    return last if last and last.age < LONGEST_LAG and standing(last.stored.row) == standing(run) else None
 
 
 def usual_duration(run: Run) -> float | None:
@@ -86,7 +104,7 @@ def usual_duration(run: Run) -> float | None:
         durations = [it.duration for it in comparable_runs(run)[-REFERENCE_RUNS:]]
         return median(durations) if len(durations) >= ENOUGH_RUNS else None
 
-    return shared(("usual duration", run.id), compute, seconds=30, size=lambda _: 1)
+    return shared(("usual duration", run.id), compute, HISTORY_SECONDS, size=lambda _: 1)
 
 
 def headline(lines: list[RunLine]) -> list[tuple[str, str]]:
@@ -102,7 +120,7 @@ def chips(runs: list[Run]) -> list[Chip]:
     states: Counter[str] = Counter()
     for run in runs:
         states.update(run.task_states)
-    troubled = [run.id for run in runs if run.task_states.keys() & {"error", "cancelled"}]
+    troubled = [run.id for run in runs if run.troubled]
     blocked = Task.objects.filter(run_id__in=troubled, blocked=True).aggregate(all=Count("*"))["all"]
     states["waiting"] -= blocked
     found = chips_of(

@@ -10,7 +10,7 @@ from analytics.current import current_runs
 from analytics.dashboard import cards, chart, errors, runs
 from analytics.views.run import cards_context
 from monitor.following.status import stale_sources
-from monitor.live.pages import live_page
+from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run, Task
 from monitor.refusals import Refusal
 from monitor.states import CHIPS
@@ -42,7 +42,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     late = {run for run, status in board.run_urgency.items() if status in ("late", "at_risk", "blocked")}
     every_line = runs.lines_of(in_view, late)
     lines = every_line if chosen else runs.with_chip(every_line, chip)
-    runs.add_details(lines)
+    runs.add_details(lines, may_lag=is_refresh(request))
     shown = cards.board([it.run for it in lines], False, everything) if chip else board
     context = {
         "chosen": chosen,

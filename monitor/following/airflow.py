@@ -164,7 +164,7 @@ class Mirror:
             self._report(run_id, error)
         else:
             if self._unread.pop(run_id, None) is not None:
-                status.record_read([self.source], run_id[0], [run_id[1]])
+                status.record_read([self.source], [run_id])
 
     def _store(self, run_id: RunId, run: DagRun | None, rows: list[Try]) -> None:
         known = self._known.get(run_id)

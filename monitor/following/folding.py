@@ -14,7 +14,7 @@ from monitor.duties import PASSING, on_duty
 from monitor.following import lineage, status
 from monitor.functions.calling import fetch
 from monitor.helper import Helper
-from monitor.models import LineageNews, Source
+from monitor.models import Source
 from monitor.refusals import Refusal
 from monitor.sources.openlineage.facts import Group
 
@@ -95,34 +95,34 @@ def _fold(news: list[_News]) -> None:
     for it in news:
         of_group[Group(it.namespace, it.scenario, it.key)].append(it)
     # First, so that a crash leaves the news that calls for these.
-    for (namespace, scenario), keys in lineage.by_scenario(
-        lineage.touched_by({it.run_id for it in news}) - of_group.keys()
-    ).items():
-        _fold_runs(namespace, scenario, keys, list(sources.values())[:1])
-    for (namespace, scenario), keys in lineage.by_scenario(of_group).items():
-        for first in range(0, len(keys), lineage.RUNS_AT_ONCE):
-            some = keys[first : first + lineage.RUNS_AT_ONCE]
-            taken = [it for key in some for it in of_group[Group(namespace, scenario, key)]]
-            with transaction.atomic():
-                if LineageNews.objects.filter(id__in=[it.id for it in taken]).delete()[0]:
-                    _fold_runs(namespace, scenario, some, [sources[it] for it in {it.sender for it in taken}])
+    for groups in lineage.batches(lineage.touched_by({it.run_id for it in news}) - of_group.keys()):
+        _fold_runs(groups, dict.fromkeys(groups, sources[news[0].sender]))
+    senders = {group: sources[its[-1].sender] for group, its in of_group.items()}
+    for groups in lineage.batches(of_group):
+        with transaction.atomic():
+            taken = [it.id for group in groups for it in of_group[group]]
+            if fetch(int, "DELETE FROM monitor_lineagenews WHERE id = ANY (%s) RETURNING id", taken):
+                _fold_runs(groups, senders)
     for sender, it in latest.items():
         delay = max((it.received_at - it.happened_at).total_seconds(), 0)
         at = it.received_at
         status.record(sources[sender], contacted_at=at, current_as_of=at, delay=delay, failing=False)
 
 
-def _fold_runs(namespace: str, scenario: str, keys: list[str], sources: list[Source]) -> None:
+def _fold_runs(groups: list[Group], senders: dict[Group, Source]) -> None:
+    """One run that cannot be worked out must not hold back the others."""
     try:
         with transaction.atomic():
-            lineage.fold(namespace, scenario, keys)
-            status.record_read(sources, scenario, keys)
+            lineage.fold(groups)
+            status.record_read({senders[it] for it in groups}, [(it.scenario, it.key) for it in groups])
     except (OperationalError, InterfaceError):
         raise
     except Exception as error:
-        for key in keys if len(keys) > 1 else ():
-            _fold_runs(namespace, scenario, [key], sources)
-        if len(keys) == 1:
-            if not isinstance(error, Refusal):
-                logger.exception("Cannot work out %s/%s from its events", scenario, keys[0])
-            status.record_unread(sources[0], scenario, keys[0], error)
+        if len(groups) > 1:
+            for group in groups:
+                _fold_runs([group], senders)
+            return
+        (group,) = groups
+        if not isinstance(error, Refusal):
+            logger.exception("Cannot work out %s/%s from its events", group.scenario, group.key)
+        status.record_unread(senders[group], group.scenario, group.key, error)

@@ -1,7 +1,6 @@
 """Keeps what OpenLineage events say, and works out their runs from it."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any
@@ -45,16 +44,21 @@ INSERT INTO monitor_lineagenews (namespace, scenario, key, run_id, sender, happe
 SELECT namespace, scenario, key, run_id, %s, at FROM given WHERE %s RETURNING id
 """
 FACTS = """
-SELECT own.key, run_id, first_at, last_at, data, f.namespace, f.scenario, f.key
+SELECT own.place - 1, run_id, first_at, last_at, data, f.namespace, f.scenario, f.key
 FROM (
-    SELECT DISTINCT key, scope, unnest(ARRAY[run_id, key]) AS run_id FROM monitor_lineagefact
-    WHERE key = ANY (%s) AND scenario = %s AND namespace = %s
+    SELECT DISTINCT place, scope, unnest(ARRAY[run_id, wanted.key]) AS run_id
+    FROM unnest(%s::text[], %s::text[], %s::text[]) WITH ORDINALITY AS wanted(namespace, scenario, key, place)
+    CROSS JOIN LATERAL (
+        SELECT scope, run_id FROM monitor_lineagefact
+        WHERE (key, scenario, namespace) = (wanted.key, wanted.scenario, wanted.namespace) OFFSET 0
+    ) filed
 ) own
 CROSS JOIN LATERAL (
     SELECT namespace, scenario, key, first_at, last_at, data FROM monitor_lineagefact
     WHERE run_id = own.run_id AND scope = own.scope OFFSET 0
 ) f
 """
+SYNCED = "SELECT id FROM monitor_run WHERE scenario_id = ANY (%s) AND key = ANY (%s) AND source_system = %s"
 TOUCHED = """
 SELECT DISTINCT f.* FROM unnest(%s::text[]) AS given(id) CROSS JOIN LATERAL (
     SELECT namespace, scenario, key FROM monitor_lineagefact WHERE key = id OR run_id = id OFFSET 0
@@ -88,40 +92,47 @@ def touched_by(run_ids: Collection[str]) -> set[Group]:
     return set(fetch(Group, TOUCHED, list(run_ids)))
 
 
-def by_scenario(groups: Iterable[Group]) -> dict[tuple[str, str], list[str]]:
-    keys = defaultdict(list)
-    for namespace, scenario, key in sorted(set(groups)):
-        keys[namespace, scenario].append(key)
-    return keys
+def batches(groups: Iterable[Group]) -> Iterator[list[Group]]:
+    ordered = sorted(groups)
+    for first in range(0, len(ordered), RUNS_AT_ONCE):
+        yield ordered[first : first + RUNS_AT_ONCE]
 
 
-def fold(
-    namespace: str, scenario: str, keys: list[str], settings: dict[str, Any] | None = None
-) -> list[Receipt]:
+def fold(groups: list[Group], settings: dict[str, Any] | None = None) -> list[Receipt]:
     """In a transaction. The facts are read under the scenario's lock, so the last to write has them all."""
-    scenario_id = lock_scenarios({(namespace, scenario)}, examples=False)[namespace, scenario]
-    heard = defaultdict(list)
-    for key, run_id, first_at, last_at, data, *group in fetch(as_tuple, FACTS, keys, scenario, namespace):
-        heard[key].append(Heard(run_id, first_at, last_at, FACT.validate_json(data), data, Group(*group)))
-    stored = Run.objects.filter(scenario_id=scenario_id, key__in=keys)
-    synced = load_runs(list(stored.filter(source_system=BY_REST).values_list("id", flat=True)))
-    by_rest = {run.row.key: run.document for run in synced}
-    documents, empty = [], []
-    for key in keys:
-        with place(f"run {quote(key)}"):
-            if document := _document(
-                Group(namespace, scenario, key), heard[key], by_rest.get(key), settings or {}
-            ):
-                documents.append(document)
-            else:
-                empty.append(key)
-    receipts = store(documents, combine=_replacing) if documents else []
-    if empty:
-        remove_runs(stored.filter(key__in=empty, source_system=jobs.SOURCE_SYSTEM), with_events=False)
-        Scenario.objects.filter(
-            id=scenario_id, named_tasks=None, runs=None, expectation=None, program=None
-        ).delete()
+    scenario_ids = lock_scenarios({group[:2] for group in groups}, examples=False)
+    heard, by_rest = _heard_of(groups), _read_by_rest(groups, scenario_ids.values())
+    documents = []
+    for group, its in zip(groups, heard, strict=True):
+        with place(f"scenario {quote(group.scenario)}"), place(f"run {quote(group.key)}"):
+            documents.append(_document(group, its, by_rest.get(group), settings or {}))
+    receipts = store(list(filter(None, documents)), combine=_replacing) if any(documents) else []
+    for group, document in zip(groups, documents, strict=True):
+        if not document:
+            _remove(scenario_ids[group[:2]], group.key)
     return receipts
+
+
+def _heard_of(groups: list[Group]) -> list[list[Heard]]:
+    heard: list[list[Heard]] = [[] for _ in groups]
+    columns = map(list, zip(*groups, strict=True))
+    for at, run_id, first_at, last_at, data, *group in fetch(as_tuple, FACTS, *columns):
+        heard[at].append(Heard(run_id, first_at, last_at, FACT.validate_json(data), data, Group(*group)))
+    return heard
+
+
+def _read_by_rest(groups: list[Group], scenario_ids: Iterable[int]) -> dict[Group, RunDocument]:
+    keys = [group.key for group in groups]
+    runs = load_runs(fetch(int, SYNCED, list(scenario_ids), keys, BY_REST))
+    return {Group(it.row.scenario.namespace, it.row.scenario.name, it.row.key): it.document for it in runs}
+
+
+def _remove(scenario_id: int, key: str) -> None:
+    """Its events have turned out to belong to another run."""
+    runs = Run.objects.filter(scenario_id=scenario_id, key=key, source_system=jobs.SOURCE_SYSTEM)
+    remove_runs(runs, with_events=False)
+    unused = Scenario.objects.filter(named_tasks=None, runs=None, expectation=None, program=None)
+    unused.filter(id=scenario_id).delete()
 
 
 def _document(

@@ -7,11 +7,16 @@ from django.db.models import Count, F, Prefetch, QuerySet
 from django.utils import timezone
 
 from monitor.documents.values import clean_message
+from monitor.functions.calling import fetch
 from monitor.models import Source, UnreadRun
 from monitor.store.announcing import CHANNEL, notify
 
 TOPIC = "sources"
 MOST_UNREAD = 10
+NOW_READ = """
+    DELETE FROM monitor_unreadrun WHERE source_id = ANY (%s)
+        AND (scenario, key) IN (SELECT * FROM unnest(%s::text[], %s::text[])) RETURNING id
+"""
 
 
 def sources() -> QuerySet[Source]:
@@ -48,6 +53,7 @@ def record_unread(source: Source, scenario: str, key: str, error: object) -> Non
     notify(CHANNEL, [TOPIC])
 
 
-def record_read(sources: Collection[Source], scenario: str, keys: Collection[str]) -> None:
-    if UnreadRun.objects.filter(source__in=sources, scenario=scenario, key__in=keys).delete()[0]:
+def record_read(sources: Collection[Source], runs: Collection[tuple[str, str]]) -> None:
+    """`runs` are scenarios with keys."""
+    if fetch(int, NOW_READ, [it.id for it in sources], *map(list, zip(*runs, strict=True))):
         notify(CHANNEL, [TOPIC])

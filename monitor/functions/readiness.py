@@ -56,6 +56,8 @@ def only_ready(tasks: Iterable[Readiness]) -> list[Readiness]:
 
 def stuck_task_ids(run_ids: Iterable[int]) -> set[int]:
     """The tasks that are cancelled, or in error with no try left."""
+    if not (ids := list(run_ids)):
+        return set()
     # OFFSET keeps the planner from starting at the index of all failed tasks, whatever their run.
     tasks = "SELECT workflow_step_id, stuck FROM tasker_readiness WHERE task_id = ANY (%s) OFFSET 0"
-    return set(fetch(int, f"SELECT workflow_step_id FROM ({tasks}) tasks WHERE stuck", list(run_ids)))
+    return set(fetch(int, f"SELECT workflow_step_id FROM ({tasks}) tasks WHERE stuck", ids))

@@ -892,6 +892,18 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
+            index=models.Index(
+                condition=models.Q(
+                    ("try_count__gt", models.F("success_count")),
+                    ("task_states__has_key", "error"),
+                    _connector="OR",
+                ),
+                fields=["listed_at"],
+                name="run_with_failures",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
             index=models.Index(fields=["date"], name="run_by_date"),
         ),
         migrations.AddIndex(

@@ -7,10 +7,10 @@ from django.db import models
 from django.db.models import F, Q
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce, Now
-from django.urls import reverse
 from django.utils import timezone
 
-from monitor.states import ACTIVE_RUN_STATES, OUTCOMES, RUN_STATES, TASK_STATES
+from monitor.addresses import path_of
+from monitor.states import ACTIVE_RUN_STATES, OUTCOMES, RUN_STATES, TASK_STATES, TROUBLES
 
 
 def choices(values: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -21,6 +21,10 @@ def ends_after_its_start(name: str) -> models.CheckConstraint:
     return models.CheckConstraint(
         name=f"{name}_ends_after_start", condition=Q(finished_at__gte=F("started_at"))
     )
+
+
+# No attempt of any other run has failed.
+MAY_HAVE_FAILURES = Q(try_count__gt=F("success_count")) | Q(task_states__has_key="error")
 
 
 class Scenario(models.Model):
@@ -124,6 +128,7 @@ class Run(models.Model):
                 fields=["scenario", "date"],
                 condition=Q(dispatched=True, state__in=(*ACTIVE_RUN_STATES, "error")),
             ),
+            models.Index(name="run_with_failures", fields=["listed_at"], condition=MAY_HAVE_FAILURES),
             models.Index(name="run_by_date", fields=["date"]),
             models.Index(F("duration").desc(nulls_last=True), name="run_by_duration"),
             models.Index(name="run_by_iteration", fields=["iteration"], condition=Q(iteration__isnull=False)),
@@ -136,7 +141,7 @@ class Run(models.Model):
         return f"{self.scenario}/{self.key}"
 
     def get_absolute_url(self) -> str:
-        return reverse("run", args=[self.id])
+        return path_of("run", self.id)
 
     def neighbour(self, later: bool) -> "Run | None":
         """The scenario's run just before or after this one."""
@@ -152,6 +157,10 @@ class Run(models.Model):
     @property
     def stale(self) -> bool:
         return self.stale_at is not None and self.stale_at <= timezone.now()
+
+    @property
+    def troubled(self) -> bool:
+        return not TROUBLES.isdisjoint(self.task_states)
 
     @property
     def known_until(self) -> datetime:
@@ -231,7 +240,7 @@ class Task(models.Model):
         return str(self.named_task)
 
     def get_absolute_url(self) -> str:
-        return f"{reverse('monitor')}?run={self.run_id}&task={self.id}"
+        return f"{path_of('monitor')}?run={self.run_id}&task={self.id}"
 
     @property
     def elapsed(self) -> float | None:

@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from monitor.documents.schema import RunDocument
 from monitor.following import lineage
 from monitor.locks import IMPORT_LOCK
-from monitor.refusals import Refusal, place, quote
+from monitor.refusals import Refusal, place
 from monitor.sources.context import Context, InputFile, Options, PassedOver
 from monitor.sources.csv.reader import read_table
 from monitor.sources.dbt.artifacts import ended_at
@@ -87,13 +87,8 @@ def import_files(
 def _store_events(events: list[Notice], options: Options) -> Iterator[Receipt]:
     lineage.keep(events)
     settings = {name: it for name, it in (("limit", options.limit), ("timezone", options.timezone)) if it}
-    groups = lineage.touched_by({it.run_id for it in events})
-    for (namespace, scenario), keys in lineage.by_scenario(groups).items():
-        for first in range(0, len(keys), lineage.RUNS_AT_ONCE):
-            with place(f"scenario {quote(scenario)}"):
-                yield from lineage.fold(
-                    namespace, scenario, keys[first : first + lineage.RUNS_AT_ONCE], settings
-                )
+    for groups in lineage.batches(lineage.touched_by({it.run_id for it in events})):
+        yield from lineage.fold(groups, settings)
 
 
 def _read(job: _Job, options: Options, report: Report) -> Iterable[RunDocument]:

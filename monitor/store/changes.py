@@ -22,7 +22,7 @@ class RowChanges:
 
     def add(self, before: Rows | None, after: Rows) -> None:
         if after.summary:
-            self.summaries.append(after.summary)
+            self.summaries.append(after.summary())
         if before is None:
             self.new_runs.append(after.run)
             self.new_tasks += after.tasks

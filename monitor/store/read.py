@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 from django.db import connection, transaction
-from django.db.models import QuerySet
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -24,7 +23,7 @@ from monitor.documents.schema import (
 )
 from monitor.functions.calling import as_tuple, fetch
 from monitor.functions.readiness import stuck_task_ids
-from monitor.models import Attempt, Run, Task
+from monitor.models import Run
 from monitor.sharing import shared
 
 SHARED_SECONDS = 60
@@ -36,17 +35,22 @@ RUN_FIELDS = (
     *("key", "iteration", "version", "state", "planned_at", "started_at", "finished_at", "observed_at"),
     *("initiator", "source_system", "timezone", "dependencies_known"),
 )
-TASK_COLUMNS = {
-    "name": "named_task__name",
-    "label": "named_task__label",
-    **{key: key for key in ("state", "observed_at", "group", "connection", "weight", "priority")},
-    **{key: key for key in ("retry_limit", "retryable", "backoff_seconds")},
-}
-ATTEMPT_COLUMNS = {
-    "id": "source_id",
-    **{key: key for key in ("queued_at", "started_at", "finished_at", "outcome", "message")},
-    **{key: key for key in ("release_seconds", "waits")},
-}
+TASK_FIELDS = (
+    *("name", "label", "state", "observed_at", "group", "connection", "weight", "priority"),
+    *("retry_limit", "retryable", "backoff_seconds"),
+)
+ATTEMPT_FIELDS = ("queued_at", "started_at", "finished_at", "outcome", "message", "release_seconds", "waits")
+# Written out, since the ORM takes longer to compose these than PostgreSQL to answer them.
+TASKS = f"""
+    SELECT t.id, run_id, named_task_id, parents, details, "{'", "'.join(TASK_FIELDS)}"
+    FROM monitor_task t JOIN monitor_namedtask n ON n.id = named_task_id
+    WHERE run_id = ANY (%s) ORDER BY run_id, position
+"""
+ATTEMPTS = f"""
+    SELECT task_id, source_id, {", ".join(f"a.{field}" for field in ATTEMPT_FIELDS)}
+    FROM monitor_attempt a JOIN monitor_task t ON t.id = task_id
+    WHERE run_id = ANY (%s) ORDER BY task_id, number
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,17 +103,14 @@ def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
         return []
     with _one_view_of_the_database():
         runs = list(Run.objects.filter(id__in=run_ids).select_related("scenario").order_by("listed_at", "id"))
-        tasks = Task.objects.filter(run_id__in=run_ids).order_by("run_id", "position")
-        task_rows = _fetch(
-            tasks, "id", "run_id", "named_task_id", "parents", "details", *TASK_COLUMNS.values()
-        )
+        task_rows = fetch(as_tuple, TASKS, list(run_ids))
         attempts = _attempts_by_task(run_ids)
-        stuck = stuck_task_ids(run_ids)
+        stuck = stuck_task_ids(run.id for run in runs if run.troubled)
 
     name_of = {row[2]: row[5] for row in task_rows}.__getitem__
     stored = {run.id: StoredRun(run, _run_document(run), {}, {}, set()) for run in runs}
     for task_id, run_id, named_id, parents, details, *values in task_rows:
-        task = {key: value for key, value in zip(TASK_COLUMNS, values, strict=True) if value is not None}
+        task = {key: value for key, value in zip(TASK_FIELDS, values, strict=True) if value is not None}
         if details:
             task |= TASK.validate_python({"name": task["name"], **json.loads(details)})
         task["after"] = list(map(name_of, parents))
@@ -136,19 +137,11 @@ def _one_view_of_the_database() -> Iterator[None]:
         yield
 
 
-def _fetch(rows: QuerySet[Any], *columns: str) -> list[tuple[Any, ...]]:
-    """Like `values_list`, but quicker, and with JSON left as text."""
-    statement, arguments = rows.values_list(*columns).query.sql_with_params()
-    return fetch(as_tuple, statement, *arguments)
-
-
 def _attempts_by_task(run_ids: Sequence[int]) -> defaultdict[int, list[AttemptDocument]]:
     found: defaultdict[int, list[AttemptDocument]] = defaultdict(list)
-    rows = Attempt.objects.filter(task__run_id__in=run_ids).order_by("task_id", "number")
-    for task_id, *values in _fetch(rows, "task_id", *ATTEMPT_COLUMNS.values()):
-        attempt = {
-            key: value for key, value in zip(ATTEMPT_COLUMNS, values, strict=True) if value is not None
-        }
+    keys = "id", *ATTEMPT_FIELDS
+    for task_id, *values in fetch(as_tuple, ATTEMPTS, list(run_ids)):
+        attempt = {key: value for key, value in zip(keys, values, strict=True) if value is not None}
         if "waits" in attempt:
             attempt["waits"] = WAITS.validate_json(attempt["waits"])
         found[task_id].append(cast(AttemptDocument, attempt))

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -145,7 +145,7 @@ class Rows(NamedTuple):
     run: RunRow
     tasks: list[TaskRow]
     attempts: list[AttemptRow]
-    summary: SummaryRow | None
+    summary: Callable[[], SummaryRow] | None  # costly, and of no use for rows that are only compared
 
 
 def rows_of(
@@ -279,15 +279,19 @@ def _attempts_summary(task: Task) -> tuple[int, bool, bool, Moment, Moment, Mome
     return len(task.attempts), any_failed, timed_out, started, ended, attempted, failed, length
 
 
-def _in_hindsight(run: Snapshot, ids: Identity) -> tuple[dict[str, float], SummaryRow]:
+def _in_hindsight(run: Snapshot, ids: Identity) -> tuple[dict[str, float], Callable[[], SummaryRow]]:
     """Each task's seconds on the critical path, and the summary."""
     graph = Precedence(run)
     last = path_end(graph).node
     steps = walk_back(graph, last) if last else []
     critical = {step.task.name: round(step.retry + step.work, 6) for step in steps}
-    it = summarise(Scheduling(graph), ids.named_tasks, critical)
-    layout = {"places": it.places, "limits": it.limits}
-    return critical, SummaryRow(ids.run, it.timings.tobytes(), it.spans.tobytes(), layout, it.handover)
+
+    def summary() -> SummaryRow:
+        it = summarise(Scheduling(graph), ids.named_tasks, critical)
+        layout = {"places": it.places, "limits": it.limits}
+        return SummaryRow(ids.run, it.timings.tobytes(), it.spans.tobytes(), layout, it.handover)
+
+    return critical, summary
 
 
 def _details(document: Mapping[str, object], keys: frozenset[str]) -> Any:

@@ -1,6 +1,7 @@
 """Tags and filters that keep figures and states the same on every screen."""
 
 from datetime import datetime
+from functools import cache
 
 from django import template
 from django.utils import timezone
@@ -162,6 +163,7 @@ def zone() -> str:
 
 
 @register.simple_tag
+@cache
 def icon(name: str) -> SafeString:
     return format_html(
         '<svg class="icon" aria-hidden="true"><use href="#i-{}"/></svg>', ICONS.get(name, name)
@@ -169,6 +171,7 @@ def icon(name: str) -> SafeString:
 
 
 @register.simple_tag
+@cache
 def badge(state: str) -> SafeString:
     return format_html('<span class="badge {}">{}{}</span>', state, icon(state), state.capitalize())
 

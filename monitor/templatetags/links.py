@@ -1,13 +1,14 @@
 """Tags that make addresses, and that turn the names of tasks into links."""
 
+from collections.abc import Iterable
 from typing import Any
+from urllib.parse import urlencode
 
 from django import template
-from django.http import QueryDict
-from django.urls import reverse
 from django.utils.html import conditional_escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
+from monitor.addresses import path_of
 from monitor.analysis.critical import CriticalPath, describe
 from monitor.analysis.reasons import Reason
 from monitor.analysis.snapshot import Snapshot
@@ -24,24 +25,22 @@ WITH_PANEL = ("monitor", "graph")
 @register.simple_tag(takes_context=True)
 def address(context: template.Context, without: str = "", **changes: object) -> str:
     """The Monitor's address with some parameters changed. From another page, it starts afresh."""
-    request = context["request"]
-    query = request.GET if request.path == reverse("monitor") else QueryDict()
-    return _changed(reverse("monitor"), query, without, changes)
+    request, path = context["request"], path_of("monitor")
+    return _changed(path, request.GET.lists() if request.path == path else (), without, changes)
 
 
 @register.simple_tag(takes_context=True)
 def here(context: template.Context, without: str = "", **changes: object) -> str:
     """This page's address with some parameters changed."""
-    return _changed(context["request"].path, context["request"].GET, without, changes)
+    return _changed(context["request"].path, context["request"].GET.lists(), without, changes)
 
 
-def _changed(path: str, query: QueryDict, without: str, changes: dict[str, object]) -> str:
-    query = query.copy()
-    for name in without.split():
-        query.pop(name, None)
+def _changed(path: str, query: Iterable[tuple[str, Any]], without: str, changes: dict[str, object]) -> str:
+    dropped = without.split()
+    values = {name: its for name, its in query if name not in dropped}
     for name, value in changes.items():
-        query.setlist(name, [str(item) for item in (value if isinstance(value, list) else [value]) if item])
-    return f"{path}?{query.urlencode()}".removesuffix("?")
+        values[name] = [item for item in (value if isinstance(value, list) else [value]) if item]
+    return f"{path}?{urlencode(values, doseq=True)}".removesuffix("?")
 
 
 @register.simple_tag(takes_context=True)

@@ -2,9 +2,16 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from monitor.live.pages import live_page
-from monitor.models import Run, Scenario, Task
+from monitor.models import Run, Scenario
 from monitor.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
-from monitor.views.listing import MOST_CHOSEN_RUNS, ids, latest_of_each_scenario, run_list, task_list
+from monitor.views.listing import (
+    MOST_CHOSEN_RUNS,
+    chosen_task,
+    ids,
+    latest_of_each_scenario,
+    run_list,
+    task_list,
+)
 from monitor.views.panel import task_panel
 
 
@@ -17,7 +24,7 @@ def console(request: HttpRequest) -> HttpResponse:
     chosen_ids = listed_ids if query.get("run") == "all" else ids(query, "run")[:MOST_CHOSEN_RUNS]
     chosen = list(Run.objects.filter(id__in=chosen_ids).select_related("scenario").order_by("-listed_at"))
     in_scope = chosen if chosen_ids else latest_of_each_scenario(runs["runs"].items)
-    task = Task.objects.filter(id__in=ids(query, "task")).select_related("named_task", "run").first()
+    task = chosen_task(query)
     scenarios = list(Scenario.objects.order_by("namespace", "name"))
     context = {
         **runs,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Case, Count, Expression, F, FloatField, Func, OrderBy, QuerySet, Value, When
+from django.db.models import Case, Count, Expression, F, FloatField, OrderBy, QuerySet, When
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce, Extract, Lower, Now
 from django.http import QueryDict
 from django.utils import timezone
@@ -31,7 +32,7 @@ RUN_ORDERS: dict[str, tuple[Any, ...]] = {
 }
 TASK_ORDERS: dict[str, Expression | F] = {
     "name": Lower(Coalesce("named_task__label", "named_task__name")),
-    "state": Func(Value(list(URGENCY)), F("state"), function="array_position", output_field=FloatField()),
+    "state": RawSQL("array_position(%s::text[], monitor_task.state)", [list(URGENCY)]),
     "group": F("group"),
     "connection": F("connection"),
     "start": F("started_at"),
@@ -75,6 +76,11 @@ def ids(query: QueryDict, name: str) -> list[int]:
     return [int(text) for text in query.getlist(name) if text.isdecimal() and len(text) < 16 and int(text)]
 
 
+def chosen_task(query: QueryDict) -> Task | None:
+    wanted = ids(query, "task")
+    return Task.objects.filter(id__in=wanted).select_related("named_task", "run").first() if wanted else None
+
+
 def run_list(query: QueryDict) -> dict[str, Any]:
     given = {name: query.get(name) for name in RunFilter.base_filters if name not in ("key", "state")}
     filtered = RunFilter({**given, "state": query.get("run_state")}, Run.objects.select_related("scenario"))
@@ -105,9 +111,8 @@ def latest_of_each_scenario(runs: list[Run]) -> list[Run]:
 def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
     in_scope = Task.objects.filter(run_id__in=[run.id for run in runs])
     filtered = TaskFilter(query, in_scope)
-    without_chip = {name: value for name, value in query.items() if name != "chip"}
-    kinds = TaskFilter(without_chip, in_scope).qs.values_list("state", "blocked").annotate(number=Count("*"))
-    chips = chips_of(list(kinds))
+    of_any_chip = TaskFilter(query.dict() | {"chip": ""}, in_scope) if query.get("chip") else filtered
+    chips = chips_of(list(of_any_chip.qs.values_list("state", "blocked").annotate(number=Count("*"))))
 
     sort = str(query["sort"]) if query.get("sort", "").removeprefix("-") in TASK_ORDERS else "state"
     order = OrderBy(TASK_ORDERS[sort.removeprefix("-")], descending=sort.startswith("-"), nulls_last=True)
