@@ -18,7 +18,7 @@ import httpx
 from django.contrib.auth.models import User
 from django.db import connection
 
-from analytics.explain import explain
+from analytics.explaining.explanation import explain
 from bench import HOME
 from bench.airflow import Airflow, running
 from bench.harness import serving, sql

@@ -3,8 +3,8 @@
 import json
 from statistics import median
 
-from analytics.explain import explain
-from analytics.explain_json import as_json
+from analytics.api.explain_json import as_json
+from analytics.explaining.explanation import explain
 from analytics.milestones.outlook import outlook
 from bench.graphs import SHAPES, run_document
 from bench.harness import as_lines, empty_tables, import_bytes, seconds, verdict

@@ -20,11 +20,7 @@ def zone_of(run: Run, expectation: Expectation | None) -> ZoneInfo:
 def schedule_of(run: Run, expectation: Expectation | None, program: Program | None = None) -> Schedule | None:
     """A program speaks for now, and a run for the time when it was made."""
     if program and not (expectation and expectation.schedule):
-        return (
-            Schedule(program.schedule, ZoneInfo(program.timezone))
-            if program.schedule and not program.paused
-            else None
-        )
+        return None if program.paused else program.timetable
     cron = (expectation and expectation.schedule) or (run.details or {}).get("schedule")
     return Schedule(cron, zone_of(run, expectation)) if cron else None
 

@@ -1,6 +1,6 @@
 """Bad input, and the stated limits on its size."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 MAX_TASKS = 100_000
@@ -32,3 +32,8 @@ def check_size(tasks: int, edges: int = 0) -> None:
         raise Refusal(f"a run may have at most {MAX_TASKS:,} tasks, and this one has more")
     if edges > MAX_EDGES:
         raise Refusal(f"a run may have at most {MAX_EDGES:,} edges, and this one has more")
+
+
+def check_names(given: Iterable[str], known: Collection[str]) -> None:
+    if unknown := sorted(set(given).difference(known)):
+        raise Refusal(f"{', '.join(unknown)}: unknown; this address takes {', '.join(known)}")

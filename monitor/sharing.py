@@ -21,7 +21,6 @@ class _Entry(NamedTuple):
 _kept: TLRUCache[Hashable, _Entry] = TLRUCache(
     CAPACITY, lambda _, entry, now: now + entry.seconds, getsizeof=lambda entry: entry.size
 )
-_computing: dict[Hashable, threading.Event] = {}
 _turns: WeakValueDictionary[Hashable, threading.Semaphore] = WeakValueDictionary()
 _lock = threading.Lock()
 
@@ -34,32 +33,20 @@ def shared(
     usable: Callable[[Value], bool] = lambda _: True,
 ) -> Value:
     """Callers who miss together cause one computation. Unlike Django's cache, this copies nothing."""
-    done = threading.Event()
-    while True:
-        with _lock:
-            if (entry := _kept.get(key)) and usable(entry.value):
-                found: Value = entry.value
-                return found
-            awaited = _computing.setdefault(key, done)
-        if awaited is done:
-            break
-        awaited.wait()  # all wake together, so none waits behind one who needs a later result
-    try:
-        value = compute()
-        entry = _Entry(value, seconds, min(size(value) + 10, CAPACITY))
-        with _lock:
-            _kept[key] = entry
-        return value
-    finally:
-        with _lock:
-            del _computing[key]
-        done.set()
+    if (entry := _entry(key)) is None or not usable(entry.value):
+        with turn_for(key):
+            if (entry := _entry(key)) is None or not usable(entry.value):
+                value = compute()
+                entry = _Entry(value, seconds, min(size(value) + 10, CAPACITY))
+                with _lock:
+                    _kept[key] = entry
+    found: Value = entry.value
+    return found
 
 
 def peek(key: Hashable) -> Any:
     """What has been computed already, or None."""
-    with _lock:
-        entry = _kept.get(key)
+    entry = _entry(key)
     return entry and entry.value
 
 
@@ -71,3 +58,8 @@ def turn_for(key: Hashable) -> threading.Semaphore:
 def forget_all() -> None:
     with _lock:
         _kept.clear()
+
+
+def _entry(key: Hashable) -> _Entry | None:
+    with _lock:
+        return _kept.get(key)

@@ -14,7 +14,7 @@ OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 ACTIVE_RUN_STATES = ("waiting", "running")
 COMPLETED = frozenset({"finished", "warning", "skipped", "resolved"})
-TROUBLES = frozenset({"error", "cancelled"})  # the task states that can block a run
+BLOCKING_STATES = frozenset({"error", "cancelled"})
 SUCCESSES = frozenset({"finished", "warning"})
 FAILURES = frozenset({"error", "timeout", "lost"})
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from monitor.api import lineage, operating, standing
+from monitor.api import lineage, operating, sources, standing
 from monitor.api import views as api
 from monitor.views.console import console
 from monitor.views.operating import output_page
@@ -41,6 +41,6 @@ urlpatterns = [
     path("api/v1/limits/<int:id>/", operating.change_limit),
     path("api/v1/lineage", lineage.events, name="api-lineage"),
     path("api/v1/lineage/batch", lineage.events),
-    path("api/v1/sources/", lineage.Sources.as_view(), name="api-sources"),
+    path("api/v1/sources/", sources.Sources.as_view(), name="api-sources"),
     path("api/v1/imports/", api.imports, name="api-imports"),
 ]

@@ -1,7 +1,11 @@
 """How durations, counts and lists read, on every screen and on the command line."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+INSTANT = 0.0005  # seconds; anything shorter reads as none
+COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +26,18 @@ def plain(sentence: Sentence) -> str:
     return "".join(map(str, sentence))
 
 
+def without_colours(output: str) -> str:
+    return COLOUR_CODE.sub("", output)
+
+
+def excerpt(message: str, longest: int = 140) -> str:
+    """Its beginning, on one line."""
+    line = " ".join(without_colours(message).split())
+    return line if len(line) <= longest else f"{line[:longest]}…"
+
+
 def duration(seconds: float) -> str:
-    if seconds < 0.0005:
+    if seconds < INSTANT:
         return "0 s"
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"

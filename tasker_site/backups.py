@@ -13,7 +13,7 @@ from django.db.migrations.loader import MigrationLoader
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from monitor.functions.calling import fetch
+from monitor.postgres import fetch
 from monitor.refusals import Refusal
 from tasker_site.cluster import Cluster
 from tasker_site.postgres_programs import find_programs
@@ -104,6 +104,7 @@ def _has_data() -> bool:
         "auth_permission",
         "monitor_capacity",
         "analytics_tally",
+        "analytics_horizon",
     }
     tables = set(connection.introspection.table_names()) - given
     return any(fetch(int, f"SELECT 1 FROM {sql.Identifier(it).as_string()} LIMIT 1") for it in tables)

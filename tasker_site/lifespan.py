@@ -21,9 +21,10 @@ DUTIES = forecasting, advising, following, folding, watching, sending, reporting
 
 async def lifespan(scope: Any, receive: Any, send: Any) -> None:
     await receive()
-    # A large run is many small objects, and every full collection would also walk all that is loaded by now.
+    # A large run is many small objects, so collections are rare, and leave out all that is loaded by now.
+    # Each second one also takes what has outlived the last, or expired results would pile up for hours.
     gc.freeze()
-    gc.set_threshold(200_000)
+    gc.set_threshold(200_000, 1, 1)
     # After each wait for the database, a request waits this long for any thread that computes.
     sys.setswitchinterval(0.001)
     listening = asyncio.create_task(listener.run())

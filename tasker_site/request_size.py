@@ -1,19 +1,13 @@
 """Refuses an over-large request before Django has spooled its body to disk."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
 
 from monitor.refusals import MAX_REQUEST_BYTES
-
-Message = Mapping[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
-Application = Callable[[dict[str, Any], Receive, Send], Awaitable[None]]
+from tasker_site.asgi_types import Application, Message, Receive, Send
 
 
-def with_size_limit(application: Callable[..., Awaitable[None]]) -> Application:
-    async def limited(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+def with_size_limit(application: Application) -> Application:
+    async def limited(scope: Message, receive: Receive, send: Send) -> None:
         if int(dict(scope["headers"]).get(b"content-length", 0)) > MAX_REQUEST_BYTES:
             await _refuse(send)
             return

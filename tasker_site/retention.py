@@ -17,9 +17,9 @@ from django.utils import timezone
 
 from analytics.models import Alert, Sample, Series, Silence
 from monitor.duties import on_duty
-from monitor.functions.calling import fetch
-from monitor.locks import PRUNING_LOCK
+from monitor.locks import PRUNING_LOCK, take_turn
 from monitor.models import LineageFact, Run, Scenario
+from monitor.models.runs import NEWEST_FIRST
 from monitor.refusals import Refusal
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.removal import remove_runs
@@ -74,7 +74,7 @@ def pruning() -> AbstractContextManager[None]:
 
 def _old_runs(before: datetime) -> QuerySet[Run]:
     """A scenario's latest run stays, and so does a failed one that a later one may be waiting for."""
-    latest = Run.objects.filter(scenario=OuterRef("id")).order_by("-listed_at", "-id").values("id")[:1]
+    latest = Run.objects.filter(scenario=OuterRef("id")).order_by(*NEWEST_FIRST).values("id")[:1]
     kept = (
         Scenario.objects.annotate(latest=Subquery(latest))
         .exclude(latest=None)
@@ -102,7 +102,7 @@ def _old_rows(before: datetime) -> Iterator[tuple[str, QuerySet[Any]]]:
 
 @transaction.atomic
 def _remove_some_runs(before: datetime) -> int:
-    fetch(str, "SELECT pg_advisory_xact_lock(%s)", PRUNING_LOCK)
+    take_turn(PRUNING_LOCK)
     old = _old_runs(before)
     oldest = list(old.order_by("listed_at", "id").values_list("id", "task_count")[:RUNS_AT_ONCE])
     sizes = accumulate((tasks for _, tasks in oldest), initial=0)

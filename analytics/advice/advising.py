@@ -17,7 +17,7 @@ from monitor.analysis.critical import CriticalPath
 from monitor.models import Run
 from monitor.refusals import Refusal
 from monitor.store.read import load_runs
-from monitor.wording import duration
+from monitor.wording import INSTANT, duration
 
 EARLIER_RUNS, MOST_EARLIER_TASKS = 4, 10_000
 BUDGET, FEWEST, MOST = 30_000, 2, 12  # the tasks that each lever is tried on, times the run's size
@@ -50,7 +50,7 @@ def _advise(replay: Replay, goal: Goal, counted: "_Counted") -> Report:
         change = saving.change
         lever, action, evidence = wording.of(change)
         if saving.seconds > 0 and saving.in_each[0] < saving.seconds / 2:
-            here = duration(saving.in_each[0]) if saving.in_each[0] > 0.0005 else "nothing"
+            here = duration(saving.in_each[0]) if saving.in_each[0] > INSTANT else "nothing"
             evidence.append(
                 f" The saving is the mean of {len(saving.in_each)} runs; in this one it is {here}."
             )

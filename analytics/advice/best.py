@@ -6,8 +6,8 @@ from dataclasses import replace
 from analytics.advice.adviser import advice_at_hand, advice_for
 from analytics.advice.report import Advice, Report
 from analytics.advice.search import Try
-from analytics.explain import Explanation
-from analytics.milestones.cards import Card
+from analytics.explaining.explanation import Explanation
+from analytics.milestones.card import Card
 from analytics.whatif.asking import Goal, goal_of
 from monitor.models import Run
 from monitor.store.read import shared_run

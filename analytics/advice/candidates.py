@@ -60,9 +60,7 @@ class Candidates:
         if self.model.order == "first_ready" or not any(waits.values()):
             return []
         tasks = self.scheduling.run.tasks
-        chains = remaining_chains(
-            {it: self.work[it] / 1000 for it in tasks}, {it: tasks[it].parents for it in tasks}
-        )
+        chains = remaining_chains({it: self.work[it] / 1000 for it in tasks}, self.scheduling.run.parents)
         on_path = [link.step.task.name for link in self.path.links if waits.get(link.step.task.name)]
         names = [
             *nlargest(self.most // 2, on_path, key=waits.__getitem__),

@@ -6,14 +6,13 @@ from functools import cached_property
 from analytics.advice.candidates import Candidates
 from analytics.advice.report import Lever
 from analytics.advice.search import AS_GOOD, WORTH_SAYING, Findings
-from analytics.situation import LONGEST_QUOTE
 from analytics.whatif.answer import unseen
 from analytics.whatif.changes import Change
 from analytics.whatif.loading import Replay
 from monitor.analysis.limits import WHOLE, Limit
-from monitor.analysis.snapshot import COLOUR_CODE
+from monitor.analysis.relatives import with_ancestors
 from monitor.analysis.spans import total
-from monitor.wording import Sentence, count, duration, listing
+from monitor.wording import Sentence, count, duration, excerpt, listing
 
 Said = tuple[Lever, Sentence, Sentence]  # with the action, and its evidence
 NEEDS_NEARLY_ALL = 0.9
@@ -58,11 +57,8 @@ class Wording:
         evidence = f"Ready tasks waited for it for {duration(waited)}, up to {peak:,.0f} at once."
         if limit.inferred:
             evidence += " The limit is inferred, from the most that ran at once."
-        seen = max(
-            [self.replay.scheduling.running.peak, *(it.concurrency for it in self.replay.history.load.levels)]
-        )
-        if limit.part == WHOLE and lever == "limit" and value > round(seen):
-            evidence += f" {unseen(self.replay, value, seen)}"
+        if limit.part == WHOLE and lever == "limit" and value > round(self.replay.most_seen):
+            evidence += f" {unseen(self.replay, value)}"
         return lever, [f"Raise the {lever}{where} from {limit.value:g} to {value:g}"], [evidence]
 
     def _overload(self) -> str:
@@ -146,12 +142,8 @@ class Wording:
 
     def _last_words(self, name: str) -> str:
         failures = self.replay.history.failures.get(name)
-        message = " ".join(COLOUR_CODE.sub("", failures[-1].message).split()) if failures else ""
-        return (
-            f". It said: “{message[:LONGEST_QUOTE]}{'…' * (len(message) > LONGEST_QUOTE)}”"
-            if message
-            else "."
-        )
+        message = excerpt(failures[-1].message) if failures else ""
+        return f". It said: “{message}”" if message else "."
 
     def _limits_in_vain(self) -> Iterator[Sentence]:
         tried, finish = self.findings.tried, self.findings.finish
@@ -207,9 +199,7 @@ class Wording:
 
     @cached_property
     def _needed_share(self) -> float:
-        needed, work = set(self.goal), self.candidates.work
-        for name, task in reversed(self.run.tasks.items()):
-            needed.update(task.parents if name in needed else ())
+        needed, work = with_ancestors(self.run.parents, self.goal), self.candidates.work
         return sum(work[name] for name in needed) / max(work.total(), 1)
 
 

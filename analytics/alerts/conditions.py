@@ -1,13 +1,10 @@
 """What a check reports: something that is true now, and that may deserve an alert."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-
-from django.utils import timezone
+from datetime import timedelta
 
 from monitor.models import Scenario
 
-RECENT = timedelta(hours=1)  # what happened before that is history, however lately it was imported
 QUIET = timedelta(minutes=15)
 
 
@@ -27,7 +24,3 @@ class Condition:
     @property
     def full_key(self) -> str:
         return f"{self.kind} {self.key}"
-
-
-def is_recent(moment: datetime | None) -> bool:
-    return moment is not None and moment > timezone.now() - RECENT

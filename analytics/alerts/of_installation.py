@@ -9,7 +9,8 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from analytics.alerts.conditions import QUIET, RECENT, Condition
+from analytics.alerts.conditions import QUIET, Condition
+from analytics.alerts.horizon import news_since
 from analytics.functions.metrics import performance
 from analytics.metrics.totals import Totals, totals
 from monitor.dispatch.leadership import has_leader
@@ -46,7 +47,7 @@ def stall() -> Iterator[Condition]:
         return
     if any(it.ready_for_execution or it.next_retry_at for it in readiness_batch(run.id for run in runs)):
         return
-    since = timezone.now() - RECENT
+    since = news_since()
     yield Condition(
         "stall",
         "",
@@ -60,7 +61,7 @@ def stall() -> Iterator[Condition]:
 
 
 def health() -> Iterator[Condition]:
-    day, since = performance(), timezone.now() - RECENT
+    day, since = performance(), news_since()
     runs, score = day.run_statistics, day.system_health_score
     failed = Task.objects.filter(run_id__in=active_run_ids(), failed=True, last_failure_at__gt=since)
     troubled = Q(state="error", finished_at__gt=since) | Q(

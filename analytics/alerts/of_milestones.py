@@ -10,8 +10,9 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from analytics.alerts.conditions import Condition, is_recent
-from analytics.milestones.cards import Card, chance_text
+from analytics.alerts.conditions import Condition
+from analytics.alerts.horizon import is_recent
+from analytics.milestones.card import Card, chance_text
 from analytics.milestones.outlook import CARDS
 from analytics.models import Alert, StoredOutlook
 from monitor.functions.context import active_run_ids

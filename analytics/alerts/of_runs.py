@@ -9,16 +9,16 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from analytics.alerts.conditions import RECENT, Condition, is_recent
+from analytics.alerts.conditions import Condition
+from analytics.alerts.horizon import is_recent, news_since
 from analytics.current import recent_failures
 from analytics.models import Alert
 from analytics.stats.scenario import scenario_stats
 from analytics.stats.window import DEFAULT_DAYS
-from monitor.analysis.snapshot import COLOUR_CODE
 from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import stuck_task_ids
 from monitor.models import Attempt, Run, Scenario, Task
-from monitor.wording import count, duration, listing, plain
+from monitor.wording import count, duration, excerpt, listing, plain
 
 LONGEST_MESSAGE = 300
 NEWS_FOR_RUNS = 10  # an earlier step is history
@@ -52,8 +52,8 @@ def _failure(tasks: list[Task]) -> str:
     if below := Task.objects.filter(run_id=first.run_id, blocked=True).count():
         cause += f" That holds up {count(below, 'task')}."
     message = Attempt.objects.filter(task=first).order_by("-number").values_list("message", flat=True).first()
-    if said := " ".join(COLOUR_CODE.sub("", message or "").split()):
-        cause += f" {first} said: {said[:LONGEST_MESSAGE]}{'…' * (len(said) > LONGEST_MESSAGE)}"
+    if said := excerpt(message or "", LONGEST_MESSAGE):
+        cause += f" {first} said: {said}"
     return cause
 
 
@@ -65,7 +65,7 @@ class Slowdowns:
 
     def __call__(self) -> Iterator[Condition]:
         now = timezone.now()
-        ended = Run.objects.filter(state="finished", finished_at__gt=now - RECENT).order_by("finished_at")
+        ended = Run.objects.filter(state="finished", finished_at__gt=news_since()).order_by("finished_at")
         for scenario_id, finished_at in dict(ended.values_list("scenario_id", "finished_at")).items():
             at, latest = self._judged.get(scenario_id, (now - JUDGED_EVERY, None))
             if finished_at and finished_at != latest and now - at >= JUDGED_EVERY:

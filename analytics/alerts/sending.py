@@ -25,6 +25,7 @@ MOST_SINGLY, MOST_LISTED = 5, 30
 TONES = {"milestone_recovered": "success", "milestone_at_risk": "warning", "run_slower": "warning"}
 # A chat would turn a task's "@channel", or a link with a label, into the real thing.
 CHAT_MARKUP, VERBATIM = re.compile(r"[@<]|\](?=\()"), ("json", "xml", "form", "mailto")
+MARKDOWN = re.compile(r"[\\`*_\[\]<>#~]")
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +50,10 @@ def send_due() -> bool:
 def send(url: str, title: str, body: str, tone: str = "info") -> None:
     if not url.lower().startswith(VERBATIM):
         title, body = (CHAT_MARKUP.sub("\\g<0>\N{ZERO WIDTH SPACE}", it) for it in (title, body))
-    result = service(url).notify(body, " ".join(title.split()), tone, "text", timeout=TIMEOUT_SECONDS)
+    found, form = service(url), "text"
+    if found[0].notify_format == "markdown":
+        body, form = _as_markdown(body), "markdown"
+    result = found.notify(body, " ".join(title.split()), tone, form, timeout=TIMEOUT_SECONDS)
     if not result:
         said = [it.message for it in result.logs() if it.level in ("WARNING", "ERROR")]
         raise Refusal(clean_message(said[0].replace("., ", ", ") if said else "It did not answer in time."))
@@ -69,6 +73,15 @@ def service(url: str) -> Any:
             " jsons:// in place of http:// or https://."
         )
     return found
+
+
+def _as_markdown(text: str) -> str:
+    """For Teams, which takes nothing else. Left to Apprise, our links would be escaped with the rest."""
+    own_link = re.compile(rf"{re.escape(link('/'))}[\w/?&=%.+-]*")
+    lines = filter(None, text.splitlines())
+    return "\n\n".join(
+        f"[Open it]({it})" if own_link.fullmatch(it) else MARKDOWN.sub(r"\\\g<0>", it) for it in lines
+    )
 
 
 def _claim(receiver: Receiver) -> bool:
@@ -103,7 +116,11 @@ def _message(alerts: list[Alert]) -> tuple[str, str, str]:
     if len(alerts) == 1:
         return alerts[0].title, _body(alerts[0]), TONES.get(alerts[0].kind, "failure")
     lines = [f"{it.title}. {_body(it)}" for it in alerts[:MOST_LISTED]]
-    return count(len(alerts), "alert"), "\n\n".join([f"All are at {link('/alerts/')}", *lines]), "failure"
+    return (
+        count(len(alerts), "alert"),
+        "\n\n".join([f"The list of all:\n{link('/alerts/')}", *lines]),
+        "failure",
+    )
 
 
 def _body(alert: Alert) -> str:

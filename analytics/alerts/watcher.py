@@ -1,5 +1,6 @@
 """The thread that looks for alerts. Every web process has one, and one of them leads."""
 
+import itertools
 import logging
 import threading
 from collections.abc import Callable, Iterable
@@ -11,13 +12,13 @@ import psycopg
 from django.db import connection
 from django.utils import timezone
 
-from analytics.alerts import ledger, of_installation, of_milestones, of_runs
+from analytics.alerts import horizon, ledger, of_installation, of_milestones, of_runs
 from analytics.alerts.conditions import Condition
 from monitor.duties import PASSING, leading
 from monitor.locks import WATCHER_LOCK
 
 OFTEN, SELDOM = timedelta(seconds=5), timedelta(minutes=1)
-TICK_SECONDS = 1
+TICK_SECONDS, TICKS_PER_STEP = 1, 60
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +59,9 @@ def watching() -> AbstractContextManager[None]:
 
 def _lead(database: psycopg.Connection, stopped: threading.Event) -> None:
     every = checks()
-    while not stopped.wait(TICK_SECONDS):
+    for tick in itertools.count():
+        if stopped.wait(TICK_SECONDS):
+            return
         database.execute("SELECT 1")  # fails once the lock is lost
         for check in every:
             if check.ran_at is None or timezone.now() - check.ran_at >= check.every:
@@ -68,4 +71,6 @@ def _lead(database: psycopg.Connection, stopped: threading.Event) -> None:
                     raise
                 except Exception:  # one check must not cost the others their alerts
                     logger.exception("The check for %s failed", check.kinds)
+        if tick % TICKS_PER_STEP == 0:
+            horizon.move_on(timedelta(seconds=TICK_SECONDS * min(tick, TICKS_PER_STEP)))
         connection.close()

@@ -16,7 +16,8 @@ from rest_framework.response import Response
 from analytics.alerts import ledger
 from analytics.models import Alert, Silence
 from analytics.models.alerts import KINDS
-from monitor.api.operating import LatestFirst, Reasoned
+from monitor.api.paging import LatestFirst
+from monitor.api.parameters import Reasoned
 from monitor.api.schemas import REFUSAL
 from monitor.models import Scenario, Source
 

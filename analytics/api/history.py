@@ -8,14 +8,14 @@ from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from analytics.functions import bottlenecks, metrics, slowest
-from analytics.parameters import (
+from analytics.api.parameters import (
     ScopeParameters,
     SinceParameters,
     SlowestParameters,
     WindowParameters,
     scope_of,
 )
+from analytics.functions import bottlenecks, metrics, slowest
 from monitor.api.rows import Page, as_json, page
 from monitor.api.schemas import reply_of
 

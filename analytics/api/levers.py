@@ -9,14 +9,14 @@ from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from analytics import levers_json
 from analytics.advice.adviser import advice_for
+from analytics.api import levers_json
 from analytics.compare.comparing import compare
 from analytics.whatif.answer import what_if
 from analytics.whatif.asking import FORMS, Goal, goal_of
 from monitor.api.schemas import REFUSAL, schema_of
 from monitor.models import Run
-from monitor.refusals import Refusal
+from monitor.refusals import Refusal, check_names
 from monitor.store.lookup import find_other
 from monitor.store.read import shared_run
 
@@ -75,6 +75,5 @@ def compare_run(request: Request, id: int) -> Response:
 
 def _asked(request: Request, id: int, others: Iterable[str]) -> tuple[Run, Goal]:
     row, query = get_object_or_404(Run.objects.select_related("scenario"), id=id), request.query_params
-    if unknown := sorted(query.keys() - (known := [*others, "task", "milestone"])):
-        raise Refusal(f"{', '.join(unknown)}: unknown; this address takes {', '.join(known)}")
+    check_names(query, [*others, "task", "milestone"])
     return row, goal_of(row, shared_run(row).snapshot(), query.get("task"), query.get("milestone"))

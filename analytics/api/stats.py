@@ -11,14 +11,15 @@ from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from analytics.charts.across import LONGEST_STRETCH, load_across
+from analytics.charts.curves import Curves, curves_across
 from analytics.dashboard import errors
-from analytics.dashboard.across import LONGEST_STRETCH, load_across
-from analytics.parallelism import Curves, curves_across
 from analytics.stats.scenario import ScenarioStats, scenario_stats
 from analytics.stats.task import TaskStats, task_stats
 from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS
 from monitor.analysis.limits import WHOLE, Part
-from monitor.api.rows import Parameters, as_json
+from monitor.api.parameters import Parameters
+from monitor.api.rows import as_json
 from monitor.api.schemas import reply_of
 from monitor.documents.validation import YEARS
 from monitor.filters import scenarios_called

@@ -10,7 +10,7 @@ from monitor.analysis.figures import figures
 from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
-from monitor.wording import Sentence, duration, listing
+from monitor.wording import INSTANT, Sentence, count, duration, listing
 
 # What is said of more, and of less.
 CAUSES = {
@@ -35,6 +35,7 @@ CAUSES = {
     "closing": ("{} more went by after the last task", "{} less went by after the last task"),
 }
 NOTABLE_SHARE = 0.1  # of a cause, for a task to be named
+SMALL_SHARE = 0.02  # of the largest cause
 
 
 @dataclass(slots=True)
@@ -60,10 +61,6 @@ class Cause:
     seconds: float
     tasks: list[str]
     text: Sentence
-
-    @property
-    def is_visible(self) -> bool:
-        return abs(self.seconds) >= 0.0005
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +117,14 @@ def causes(this: Account, others: Sequence[Account], run: Snapshot) -> list[Caus
         differences["other_path" if cause == "work" else cause] = more
     found = [_cause(cause, differences[cause], run) for cause in CAUSES]
     return sorted((it for it in found if abs(it.seconds) >= 5e-7), key=lambda it: -abs(it.seconds))
+
+
+def worth_showing(every: list[Cause]) -> list[Cause]:
+    """The small ones become one, so that the rest stand out and all still add up."""
+    least = max(SMALL_SHARE * max((abs(it.seconds) for it in every), default=0), INSTANT)
+    large, small = ([it for it in every if (abs(it.seconds) >= least) == wanted] for wanted in (True, False))
+    rest = Cause("other", sum(it.seconds for it in small), [], [count(len(small), "smaller cause")])
+    return [*large, *(it for it in (small if len(small) == 1 else [rest]) if abs(it.seconds) >= INSTANT)]
 
 
 def usual_work(others: Sequence[Account]) -> dict[str, float]:

@@ -14,11 +14,11 @@ from analytics.whatif.changes import Change, changed
 from analytics.whatif.loading import load_history, load_replay
 from analytics.whatif.playing import play
 from monitor.analysis.summary import PastRun, aligned
-from monitor.functions.calling import as_tuple, fetch
 from monitor.models import Run
+from monitor.postgres import as_tuple, fetch
 from monitor.refusals import Refusal
 from monitor.sources.airflow.naming import BY_REST
-from monitor.store.history import past_runs, timings_of
+from monitor.store.history import runs_around, timings_of
 from monitor.store.read import StoredRun, load_runs
 from monitor.wording import Sentence, count, duration
 
@@ -119,9 +119,7 @@ def effect_of_the_last_change(this: StoredRun, other: Run | None, goal: Goal) ->
 def _periods(row: Run) -> list[list[PastRun]]:
     """The finished runs around this one, in stretches that had the same settings."""
     runs = Run.objects.filter(scenario_id=row.scenario_id, state="finished")
-    later = runs.filter(listed_at__gt=row.listed_at).order_by("listed_at").values_list("listed_at", flat=True)
-    until = max(later[:EACH_SIDE], default=row.listed_at)
-    around = past_runs(runs.filter(listed_at__lte=until), LOOK_BACK + EACH_SIDE)
+    around = runs_around(runs, row, LOOK_BACK + EACH_SIDE, EACH_SIDE)
     settings = dict(fetch(as_tuple, SETTINGS, BY_REST, [it.id for it in around]))
     return [list(its) for _, its in groupby(around, lambda it: settings.get(it.id))]
 

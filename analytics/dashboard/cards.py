@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 from django.db.models import Q
 from django.utils import timezone
 
-from analytics.milestones.cards import Card, Status
+from analytics.milestones.card import Card, Status
 from analytics.milestones.outlook import CARDS
 from analytics.models import StoredOutlook
 from monitor.models import Run

@@ -11,12 +11,12 @@ from django.urls import reverse
 from django.utils import timezone
 
 from analytics.history.errors import Failure, RecurringError, recurring
-from monitor.analysis.snapshot import COLOUR_CODE
-from monitor.functions.calling import as_tuple, fetch
 from monitor.models import Run, Task
-from monitor.models.runs import MAY_HAVE_FAILURES
+from monitor.models.runs import MAY_HAVE_FAILURES, NEWEST_FIRST
+from monitor.postgres import as_tuple, fetch
 from monitor.sharing import shared
 from monitor.states import FAILURES
+from monitor.wording import without_colours
 
 DAYS = 7
 MOST_FAILURES = 5000
@@ -96,7 +96,7 @@ def errors_of_run(run: Run, days: int, most: int) -> RecentErrors:
 
 def _failures(runs: QuerySet[Run]) -> list[Failure]:
     """The latest. Those of ended runs are most of them, and are read again only when one of these changes."""
-    newest = runs.filter(MAY_HAVE_FAILURES).order_by("-listed_at", "-id")[:MOST_FAILURES]
+    newest = runs.filter(MAY_HAVE_FAILURES).order_by(*NEWEST_FIRST)[:MOST_FAILURES]
     try:
         statement, arguments = newest.values("id", "revision", "state").query.sql_with_params()
     except EmptyResultSet:
@@ -141,7 +141,7 @@ def _error(group: RecurringError, *names: str) -> RecentError:
         task=name,
         short_name=label or name,
         outcome=latest.outcome,
-        message=COLOUR_CODE.sub("", latest.message),
+        message=without_colours(latest.message),
         last_attempt_at=latest.at,
         still_failed=latest.still_failed,
         count=group.count,

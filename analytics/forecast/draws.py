@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from analytics.forecast.durations import Durations, fit, todays_paces
 from analytics.forecast.past import Past
 from analytics.forecast.plan import Setup
-from analytics.history.noise import Numbers
 from monitor.analysis.snapshot import Snapshot, Task
-from monitor.analysis.summary import column_medians
+from monitor.analysis.summary import Numbers, column_medians
 from monitor.states import SUCCESSES
 
 CANDIDATES = 24  # draws for a running task, of which the first that is long enough counts
@@ -51,10 +50,10 @@ def draw(run: Snapshot, setup: Setup, past: Past, simulations: int) -> Draws:
 def _paces(run: Snapshot, past: Past, model: Durations, count: int, chance: np.random.Generator) -> Numbers:
     """Evenly spread quantiles, so that few simulated runs cover slow days and fast ones."""
     seen = [
-        (past.column[name], last.end - last.start, last.running)
+        (past.column[name], last.seconds, last.running)
         for name, task in run.tasks.items()
         for last in task.attempts[-1:]
-        if (last.running or last.outcome in SUCCESSES) and last.start is not None and last.end is not None
+        if (last.running or last.outcome in SUCCESSES) and last.seconds is not None
     ]
     columns, seconds, running = np.array(seen, float).reshape(-1, 3).T
     paces = todays_paces(
@@ -82,8 +81,7 @@ def _from_history(
 
 
 def _time_so_far(task: Task) -> float:
-    last = task.attempts[-1] if task.attempts else None
-    return last.end - last.start if last and last.start is not None and last.end is not None else 0
+    return (task.attempts[-1].seconds or 0) if task.attempts else 0
 
 
 def _time_left(

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analytics.forecast.past import Past
-from analytics.history.noise import Numbers
-from monitor.analysis.summary import column_medians
+from monitor.analysis.summary import Numbers, column_medians
 
 SHORTEST = 0.001
 # What is assumed of a scenario until its history says otherwise.

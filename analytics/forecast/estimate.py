@@ -10,9 +10,9 @@ from analytics.forecast.draws import draw
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
 from analytics.forecast.simulator import Plan, simulate_each
-from analytics.history.noise import Numbers
 from monitor.analysis.prediction import Prediction
 from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.summary import Numbers
 
 FEWEST_SIMULATIONS, MOST_SIMULATIONS = 24, 200
 BUDGET = 100_000  # simulated tasks, which take under half a second

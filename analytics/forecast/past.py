@@ -8,10 +8,9 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from analytics.history.noise import Numbers
 from monitor.analysis.scheduling import LONGEST_HANDOVER
 from monitor.analysis.snapshot import Snapshot
-from monitor.analysis.summary import Records, column_medians
+from monitor.analysis.summary import Numbers, Records, column_medians
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class Past:
 
     def parents(self, run: Snapshot) -> Mapping[str, Sequence[str]]:
         if run.dependencies_known:
-            return {name: task.parents for name, task in run.tasks.items()}
+            return run.parents
         return self.usual_sequence[0]
 
     @property

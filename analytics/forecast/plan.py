@@ -90,7 +90,7 @@ def _usual_order(past: Past) -> dict[str, Any]:
 
 
 def _dispatchers_order(run: Snapshot, past: Past) -> dict[str, Any]:
-    after = {name: task.parents for name, task in run.tasks.items()}
+    after = run.parents
     own = {name: task.details.get("priority", 0) for name, task in run.tasks.items()}
     priorities = levers.inherited_priorities(
         own, {name: it.details.get("own_after", it.parents) for name, it in run.tasks.items()}

@@ -8,7 +8,7 @@ from math import inf, nan
 
 import numpy as np
 
-from analytics.history.noise import Numbers
+from monitor.analysis.summary import Numbers
 from monitor.dispatch.admission import Gate, Lane, Needs, admit, occupy
 
 TIE = 1e-9

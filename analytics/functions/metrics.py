@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 
 from analytics.functions.caching import cached
 from analytics.functions.scope import Scope
-from monitor.functions.calling import as_tuple, call
+from monitor.functions.calling import call
+from monitor.postgres import as_tuple
 from monitor.states import RunState
 
 

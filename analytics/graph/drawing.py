@@ -28,7 +28,7 @@ class Drawing:
 def drawing(
     run: Snapshot, ids: Mapping[str, int], shown: Collection[str], folded: Collection[str], path: list[str]
 ) -> Drawing:
-    level_of = levels({name: task.parents for name, task in run.tasks.items()})
+    level_of = levels(run.parents)
     graph = fold((task for task in run.tasks.values() if task.name in shown), folded, level_of)
     node_of = {task.name: node for node, members in enumerate(graph.nodes) for task in members}
     steps = [node_of.get(name) for name in path]
@@ -36,11 +36,9 @@ def drawing(
     places, blocked = layout(graph.parents, graph.levels, on_path), blocked_tasks(run)
 
     def task_node(task: Task) -> list[Any]:
-        last = task.attempts[-1] if task.attempts else None
-        seconds = (
-            None if not last or last.start is None or last.end is None else round(last.end - last.start, 3)
-        )
-        return [ids[task.name], task.title.label, "blocked" if task.name in blocked else task.state, seconds]
+        seconds = task.attempts[-1].seconds if task.attempts else None
+        state = "blocked" if task.name in blocked else task.state
+        return [ids[task.name], task.title.label, state, seconds and round(seconds, 3)]
 
     def group_node(group: str, members: list[Task]) -> list[Any]:
         state = min({task.state for task in members}, key=URGENCY.index)

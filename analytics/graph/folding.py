@@ -1,11 +1,11 @@
-"""Which tasks are drawn, and which of them as one node."""
+"""Which tasks are drawn as one node."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 
-from monitor.analysis.snapshot import Snapshot, Task
+from monitor.analysis.snapshot import Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,23 +14,6 @@ class Folded:
     groups: list[str | None]  # of each node that is a folded group
     parents: list[list[int]]
     levels: list[int]
-
-
-def ancestors(run: Snapshot, name: str) -> set[str]:
-    """With the task itself, as are its `descendants`."""
-    found = {name}
-    for task in reversed(run.tasks.values()):
-        if task.name in found:
-            found.update(task.parents)
-    return found
-
-
-def descendants(run: Snapshot, name: str) -> set[str]:
-    found = {name}
-    for task in run.tasks.values():
-        if not found.isdisjoint(task.parents):
-            found.add(task.name)
-    return found
 
 
 def fold(tasks: Iterable[Task], groups: Collection[str], level_of: dict[str, int]) -> Folded:

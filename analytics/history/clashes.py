@@ -10,8 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analytics.history.noise import Numbers
-from monitor.analysis.summary import Records, column_medians
+from monitor.analysis.summary import Numbers, Records, column_medians
 
 CRAWL = 1.4  # times its usual work, at the pace of its run
 OVERLAP = 0.25  # of the shorter of the two; less counts as neither together nor apart

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
-from monitor.analysis.snapshot import COLOUR_CODE
+from monitor.wording import without_colours
 
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 VARYING = re.compile(
@@ -42,7 +42,7 @@ class RecurringError:
 
 
 def pattern(message: str) -> str:
-    return JOINED.sub("\0", VARYING.sub("\0", " ".join(COLOUR_CODE.sub("", message).split())))
+    return JOINED.sub("\0", VARYING.sub("\0", " ".join(without_colours(message).split())))
 
 
 def recurring(failures: Iterable[Failure]) -> list[RecurringError]:

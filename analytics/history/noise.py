@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Numbers = NDArray[np.float64]
+from monitor.analysis.summary import Numbers
 
 WINDOW = 7  # so up to three odd values in a row are outliers, and four are a change
 OUTLIER = 3.5  # standard deviations

@@ -6,8 +6,8 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
-from analytics.history.noise import CLEAR, Numbers
-from monitor.analysis.summary import Records, column_medians
+from analytics.history.noise import CLEAR
+from monitor.analysis.summary import Numbers, Records, column_medians
 
 HISTORY_RUNS = 30
 ENOUGH_RUNS = 3  # at each concurrency, so that one slow night is not taken for overload

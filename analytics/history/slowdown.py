@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analytics.history.noise import CLEAR, Numbers
-from monitor.analysis.summary import Records, column_medians
+from analytics.history.noise import CLEAR
+from monitor.analysis.summary import Numbers, Records, column_medians
 
 MOST_TASKS = 5
 NOTABLE = 0.08  # of the change in the run's duration

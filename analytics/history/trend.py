@@ -8,8 +8,8 @@ from math import exp, expm1, inf, log
 
 import numpy as np
 
-from analytics.history.noise import CLEAR, WINDOW, Numbers, noise, ordinary, weekday_offsets
-from monitor.analysis.summary import PastRun
+from analytics.history.noise import CLEAR, WINDOW, noise, ordinary, weekday_offsets
+from monitor.analysis.summary import Numbers, PastRun
 
 SHORTEST_STRETCH = WINDOW // 2 + 1
 FEWEST_POINTS = 2 * SHORTEST_STRETCH

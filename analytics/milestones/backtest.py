@@ -9,7 +9,7 @@ from statistics import fmean
 from pydantic import TypeAdapter
 
 from analytics.forecast.estimate import Simulator, forecast
-from analytics.milestones.cards import Card
+from analytics.milestones.card import Card
 from analytics.milestones.loading import load_situation
 from analytics.milestones.situation import Situation
 from analytics.models import StoredTrial

@@ -10,8 +10,9 @@ from pydantic import TypeAdapter
 
 from analytics.forecast.estimate import Simulator, forecast
 from analytics.milestones.backtest import track_records
-from analytics.milestones.cards import Card, CardMaker
+from analytics.milestones.card import Card
 from analytics.milestones.loading import load_situation
+from analytics.milestones.maker import CardMaker
 from analytics.milestones.worker import simulate_aside
 from analytics.models import StoredOutlook
 from monitor.analysis.prediction import Prediction

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics.forecast.past import Past
-from analytics.history.noise import Numbers
 from monitor.analysis.snapshot import Snapshot
-from monitor.analysis.summary import Records, column_medians
+from monitor.analysis.summary import Numbers, Records, column_medians
 from monitor.states import COMPLETED
 
 POINTS = 60

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from loky import get_reusable_executor
 
 from analytics.forecast.simulator import Plan, simulate_each
-from analytics.history.noise import Numbers
+from monitor.analysis.summary import Numbers
 
 WORTH_SENDING = 3000  # simulated tasks
 IDLE_SECONDS = 60

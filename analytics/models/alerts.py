@@ -107,3 +107,12 @@ class Silence(models.Model):
 
     def covers(self, alert: Alert) -> bool:
         return self.kind in ("", alert.kind) and self.subject in ("", *alert.names)
+
+
+class Horizon(models.Model):
+    """One row: what happened before it raises no alert."""
+
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"news since {self.at}"

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from analytics.models import Sample, Series
 from analytics.resources.schema import SampleDocument
-from monitor.functions.calling import as_tuple, fetch
+from monitor.postgres import as_tuple, fetch
 from monitor.refusals import Refusal, quote
 from monitor.store.announcing import CHANNEL, notify
 

@@ -16,7 +16,7 @@ from monitor.models import Task
 from monitor.states import ACTIVE_RUN_STATES, SUCCESSES
 from monitor.store.history import summary_so_far, timings_of_one_task
 from monitor.store.read import shared_run
-from monitor.wording import count, duration
+from monitor.wording import INSTANT, count, duration
 
 OPENINGS = {"slower": "Slower", "started_late": "Started late", "retried": "Retried"}
 
@@ -122,7 +122,7 @@ def _verdict(task: Task, timing: np.void | None) -> tuple[str, Lateness | None, 
 
 def _said(task: Task, late: Lateness) -> str:
     by = f"{duration(abs(late.seconds))} {'later' if late.seconds > 0 else 'earlier'} than usual"
-    by = by if abs(late.seconds) >= 0.0005 else "when it usually does"
+    by = by if abs(late.seconds) >= INSTANT else "when it usually does"
     if task.state == "running":
         outcome = f"If its work goes as usual from here, it ends {by}"
     elif task.state in ("finished", "warning", "resolved"):

@@ -18,7 +18,7 @@ def day(date: dt.date) -> str:
     return f"{date.day} {month_name[date.month]}{year}"
 
 
-def signed(percent: float) -> str:
+def signed_percent(percent: float) -> str:
     return f"{percent:+.{0 if abs(percent) >= 9.95 else 1}f}%".replace("-", "−")
 
 
@@ -28,13 +28,13 @@ def new_version(runs: Sequence[PastRun], position: int) -> str | None:
 
 def step_text(runs: Sequence[PastRun], step: Step) -> str:
     version = new_version(runs, step.position)
-    return f"{signed(100 * step.change)} since {day(runs[step.position].day)}" + (
+    return f"{signed_percent(100 * step.change)} since {day(runs[step.position].day)}" + (
         f", with version {version}" if version else ""
     )
 
 
 def drift_text(found: Trend) -> str:
-    return f"{signed(found.percent_a_week)} a week"
+    return f"{signed_percent(found.percent_a_week)} a week"
 
 
 def verdict_text(runs: Sequence[PastRun], found: Trend | None, seconds: Sequence[float]) -> str:
@@ -71,7 +71,9 @@ def failures_text(runs: Sequence[PastRun]) -> str:
 
 def rhythm_text(found: Trend | None) -> str | None:
     odd = [
-        f"{day_name[at]}s ({signed(100 * it)})" for at, it in enumerate(found.weekdays if found else ()) if it
+        f"{day_name[at]}s ({signed_percent(100 * it)})"
+        for at, it in enumerate(found.weekdays if found else ())
+        if it
     ]
     return (
         f"It has a weekly rhythm, which is not counted as a change: {plain(listing(odd, 7))}."

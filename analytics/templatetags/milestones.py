@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 
 from analytics.advice.best import LATE, ForCards
 from analytics.advice.report import Advice
-from analytics.milestones.cards import Card, chance_text
+from analytics.milestones.card import Card, chance_text
 from monitor.models import Run
 from monitor.templatetags.console import NOTHING, clock, icon
 from monitor.wording import plain

@@ -13,6 +13,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
+from analytics.api.parameters import ScopeParameters, scope_of
 from analytics.functions.bottlenecks import (
     ScenarioBottleneck,
     TaskBottleneck,
@@ -23,10 +24,9 @@ from analytics.functions.bottlenecks import (
 from analytics.functions.metrics import performance, trends
 from analytics.functions.scope import Scope
 from analytics.functions.slowest import SlowRun, slowest_runs
-from analytics.parameters import ScopeParameters, scope_of
 from monitor.filters import NO_VERSION
 from monitor.models import NamedTask, Run, Scenario
-from monitor.store.lookup import NEWEST_FIRST
+from monitor.models.runs import NEWEST_FIRST
 from monitor.wording import count
 
 PERIODS = (1, 4, 24, 7 * 24, 30 * 24, 90 * 24, 365 * 24, 3650 * 24)

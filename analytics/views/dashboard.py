@@ -6,15 +6,17 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from analytics.advice.best import for_cards
+from analytics.charts import parallelism
 from analytics.current import current_runs
-from analytics.dashboard import cards, chart, errors, runs
+from analytics.dashboard import cards, errors, runs
 from analytics.views.run import cards_context
+from monitor.addresses import ids
 from monitor.following.status import stale_sources
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run, Task
 from monitor.refusals import Refusal
 from monitor.states import CHIPS
-from monitor.views.listing import MOST_CHOSEN_RUNS, ids
+from monitor.views.listing import MOST_CHOSEN_RUNS
 
 FIRST_RUNS, MOST_RUNS = runs.MOST_EXPLAINED, 500
 FIRST_ERRORS, MOST_ERRORS = 8, 200
@@ -83,16 +85,16 @@ def _errors(
 def _chart(request: HttpRequest, chosen: Run | None, lines: list[runs.RunLine]) -> dict[str, Any]:
     explained, problem = [line.explanation for line in lines if line.explanation], None
     try:
-        stretch = chart.asked_stretch(request.GET)
+        stretch = parallelism.asked_stretch(request.GET)
     except Refusal as refusal:
         stretch, problem = None, str(refusal)
     if chosen:
-        drawn = chart.chart_of_run(explained[0], request.GET, stretch)
+        drawn = parallelism.chart_of_run(explained[0], request.GET, stretch)
     else:
-        drawn = chart.chart_across(
-            explained, request.GET, stretch or chart.stretch_of([it.run for it in lines])
+        drawn = parallelism.chart_across(
+            explained, request.GET, stretch or parallelism.stretch_of([it.run for it in lines])
         )
-    return {"chart": drawn, "chart_problem": problem, "hours": chart.HOURS}
+    return {"chart": drawn, "chart_problem": problem, "hours": parallelism.HOURS}
 
 
 def _tasks(lines: list[runs.RunLine], chip: str) -> dict[str, Any]:

@@ -7,17 +7,17 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
-from analytics.explain import Explanation
+from analytics.explaining.explanation import Explanation
 from analytics.graph.drawing import drawing
-from analytics.graph.folding import ancestors, descendants
 from analytics.views.run import run_context
+from monitor.addresses import ids
 from monitor.analysis.critical import CriticalPath
+from monitor.analysis.relatives import with_ancestors, with_descendants
 from monitor.live.pages import live_page
 from monitor.models import Task
-from monitor.views.listing import ids
 from monitor.views.panel import task_panel
 
-NARROWINGS = {"ancestors": ancestors, "descendants": descendants}
+NARROWINGS = {"ancestors": with_ancestors, "descendants": with_descendants}
 MOST_GROUPS_LISTED = 200
 MOST_LEVEL_BARS = 60
 
@@ -45,7 +45,7 @@ def _graph(explanation: Explanation, query: QueryDict, path: CriticalPath | None
     for kind, relatives in NARROWINGS.items():
         if wanted := ids(query, kind):
             for name in (name for name, task_id in task_ids.items() if task_id == wanted[0]):
-                shown = relatives(run, name)
+                shown = relatives(run.parents, [name])
                 narrowed = {"kind": kind, "task": run.tasks[name].title, "count": len(shown) - 1}
     sizes = Counter(task.details.get("group") for task in run.tasks.values() if task.name in shown)
     groups = sorted(group for group, size in sizes.items() if group and size > 1)

@@ -9,9 +9,10 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from analytics.advice.adviser import advice_at_hand
+from analytics.charts.timeline import timeline
+from analytics.compare.causes import worth_showing
 from analytics.compare.comparing import Comparison, compare
-from analytics.explain import Explanation
-from analytics.timeline import timeline
+from analytics.explaining.explanation import Explanation
 from analytics.views.run import run_context
 from analytics.whatif.answer import WhatIf, path_to, what_if
 from analytics.whatif.asking import Goal, goal_of, milestone_goals, query_of
@@ -22,8 +23,10 @@ from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling
 from monitor.live.pages import live_page
 from monitor.models import Run
+from monitor.models.runs import NEWEST_FIRST
 from monitor.refusals import Refusal
-from monitor.store.lookup import NEWEST_FIRST, find_other
+from monitor.store.lookup import find_other
+from monitor.wording import INSTANT
 
 MOST_OFFERED, MOST_NAMES = 40, 3000
 
@@ -108,8 +111,9 @@ def _compared(comparison: Comparison, explanation: Explanation) -> dict[str, Any
     effect, tasks = comparison.effect, comparison.scheduling.run.tasks
     return {
         "comparison": comparison,
+        "causes": worth_showing(comparison.causes),
         "largest": max((abs(it.seconds) for it in comparison.causes), default=1),
-        "tasks": [(tasks[it.name].title, it) for it in comparison.tasks if abs(it.more) >= 0.0005],
+        "tasks": [(tasks[it.name].title, it) for it in comparison.tasks if abs(it.more) >= INSTANT],
         "longest": effect and max(it.seconds for it in (*effect.before, *effect.after)),
         "shown": shown,
         "timeline": timeline(shown, timezone.get_current_timezone_name(), beside=comparison.beside),

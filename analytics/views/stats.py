@@ -1,10 +1,6 @@
 """Stats of a scenario, and Task statistics."""
 
-import csv
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import fields
-from datetime import datetime
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -12,21 +8,20 @@ from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
 from analytics.history.reference import ENOUGH_RUNS
 from analytics.stats.scenario import RunFigures, ScenarioStats, scenario_stats
 from analytics.stats.task import TaskInRun, TaskStats, task_stats
 from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS, MOST_RUNS
+from analytics.views.csv_export import as_csv
+from monitor.addresses import ids
 from monitor.models import Run, Scenario, Task
-from monitor.store.lookup import NEWEST_FIRST
-from monitor.views.listing import ids
+from monitor.models.runs import NEWEST_FIRST
 
 DAYS = (7, 14, 30, 60, 90, 180, 365, 3650)
 ROWS_PER_PAGE = 60
 MOST_BARS = 400
-FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 CAUSE_NAMES = {
     "run_started_later": "Its run's start",
     "ready_later": "Becoming ready",
@@ -51,7 +46,7 @@ def stats_page(request: HttpRequest) -> HttpResponse:
     iteration = query.get("iteration", "").replace("\0", "")
     stats = scenario_stats(scenario, context["days"], iteration)
     if query.get("format") == "csv":
-        return _as_csv(f"{scenario.name}-stats", RunFigures, stats.runs)
+        return as_csv(f"{scenario.name}-stats", RunFigures, stats.runs)
     context |= _scenario_context(stats, query, iteration)
     return render(request, "analytics/stats.html", context)
 
@@ -62,7 +57,7 @@ def task_stats_page(request: HttpRequest, task_id: int) -> HttpResponse:
     context = _days(request.GET)
     stats = task_stats(task, context["days"])
     if request.GET.get("format") == "csv":
-        return _as_csv(f"{task}-stats", TaskInRun, stats.runs)
+        return as_csv(f"{task}-stats", TaskInRun, stats.runs)
     context |= {
         "task": task,
         "stats": stats,
@@ -137,22 +132,3 @@ def _causes(stats: TaskStats) -> list[dict[str, Any]]:
         {"name": CAUSE_NAMES[cause], "seconds": seconds, "width": f"{50 * abs(seconds) / largest:.1f}"}
         for cause, seconds in causes.items()
     ]
-
-
-def _as_csv(name: str, kind: Any, rows: Sequence[object]) -> HttpResponse:
-    response = HttpResponse("\ufeff", content_type="text/csv; charset=utf-8")  # Excel needs the mark
-    file_name = "".join(sign if sign.isalnum() or sign in "._-" else "-" for sign in name)[:100]
-    response["Content-Disposition"] = str(content_disposition_header(True, f"{file_name}.csv"))
-    columns = [it.name for it in fields(kind)]
-    csv.writer(response).writerows([columns, *([_cell(getattr(row, it)) for it in columns] for row in rows)])
-    return response
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip(" ").startswith(FORMULA_SIGNS) else value
-    if isinstance(value, datetime):
-        return timezone.localtime(value).isoformat(timespec="seconds")
-    if isinstance(value, list):
-        return " ".join(value)
-    return round(value, 3) if isinstance(value, float) else value

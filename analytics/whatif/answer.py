@@ -106,16 +106,22 @@ class WhatIf:
 
     def notes(self) -> list[str]:
         notes = caveats(self.replay, self.error)
-        seen = max(
-            [self.replay.scheduling.running.peak, *(it.concurrency for it in self.replay.history.load.levels)]
-        )
-        if self.changes and (peak := self.outcome[0].running.peak) > round(seen):
-            notes.append(unseen(self.replay, peak, seen))
+        if self.changes and (peak := self.outcome[0].running.peak) > round(self.replay.most_seen):
+            notes.append(unseen(self.replay, peak))
         if self.replay.model.slowdown:
             notes.append("Tasks slow each other down here, and the replay follows the history in that.")
         if self.replay.model.order == "first_ready" and any(it.kind == "priority" for it in self.changes):
             notes.append("dbt has no priorities, so this order cannot be had there.")
-        return notes
+        return [*notes, *self._too_heavy()[:1]]
+
+    def _too_heavy(self) -> list[str]:
+        reweighed = any(it.kind in ("weight", "load") for it in self.changes)
+        return [
+            f"{task.title} weighs more than {limit}, so here it runs alone. A scenario file refuses that."
+            for limit in (self.outcome[0].limits if reweighed else ())
+            for task in limit.tasks
+            if limit.cost(task) > limit.value
+        ]
 
 
 def what_if(
@@ -167,8 +173,9 @@ def caveats(replay: Replay, error: float) -> list[str]:
     return notes
 
 
-def unseen(replay: Replay, peak: float, seen: float) -> str:
+def unseen(replay: Replay, peak: float) -> str:
     how = (
         "slow each other down as they have so far" if replay.model.slowdown else "do not slow each other down"
     )
+    seen = replay.most_seen
     return f"The history has seen only {seen:.0f} at once, so at {peak:.0f} this assumes that tasks {how}."

@@ -12,13 +12,13 @@ from analytics.whatif.model import Model, model_of, order_of
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import continued
 from monitor.analysis.scheduling import Scheduling
-from monitor.analysis.summary import PastRun, Records, aligned, column_medians
+from monitor.analysis.summary import PastRun, Records, aligned, typical_work
 from monitor.dispatch.plans import TYPICAL_OF_RUNS
 from monitor.models import Attempt, Run
 from monitor.refusals import Refusal
 from monitor.sharing import shared
 from monitor.states import ACTIVE_RUN_STATES, FAILURES
-from monitor.store.history import past_runs, timings_of
+from monitor.store.history import runs_around, timings_of
 from monitor.store.read import StoredRun, shared_run
 
 MOST_AT_ONCE = 5000
@@ -39,8 +39,7 @@ class History:
         start = row.started_at or row.listed_at
         earlier = [it.state == "finished" and it.started_at < start for it in self.runs]
         table = self.timings[np.array(earlier, bool)][-TYPICAL_OF_RUNS:]
-        typical = np.nan_to_num(column_medians(np.where(table["succeeded"], table["work"], np.nan)))
-        return dict(zip(self.names, typical.tolist(), strict=True))
+        return dict(zip(self.names, typical_work(table), strict=True))
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,11 @@ class Replay:
     scheduling: Scheduling  # of a run that is going, with the rest as predicted
     model: Model
     history: History
+
+    @property
+    def most_seen(self) -> float:
+        """The most tasks at once that anything is known of."""
+        return max([self.scheduling.running.peak, *(it.concurrency for it in self.history.load.levels)])
 
 
 def shared_replay(row: Run) -> Replay:
@@ -91,10 +95,8 @@ def whole_run(stored: StoredRun) -> tuple[Scheduling, float]:
 
 def load_history(stored: StoredRun, hindsight: bool = True) -> History:
     """With hindsight, half of it may be of later runs."""
-    row, runs = stored.row, Run.objects.filter(scenario_id=stored.row.scenario_id)
-    later = runs.filter(listed_at__gt=row.listed_at).order_by("listed_at").values_list("listed_at", flat=True)
-    until = max(later[: HISTORY_RUNS // 2] if hindsight else (), default=row.listed_at)
-    past = past_runs(runs.filter(listed_at__lte=until), HISTORY_RUNS)
+    runs = Run.objects.filter(scenario_id=stored.row.scenario_id)
+    past = runs_around(runs, stored.row, HISTORY_RUNS, HISTORY_RUNS // 2 if hindsight else 0)
     names, ids = list(stored.named_ids), list(stored.named_ids.values())
     timings = aligned(timings_of([it.id for it in past]), np.array(ids))
     failures = _first_failures(past, {named_id: at for at, named_id in enumerate(ids)})

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, cast
 
 from analytics.history.clashes import Clash
-from monitor.analysis.limits import Limit
+from monitor.analysis.limits import Limit, limit_named_in
 from monitor.analysis.precedence import Node, Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, Span
@@ -82,7 +82,7 @@ def model_of(
     for name, nodes in graph.of_task.items():
         if order == "airflow" and all(node.end - node.start < INSTANT for node in nodes):
             tasks[name]["slotless"] = True
-    after = {name: task.parents for name, task in run.tasks.items()}
+    after = run.parents
     return Model(
         pieces=list(map(pieces.piece, graph.nodes)),
         tasks=tasks,
@@ -165,9 +165,7 @@ class _Pieces:
     def _by_a_lever(self, wait: WaitDocument) -> bool:
         if wait["reason"] == "exclusive":
             return all(name in self.run.tasks for name in wait.get("tasks", ()))
-        return (
-            wait["reason"] == "limit" and wait.get("subject", "").partition(", kept for")[0] in self._modelled
-        )
+        return wait["reason"] == "limit" and limit_named_in(wait) in self._modelled
 
     def _span(self, wait: WaitDocument) -> Span:
         return self.run.offset(wait["started_at"]), self.run.offset(wait["finished_at"])
@@ -184,7 +182,7 @@ def _taken_by_other_runs(scheduling: Scheduling) -> Iterator[tuple[float, Gate, 
     run, spans = scheduling.run, defaultdict(list)
     for wait in _recorded_waits(scheduling.graph):
         if wait["reason"] == "limit" and any(name not in run.tasks for name in wait.get("tasks", ())):
-            subject = wait.get("subject", "").partition(", kept for")[0]
+            subject = limit_named_in(wait)
             spans[subject].append((run.offset(wait["started_at"]), run.offset(wait["finished_at"])))
     for limit in scheduling.limits:
         for start, end in joined(spans[str(limit)]):

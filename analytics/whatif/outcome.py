@@ -7,7 +7,7 @@ from typing import Any
 from analytics.whatif.model import Model
 from analytics.whatif.playing import Played
 from monitor.analysis.snapshot import Attempt, Snapshot, Task
-from monitor.documents.rewind import set_limits
+from monitor.documents.limits import set_limits
 from monitor.documents.schema import LimitsDocument
 from monitor.states import Outcome
 

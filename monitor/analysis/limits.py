@@ -8,12 +8,13 @@ from typing import Literal
 
 from monitor.analysis.snapshot import Snapshot, Span, Task, timed_attempts
 from monitor.analysis.spans import Curve
-from monitor.documents.schema import CapacityDocument
+from monitor.documents.schema import CapacityDocument, WaitDocument
 
 Scope = Literal["run", "group", "connection"]
 Part = tuple[Scope, str]
 WHOLE: Part = ("run", "")
 NEARLY_FULL = 0.75
+KEPT_FOR = ", kept for "  # joins a load and the heavier task that its room was kept for
 
 
 @dataclass(eq=False)
@@ -67,6 +68,11 @@ class Limit:
 
     def no_room(self, cost: float, start: float, end: float) -> list[Span]:
         return self._occupied.where(lambda used: used > 0 and used + cost > self.value + 1e-9, start, end)
+
+
+def limit_named_in(wait: WaitDocument) -> str:
+    """As `str` gives a `Limit`."""
+    return wait.get("subject", "").partition(KEPT_FOR)[0]
 
 
 def running_curve(tasks: list[Task]) -> Curve:

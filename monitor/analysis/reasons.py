@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import islice
 
-from monitor.analysis.limits import Limit
+from monitor.analysis.limits import Limit, limit_named_in
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Attempt, Span, Task
 from monitor.analysis.spans import common, joined, total, without
@@ -63,7 +63,7 @@ class WaitSplitter:
             subject, unlisted = record.get("subject", ""), 0
             # A record names those in the way at its end. The run shows which of its own were before that.
             for limit in self.scheduling.limits_on(task) if "freed_by" in record else ():
-                if subject.partition(", kept for")[0] == str(limit):
+                if limit_named_in(record) == str(limit):
                     own, unlisted = self._sweep(limit).during(*span)
                     holders = [*own, *(it for it in holders if it[2] not in self.run.tasks)]
             wait.claim(record["reason"], [span], False, subject, holders, unlisted)

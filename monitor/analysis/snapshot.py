@@ -1,6 +1,5 @@
 """A run as the analyses see it. Every time is in seconds since the run's start."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,10 +7,9 @@ from datetime import datetime, timedelta
 from monitor.analysis.levels import levels
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.states import ACTIVE_RUN_STATES, FAILURES, Outcome, TaskState
-from monitor.wording import TaskName
+from monitor.wording import TaskName, without_colours
 
 Span = tuple[float, float]
-COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass(slots=True)
@@ -24,7 +22,11 @@ class Attempt:
 
     @property
     def message(self) -> str:
-        return COLOUR_CODE.sub("", self.details.get("message", ""))
+        return without_colours(self.details.get("message", ""))
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.start is None or self.end is None else self.end - self.start
 
     @property
     def failed(self) -> bool:
@@ -60,6 +62,10 @@ class Snapshot:
     @property
     def dependencies_known(self) -> bool:
         return self.details["dependencies_known"]
+
+    @property
+    def parents(self) -> dict[str, list[str]]:
+        return {name: task.parents for name, task in self.tasks.items()}
 
     def offset(self, moment: datetime) -> float:
         return (moment - self.origin).total_seconds()

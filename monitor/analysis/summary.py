@@ -32,6 +32,7 @@ TIMING = np.dtype(
 )
 SPAN = np.dtype([("start", "<f4"), ("end", "<f4"), ("place", "<i4"), ("waiting", "?")])
 
+Numbers = NDArray[np.float64]
 Records = NDArray[np.void]
 Place = tuple[str, str]  # a group and a connection; either may be empty
 
@@ -138,11 +139,18 @@ def aligned(runs: list[Records], named_ids: NDArray[np.int64]) -> Records:
     return table
 
 
-def column_medians(table: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+def column_medians(table: NDArray[np.floating[Any]]) -> Numbers:
     """Of the numbers in each column; NaN where it has none. Many times quicker than `np.nanmedian`."""
     if not len(table):
         return np.full(table.shape[1], np.nan)
     ordered, columns = np.sort(table, axis=0).astype(float), np.arange(table.shape[1])
     counts = np.count_nonzero(~np.isnan(table), axis=0)
-    medians: NDArray[np.float64] = (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
+    medians: Numbers = (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
     return medians
+
+
+def typical_work(table: Records) -> list[float]:
+    """Of each task of aligned timings, by its successes; 0 where it had none."""
+    medians = column_medians(np.where(table["succeeded"], table["work"], np.nan))
+    typical: list[float] = np.nan_to_num(medians).tolist()
+    return typical

@@ -1,22 +1,17 @@
-"""OpenLineage's standard address, and the sources' standing."""
+"""OpenLineage's standard address."""
 
 import gzip
 import io
 import zlib
-from typing import get_args
 
-from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework import generics, serializers
+from rest_framework import serializers
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from monitor.api import schemas
-from monitor.api.paging import ById
 from monitor.following import folding, lineage, status
-from monitor.models import Source, UnreadRun
-from monitor.models.sources import Standing
 from monitor.refusals import MAX_REQUEST_BYTES, Refusal
 from monitor.sources.openlineage.facts import read_events
 
@@ -59,30 +54,3 @@ def _body(request: Request) -> bytes:
     if len(body) > MAX_REQUEST_BYTES:
         raise Refusal(f"a request may be at most {MAX_REQUEST_BYTES // 10**6} MB, unpacked")
     return body
-
-
-class UnreadRunSerializer(serializers.ModelSerializer[UnreadRun]):
-    class Meta:
-        model = UnreadRun
-        fields = ("scenario", "key", "error", "failed_at")
-
-
-class SourceSerializer(serializers.ModelSerializer[Source]):
-    standing = serializers.ChoiceField(get_args(Standing))
-    stale = serializers.BooleanField()
-    lag = serializers.FloatField(allow_null=True)
-    unread = UnreadRunSerializer(many=True, source="latest_unread", help_text="The latest of them.")
-
-    class Meta:
-        model = Source
-        fields = (
-            *("id", "name", "kind", "url", "standing", "stale", "contacted_at", "lag", "requests"),
-            *("history_read", "error", "error_at", "unread"),
-        )
-
-
-class Sources(generics.ListAPIView[Source]):
-    serializer_class, pagination_class = SourceSerializer, ById
-
-    def get_queryset(self) -> QuerySet[Source]:
-        return status.sources()

@@ -1,7 +1,6 @@
 """What operators and admins do to the scenarios that this console runs. Its buttons call these too."""
 
 from itertools import groupby
-from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -13,7 +12,8 @@ from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from monitor.api.paging import ById
+from monitor.api.paging import ById, LatestFirst
+from monitor.api.parameters import Reasoned
 from monitor.api.rows import as_json
 from monitor.api.schemas import REFUSAL, schema_of
 from monitor.dispatch import actions, capacities
@@ -25,21 +25,6 @@ from monitor.refusals import Refusal
 from monitor.store.write import Receipt
 
 MOST_TASKS = 1000
-
-
-class Reasoned(serializers.Serializer[Any]):
-    reason = serializers.CharField(
-        default="", allow_blank=True, max_length=2000, help_text="Why, for the log."
-    )
-
-    @classmethod
-    def of(cls, request: Request) -> dict[str, Any]:
-        """A misspelt key is refused: it would start today's run in place of another date's."""
-        given = cls(data=request.data)
-        given.is_valid(raise_exception=True)
-        if unknown := sorted(set(request.data) - set(given.fields)):
-            raise Refusal(f"{', '.join(unknown)}: unknown; this address takes {', '.join(given.fields)}")
-        return {**given.validated_data, "who": request.user.get_username()}
 
 
 class StartRequest(Reasoned):
@@ -76,10 +61,6 @@ class LimitSerializer(serializers.ModelSerializer[Capacity]):
     class Meta:
         model = Capacity
         fields = ("id", "scope", "scenario", "name", "limit", "load")
-
-
-class LatestFirst(ById):
-    ordering = ("-id",)
 
 
 LOGGED = {200: ActionSerializer, 400: REFUSAL}
@@ -149,7 +130,6 @@ class Actions(generics.ListAPIView[Action]):
 
 
 class Limits(generics.ListAPIView[Capacity]):
-    queryset = Capacity.objects.all()
     serializer_class, pagination_class = LimitSerializer, ById
     filterset_fields = ("scope", "scenario", "name")
 

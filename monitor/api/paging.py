@@ -5,6 +5,8 @@ from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
 
+from monitor.models.runs import NEWEST_FIRST
+
 
 class ById(CursorPagination):
     ordering: tuple[str, ...] = ("id",)
@@ -31,4 +33,8 @@ class ById(CursorPagination):
 
 
 class NewestFirst(ById):
-    ordering = ("-listed_at", "-id")
+    ordering = NEWEST_FIRST
+
+
+class LatestFirst(ById):
+    ordering = ("-id",)

@@ -12,6 +12,8 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 from typing_extensions import TypedDict
 
+from monitor.api.parameters import Parameters
+
 Row = TypeVar("Row")
 Position = tuple[float, ...]
 POSITION = TypeAdapter(tuple[FiniteFloat, ...])
@@ -20,20 +22,6 @@ POSITION = TypeAdapter(tuple[FiniteFloat, ...])
 class Page(TypedDict, Generic[Row]):
     next: str | None
     results: list[Row]
-
-
-class Parameters(serializers.Serializer[None]):
-    @classmethod
-    def of(cls, request: Request) -> dict[str, Any]:
-        """A bad one raises the 400 that names it. So does a misspelt one, which would filter nothing."""
-        parameters = cls(data=request.query_params)
-        if unknown := sorted(request.query_params.keys() - parameters.fields.keys() - {"format"}):
-            known = ", ".join(parameters.fields)
-            raise serializers.ValidationError(
-                {name: [f"Unknown. This address takes: {known}."] for name in unknown}
-            )
-        parameters.is_valid(raise_exception=True)
-        return dict(parameters.validated_data)
 
 
 class PageParameters(Parameters):

@@ -47,17 +47,8 @@ class RunSerializer(serializers.ModelSerializer[Run]):
         fields = (
             *("id", "namespace", "scenario", "key", "date", "iteration", "version", "state", "stale"),
             *("planned_at", "started_at", "finished_at", "duration", "processing_time", "busy_time"),
-            *(
-                "task_count",
-                "try_count",
-                "task_states",
-                "dependencies_known",
-                "initiator",
-                "source_system",
-                "dispatched",
-                "url",
-                "page",
-            ),
+            *("task_count", "try_count", "task_states", "dependencies_known", "initiator", "source_system"),
+            *("dispatched", "url", "page"),
         )
 
 
@@ -67,14 +58,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     class Meta:
         model = Attempt
         fields = (
-            "id",
-            "task",
-            "number",
-            "queued_at",
-            "started_at",
-            "finished_at",
-            "duration",
-            "outcome",
+            *("id", "task", "number", "queued_at", "started_at", "finished_at", "duration", "outcome"),
             "message",
         )
 
@@ -92,17 +76,9 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
     class Meta:
         model = Task
         fields = (
-            *("id", "run", "name", "short_name", "state", "blocked", "after", "level", "group", "connection"),
-            *(
-                "weight",
-                "priority",
-                "retry_limit",
-                "retryable",
-                "backoff_seconds",
-                "started_at",
-                "finished_at",
-            ),
-            *("duration", "critical_seconds", "try_count", "url", "attempts"),
+            *("id", "run", "name", "short_name", "state", "blocked", "after", "level", "group"),
+            *("connection", "weight", "priority", "retry_limit", "retryable", "backoff_seconds"),
+            *("started_at", "finished_at", "duration", "critical_seconds", "try_count", "url", "attempts"),
         )
 
     @extend_schema_field(serializers.ListField(child=serializers.CharField()))

@@ -10,6 +10,7 @@ from django.db.models import Min
 from django.utils import timezone
 
 from monitor.analysis.blockers import blocked_tasks
+from monitor.analysis.relatives import with_descendants
 from monitor.dispatch import capacities, log
 from monitor.dispatch.plans import Plan
 from monitor.dispatch.starting import program_of
@@ -148,10 +149,7 @@ class _TaskEdit:
         return Plan(self.stored.row.scenario_id, int(self.stored.document["version"]))
 
     def _with_downstream(self, names: list[str]) -> list[str]:
-        found = set(names)
-        for name, parents in self.plan.parents.items():
-            if not found.isdisjoint(parents):
-                found.add(name)
+        found = with_descendants(self.plan.parents, names)
         if running := sorted(name for name in found if self.tasks[name]["state"] == "running"):
             raise Refusal(f"still running downstream: {plain(listing(running))}; cancel that first, or wait")
         return sorted(found)

@@ -12,10 +12,10 @@ from monitor.dispatch import capacities
 from monitor.dispatch.plans import Plan
 from monitor.dispatch.queue import ActiveRun, Queue
 from monitor.dispatch.schedules import SCHEDULE
-from monitor.documents.rewind import limits_of, set_limits
+from monitor.documents.limits import limits_of, set_limits
 from monitor.documents.schema import LimitsDocument, RunDocument
-from monitor.functions.calling import fetch_prepared
 from monitor.models import Run, Task
+from monitor.postgres import fetch_prepared
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.read import StoredRun
 from monitor.store.write import revise

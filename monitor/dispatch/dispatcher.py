@@ -4,8 +4,6 @@ All of it goes through the connection that holds the leader's lock. Any error en
 one begins from the database, so nothing here needs undoing.
 """
 
-import hashlib
-import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -19,8 +17,9 @@ from django.utils import timezone
 
 from monitor.dispatch import active, capacities, schedules
 from monitor.dispatch.executors import JOB, LocalExecutor, RemoteAttempts
-from monitor.dispatch.queue import Queue, Ready, Running
-from monitor.dispatch.running.job import MARKER, Job
+from monitor.dispatch.jobs import job_of
+from monitor.dispatch.queue import Queue, Running
+from monitor.dispatch.running.job import Job
 from monitor.dispatch.running.process import End
 from monitor.functions.context import execution_contexts
 from monitor.models import Capacity, Execution, Holdup, Program
@@ -199,7 +198,7 @@ class Dispatcher:
         admitted, self._must_admit = self._queue.admit(now), False
         if not admitted:
             return []
-        jobs = {ready.task_id: _job(ready) for ready, _ in admitted}
+        jobs = {ready.task_id: job_of(ready) for ready, _ in admitted}
         starts = [
             Start(
                 it.run.id,
@@ -252,33 +251,3 @@ class Dispatcher:
         if now >= self._check_at:
             self._reconfigure, self._check_at = True, now + SAFETY_NET
         self._tend_at = now + (BUSY_TICK if self._queue.running or self._queue.lanes else IDLE_TICK)
-
-
-def _job(ready: Ready) -> Job:
-    run = ready.run
-    file, task = run.plan.file, run.plan.tasks[ready.name]
-    variables = {
-        "TASKER_NAMESPACE": file.namespace,
-        "TASKER_SCENARIO": file.scenario,
-        "TASKER_RUN": run.key,
-        "TASKER_RUN_ID": str(run.id),
-        "TASKER_DATE": run.date.isoformat(),
-        "TASKER_ITERATION": run.iteration,
-        "TASKER_TASK": task.name,
-        "TASKER_TRY": str(ready.tries + 1),
-        # Several installations may share a machine.
-        MARKER: hashlib.sha256(
-            f"{settings.SECRET_KEY} {run.planned_at} {ready.task_id}".encode()
-        ).hexdigest()[:24],
-    }
-    url_env = file.connections[task.connection].url_env if task.connection else None
-    return Job(
-        secrets.token_hex(12),
-        run.plan.folder,
-        variables,
-        task.timeout_seconds,
-        task.shell,
-        task.python,
-        task.sql,
-        url_env,
-    )

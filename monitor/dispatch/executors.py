@@ -13,8 +13,8 @@ from pydantic import TypeAdapter
 
 from monitor.dispatch.running.job import Job
 from monitor.dispatch.running.process import End, Process, kill_strays
-from monitor.functions.calling import fetch_prepared
 from monitor.models import Execution
+from monitor.postgres import fetch_prepared
 from monitor.store.announcing import CHANNEL
 
 JOB, END = TypeAdapter(Job), TypeAdapter(End)

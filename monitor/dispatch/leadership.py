@@ -21,9 +21,8 @@ from monitor.dispatch import log
 from monitor.dispatch.dispatcher import Dispatcher
 from monitor.dispatch.executors import LocalExecutor
 from monitor.dispatch.workers import sender
-from monitor.functions.calling import fetch
-from monitor.live.listener import direct_connection
 from monitor.locks import DISPATCHER_LOCK, STANDBY_LOCK
+from monitor.postgres import direct_connection, fetch
 from monitor.store.announcing import CHANNEL, DISPATCH_CHANNEL, notify
 
 ASK_EVERY = 0.25  # seconds; whether to stop, and whether the lock is free

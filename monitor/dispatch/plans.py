@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from monitor.analysis.levels import levels
-from monitor.analysis.summary import aligned, column_medians
+from monitor.analysis.summary import aligned, typical_work
 from monitor.dispatch import levers
 from monitor.dispatch.files.schema import ScenarioFile, Task
 from monitor.documents.schema import TaskDocument
@@ -60,8 +60,9 @@ class Plan:
         table = aligned(
             timings_of([run.id for run in runs]), np.array([self.named_ids[it] for it in self.parents])
         )
-        typical = np.nan_to_num(column_medians(np.where(table["succeeded"], table["work"], np.nan)))
-        return levers.remaining_chains(dict(zip(self.parents, typical.tolist(), strict=True)), self.parents)
+        return levers.remaining_chains(
+            dict(zip(self.parents, typical_work(table), strict=True)), self.parents
+        )
 
     def forget_history(self) -> None:
         vars(self).pop("chains", None)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
+from monitor.analysis.limits import KEPT_FOR
 from monitor.dispatch import levers
 from monitor.dispatch.admission import Gate, Lane, Needs, Obstacle, admit, occupy
 from monitor.dispatch.plans import Plan
@@ -236,7 +237,7 @@ class Queue:
                 gate.scope
             )
             subject = subject or f"the {size} on {gate.scope} {gate.name}"
-            return (f"{subject}, kept for {obstacle.kept_for.name}" if obstacle.kept_for else subject)[:250]
+            return (f"{subject}{KEPT_FOR}{obstacle.kept_for.name}" if obstacle.kept_for else subject)[:250]
         if gate.kind == "earlier_date" and lane.earlier:
             return (
                 f"{gate.name[:120]} of the earlier run {lane.earlier[1]}"

@@ -2,7 +2,6 @@
 
 import datetime as dt
 from itertools import islice, takewhile
-from zoneinfo import ZoneInfo
 
 from django.db import transaction
 
@@ -18,10 +17,6 @@ GRACE = dt.timedelta(hours=1)  # the latest tick still runs if it is no later th
 CAUGHT_UP_AT_ONCE, MISSED_AT_ONCE = 5, 1000
 
 
-def schedule_of(program: Program) -> Schedule | None:
-    return Schedule(program.schedule, ZoneInfo(program.timezone)) if program.schedule else None
-
-
 def run_for(schedule: Schedule, tick: dt.datetime) -> Wanted:
     """Where a day has several ticks, the time is the iteration."""
     local = tick.astimezone(schedule.zone)
@@ -33,22 +28,16 @@ def run_for(schedule: Schedule, tick: dt.datetime) -> Wanted:
 
 
 def next_key(program: Program) -> str | None:
-    schedule = schedule_of(program)
+    schedule = program.timetable
     return run_for(schedule, program.next_tick).key if schedule and program.next_tick else None
 
 
 def fire_due(now: dt.datetime) -> dt.datetime | None:
     """Gives the next tick of any scenario."""
-    for program in (
-        Program.objects.filter(next_tick__lte=now).select_related("scenario").order_by("next_tick")
-    ):
+    scheduled = Program.objects.exclude(next_tick=None).order_by("next_tick")
+    for program in scheduled.filter(next_tick__lte=now).select_related("scenario"):
         _fire(program, now)
-    return (
-        Program.objects.exclude(next_tick=None)
-        .order_by("next_tick")
-        .values_list("next_tick", flat=True)
-        .first()
-    )
+    return scheduled.values_list("next_tick", flat=True).first()
 
 
 @transaction.atomic
@@ -56,7 +45,7 @@ def _fire(seen: Program, now: dt.datetime) -> None:
     scenario = seen.scenario
     lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
     program = Program.objects.select_for_update().filter(pk=seen.pk, next_tick__lte=now).first()
-    if program is None or program.next_tick is None or (schedule := schedule_of(program)) is None:
+    if program is None or program.next_tick is None or (schedule := program.timetable) is None:
         return
     catching_up = program.catch_up and not program.paused
     later = takewhile(lambda tick: tick <= now, schedule.ticks(program.next_tick))

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from monitor.dispatch import capacities, log
 from monitor.dispatch.plans import Plan
-from monitor.documents.rewind import set_limits
+from monitor.documents.limits import set_limits
 from monitor.documents.schema import MilestoneDocument, RunDocument
 from monitor.documents.validation import YEARS
 from monitor.models import MissedTick, Program, Scenario

@@ -15,7 +15,7 @@ from django.conf import settings
 
 from monitor.dispatch.executors import END, JOB, SAVE_OUTPUT, own_spool
 from monitor.dispatch.running.process import End, Process
-from monitor.live.listener import direct_connection
+from monitor.postgres import direct_connection
 from monitor.refusals import Refusal
 from monitor.store.announcing import CHANNEL, DISPATCH_CHANNEL, RESULTS
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import cast
 
 from monitor.analysis.levels import levels
 from monitor.documents.defaults import task_state
-from monitor.documents.schema import AttemptDocument, HoldDocument, LimitsDocument, RunDocument, TaskDocument
+from monitor.documents.limits import set_limits
+from monitor.documents.schema import AttemptDocument, HoldDocument, RunDocument, TaskDocument
 from monitor.states import COMPLETED
 
 
@@ -41,18 +41,6 @@ def stuck_by_then(document: RunDocument, then: RunDocument, stuck: Collection[st
         for now, before in zip(document["tasks"], then["tasks"], strict=True)
         if now["name"] in stuck and (now["state"], now["attempts"]) == (before["state"], before["attempts"])
     }
-
-
-def limits_of(run: RunDocument) -> LimitsDocument:
-    return cast(
-        LimitsDocument, {key: value for key, value in run.items() if key in LimitsDocument.__optional_keys__}
-    )
-
-
-def set_limits(run: RunDocument, limits: LimitsDocument) -> None:
-    for key in limits_of(run):
-        del cast(dict[str, object], run)[key]
-    run.update(cast(RunDocument, limits))
 
 
 def _restore_limits(run: RunDocument, moment: datetime) -> None:

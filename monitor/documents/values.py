@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -46,3 +47,8 @@ def valid_schedule(cron: str) -> str:
         reason = str(error).lower() or "it never comes"
         raise ValueError(f'should be a cron line such as "0 1 * * *" ({reason})') from None
     return cron
+
+
+def given(fields: dict[str, Any]) -> dict[str, Any]:
+    """Without those that are None: a document leaves out what it does not know."""
+    return {key: value for key, value in fields.items() if value is not None}

@@ -18,6 +18,7 @@ from monitor.following import status
 from monitor.following.catalogue import Catalogue
 from monitor.following.dag_run import KnownRun
 from monitor.models import Run, Source
+from monitor.models.runs import NEWEST_FIRST
 from monitor.refusals import Refusal
 from monitor.sources.airflow.client import Client, NotFound, NotSignedIn, Unavailable, api, parsed
 from monitor.sources.airflow.document import RUN_STATES, dag_fields, replacing
@@ -74,6 +75,7 @@ class Mirror:
             requests=self.client.requests - requests,
             failing=False,
         )
+        self.catalogue.check_choice()
 
     def read_history(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -139,7 +141,7 @@ class Mirror:
     def _restate(self, dags: list[Dag]) -> None:
         """A scenario's latest run says when the next is expected, so it must learn of a pause."""
         for dag in dags:
-            latest = self._ours().filter(scenario__name=dag.dag_id).order_by("-listed_at", "-id").first()
+            latest = self._ours().filter(scenario__name=dag.dag_id).order_by(*NEWEST_FIRST).first()
             if latest and latest.details:
                 zone = zone_of(dag.timetable_summary, dag.next_dagrun_run_after, latest.timezone)
                 fields, stored = dag_fields(dag, zone), latest.details | {"timezone": latest.timezone}

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from fnmatch import fnmatchcase
 
 from monitor.models import DagGraph, Source
+from monitor.refusals import Refusal
 from monitor.sources.airflow import replies
 from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, parsed
 from monitor.sources.airflow.document import Surroundings
@@ -46,6 +47,10 @@ class Catalogue:
         if patterns and not any(fnmatchcase(name, pattern) for pattern in patterns):
             return False
         return not tags or any(tag.name in tags for tag in self._dag(name).tags)
+
+    def check_choice(self) -> None:
+        if (wanted := [*self._source.dags, *self._source.tags]) and not any(map(self.chosen, self.dags)):
+            raise Refusal(f"no DAG that this user may read matches {', '.join(wanted)}")
 
     def surroundings(self, run: replies.DagRun) -> Surroundings:
         nodes: dict[str, Node] = {}

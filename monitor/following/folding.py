@@ -12,9 +12,9 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 
 from monitor.duties import PASSING, on_duty
 from monitor.following import lineage, status
-from monitor.functions.calling import fetch
 from monitor.helper import Helper
 from monitor.models import Source
+from monitor.postgres import fetch
 from monitor.refusals import Refusal
 from monitor.sources.openlineage.facts import Group
 

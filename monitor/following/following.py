@@ -42,7 +42,6 @@ def sync_once(source: Source, stored: Stored, pause: Pause = time.sleep) -> None
         while True:
             try:
                 mirror.poll()
-                _check_choice(mirror)
                 while not source.history_read:
                     mirror.read_history(source.poll_seconds)
                     failures = 0
@@ -66,7 +65,6 @@ def follow(source: Source, stored: Stored = lambda _: None, pause: Pause = time.
         while True:
             try:
                 mirror.poll()
-                _check_choice(mirror)
                 if source.history_read:
                     pause(source.poll_seconds)
                 else:
@@ -99,12 +97,6 @@ def _mirror(source: Source, stored: Stored, pause: Pause) -> Iterator[Mirror]:
         raise
     with closing(Client(source.url, credentials, pause)) as client:
         yield Mirror(source, client, stored)
-
-
-def _check_choice(mirror: Mirror) -> None:
-    source, catalogue = mirror.source, mirror.catalogue
-    if (source.dags or source.tags) and not any(map(catalogue.chosen, catalogue.dags)):
-        raise Refusal(f"no DAG that this user may read matches {', '.join([*source.dags, *source.tags])}")
 
 
 def _follow_saved_sources(database: psycopg.Connection, stopped: threading.Event) -> None:

@@ -11,8 +11,8 @@ from pydantic_core import to_json
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
-from monitor.functions.calling import as_tuple, fetch, fetch_prepared
 from monitor.models import Run, Scenario, Source
+from monitor.postgres import as_tuple, fetch, fetch_prepared
 from monitor.refusals import place, quote
 from monitor.sources.airflow.naming import BY_REST
 from monitor.sources.openlineage import jobs

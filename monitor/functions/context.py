@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from monitor.functions.calling import call, fetch
+from monitor.functions.calling import call
 from monitor.functions.readiness import Status
+from monitor.postgres import fetch
 
 ExecutionStatus = Literal[
     "has_ready_steps", "processing", "blocked_by_failures", "all_complete", "waiting_for_dependencies"

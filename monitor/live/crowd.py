@@ -1,89 +1,93 @@
 """Answers a crowd's refreshes of one page with one request to Django, and no thread for the others."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from dataclasses import dataclass
 
 from cachetools import TTLCache
 
 from monitor.live.pages import AS_OF, AUDIENCE
+from tasker_site.asgi_types import Application, Message, Receive, Send
 
 KNOWN_SECONDS, KEPT_SECONDS = 10, 2
 MOST_VIEWERS, MOST_BYTES = 10_000, 50_000_000
 
-Message = dict[str, Any]
-Send = Callable[[Message], Awaitable[None]]
 
+@dataclass(frozen=True, slots=True)
+class _Reply:
+    start: Message
+    body: bytes
 
-class _Reply(NamedTuple):
-    as_of: float
-    messages: list[Message]
+    def values(self, header: str) -> list[bytes]:
+        return [value for name, value in self.start["headers"] if name.lower() == header.lower().encode()]
 
-    @property
-    def size(self) -> int:
-        return sum(len(it.get("body", b"")) for it in self.messages)
+    async def send(self, send: Send, cookies: list[bytes]) -> None:
+        headers = [*self.start["headers"], *((b"Set-Cookie", it) for it in cookies)]
+        await send(self.start | {"headers": headers})
+        await send({"type": "http.response.body", "body": self.body})
 
 
 class Crowd:
-    """Django says of a live page whom else it would suit. That is believed of its cookies for a moment."""
+    """Django says which audience a viewer belongs to. That is believed of their cookies for a moment."""
 
-    def __init__(self, application: Callable[..., Awaitable[None]]) -> None:
+    def __init__(self, application: Application) -> None:
         self._application = application
         self._audiences: TTLCache[bytes, bytes] = TTLCache(MOST_VIEWERS, KNOWN_SECONDS)
-        self._replies: TTLCache[Hashable, _Reply] = TTLCache(
-            MOST_BYTES, KEPT_SECONDS, getsizeof=lambda it: it.size
+        self._replies: TTLCache[Hashable, tuple[float, _Reply]] = TTLCache(
+            MOST_BYTES, KEPT_SECONDS, getsizeof=lambda it: min(len(it[1].body), MOST_BYTES)
         )
         self._coming: dict[Hashable, asyncio.Event] = {}
 
-    async def __call__(self, scope: Message, receive: Any, send: Send) -> None:
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         cookies, wanted = headers.get(b"cookie", b""), _wanted(scope["method"], headers)
         if wanted is None or not cookies:
             await self._application(scope, receive, send)
             self._audiences.pop(cookies, None)  # that may have been a sign-out, or a change of zone
             return
-        page = headers.get(b"host"), scope["path"], scope["query_string"]
-        for message in await self._answer(scope, receive, page, cookies, wanted):
-            await send(message)
+        renewed = []
+        if cookies not in self._audiences:
+            renewed = (await self._ask(scope | {"method": "HEAD"}, cookies)).values("Set-Cookie")
+        reply = await self._shared(scope, cookies, wanted)
+        await reply.send(send, renewed)
 
-    async def _answer(
-        self, scope: Message, receive: Any, page: Hashable, cookies: bytes, wanted: float
-    ) -> list[Message]:
+    async def _shared(self, scope: Message, cookies: bytes, wanted: float) -> _Reply:
         if not (audience := self._audiences.get(cookies)):
-            return await self._ask(scope, receive, page, cookies)
-        key = page, audience
-        while (reply := self._replies.get(key)) is None or reply.as_of < wanted:
-            if key not in self._coming:
-                self._coming[key] = asyncio.Event()
-                try:
-                    return await self._ask(scope, receive, page, cookies)
-                finally:
-                    self._coming.pop(key).set()
-            await self._coming[key].wait()
-        return reply.messages
+            return await self._ask(scope, cookies)
+        key = dict(scope["headers"]).get(b"host"), scope["path"], scope["query_string"], audience
+        while (kept := self._replies.get(key)) is None or kept[0] < wanted:
+            if key in self._coming:
+                await self._coming[key].wait()
+                continue
+            self._coming[key] = asyncio.Event()
+            try:
+                reply = await self._ask(scope, cookies)
+                if reply.values(AUDIENCE) == [audience] and not reply.values("Set-Cookie"):
+                    self._replies[key] = float(reply.values(AS_OF)[0]), reply
+                return reply
+            finally:
+                self._coming.pop(key).set()
+        return kept[1]
 
-    async def _ask(self, scope: Message, receive: Any, page: Hashable, cookies: bytes) -> list[Message]:
-        messages: list[Message] = []
-
-        async def keep(message: Message) -> None:
-            messages.append(message)
-
-        await self._application(scope, receive, keep)
-        headers = {name.lower(): value for message in messages for name, value in message.get("headers", ())}
-        if (audience := headers.get(AUDIENCE.lower().encode())) and b"set-cookie" not in headers:
+    async def _ask(self, scope: Message, cookies: bytes) -> _Reply:
+        messages: asyncio.Queue[Message] = asyncio.Queue()
+        await self._application(scope, _no_body, messages.put)
+        start, *parts = (messages.get_nowait() for _ in range(messages.qsize()))
+        reply = _Reply(start, b"".join(it.get("body", b"") for it in parts))
+        self._audiences.pop(cookies, None)
+        for audience in reply.values(AUDIENCE):
             self._audiences[cookies] = audience
-            reply = _Reply(float(headers[AS_OF.lower().encode()]), messages)
-            if reply.size <= MOST_BYTES:
-                self._replies[page, audience] = reply
-        else:
-            self._audiences.pop(cookies, None)
-        return messages
+        return reply
+
+
+async def _no_body() -> Message:
+    return {"type": "http.request"}
 
 
 def _wanted(method: str, headers: dict[bytes, bytes]) -> float | None:
+    if method != "GET" or b"hx-request" not in headers:
+        return None
     try:
-        return (
-            float(headers[AS_OF.lower().encode()]) if method == "GET" and b"hx-request" in headers else None
-        )
+        return float(headers[AS_OF.lower().encode()])
     except (KeyError, ValueError):
         return None

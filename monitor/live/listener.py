@@ -5,12 +5,11 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import psycopg
-from django.conf import settings
 from django.db import connection
 
+from monitor.postgres import direct_connection
 from monitor.store.announcing import CHANNEL
 
 EVERYTHING, CLOCK = "*", "clock"
@@ -20,19 +19,6 @@ RETRY_SECONDS = 1
 MOST_TOPICS = 200
 
 logger = logging.getLogger(__name__)
-
-
-def direct_connection(name: str) -> dict[str, Any]:
-    """The settings of a connection that listens or holds a lock, which no pooler may stand before."""
-    return {
-        "conninfo": settings.TASKER_DIRECT_DATABASE_URL,
-        "application_name": f"tasker {name}",
-        "autocommit": True,
-        # A server that has vanished sends no error, so the wait for it must end by itself.
-        "connect_timeout": 10,
-        "tcp_user_timeout": 15_000,
-        "keepalives_idle": 10,
-    }
 
 
 class Subscription:

@@ -1,5 +1,7 @@
 """The scenarios that this console runs itself, their limits, and what is in flight."""
 
+from zoneinfo import ZoneInfo
+
 from django.contrib.postgres.fields import ArrayField
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -7,6 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from monitor.models.runs import Scenario, choices
+from monitor.schedules import Schedule
 
 LARGEST = MaxValueValidator(1_000_000_000)
 
@@ -42,6 +45,10 @@ class Program(models.Model):
 
     def __str__(self) -> str:
         return str(self.scenario)
+
+    @property
+    def timetable(self) -> Schedule | None:
+        return Schedule(self.schedule, ZoneInfo(self.timezone)) if self.schedule else None
 
 
 class MissedTick(models.Model):
@@ -85,14 +92,9 @@ class Capacity(models.Model):
         ]
 
     def __str__(self) -> str:
-        own = f"{self.scope} {self.name}" if self.name else f"the {self.scope}"
-        return (
-            f"{own} of {self.scenario}"
-            if self.name and self.scenario
-            else f"scenario {self.scenario}"
-            if self.scenario
-            else own
-        )
+        if self.name:
+            return f"{self.scope} {self.name}" + (f" of {self.scenario}" if self.scenario else "")
+        return f"scenario {self.scenario}" if self.scenario else f"the {self.scope}"
 
 
 class Execution(models.Model):

@@ -10,7 +10,11 @@ from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
 
 from monitor.addresses import path_of
-from monitor.states import ACTIVE_RUN_STATES, OUTCOMES, RUN_STATES, TASK_STATES, TROUBLES
+from monitor.states import ACTIVE_RUN_STATES, BLOCKING_STATES, OUTCOMES, RUN_STATES, TASK_STATES
+
+NEWEST_FIRST = ("-listed_at", "-id")
+# No attempt of any other run has failed.
+MAY_HAVE_FAILURES = Q(try_count__gt=F("success_count")) | Q(task_states__has_key="error")
 
 
 def choices(values: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -21,10 +25,6 @@ def ends_after_its_start(name: str) -> models.CheckConstraint:
     return models.CheckConstraint(
         name=f"{name}_ends_after_start", condition=Q(finished_at__gte=F("started_at"))
     )
-
-
-# No attempt of any other run has failed.
-MAY_HAVE_FAILURES = Q(try_count__gt=F("success_count")) | Q(task_states__has_key="error")
 
 
 class Scenario(models.Model):
@@ -152,7 +152,7 @@ class Run(models.Model):
             )
             return runs.order_by("listed_at", "id").first()
         runs = runs.filter(listed_at__lte=self.listed_at).exclude(listed_at=self.listed_at, id__gte=self.id)
-        return runs.order_by("-listed_at", "-id").first()
+        return runs.order_by(*NEWEST_FIRST).first()
 
     @property
     def stale(self) -> bool:
@@ -160,7 +160,7 @@ class Run(models.Model):
 
     @property
     def troubled(self) -> bool:
-        return not TROUBLES.isdisjoint(self.task_states)
+        return not BLOCKING_STATES.isdisjoint(self.task_states)
 
     @property
     def known_until(self) -> datetime:

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Literal, Protocol, get_args
 
 from monitor.documents.schema import DEFAULT_NAMESPACE, RunDocument
+from monitor.documents.values import given
 
 Format = Literal["json", "csv", "dbt", "openlineage"]
 FORMATS: tuple[Format, ...] = get_args(Format)
@@ -32,8 +33,7 @@ class Options:
 
     def run_fields(self) -> dict[str, Any]:
         """What the options say of every run, whatever its format."""
-        given = {"namespace": self.namespace, "key": self.key, "limit": self.limit}
-        return {name: value for name, value in given.items() if value is not None}
+        return given({"namespace": self.namespace, "key": self.key, "limit": self.limit})
 
 
 class Stored(Protocol):

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from monitor.documents.schema import RunDocument
 from monitor.following import lineage
-from monitor.locks import IMPORT_LOCK
+from monitor.locks import IMPORT_LOCK, take_turn
 from monitor.refusals import Refusal, place
 from monitor.sources.context import Context, InputFile, Options, PassedOver
 from monitor.sources.csv.reader import read_table
@@ -61,8 +61,7 @@ def import_files(
     files: list[InputFile], options: Options, progress: Callable[[str, int], None] = lambda name, tasks: None
 ) -> Report:
     # Imports lock scenarios as they come to them, so two at once could deadlock.
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [IMPORT_LOCK])
+    take_turn(IMPORT_LOCK)
     report = Report()
     events: list[Notice] = []
     for job in _jobs(files, options):

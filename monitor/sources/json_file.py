@@ -8,6 +8,7 @@ from typing import Any
 
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
+from monitor.documents.values import given
 from monitor.refusals import Refusal, quote
 from monitor.sources.context import Context, InputFile, Stored
 
@@ -75,8 +76,4 @@ def _documents_with_places(data: bytes) -> Iterator[tuple[str, Any]]:
 
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
-    return (
-        {key: value for key, value in fields.items() if value is not None}
-        if None in fields.values()
-        else fields
-    )
+    return given(fields) if None in fields.values() else fields

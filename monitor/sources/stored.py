@@ -7,7 +7,7 @@ from django.db.models import Count, QuerySet
 
 from monitor.documents.schema import RunDocument
 from monitor.models import Run, Scenario
-from monitor.store.lookup import NEWEST_FIRST
+from monitor.models.runs import NEWEST_FIRST
 from monitor.store.read import load_run
 
 RUNS_SEARCHED_FOR_RETRY = 200

@@ -10,16 +10,22 @@ from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import SPAN, TIMING, PastRun, Records, Summary, summarise
-from monitor.functions.calling import as_tuple, fetch, fetch_binary
 from monitor.models import Run
+from monitor.models.runs import NEWEST_FIRST
+from monitor.postgres import as_tuple, fetch, fetch_binary, fetch_rows
 from monitor.store.read import StoredRun
 
 
 def past_runs(runs: QuerySet[Run], most: int | None = None) -> list[PastRun]:
     """The latest of those that have ended and have times, the oldest first."""
-    newest = runs.filter(duration__isnull=False).order_by("-listed_at", "-id")[:most]
-    statement, arguments = newest.values_list(*PastRun._fields).query.sql_with_params()
-    return fetch(PastRun, statement, *arguments)[::-1]
+    newest = runs.filter(duration__isnull=False).order_by(*NEWEST_FIRST)[:most]
+    return fetch_rows(PastRun, newest.values_list(*PastRun._fields))[::-1]
+
+
+def runs_around(runs: QuerySet[Run], row: Run, most: int, most_later: int) -> list[PastRun]:
+    """As `past_runs`, ending a few after `row`."""
+    later = runs.filter(listed_at__gt=row.listed_at).order_by("listed_at").values_list("listed_at", flat=True)
+    return past_runs(runs.filter(listed_at__lte=max(later[:most_later], default=row.listed_at)), most)
 
 
 def timings_of(run_ids: Sequence[int]) -> list[Records]:

@@ -2,9 +2,9 @@
 
 from monitor.analysis.snapshot import Snapshot
 from monitor.models import Run, Scenario
+from monitor.models.runs import NEWEST_FIRST
 from monitor.refusals import Refusal, quote
 
-NEWEST_FIRST = ("-listed_at", "-id")
 MOST_SUGGESTIONS = 5
 
 

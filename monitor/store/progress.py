@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from monitor.dispatch.running.process import End
 from monitor.documents.schema import WaitDocument
-from monitor.functions.calling import fetch_prepared
+from monitor.postgres import fetch_prepared
 from monitor.states import COMPLETED, TaskState
 from monitor.store.announcing import CHANNEL, payloads
 

@@ -21,9 +21,9 @@ from monitor.documents.schema import (
     TaskDocument,
     WaitDocument,
 )
-from monitor.functions.calling import as_tuple, fetch
 from monitor.functions.readiness import stuck_task_ids
 from monitor.models import Run
+from monitor.postgres import as_tuple, fetch
 from monitor.sharing import shared
 
 SHARED_SECONDS = 60

@@ -15,8 +15,7 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True) -> int:
     scenarios = Scenario.objects.filter(id__in=runs.values("scenario_id")).order_by("id")
     scenario_ids = list(scenarios.select_for_update().values_list("id", flat=True))
     run_ids = list(runs.values_list("id", flat=True))
-    if going := runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES, scenario__is_example=False).first():
-        raise Refusal(f"the run {quote(str(going))} is still going; cancel it first")
+    check_none_is_going(runs.filter(scenario__is_example=False))
     if with_events:
         _forget_events(run_ids)
     for model in Execution, Output, Action:
@@ -38,6 +37,11 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True) -> int:
     announce(run_ids, scenario_ids)
     wake_dispatcher([], settings=True)
     return len(run_ids)
+
+
+def check_none_is_going(runs: QuerySet[Run]) -> None:
+    if going := runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).first():
+        raise Refusal(f"the run {quote(str(going))} is still going; cancel it first")
 
 
 def _forget_events(run_ids: list[int]) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from monitor.functions.readiness import Readiness, readiness_batch, stuck_task_ids
-from monitor.states import TROUBLES
+from monitor.states import BLOCKING_STATES
 from monitor.store.rows import RunRow
 
 
@@ -15,7 +15,7 @@ class Verdict:
 
 def judge(runs: list[RunRow]) -> dict[int, Verdict]:
     """By run id, for the runs in which a task has failed or was cancelled."""
-    troubled = {run.id: run for run in runs if run.task_states.keys() & TROUBLES}
+    troubled = {run.id: run for run in runs if run.task_states.keys() & BLOCKING_STATES}
     if not troubled:
         return {}
     stuck = stuck_task_ids(troubled)

@@ -20,9 +20,10 @@ from monitor.states import ACTIVE_RUN_STATES, RunState
 from monitor.store import bulk
 from monitor.store.announcing import announce
 from monitor.store.changes import RowChanges
+from monitor.store.deriving import rows_of
 from monitor.store.names import label_scenarios, lock_scenarios, name_tasks
 from monitor.store.read import StoredRun, load_runs
-from monitor.store.rows import Identity, Rows, rows_of
+from monitor.store.rows import Identity, Rows
 from monitor.store.verdicts import judge
 
 RunKey = tuple[int, str]

@@ -10,13 +10,13 @@ from django.utils.safestring import SafeString, mark_safe
 from pydantic_core import to_json
 
 from monitor import wording
-from monitor.analysis.snapshot import COLOUR_CODE
 from monitor.functions.context import ExecutionContext
 from monitor.models import Run
 from monitor.states import CHIPS
 from tasker_site.terminal import command_name
 
 register = template.Library()
+register.filter(wording.without_colours)
 
 NOTHING = "–"
 ICONS = {
@@ -61,14 +61,14 @@ def milliseconds(value: float | None) -> str:
 
 @register.filter
 def share(seconds: float) -> str:
-    return wording.duration(seconds) if seconds >= 0.0005 else NOTHING
+    return wording.duration(seconds) if seconds >= wording.INSTANT else NOTHING
 
 
 @register.filter
 def signed(seconds: float) -> str:
     return (
         f"{'+' if seconds > 0 else '−'}{wording.duration(abs(seconds))}"
-        if abs(seconds) >= 0.0005
+        if abs(seconds) >= wording.INSTANT
         else NOTHING
     )
 
@@ -100,11 +100,6 @@ def ago(moment: datetime | None) -> str:
 def shortened(name: str, longest: int) -> str:
     """Long names often differ only at one end, so both ends stay."""
     return name if len(name) <= longest else f"{name[: longest // 3]}…{name[longest // 3 + 1 - longest :]}"
-
-
-@register.filter
-def without_colours(output: str) -> str:
-    return COLOUR_CODE.sub("", output)
 
 
 @register.filter

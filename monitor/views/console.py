@@ -1,17 +1,11 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from monitor.addresses import ids
 from monitor.live.pages import live_page
 from monitor.models import Run, Scenario
 from monitor.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
-from monitor.views.listing import (
-    MOST_CHOSEN_RUNS,
-    chosen_task,
-    ids,
-    latest_of_each_scenario,
-    run_list,
-    task_list,
-)
+from monitor.views.listing import MOST_CHOSEN_RUNS, chosen_task, latest_of_each_scenario, run_list, task_list
 from monitor.views.panel import task_panel
 
 

@@ -1,6 +1,5 @@
 """The two lists of the Monitor: runs, and the tasks of the chosen ones."""
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,21 +10,24 @@ from django.db.models.functions import Coalesce, Extract, Lower, Now
 from django.http import QueryDict
 from django.utils import timezone
 
+from monitor.addresses import ids
 from monitor.dispatch.actions import RULES, allowed
 from monitor.dispatch.holdups import holdups_of
 from monitor.filters import RunFilter, TaskFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
 from monitor.functions.readiness import stuck_task_ids
 from monitor.models import Run, Task
+from monitor.models.runs import NEWEST_FIRST
 from monitor.predictions import prediction_for
 from monitor.states import CHIPS, URGENCY
+from monitor.views.chips import chips_of
 
 RUNS_PER_PAGE, TASKS_PER_PAGE = 25, 50
 MOST_CHOSEN_RUNS, MOST_PREDICTED_RUNS = 50, 5
 
 
 RUN_ORDERS: dict[str, tuple[Any, ...]] = {
-    "-start": ("-listed_at", "-id"),
+    "-start": NEWEST_FIRST,
     "start": ("listed_at", "id"),
     "-duration": (F("duration").desc(nulls_last=True), "-id"),
     "duration": (F("duration").asc(nulls_first=True), "id"),
@@ -63,17 +65,6 @@ class Page:
     @property
     def last(self) -> int:
         return self.first + len(self.items) - 1
-
-
-@dataclass(frozen=True, slots=True)
-class Chip:
-    name: str
-    count: int
-    asides: list[str]  # what must not hide inside the count
-
-
-def ids(query: QueryDict, name: str) -> list[int]:
-    return [int(text) for text in query.getlist(name) if text.isdecimal() and len(text) < 16 and int(text)]
 
 
 def chosen_task(query: QueryDict) -> Task | None:
@@ -165,23 +156,3 @@ def _estimates(tasks: list[Task]) -> dict[int, tuple[datetime, datetime]]:
         if (prediction := predictions.get(task.run_id))
         and (estimate := prediction.estimate(task.named_task.name, now))
     }
-
-
-def chips_of(kinds: list[tuple[str, bool, int]]) -> list[Chip]:
-    counts: Counter[str] = Counter()
-    for state, blocked, number in kinds:
-        counts[state] += number
-        counts["blocked"] += number * blocked
-    asides = {"success": ("warning", "skipped"), "waiting": ("blocked",)}
-    return [
-        Chip(
-            name,
-            sum(counts[state] for state in states),
-            [_aside(word, counts[word]) for word in asides.get(name, ()) if counts[word]],
-        )
-        for name, states in CHIPS.items()
-    ]
-
-
-def _aside(word: str, number: int) -> str:
-    return f"{number:,} {word}{'s' if word == 'warning' and number > 1 else ''}"

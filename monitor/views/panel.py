@@ -4,6 +4,7 @@ from typing import Any
 
 from django.http import QueryDict
 
+from monitor.addresses import ids
 from monitor.analysis import snapshot
 from monitor.analysis.blockers import blocked_tasks
 from monitor.analysis.critical import critical_path
@@ -17,7 +18,6 @@ from monitor.models import Task
 from monitor.predictions import prediction_for
 from monitor.states import COMPLETED, URGENCY
 from monitor.store.read import shared_run
-from monitor.views.listing import ids
 from monitor.views.operating import operating
 from monitor.wording import duration
 
@@ -75,7 +75,6 @@ def _path(
 
 
 def _attempt(number: int, attempt: snapshot.Attempt) -> dict[str, Any]:
-    seconds = None if attempt.start is None or attempt.end is None else attempt.end - attempt.start
     state = attempt.outcome or ("running" if attempt.running else "unknown")
     return {
         **attempt.details,
@@ -86,7 +85,7 @@ def _attempt(number: int, attempt: snapshot.Attempt) -> dict[str, Any]:
             {**it, "seconds": (it["finished_at"] - it["started_at"]).total_seconds()}
             for it in attempt.details.get("waits", ())[-5:]
         ],
-        "seconds": seconds,
+        "seconds": attempt.seconds,
     }
 
 

@@ -11,6 +11,7 @@ from monitor.dispatch import capacities
 from monitor.dispatch.leadership import has_leader
 from monitor.live.pages import live_page
 from monitor.models import Action, MissedTick, Program, Run
+from monitor.models.runs import NEWEST_FIRST
 from monitor.states import ACTIVE_RUN_STATES
 
 MOST_ACTIONS, MOST_MISSED = 50, 5
@@ -18,7 +19,7 @@ MOST_ACTIONS, MOST_MISSED = 50, 5
 
 @live_page
 def scenarios_page(request: HttpRequest) -> HttpResponse:
-    latest = Run.objects.filter(scenario=OuterRef("pk")).order_by("-listed_at", "-id")
+    latest = Run.objects.filter(scenario=OuterRef("pk")).order_by(*NEWEST_FIRST)
     programs = (
         Program.objects.select_related("scenario")
         .annotate(last_id=Subquery(latest.values("id")[:1]), last_state=Subquery(latest.values("state")[:1]))

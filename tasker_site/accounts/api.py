@@ -12,7 +12,7 @@ from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
 from monitor.following.folding import catch_up_for
-from monitor.functions.calling import fetch_prepared
+from monitor.postgres import fetch_prepared
 from tasker_site.accounts.models import Profile, Token
 from tasker_site.accounts.roles import may_operate
 

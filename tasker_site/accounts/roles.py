@@ -6,10 +6,10 @@ from typing import Literal, get_args
 
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.contrib.auth.models import AnonymousUser, User
-from django.db import connection, transaction
+from django.db import transaction
 from django.http import HttpRequest
 
-from monitor.locks import FIRST_ADMIN_LOCK
+from monitor.locks import FIRST_ADMIN_LOCK, take_turn
 from tasker_site.accounts.models import Profile
 
 Role = Literal["viewer", "operator", "admin"]
@@ -42,8 +42,7 @@ def role_context(request: HttpRequest) -> dict[str, bool]:
 @transaction.atomic
 def ensure_admin() -> tuple[str, str] | None:
     """While no admin can sign in, create one. Returns its name and password."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [FIRST_ADMIN_LOCK])
+    take_turn(FIRST_ADMIN_LOCK)
     admins = User.objects.filter(is_superuser=True, is_active=True)
     if admins.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX).exclude(password="").exists():
         return None

@@ -216,3 +216,33 @@ def test_a_finding_is_marked_only_on_a_curve_that_shows_it(viewer):
     assert (bands(), bands(part="group:g")) == (["Plateau"], [])
     save(task("x", (0, 200)), scenario="beside")
     assert (bands(), bands(part="connection:dwh")) == ([], ["Plateau"])
+
+
+def test_errors_follow_every_write_to_a_run_that_has_ended(viewer, morning):
+    def messages():
+        return sorted(it.message for it in viewer.get("/").context["errors"].results)
+
+    assert messages() == ["", ""]
+    (failure,) = morning.document["tasks"][0]["attempts"]
+    save(task("bad", failure | {"message": "no disk"}), scenario="broken")
+    assert messages() == ["", "no disk"]
+    remove_runs(Run.objects.filter(scenario__name="broken"))
+    assert messages() == [""]
+
+
+def test_a_diagnosis_lags_only_on_a_busy_refresh_and_never_hides_a_failure(viewer, monkeypatch):
+    def diagnosed(**headers):
+        (line,) = viewer.get("/", headers={"HX-Request": "true", **headers}).context["lines"]
+        return set(line.explanation.run.tasks)
+
+    monkeypatch.setattr("analytics.dashboard.runs.LONGEST_LAG", 3600)
+    now, refresh = since_start(minutes=1), {"Tasker-As-Of": "1"}
+    save(task("a", (now,)))
+    assert diagnosed(**refresh) == {"a"}
+    save(task("b", (now,)))
+    assert diagnosed(**refresh) == {"a", "b"}
+    monkeypatch.setattr("analytics.dashboard.runs.EXPLAINING_SECONDS", 0)
+    save(task("c", (now,)))
+    assert (diagnosed(**refresh), diagnosed()) == ({"a", "b"}, {"a", "b", "c"})
+    save(task("d", (now, now + 1, "error")))
+    assert "d" in diagnosed(**refresh)

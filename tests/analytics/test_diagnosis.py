@@ -1,7 +1,7 @@
 import pytest
 
-from analytics.diagnosis import diagnose
-from analytics.findings import findings
+from analytics.explaining.diagnosis import diagnose
+from analytics.explaining.findings import findings
 from analytics.history.overload import Level, LoadCurve
 from monitor.analysis.critical import critical_path
 from monitor.analysis.figures import figures

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analytics.graph.folding import ancestors, descendants, fold
+from analytics.graph.folding import fold
 from analytics.graph.layout import layout, spaced
 from monitor.analysis.levels import levels
+from monitor.analysis.relatives import with_ancestors, with_descendants
 from tests.builders import save, scheduling_of, task, text_of
 
 
@@ -34,8 +35,8 @@ def test_ancestors_and_descendants_are_what_a_walk_reaches(run):
         return child == name or any(reaches(parent, name) for parent in run.tasks[child].parents)
 
     for name in run.tasks:
-        assert ancestors(run, name) == {other for other in run.tasks if reaches(name, other)}
-        assert descendants(run, name) == {other for other in run.tasks if reaches(other, name)}
+        assert with_ancestors(run.parents, [name]) == {other for other in run.tasks if reaches(name, other)}
+        assert with_descendants(run.parents, [name]) == {other for other in run.tasks if reaches(other, name)}
 
 
 @given(graphs(), st.sets(st.sampled_from("pqr")))

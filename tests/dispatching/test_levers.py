@@ -3,7 +3,7 @@
 import re
 import signal
 
-from analytics.explain import explain
+from analytics.explaining.explanation import explain
 from analytics.milestones.outlook import outlook
 from monitor.dispatch import capacities
 from monitor.dispatch.actions import set_paused

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from analytics.explain import explain
+from analytics.explaining.explanation import explain
 from monitor.models import Run
 from monitor.states import RUN_STATES, TASK_STATES
 from monitor.store.removal import remove_runs

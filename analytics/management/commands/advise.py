@@ -6,7 +6,7 @@ from rich.text import Text
 from analytics.advice.adviser import advice_for
 from analytics.advice.report import Report
 from analytics.advice.search import finishes
-from analytics.levers_json import report_json
+from analytics.api.levers_json import report_json
 from analytics.management.levers import GoalCommand
 from monitor.refusals import Refusal
 from monitor.wording import count

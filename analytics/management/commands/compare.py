@@ -2,8 +2,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from analytics.api.levers_json import comparison_json
+from analytics.compare.causes import worth_showing
 from analytics.compare.comparing import compare
-from analytics.levers_json import comparison_json
 from analytics.management.levers import GoalCommand
 from monitor.store.lookup import find_other
 from monitor.templatetags.console import duration, signed
@@ -28,7 +29,7 @@ class Command(GoalCommand):
             return
         console, causes = self.console(), plain_table("Cause", "Difference")
         console.print(styled(it.headline), style="bold")
-        for cause in (one for one in it.causes if one.is_visible):
+        for cause in worth_showing(it.causes):
             causes.add_row(styled(cause.text), signed(cause.seconds))
         tasks = plain_table("Task", "Worked", "Against", "Difference")
         for one in it.tasks[:MOST_TASKS]:

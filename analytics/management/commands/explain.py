@@ -9,16 +9,16 @@ from rich.text import Text
 
 from analytics.advice.best import advised, for_cards
 from analytics.advice.search import finishes
-from analytics.explain import Explanation, explain, looking_ahead
-from analytics.explain_json import as_json
+from analytics.api.explain_json import as_json
+from analytics.explaining.explanation import Explanation, explain, looking_ahead
 from analytics.forecast.simulator import simulate_each
-from analytics.milestones.cards import Card, chance_text
+from analytics.milestones.card import Card, chance_text
 from analytics.milestones.outlook import outlook
 from monitor.analysis.critical import CriticalPath, describe
 from monitor.analysis.snapshot import Snapshot
 from monitor.store.lookup import find_run
 from monitor.store.read import load_run
-from monitor.templatetags.console import clock, share_in_percent
+from monitor.templatetags.console import clock, share, share_in_percent
 from monitor.wording import count, duration
 from tasker_site import terminal
 from tasker_site.terminal import printable, styled
@@ -129,8 +129,8 @@ def _table(run: Snapshot, path: CriticalPath) -> Table:
             for reason in link.reasons
             if reason.kind != "handover" or len(link.reasons) == 1
         ]
-        shares = (link.step.wait, link.step.retry, link.step.work, link.gain)
-        cells = (duration(share) if share >= 0.0005 else "–" for share in shares)
+        seconds = (link.step.wait, link.step.retry, link.step.work, link.gain)
+        cells = map(share, seconds)
         table.add_row(
             styled([link.step.task.title, " (predicted)" * path.is_predicted(link)]),
             *cells,

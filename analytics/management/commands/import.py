@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from analytics.explain import explain
+from analytics.explaining.explanation import explain
 from monitor.refusals import Refusal
 from monitor.sources.context import FORMATS, InputFile, Options
 from monitor.sources.files import files_at, local_file

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 from rich.table import Table
 
-from analytics.levers_json import what_if_json
+from analytics.api.levers_json import what_if_json
 from analytics.management.levers import GoalCommand
 from analytics.whatif.answer import WhatIf, what_if
 from analytics.whatif.asking import FORMS

@@ -3,21 +3,21 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from monitor.dispatch import capacities, log
-from monitor.dispatch.files.checks import check, shaped
+from monitor.dispatch.files.checks import check
 from monitor.dispatch.files.schema import MAX_BYTES, Connection, Levers, ScenarioFile
+from monitor.dispatch.files.shape import shaped
 from monitor.dispatch.files.tree import Tree, read_tree
-from monitor.dispatch.schedules import schedule_of
 from monitor.dispatch.starting import program_of
-from monitor.locks import APPLY_LOCK
+from monitor.locks import APPLY_LOCK, take_turn
 from monitor.models import Definition, Program, Scenario
 from monitor.refusals import Refusal, quote
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.announcing import announce, wake_dispatcher
 from monitor.store.names import lock_scenarios, name_tasks
+from monitor.store.removal import check_none_is_going
 from monitor.wording import count
 
 MOST_MISTAKES = 200
@@ -40,7 +40,7 @@ def apply_files(paths: list[Path], who: str, examples_in: str | None = None) -> 
     if examples_in:
         files = {path: file.model_copy(update={"namespace": examples_in}) for path, file in files.items()}
     with transaction.atomic():
-        _take_turn()
+        take_turn(APPLY_LOCK)
         connections, whole = _connections(files, trees), capacities.of_installation()
         names: dict[tuple[str, str], Path] = {}
         for path, file in files.items():
@@ -62,22 +62,16 @@ def apply_files(paths: list[Path], who: str, examples_in: str | None = None) -> 
 @transaction.atomic
 def retire(scenario: Scenario, who: str, reason: str = "") -> None:
     """Its runs stay, and applying its file brings it back."""
-    _take_turn()
+    take_turn(APPLY_LOCK)
     lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
     program = program_of(scenario)
-    if going := scenario.runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).first():
-        raise Refusal(f"the run {quote(str(going))} is still going; cancel it first")
+    check_none_is_going(scenario.runs.all())
     program.delete()
     scenario.missed_ticks.all().delete()
     capacities.drop_unused()
     log.record(who, "retire", "retired the scenario", scenario.id, reason=reason)
     announce([], [scenario.id], ["*"])
     wake_dispatcher([], settings=True)
-
-
-def _take_turn() -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [APPLY_LOCK])
 
 
 def _read(path: Path) -> Tree:
@@ -172,6 +166,6 @@ def _store_program(file: ScenarioFile, scenario_id: int, version: int) -> None:
     program.schedule, program.timezone = file.schedule or "", file.timezone
     program.connections = {name: it.model_dump(exclude_none=True) for name, it in file.connections.items()}
     if rescheduled:
-        schedule = schedule_of(program)
+        schedule = program.timetable
         program.next_tick = next(schedule.ticks(timezone.now()), None) if schedule else None
     program.save()

@@ -7,7 +7,8 @@ from rich.table import Column, Table
 
 from monitor.api.serializers import RunSerializer
 from monitor.models import Run
-from monitor.store.lookup import NEWEST_FIRST, find_run
+from monitor.models.runs import NEWEST_FIRST
+from monitor.store.lookup import find_run
 from monitor.templatetags.console import clock, duration
 from tasker_site import terminal
 from tasker_site.terminal import command_name, printable

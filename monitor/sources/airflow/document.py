@@ -9,6 +9,7 @@ from monitor.analysis.levels import levels
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
+from monitor.documents.values import given
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task
 from monitor.sources.airflow.replies import Dag, DagRun
@@ -72,7 +73,7 @@ def run_document(
         "date": naming.date_of(run.logical_date or run.run_after, own_zone),
         "tasks": tasks,
     }
-    return validated(_given(document))
+    return validated(given(document))
 
 
 def dag_fields(dag: Dag, zone: str | None) -> dict[str, Any]:
@@ -146,7 +147,7 @@ def _task(tries: Tries, node: Node, run_url: str) -> dict[str, Any]:
     state = tries.state(attempts)
     least = len(attempts) + (state == "waiting" or row.state == "up_for_retry")
     renamed = row.task_display_name not in (None, "", row.task_id)
-    return _given(
+    return given(
         {
             "name": naming.task_name(*row.instance),
             "label": naming.task_name(str(row.task_display_name)[:480], row.map_index) if renamed else None,
@@ -165,7 +166,3 @@ def _task(tries: Tries, node: Node, run_url: str) -> dict[str, Any]:
             "attempts": attempts,
         }
     )
-
-
-def _given(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value is not None}

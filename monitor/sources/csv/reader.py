@@ -10,6 +10,7 @@ from typing import Any
 
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
+from monitor.documents.values import given
 from monitor.refusals import Refusal, check_size, place, quote
 from monitor.sources.context import Context, InputFile
 from monitor.sources.csv.columns import describe, find_columns, spellings_with
@@ -174,7 +175,7 @@ def _document(
         "dependencies_known": graph is not None,
         "tasks": tasks,
     }
-    return _filled(document) | context.options.run_fields()
+    return given(document) | context.options.run_fields()
 
 
 def _running_order(row: Row) -> tuple[datetime, datetime, bool, str]:
@@ -191,7 +192,7 @@ def _task(rows: list[Row]) -> dict[str, Any]:
     attempts = [_attempt(row) for row in rows if row.start or row.end or row.state in FAILURES]
     task: dict[str, Any] = {"name": last.task, "attempts": attempts}
     for row in rows:
-        task |= _filled(
+        task |= given(
             {"group": row.cells.get("group"), "connection": row.cells.get("connection"), "weight": row.weight}
         )
     if last.state == "retrying":
@@ -209,7 +210,7 @@ def _attempt(row: Row) -> dict[str, Any]:
     outcome = {"retrying": "error", "resolved": "error", "skipped": "finished"}.get(
         row.state or "", row.state
     )
-    return _filled(
+    return given(
         {
             "queued_at": row.queued,
             "started_at": row.start,
@@ -218,7 +219,3 @@ def _attempt(row: Row) -> dict[str, Any]:
             "message": row.cells.get("message"),
         }
     )
-
-
-def _filled(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}

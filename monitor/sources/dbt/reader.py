@@ -7,6 +7,7 @@ from monitor.analysis.levels import levels
 from monitor.analysis.spans import Curve
 from monitor.documents.schema import LONGEST_CAVEAT, RunDocument
 from monitor.documents.validation import validated
+from monitor.documents.values import given
 from monitor.refusals import place
 from monitor.sources.context import Context, InputFile, PassedOver
 from monitor.sources.dbt.artifacts import Manifest, Result, RunResults, read_artifact
@@ -203,4 +204,4 @@ def _attempt(result: Result, invocation_id: str) -> dict[str, Any]:
     # A microbatch model's execution time is the sum of its batches, which may have overlapped.
     if start and end and result.execution_time and not result.batch_results:
         attempt["release_seconds"] = round(max(result.execution_time - (end - start).total_seconds(), 0), 6)
-    return {key: value for key, value in attempt.items() if value is not None}
+    return given(attempt)

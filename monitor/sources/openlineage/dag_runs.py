@@ -8,6 +8,7 @@ from typing import Any
 from monitor.analysis.levels import levels
 from monitor.documents.defaults import BEFORE_ALL
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
+from monitor.documents.values import given
 from monitor.refusals import Refusal, quote
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task, parents_from
@@ -219,4 +220,4 @@ def _of_run(heard: list[Heard], end: Heard | None) -> dict[str, Any]:
         **naming.calendar(last.cron, last.zone),
         **naming.labels(last.owners, last.tags),
     }
-    return {key: value for key, value in fields.items() if value is not None}
+    return given(fields)

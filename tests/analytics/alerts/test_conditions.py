@@ -3,9 +3,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from analytics.alerts import horizon
 from analytics.models import Alert, StoredOutlook
 from monitor import tallies
 from monitor.models import Program, Scenario, Source
+from monitor.sharing import forget_all
 from monitor.store.write import store
 from tests.analytics.milestones.nights import DAY, history, night
 from tests.builders import START, at, save, since_start, task
@@ -196,3 +198,17 @@ def test_a_function_is_slow_by_the_mean_of_several_calls(watch):
 
     watch()
     assert (calls(1, 100), calls(9, 1), calls(10, 200), calls(10, 200)) == ([], [], ["slow_function"], [])
+
+
+def test_what_happened_during_an_outage_is_news_until_the_watcher_has_caught_up(watch):
+    def failed(name, hours):
+        start = since_start(hours=hours) + watch.ahead.total_seconds()
+        save(task("a", (start, start + 9, "error"), retry_limit=1), scenario=name, started_at=at(start))
+        forget_all()
+        return "run_blocked" in watch()
+
+    horizon.move_on(timedelta())
+    watch.ahead = timedelta(hours=5)
+    assert (failed("during", hours=3), failed("before", hours=7)) == (True, False)
+    horizon.move_on(timedelta(hours=2))
+    assert not failed("imported later", hours=3)

@@ -1,6 +1,10 @@
+import io
+import json
 import sys
+from urllib.parse import urlsplit
 
 import pytest
+import requests
 
 from analytics.alerts import ledger, sending
 from analytics.alerts.conditions import Condition
@@ -131,3 +135,34 @@ def test_an_admin_tests_a_receiver_and_never_sees_its_address_again(admin):
         again = admin.post(reply.request["PATH_INFO"], form | {"url": ""}, follow=True)
     assert "did not take the test" in again.text
     assert "hook-secret" not in reply.text + again.text + admin.get("/admin/analytics/receiver/").text
+
+
+@pytest.mark.parametrize(
+    ("url", "shape"),
+    [
+        ("https://hooks.slack.com/services/T000/B000/secret", "text"),
+        (
+            "https://prod-1.westeurope.logic.azure.com:443/workflows/abc123/triggers/manual/paths/invoke"
+            "?api-version=2016-06-01&sig=secret",
+            "AdaptiveCard",
+        ),
+    ],
+    ids=["Slack", "Teams"],
+)
+def test_a_chat_takes_its_webhooks_own_address_and_gets_its_own_format(monkeypatch, settings, url, shape):
+    settings.TASKER_URL, sent = "https://tasker.example.org", []
+
+    def instead_of_the_network(_, request, **options):
+        sent.append(request)
+        reply = requests.Response()
+        reply.status_code, reply.raw = 200, io.BytesIO(b"ok")
+        return reply
+
+    monkeypatch.setattr("requests.adapters.HTTPAdapter.send", instead_of_the_network)
+    sending.send(url, "nightly is blocked", "@channel failed.\nhttps://tasker.example.org/runs/1/")
+    (request,) = sent
+    message = json.dumps(json.loads(request.body))
+    assert (urlsplit(request.url).hostname, "secret" in request.url) == (urlsplit(url).hostname, True)
+    for part in shape, "nightly is blocked", "https://tasker.example.org/runs/1/":
+        assert part in message
+    assert "@channel" not in message

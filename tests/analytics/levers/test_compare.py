@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import assume, given, settings
 
-from analytics.compare.causes import account_of, causes
+from analytics.compare.causes import Cause, account_of, causes, worth_showing
 from monitor.analysis.critical import critical_path
 from tests.analytics.levers.worlds import asked, refusal, run_of, stored, thrashing
 from tests.builders import at, scheduling_of, task, text_of
@@ -115,3 +115,8 @@ def test_a_run_that_failed_is_not_early(viewer):
     run = stored(1, task("a", (0, 9, "error"), retry_limit=1), task("b", after="a"))
     assert asked(viewer, run, "compare")["text"] == "It failed after 9 s; its reference took 2 min."
     assert "did not get to b" in refusal(viewer, run, "compare", task="b")
+
+
+def test_small_causes_show_as_one_and_all_still_add_up():
+    shown = worth_showing([Cause("slower", it, [], ["it"]) for it in (600, -30, 0.5, 0.25, -0.125)])
+    assert [(it.seconds, *it.text) for it in shown] == [(600, "it"), (-30, "it"), (0.625, "3 smaller causes")]

@@ -213,3 +213,10 @@ def test_the_commands(db, capsys):
 @pytest.mark.parametrize("text", ["5400", "90m", "1.5h", "1h30m", "1 h 30 min"])
 def test_a_duration_is_written_as_people_write_it(viewer, text):
     assert asked(viewer, run_of({"a": 60}, 1), "whatif", duration=f"a={text}")["predicted"] == 5400
+
+
+def test_a_weight_that_can_never_fit_is_said(viewer):
+    run = run_of({"a": 10, "b": 10}, 2, load=4)
+    assert asked(viewer, run, "whatif", weight="a=4")["notes"] == []
+    answer = asked(viewer, run, "whatif", weight="a=5")
+    assert (answer["predicted"], answer["notes"][0][:33]) == (20, "a weighs more than the load of 4,")

@@ -136,6 +136,6 @@ def test_a_skipped_task_between_wide_layers_costs_their_sum_not_their_product():
 
 def test_the_analyses_import_nothing_from_django():
     modules = [f"monitor.analysis.{path.stem}" for path in (ROOT / "monitor/analysis").glob("[a-z]*.py")]
-    modules += ["analytics.diagnosis", "analytics.findings"]
+    modules += ["analytics.explaining.diagnosis", "analytics.explaining.findings"]
     script = f"import sys, {', '.join(modules)}; print('django' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "False\n"

@@ -1,4 +1,4 @@
-from analytics.explain import explain
+from analytics.explaining.explanation import explain
 from monitor.following.airflow import Mirror
 from monitor.following.following import sync_once
 from monitor.following.saving import source_of_command

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.core.management import call_command
 
-from analytics.explain import explain
+from analytics.explaining.explanation import explain
 from monitor.following import airflow as mirroring
 from monitor.following.following import follow
 from monitor.models import Run, Scenario, Source

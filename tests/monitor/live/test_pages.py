@@ -1,33 +1,25 @@
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from monitor.sharing import shared
 from tests.builders import save, signed_in, task, text_of
 
-
-def refreshed(client, as_of, address="/monitor/"):
-    reply = client.get(address, headers={"HX-Request": "true", "Tasker-As-Of": str(as_of)})
-    return reply, float(re.search(r'data-as-of="(.*?)"', reply.text)[1])
+REFRESH = {"HX-Request": "true", "Tasker-As-Of": "1"}
 
 
-def test_viewers_share_one_rendering_until_it_is_older_than_a_change(viewer, operator):
+def test_a_refresh_names_all_whom_it_would_suit_and_holds_nothing_of_one_user(viewer, operator):
     save(task("first", (0, 1)))
     other = signed_in("viewer", "another")
-    reply, rendered_at = refreshed(viewer, 1)
-    assert ("csrf" in reply.text, "<html" in reply.text) == (False, False)
-    save(task("second", (0, 1)))
-    assert refreshed(other, rendered_at)[0].content == reply.content
-    assert refreshed(operator, 1)[1] > rendered_at
-    assert "second" in text_of(refreshed(other, rendered_at + 0.001)[0])
-    other.post("/accounts/preferences/", {"timezone": "Asia/Tokyo"})
-    assert "10:00:00" in text_of(refreshed(other, 1)[0])
+    reply, audience = other.get("/monitor/", headers=REFRESH), "Tasker-Audience"
+    assert [word in reply.text for word in ("first", "csrf", "another")] == [True, False, False]
+    assert viewer.head("/monitor/", headers=REFRESH)[audience] == reply[audience]
+    assert operator.head("/monitor/", headers=REFRESH)[audience] != reply[audience]
+    viewer.post("/accounts/preferences/", {"timezone": "Asia/Tokyo"})
+    assert viewer.head("/monitor/", headers=REFRESH)[audience] != reply[audience]
 
 
 def test_a_whole_page_is_never_shared(viewer):
-    other = signed_in("viewer", "another")
-    viewer.get("/monitor/", headers={"Tasker-As-Of": "1"})
-    assert "another" in text_of(other.get("/monitor/", headers={"Tasker-As-Of": "1"}))
+    assert "Tasker-Audience" not in viewer.get("/monitor/", headers={"Tasker-As-Of": "1"})
 
 
 def test_a_run_that_is_shared_follows_its_writes(viewer):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from analytics.explain import explain
+from analytics.explaining.explanation import explain
 from monitor.models import Run
 from monitor.refusals import Refusal
 from monitor.sources.context import Options

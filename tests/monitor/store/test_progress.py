@@ -13,8 +13,9 @@ from monitor.dispatch.running.process import End
 from monitor.documents.defaults import settle
 from monitor.models import Execution, Run, Task
 from monitor.states import ACTIVE_RUN_STATES
+from monitor.store.deriving import rows_of
 from monitor.store.read import load_run
-from monitor.store.rows import Identity, rows_of
+from monitor.store.rows import Identity
 from tests.scenarios import applied, started, step
 
 

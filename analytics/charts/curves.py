@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from analytics.findings import BLIP_SHARE
+from analytics.explaining.findings import BLIP_SHARE
 from monitor.analysis.limits import WHOLE, Part, running_curve
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Span

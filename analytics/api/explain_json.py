@@ -6,9 +6,9 @@ from typing_extensions import TypedDict
 
 from analytics.advice.best import ForCards
 from analytics.advice.report import Advice
-from analytics.explain import Explanation, looking_ahead
-from analytics.findings import load_note
-from analytics.milestones.cards import Card, Status
+from analytics.explaining.explanation import Explanation, looking_ahead
+from analytics.explaining.findings import load_note
+from analytics.milestones.card import Card, Status
 from analytics.milestones.outlook import Outlook
 from monitor.analysis.critical import CriticalPath, Link, describe
 from monitor.analysis.reasons import Reason

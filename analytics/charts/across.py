@@ -8,11 +8,11 @@ from typing import NamedTuple
 from django.db.models import Q
 from django.utils import timezone
 
-from analytics.explain import Explanation
-from analytics.parallelism import PlacedRun
+from analytics.charts.curves import PlacedRun
+from analytics.explaining.explanation import Explanation
 from monitor.analysis.summary import Summary
-from monitor.functions.calling import fetch
 from monitor.models import Run
+from monitor.postgres import fetch_rows
 from monitor.sharing import shared
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.history import activity_of, summary_so_far
@@ -72,8 +72,7 @@ def _overlapping(start: datetime, end: datetime) -> list[Listed]:
     going = Q(state__in=ACTIVE_RUN_STATES) & (Q(heard_at__gte=start) | ~Q(stale_at__lte=timezone.now()))
     runs = Run.objects.filter(ended | long | going, started_at__lte=end).order_by("-started_at", "-id")
     columns = ["scenario__name" if name == "scenario" else name for name in Listed._fields]
-    statement, arguments = runs.values_list(*columns)[: MOST_RUNS + 1].query.sql_with_params()
-    return fetch(Listed, statement, *arguments)
+    return fetch_rows(Listed, runs.values_list(*columns)[: MOST_RUNS + 1])
 
 
 def _summaries_so_far(runs: list[Listed]) -> dict[int, Summary]:

@@ -1,29 +1,24 @@
-"""What a milestone's card says. Nothing here imports Django."""
+"""Works out what a milestone's card says. Nothing here imports Django."""
 
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from analytics.forecast.estimate import Forecast
 from analytics.forecast.plan import needs_a_person
-from analytics.history.noise import Numbers
+from analytics.milestones.card import Card, Status, TaskRef
 from analytics.milestones.progress import progress
 from analytics.milestones.situation import Situation
 from monitor.analysis.blockers import Obstruction
 from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import continued
+from monitor.analysis.summary import Numbers
 from monitor.documents.schema import MilestoneDocument
 from monitor.schedules import deadline_after
-from monitor.states import COMPLETED, TaskState
+from monitor.states import COMPLETED
 from monitor.wording import count, duration, listing, plain
-
-Status = Literal[
-    "late", "blocked", "at_risk", "missed", "waiting", "on_track", "met"
-]  # the most urgent first
 
 AT_RISK = 0.2
 ABANDONED_RETRY, LONG_SILENCE = 900, 1800  # seconds
@@ -31,63 +26,6 @@ NOTABLE_OVERRUN = 1.5
 ENOUGH_FOR_A_BAND = 5
 NOTABLE_PACE = 0.15
 LATE_START = timedelta(minutes=1)
-
-
-@dataclass(frozen=True, slots=True)
-class TaskRef:
-    id: int | None  # None for a task that is not stored yet
-    name: str
-    label: str
-    state: TaskState
-
-
-@dataclass(slots=True)
-class Card:
-    name: str
-    status: Status = "waiting"
-    text: str = ""
-    deadline: datetime | None = None
-    reference_finish: datetime | None = None
-    estimated_finish: datetime | None = None  # the real one, once it is reached
-    earliest: datetime | None = None
-    latest: datetime | None = None
-    miss_probability: float | None = None
-    latest_start: datetime | None = None  # of a run that has not started
-    actual_progress: float = 0
-    reference_progress: float | None = None
-    reference_runs: int = 0
-    reached: bool = False
-    blocker: TaskRef | None = None
-    started_late: float | None = None
-    fell_behind_at: datetime | None = None
-    fell_behind_during: TaskRef | None = None
-    notes: list[str] = field(default_factory=list)
-    backtest: str | None = None
-    # For drawing: each point is a share of the time axis, and a share of the work.
-    actual_curve: list[tuple[float, float]] = field(default_factory=list)
-    reference_curve: list[tuple[float, float]] = field(default_factory=list)
-    span: float = 0  # the seconds of that axis
-    behind_mark: list[tuple[float, float]] = field(default_factory=list)
-    deadline_mark: float | None = None
-
-    @property
-    def title(self) -> str:
-        """Its status in words. With no deadline, there is nothing to meet."""
-        plain_words = {"met": "Done", "on_track": "Running", "missed": "Not reached"}
-        if self.status == "waiting":
-            return "Not started" if self.text.startswith("Not started") else "No estimate"
-        return (not self.deadline and plain_words.get(self.status)) or self.status.replace(
-            "_", " "
-        ).capitalize()
-
-    @property
-    def is_late(self) -> bool:
-        return bool(self.deadline and self.estimated_finish and self.estimated_finish > self.deadline)
-
-
-def chance_text(chance: float) -> str:
-    """A few dozen simulated runs do not justify more."""
-    return "under 5%" if chance < 0.05 else "over 95%" if chance > 0.95 else f"{chance:.0%}"
 
 
 class CardMaker:

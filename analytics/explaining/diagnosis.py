@@ -3,8 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from analytics.explaining.trouble import (
+    caveats,
+    going_on,
+    held_up,
+    last_words,
+    names,
+    trouble,
+    without_an_end,
+)
 from analytics.history.overload import Level
-from analytics.situation import caveats, going_on, held_up, last_words, names, trouble, without_an_end
 from monitor.analysis.blockers import Obstruction
 from monitor.analysis.critical import CriticalPath, Link, describe, longest
 from monitor.analysis.figures import Figures

@@ -3,9 +3,7 @@
 from monitor.analysis.blockers import Obstruction, blocked_tasks, is_stuck
 from monitor.analysis.snapshot import Snapshot, Task
 from monitor.analysis.waiting import slot_for
-from monitor.wording import Sentence, count, listing
-
-LONGEST_QUOTE = 140
+from monitor.wording import Sentence, count, excerpt, listing
 
 
 def trouble(run: Snapshot) -> Sentence:
@@ -28,10 +26,9 @@ def last_words(run: Snapshot) -> list[Sentence]:
     """The message of the task that failed first."""
     failed = [task for task in run.tasks.values() if task.state == "error" and task.attempts]
     first = min(failed, key=_first_start, default=None)
-    if first is None or not (message := " ".join(first.attempts[-1].message.split())):
+    if first is None or not (message := excerpt(first.attempts[-1].message)):
         return []
-    cut = message if len(message) <= LONGEST_QUOTE else f"{message[:LONGEST_QUOTE]}…"
-    return [[first.title, f" said: “{cut}”"]]
+    return [[first.title, f" said: “{message}”"]]
 
 
 def going_on(run: Snapshot) -> list[Sentence]:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from analytics.diagnosis import NOTABLE_SHARE
-from analytics.explain import Explanation
-from analytics.findings import Finding
-from analytics.milestones.cards import Card
-from analytics.parallelism import Band, bands, curves_of_run, title_of
+from analytics.charts.curves import Band, bands, curves_of_run, title_of
+from analytics.explaining.diagnosis import NOTABLE_SHARE
+from analytics.explaining.explanation import Explanation
+from analytics.explaining.findings import Finding
+from analytics.milestones.card import Card
 from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
@@ -90,7 +90,7 @@ def _bars(graph: Precedence, task: Task) -> list[Bar]:
                 else attempt.outcome or ("running" if attempt.running else "unknown")
             )
             message = attempt.message[:LONGEST_MESSAGE] if kind != "finished" else ""
-            known = attempt.start is not None and attempt.end is not None
+            known = attempt.seconds is not None
             bars.append(
                 [kind, *span, numbers[id(attempt)], message if known else f"Its length is unknown. {message}"]
             )

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from django.utils import timezone
 
 from analytics.advice.report import Advice
-from analytics.diagnosis import diagnose
-from analytics.findings import Finding, findings
+from analytics.explaining.diagnosis import diagnose
+from analytics.explaining.findings import Finding, findings
 from analytics.history.overload import LoadCurve
 from analytics.reference import load_curve_up_to
 from monitor.analysis.critical import CriticalPath, critical_path

@@ -8,13 +8,13 @@ from typing import Any
 from django.http import QueryDict
 from django.utils import timezone
 
-from analytics.dashboard.across import LONGEST_STRETCH, Across, load_across
-from analytics.explain import Explanation, moment_of
-from analytics.findings import Finding, load_note
+from analytics.charts.across import LONGEST_STRETCH, Across, load_across
+from analytics.charts.curves import Band, Curves, curves_across, curves_of_run, parts_of, title_of
+from analytics.charts.timeline import bands_of, findings_on, parts_by_interest
+from analytics.explaining.explanation import Explanation, moment_of
+from analytics.explaining.findings import Finding, load_note
 from analytics.models import Series
-from analytics.parallelism import Band, Curves, curves_across, curves_of_run, parts_of, title_of
 from analytics.resources.store import lines, series_between
-from analytics.timeline import bands_of, findings_on, parts_by_interest
 from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.spans import common, joined, total
 from monitor.models import Run

@@ -7,7 +7,8 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from analytics.functions.scope import Scope
-from monitor.api.rows import PageParameters, Parameters
+from monitor.api.parameters import Parameters
+from monitor.api.rows import PageParameters
 
 LONGEST_PERIOD = 24 * 3660
 

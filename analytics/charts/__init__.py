@@ -1,0 +1,1 @@
+"""The data that the timeline and the parallelism chart are drawn from."""

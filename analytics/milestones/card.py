@@ -1,0 +1,67 @@
+"""A milestone's card, as it is stored and shown."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from monitor.states import TaskState
+
+# The most urgent first.
+Status = Literal["late", "blocked", "at_risk", "missed", "waiting", "on_track", "met"]
+
+
+@dataclass(frozen=True, slots=True)
+class TaskRef:
+    id: int | None  # None for a task that is not stored yet
+    name: str
+    label: str
+    state: TaskState
+
+
+@dataclass(slots=True)
+class Card:
+    name: str
+    status: Status = "waiting"
+    text: str = ""
+    deadline: datetime | None = None
+    reference_finish: datetime | None = None
+    estimated_finish: datetime | None = None  # the real one, once it is reached
+    earliest: datetime | None = None
+    latest: datetime | None = None
+    miss_probability: float | None = None
+    latest_start: datetime | None = None  # of a run that has not started
+    actual_progress: float = 0
+    reference_progress: float | None = None
+    reference_runs: int = 0
+    reached: bool = False
+    blocker: TaskRef | None = None
+    started_late: float | None = None
+    fell_behind_at: datetime | None = None
+    fell_behind_during: TaskRef | None = None
+    notes: list[str] = field(default_factory=list)
+    backtest: str | None = None
+    # For drawing: each point is a share of the time axis, and a share of the work.
+    actual_curve: list[tuple[float, float]] = field(default_factory=list)
+    reference_curve: list[tuple[float, float]] = field(default_factory=list)
+    span: float = 0  # the seconds of that axis
+    behind_mark: list[tuple[float, float]] = field(default_factory=list)
+    deadline_mark: float | None = None
+
+    @property
+    def title(self) -> str:
+        """Its status in words. With no deadline, there is nothing to meet."""
+        plain_words = {"met": "Done", "on_track": "Running", "missed": "Not reached"}
+        if self.status == "waiting":
+            return "Not started" if self.text.startswith("Not started") else "No estimate"
+        return (not self.deadline and plain_words.get(self.status)) or self.status.replace(
+            "_", " "
+        ).capitalize()
+
+    @property
+    def is_late(self) -> bool:
+        return bool(self.deadline and self.estimated_finish and self.estimated_finish > self.deadline)
+
+
+def chance_text(chance: float) -> str:
+    """A few dozen simulated runs do not justify more."""
+    return "under 5%" if chance < 0.05 else "over 95%" if chance > 0.95 else f"{chance:.0%}"

@@ -1,0 +1,61 @@
+"""Talks to PostgreSQL where the ORM would be too slow, or cannot."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import QuerySet
+from psycopg import Cursor, adapters
+from psycopg.pq import Format
+
+Row = TypeVar("Row")
+# Django's own loader parses times in Python, five times slower.
+NATIVE_TIME_LOADER = adapters.get_loader(adapters.types["timestamptz"].oid, Format.TEXT)
+FLOAT_LOADER = adapters.get_loader(adapters.types["float8"].oid, Format.TEXT)
+
+
+def fetch(row: Callable[..., Row], statement: str, *arguments: Any) -> list[Row]:
+    """Gives each row's columns to `row`, in their order. A numeric arrives as a float, and jsonb as text."""
+    with connection.cursor() as cursor:
+        cursor.adapters.register_loader("timestamptz", NATIVE_TIME_LOADER)
+        cursor.adapters.register_loader("numeric", FLOAT_LOADER)
+        cursor.execute(statement, arguments)
+        return [row(*values) for values in cursor.fetchall()]
+
+
+def fetch_rows(row: Callable[..., Row], rows: QuerySet[Any, Any]) -> list[Row]:
+    """As `fetch`, for a `values_list`."""
+    statement, arguments = rows.query.sql_with_params()
+    return fetch(row, statement, *arguments)
+
+
+def fetch_binary(statement: str, *arguments: Any) -> list[tuple[Any, ...]]:
+    """For large `bytea` columns, which as text would travel in hexadecimal."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors, Cursor(connection.connection) as cursor:
+        return cursor.execute(statement, arguments, binary=True, prepare=False).fetchall()
+
+
+def fetch_prepared(statement: str, arguments: Any) -> list[Any]:
+    """For hot statements, which would take longer to plan than to run."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors, Cursor(connection.connection) as cursor:
+        return cursor.execute(statement, arguments, prepare=True).fetchall()
+
+
+def as_tuple(*values: Any) -> tuple[Any, ...]:
+    return values
+
+
+def direct_connection(name: str) -> dict[str, Any]:
+    """The settings of a connection that listens or holds a lock, which no pooler may stand before."""
+    return {
+        "conninfo": settings.TASKER_DIRECT_DATABASE_URL,
+        "application_name": f"tasker {name}",
+        "autocommit": True,
+        # A server that has vanished sends no error, so the wait for it must end by itself.
+        "connect_timeout": 10,
+        "tcp_user_timeout": 15_000,
+        "keepalives_idle": 10,
+    }
