@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
+from functools import cached_property
 from importlib import import_module
 from typing import TypeVar
 
@@ -23,7 +24,6 @@ class Helper:
     """The process ends after an idle minute, so a quiet console does not pay its memory."""
 
     def __init__(self) -> None:
-        self._process = _new_process()
         self._started: Future[None] | None = None  # None while there is little work
         self._window_end = self._spent = 0.0
 
@@ -38,7 +38,8 @@ class Helper:
             result: Result = self._process.submit(work).result() if self.in_use else work()
             self._count(time.monotonic() - began, work.__module__)
         except BrokenExecutor:
-            self._process, self._started = _new_process(), None
+            del self._process
+            self._started = None
             raise
         return result
 
@@ -51,9 +52,9 @@ class Helper:
                 self._started = None
             self._window_end, self._spent = now + WINDOW_SECONDS, 0
 
-
-def _new_process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, initializer=_set_up)
+    @cached_property
+    def _process(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, initializer=_set_up)
 
 
 def _set_up() -> None:

@@ -86,9 +86,8 @@ def restore(path: Path, replace: bool) -> None:
             script.write("\n".join(["BEGIN; SET client_min_messages = error;", *drops, ""]).encode())
             script.flush()
             options = "--no-owner", "--no-acl", "--schema", schema, "--file=-"
-            reading = subprocess.run(
-                [_program("pg_restore"), *options, path.resolve()], stdout=script, stderr=errors, check=False
-            )
+            command = [_program("pg_restore"), *options, str(path.resolve())]
+            reading = subprocess.run(command, cwd="/", stdout=script, stderr=errors, check=False)
             if not reading.returncode:
                 script.write(f"RESET search_path; {_release_check()} ANALYZE; COMMIT;\n".encode())
         if psql.wait() or reading.returncode:
@@ -138,7 +137,7 @@ def _start(name: str, *options: str, **streams: IO[bytes] | int) -> subprocess.P
     secret = {"PGPASSWORD": address.pop("password")} if "password" in address else {}
     command = [_program(name), *options, "--no-password", "--dbname", make_conninfo(**address)]
     more: Any = {"stderr": subprocess.PIPE, **streams}
-    return subprocess.Popen(command, env=os.environ | secret, **more)
+    return subprocess.Popen(command, cwd="/", env=os.environ | secret, **more)
 
 
 def _finish(process: subprocess.Popen[bytes], outcome: str) -> None:

@@ -105,7 +105,7 @@ class Cluster:
 
     def _accepts_connections(self) -> bool:
         command = [str(self.programs / "pg_isready"), "--quiet", "--dbname", self.conninfo]
-        return subprocess.run(command, check=False).returncode == 0
+        return subprocess.run(command, cwd="/", check=False).returncode == 0
 
     def _start(self) -> None:
         sockets = "{}" if self.socket_folder == self.folder else self.socket_folder

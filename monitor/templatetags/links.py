@@ -79,8 +79,7 @@ def sort_header(
     }
 
 
-@register.simple_tag(takes_context=True)
-def task_address(context: template.Context, stored: StoredRun, name: str) -> str:
+def _task_address(context: template.Context, stored: StoredRun, name: str) -> str:
     """Opens the task's panel: on this page if it has one, or else in the Monitor."""
     if context["request"].resolver_match.url_name in WITH_PANEL:
         return here(context, "attempt", task=stored.task_ids[name])
@@ -89,7 +88,7 @@ def task_address(context: template.Context, stored: StoredRun, name: str) -> str
 
 @register.simple_tag(takes_context=True)
 def task_link(context: template.Context, stored: StoredRun, task: TaskName, longest: int = 500) -> SafeString:
-    href = task_address(context, stored, task.name)
+    href = _task_address(context, stored, task.name)
     return format_html(
         '<a class="task-name" href="{}" title="{}">{}</a>', href, task.name, shortened(task.label, longest)
     )
@@ -131,5 +130,5 @@ def path_table(
 
 @register.simple_tag(takes_context=True)
 def path_address(context: template.Context, stored: StoredRun, name: str) -> str:
-    href = task_address(context, stored, name)
+    href = _task_address(context, stored, name)
     return href if "path" in context["request"].GET else f"{href}&path=1"
