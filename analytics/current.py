@@ -2,19 +2,24 @@
 
 from datetime import timedelta
 
-from django.db.models import DateTimeField, Exists, OuterRef, QuerySet
+from django.db.models import DateTimeField, Exists, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from monitor.models import Run
 
-# A run that is queued for tomorrow must not hide how last night's went.
-CURRENT = """
+# Neither a run that is queued for tomorrow nor one from a wrong clock must hide how last night's went.
+LATEST = """(
+    SELECT id FROM monitor_run
+    WHERE scenario_id = s.id AND NOT (state = 'waiting' AND coalesce(stale_at > now(), true))
+        AND listed_at <= {until}
+    ORDER BY listed_at DESC, id DESC LIMIT 1
+)"""
+CURRENT = f"""
     SELECT id FROM tasker_active_runs
-    UNION ALL SELECT (
-        SELECT id FROM monitor_run
-        WHERE scenario_id = s.id AND NOT (state = 'waiting' AND coalesce(stale_at > now(), true))
-        ORDER BY listed_at DESC, id DESC LIMIT 1
+    UNION ALL SELECT coalesce(
+        {LATEST.format(until="now() + interval '30 minutes'")}, {LATEST.format(until="'infinity'")}
     ) FROM monitor_scenario s
     WHERE s.id NOT IN (SELECT scenario_id FROM tasker_active_runs WHERE state = 'running')
 """
@@ -47,10 +52,10 @@ def latest_whole_runs() -> list[Run]:
     return list(_among(LATEST_WHOLE).annotate(previous_start=RawSQL(PREVIOUS_START, (), DateTimeField())))
 
 
-def recent_failures() -> list[Run]:
-    """Their deadlines may still lie ahead, though later runs have begun."""
+def recent_failures(with_those_made_good: bool = False) -> list[Run]:
+    """Of the last day. One is `made_good` once a later run of its date has finished."""
     since = timezone.now() - timedelta(days=1)
-    made_good = Run.objects.filter(
+    later = Run.objects.filter(
         scenario=OuterRef("scenario"),
         state="finished",
         listed_at__gt=OuterRef("listed_at"),
@@ -58,8 +63,12 @@ def recent_failures() -> list[Run]:
         iteration=None,
         scenario__program=None,
     )
-    runs = Run.objects.filter(state="error", listed_at__gte=since).exclude(Exists(made_good))
-    return list(runs.select_related("scenario").defer("details").order_by("-listed_at")[:MOST_FAILURES])
+    failed = Run.objects.filter(Q(listed_at__gte=since) | Q(finished_at__gte=since), state="error")
+    runs = failed.annotate(made_good=Exists(later)).select_related("scenario").defer("details")
+    latest_first = runs.order_by(Coalesce("finished_at", "listed_at").desc())
+    return list(
+        (latest_first if with_those_made_good else latest_first.filter(made_good=False))[:MOST_FAILURES]
+    )
 
 
 def _among(ids: str) -> QuerySet[Run]:

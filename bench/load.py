@@ -81,7 +81,7 @@ def restart_database() -> None:
     """As in a crash: no checkpoint, and then recovery."""
     cluster = Cluster(settings.TASKER_HOME)
     cluster.stop("immediate")
-    cluster.ensure_running()
+    cluster.revive()
 
 
 async def measure(

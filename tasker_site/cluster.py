@@ -52,7 +52,7 @@ class Cluster:
         with (self.home / "users.lock").open("a") as users:
             with locked(self.home / "control.lock"):
                 fcntl.flock(users, fcntl.LOCK_SH)
-                self.ensure_running()
+                self._ensure_running()
             try:
                 yield
             finally:
@@ -85,7 +85,12 @@ class Cluster:
     def stop(self, mode: str = "fast") -> None:
         self._run("pg_ctl", "stop", "-D", "{}/data", "-m", mode, check=False)
 
-    def ensure_running(self) -> None:
+    def revive(self) -> None:
+        """For one who is using it: starts it again if it has stopped."""
+        with locked(self.home / "control.lock"):
+            self._ensure_running()
+
+    def _ensure_running(self) -> None:
         for folder in {self.folder, self.socket_folder}:
             self._make_private(folder)
         if not (self.folder / "data").exists():

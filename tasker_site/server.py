@@ -16,7 +16,7 @@ from monitor.store.write import apply_stale_setting
 from tasker_site import retention
 from tasker_site.accounts.roles import ensure_admin
 from tasker_site.address import address_noted
-from tasker_site.supervision import dispatcher_beside
+from tasker_site.supervision import database_kept_up, dispatcher_beside
 from tasker_site.terminal import command_name
 
 LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -47,7 +47,7 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False, dispa
         retention.cutoff(settings.TASKER_KEEP_DAYS)  # refuses a wrong one now
     host, port = listener.getsockname()[:2]
     address = f"http://{_in_address(LOOPBACK.get(host, host))}:{port}"
-    with address_noted(address), dispatcher_beside() if dispatching else nullcontext():
+    with address_noted(address), database_kept_up(), dispatcher_beside() if dispatching else nullcontext():
         _greet(settings.TASKER_URL or address)
         if reload:
             ChangeReload(config, target=uvicorn.Server(config).run, sockets=[listener]).run()

@@ -1,4 +1,4 @@
-"""Keeps a dispatcher beside the console. It has a process of its own, so that pages never hold up a task."""
+"""Keeps up what the console needs beside it: a dispatcher, and the private database."""
 
 import logging
 import os
@@ -6,19 +6,31 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from django.conf import settings
 
 from monitor.dispatch.workers import celery_app
+from monitor.duties import on_duty
+from tasker_site.cluster import Cluster
 
-RESTART_SECONDS = 1
+RESTART_SECONDS, DATABASE_CHECKED_EVERY = 1, 5
 
 logger = logging.getLogger(__name__)
 
 
+def database_kept_up() -> AbstractContextManager[None]:
+    def work(stopped: threading.Event) -> None:
+        cluster = Cluster(settings.TASKER_HOME)
+        while not stopped.wait(DATABASE_CHECKED_EVERY):
+            cluster.revive()
+
+    return on_duty("database's keeper", work) if settings.TASKER_PRIVATE_CLUSTER else nullcontext()
+
+
 @contextmanager
 def dispatcher_beside() -> Iterator[None]:
+    """It has a process of its own, so that pages never hold up a task."""
     if settings.TASKER_BROKER_URL:
         celery_app()  # refuses now, not each second, if Celery is missing
     command = [sys.executable, "-P", "-m", "tasker_site", "dispatch", "--child-of", str(os.getpid())]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
@@ -18,37 +19,45 @@ from analytics.stats.window import DEFAULT_DAYS
 from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import stuck_task_ids
 from monitor.models import Attempt, Run, Scenario, Task
+from monitor.sources.openlineage.jobs import SOURCE_SYSTEM
 from monitor.wording import count, duration, excerpt, listing, plain
 
 LONGEST_MESSAGE = 300
 NEWS_FOR_RUNS = 10  # an earlier step is history
+TIME_FOR_A_RETRY = timedelta(minutes=10)  # for a job whose events do not say how many tries it has
 JUDGED_EVERY = timedelta(minutes=10)
 
 
 def blocked() -> Iterator[Condition]:
     going = Run.objects.filter(id__in=active_run_ids(), task_states__has_key="error")
-    runs = [*going.select_related("scenario").defer("details"), *recent_failures()]
+    runs = [*going.select_related("scenario").defer("details"), *recent_failures(with_those_made_good=True)]
     stuck = defaultdict(list)
     tasks = Task.objects.filter(id__in=stuck_task_ids(run.id for run in runs), state="error")
     for task in tasks.select_related("named_task").defer("parents").order_by("last_failure_at", "id"):
         stuck[task.run_id].append(task)
     for run in runs:
-        if its := stuck[run.id]:
-            key = f"{its[0].id} {its[0].last_failure_at}"  # another failure after a retry is news again
-            is_news = is_recent(its[-1].last_failure_at or run.finished_at)
-            cause, page = _failure(its) if is_news else "", its[0].get_absolute_url()
-        elif run.state == "error":
-            key, is_news, page = str(run.id), is_recent(run.finished_at), run.get_absolute_url()
-            cause = "Its source says that it failed, and names no task that cannot be tried again."
-        else:
-            continue
-        title = f"{run} is blocked"
-        yield Condition("run_blocked", key, title, cause, page, run.scenario, is_news)
+        if stuck[run.id] or run.state == "error":
+            yield _blocked(run, stuck[run.id])
 
 
-def _failure(tasks: list[Task]) -> str:
-    first = tasks[0]
-    cause = f"{plain(listing([str(task) for task in tasks]))} failed, with no try left."
+def _blocked(run: Run, stuck: list[Task]) -> Condition:
+    if stuck:
+        key = f"{stuck[0].id} {stuck[0].last_failure_at}"  # another failure after a retry is news again
+        is_news = is_recent(stuck[-1].last_failure_at) or is_recent(run.finished_at)
+        cause, page = _failure(run, stuck) if is_news else "", stuck[0].get_absolute_url()
+    else:
+        key, is_news, page = str(run.id), is_recent(run.finished_at), run.get_absolute_url()
+        cause = "Its source says that it failed, and names no task that cannot be tried again."
+    found = Condition("run_blocked", key, f"{run} is blocked", cause, page, run.scenario, is_news)
+    if vars(run).get("made_good"):
+        return replace(found, title=f"{run} failed", cause=f"{cause} A later run has finished.", is_over=True)
+    may_retry = run.source_system == SOURCE_SYSTEM and run.finished_at is None
+    return replace(found, patience=TIME_FOR_A_RETRY) if may_retry else found
+
+
+def _failure(run: Run, tasks: list[Task]) -> str:
+    first, names = tasks[0], plain(listing([str(task) for task in tasks]))
+    cause = f"{names} failed{'' if run.source_system == SOURCE_SYSTEM else ', with no try left'}."
     if below := Task.objects.filter(run_id=first.run_id, blocked=True).count():
         cause += f" That holds up {count(below, 'task')}."
     message = Attempt.objects.filter(task=first).order_by("-number").values_list("message", flat=True).first()

@@ -19,6 +19,7 @@ from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.spans import common, joined, total
 from monitor.models import Run
 from monitor.refusals import Refusal
+from monitor.schedules import EARLY
 
 HOURS = {"1": "The last hour", "6": "The last 6 hours", "24": "The last 24 hours", "168": "The last 7 days"}
 DAY = timedelta(days=1)
@@ -70,6 +71,7 @@ def asked_stretch(query: QueryDict) -> Stretch | None:
 def stretch_of(runs: list[Run]) -> Stretch:
     """Just enough to hold the runs, leaving out those that ended over a day before the last."""
     spans = [(run.started_at, run.finished_at or run.known_until) for run in runs if run.started_at]
+    spans = [it for it in spans if it[1] <= timezone.now() + EARLY] or spans  # the others' clocks are wrong
     end = max((end for _, end in spans), default=timezone.now())
     start = min((start for start, until in spans if until >= end - DAY), default=end - DAY)
     return min(max(start, end - LONGEST_STRETCH), end - timedelta(seconds=1)), end

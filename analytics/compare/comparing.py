@@ -42,15 +42,13 @@ class Comparison:
         return self.seconds - self.other_seconds
 
     @property
+    def other_name(self) -> str:
+        return self._name(self.other.row)
+
+    @property
     def headline(self) -> Sentence:
-        other = "its reference" if self.reference_runs else self.other.row.key
-        what = (
-            f"{self.goal.name}: "
-            if self.goal.kind
-            else "As predicted, "
-            if self.scheduling.run.active
-            else ""
-        )
+        other = "its reference" if self.reference_runs else self.other_name
+        what = f"{self.goal.name}: " if self.goal.kind else "By the forecast, " * self.scheduling.run.active
         if not self.goal.kind and (state := self.stored.row.state) in ("error", "cancelled"):
             ending = "failed" if state == "error" else "was cancelled"
             return [
@@ -72,7 +70,7 @@ class Comparison:
                 f"{len(self.settings):,} settings differ, so the effect cannot be put down to one of them."
             )
         if unfinished := [
-            it.row.key for it in (self.stored, self.other) if it.row.state in ("error", "cancelled")
+            self._name(it.row) for it in (self.stored, self.other) if it.row.state in ("error", "cancelled")
         ]:
             notes.append(f"{' and '.join(unfinished)} did not finish, so not all of the work is in this.")
         if self.reference_runs == 1:
@@ -81,6 +79,9 @@ class Comparison:
             middle = f"the middle {MIDDLE_RUNS} of " * (self.reference_runs > MIDDLE_RUNS)
             notes.append(f"The reference is the mean of {middle}{self.reference_runs} earlier runs.")
         return notes
+
+    def _name(self, row: Run) -> str:
+        return row.key if self.stored.row.scenario_id == self.other.row.scenario_id else str(row)
 
 
 def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:

@@ -81,6 +81,7 @@ def _subjects() -> Iterator[Subject]:
 
     current, whole = current_runs(), latest_whole_runs()
     going = {run.scenario_id for run in current if run.state == "running" and not run.stale}
+    # The deadlines of a failed run may still lie ahead, though later runs have begun.
     yield from map(
         subject, [*recent_failures(), *(run for run in whole if run.scenario_id not in going), *current]
     )

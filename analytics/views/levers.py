@@ -117,7 +117,7 @@ def _compared(comparison: Comparison, explanation: Explanation) -> dict[str, Any
         "longest": effect and max(it.seconds for it in (*effect.before, *effect.after)),
         "shown": shown,
         "timeline": timeline(shown, timezone.get_current_timezone_name(), beside=comparison.beside),
-        "beside": comparison.other.row.key,
+        "beside": comparison.other_name,
     }
 
 

@@ -77,8 +77,9 @@ def _chosen_scenario(scenarios: list[Scenario], name: str) -> Scenario | None:
         return next((it for it in scenarios if it.full_name == name), None) or next(
             (it for it in scenarios if it.name == name), None
         )
-    latest = Run.objects.order_by(*NEWEST_FIRST).values_list("scenario_id", flat=True).first()
-    return next((it for it in scenarios if it.id == latest), None)
+    latest = Run.objects.order_by(*NEWEST_FIRST).values_list("scenario_id", flat=True)
+    wanted = latest.filter(state="finished").first() or latest.first()
+    return next((it for it in scenarios if it.id == wanted), None)
 
 
 def _days(query: QueryDict) -> dict[str, Any]:

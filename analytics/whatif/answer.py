@@ -19,7 +19,7 @@ from monitor.models import Run
 from monitor.refusals import Refusal
 from monitor.states import COMPLETED, SUCCESSES
 from monitor.store.read import StoredRun
-from monitor.wording import Sentence, count, duration
+from monitor.wording import Sentence, count, duration, plain
 
 NOTHING = 0.002  # of the run: a smaller change is none
 DOUBTFUL = 0.05
@@ -112,6 +112,11 @@ class WhatIf:
             notes.append("Tasks slow each other down here, and the replay follows the history in that.")
         if self.replay.model.order == "first_ready" and any(it.kind == "priority" for it in self.changes):
             notes.append("dbt has no priorities, so this order cannot be had there.")
+        notes += [
+            f"It had {plain(it.described({}))} already."
+            for it in self.changes
+            if it.kind in ("limit", "load") and self.replay.model.capacity.get(it.gate) == it.value
+        ]
         return [*notes, *self._too_heavy()[:1]]
 
     def _too_heavy(self) -> list[str]:

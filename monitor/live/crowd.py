@@ -45,8 +45,9 @@ class Crowd:
             await self._application(scope, receive, send)
             self._audiences.pop(cookies, None)  # that may have been a sign-out, or a change of zone
             return
-        renewed = []
-        if cookies not in self._audiences:
+        known, renewed = self._audiences.get(cookies), []
+        # A page that another process has made may know of a change before we do.
+        if not known or headers.get(AUDIENCE.lower().encode(), known) != known:
             renewed = (await self._ask(scope | {"method": "HEAD"}, cookies)).values("Set-Cookie")
         reply = await self._shared(scope, cookies, wanted)
         await reply.send(send, renewed)

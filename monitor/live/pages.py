@@ -14,7 +14,7 @@ from monitor.postgres import fetch
 from tasker_site.accounts.roles import role_of
 
 AS_OF = "Tasker-As-Of"  # on a refresh, the moment that the reply must reach; on the reply, the one it does
-AUDIENCE = "Tasker-Audience"  # on the reply: the same for all users to whom the page looks the same
+AUDIENCE = "Tasker-Audience"  # the same for all users to whom the page looks the same
 
 View = Callable[..., HttpResponse]
 
@@ -28,7 +28,7 @@ def live_page(view: View) -> View:
         if request.method == "HEAD" and is_refresh(request):
             return HttpResponse(headers={AUDIENCE: _audience(request)})
         (as_of,) = fetch(float, "SELECT date_part('epoch', clock_timestamp())")
-        request.as_of = as_of  # type: ignore[attr-defined]
+        vars(request).update(as_of=as_of, audience=_audience(request))
         response = view(request, **address)
         if is_refresh(request):
             response[AS_OF], response[AUDIENCE] = str(as_of), _audience(request)

@@ -88,9 +88,17 @@ def run_list(query: QueryDict) -> dict[str, Any]:
     }
 
 
-def _with_contexts(runs: list[Run]) -> list[tuple[Run, ExecutionContext | None]]:
+def _with_contexts(runs: list[Run]) -> list[tuple[Run, ExecutionContext | None, bool]]:
+    """Also whether its health applies: the function calls a run blocked that nobody means to go on with."""
     contexts = {context.run_id: context for context in execution_contexts(run.id for run in runs)}
-    return [(run, contexts.get(run.id)) for run in runs]
+    return [
+        (
+            run,
+            it := contexts.get(run.id),
+            bool(it and not (it.is_blocked and run.state in ("finished", "cancelled"))),
+        )
+        for run in runs
+    ]
 
 
 def latest_of_each_scenario(runs: list[Run]) -> list[Run]:

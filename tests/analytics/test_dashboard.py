@@ -246,3 +246,11 @@ def test_a_diagnosis_lags_only_on_a_busy_refresh_and_never_hides_a_failure(viewe
     assert (diagnosed(**refresh), diagnosed()) == ({"a", "b"}, {"a", "b", "c"})
     save(task("d", (now, now + 1, "error")))
     assert "d" in diagnosed(**refresh)
+
+
+def test_a_run_from_a_wrong_clock_hides_neither_the_latest_nor_the_chart(viewer, morning):
+    ahead = since_start(days=-3)
+    for scenario in "broken", "new":
+        save(task("a", (ahead, ahead + 9)), scenario=scenario, key="ahead")
+    assert {("broken", "error"), ("new", "finished")} <= set(listed(viewer))
+    assert viewer.get("/").context["chart"].stretch[1] <= timezone.now()

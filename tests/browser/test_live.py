@@ -137,3 +137,15 @@ def test_refreshing_leaves_nothing_behind(console, address):
     before, after = counters(3), counters(25)
     assert after["nodes"] - before["nodes"] < 100
     assert after["jsEventListeners"] - before["jsEventListeners"] < 20
+
+
+def test_a_change_of_zone_in_another_tab_reaches_the_whole_page(console, tasker):
+    open_live(console, "/alerts/")
+    other = console.context.new_page()
+    for zone in "Asia/Tokyo", "UTC":
+        other.goto("/accounts/preferences/")
+        other.get_by_label("Show times in").select_option(zone)
+        with other.expect_navigation():
+            other.locator("form:has(select) button").click()
+        tasker.sql("NOTIFY tasker_runs, '*'")
+        expect(console.locator("#zone")).to_have_text(f"Times in {zone}", timeout=15_000)

@@ -13,6 +13,7 @@ from psutil import Process
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from tasker_site.cluster import Cluster
 from tests.builders import ROOT, at, every_address, since_start, task
 from tests.processes import Installation, until
 from tests.receivers import webhook
@@ -136,3 +137,8 @@ def test_schemathesis_finds_no_server_error(tasker, server, tmp_path):
     command += ["--max-examples", os.environ.get("FUZZ_EXAMPLES", "5")]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-12000:]
+
+
+def test_the_private_database_is_started_again_if_it_stops(tasker, server):
+    Cluster(tasker.home).stop()
+    until(lambda: httpx.get(f"{server.address}/health/ready", trust_env=False).is_success)

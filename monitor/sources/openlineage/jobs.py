@@ -29,7 +29,8 @@ def run_of_jobs(group: Group, members: list[Heard], parent: list[Heard]) -> dict
     children = [it for it in members if it.run_id != group.key]
     if not (tasks := _tasks(children) or _tasks([it for it in members if it.run_id == group.key])):
         return None
-    parents = _parents(tasks)
+    parents, of_parent = _parents(tasks), _of_parent(parent, children)
+    _close_open_attempts(tasks, of_parent.get("state", "running"))
     known = len(tasks) == 1 or any(parents) or any(fact.outputs for task in tasks for fact in task.facts)
     document = {**group._asdict(), "source_system": SOURCE_SYSTEM, "dependencies_known": known}
     document["tasks"] = [
@@ -42,7 +43,7 @@ def run_of_jobs(group: Group, members: list[Heard], parent: list[Heard]) -> dict
         }
         for task, after in zip(tasks, parents, strict=True)
     ]
-    return document | _of_parent(parent, children)
+    return document | of_parent
 
 
 def _tasks(heard: list[Heard]) -> list[_Task]:
@@ -69,6 +70,14 @@ def _tasks(heard: list[Heard]) -> list[_Task]:
             failed[job].append(task)
     _name(tasks)
     return tasks
+
+
+def _close_open_attempts(tasks: list[_Task], run_state: str) -> None:
+    """Nothing runs in a run that has ended, so their last events were lost."""
+    for task in tasks if run_state != "running" else ():
+        if "outcome" not in (last := task.attempts[-1]):
+            last["outcome"] = "warning" if run_state == "finished" else "cancelled"
+            last["message"] = "Its run has ended, and no event has said how this did."
 
 
 def _order(attempt: AttemptDocument) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 import { morph } from "./morph.js";
 
 export const content = document.getElementById("live");
+const { audience } = document.getElementById("live-status").dataset;
 let steps = 0;
 let stepping = 0;
 
@@ -29,12 +30,14 @@ export function go(changes, how = "push") {
 export async function refresh(asOf) {
   if (stepping) return "overtaken";
   const before = steps;
-  const headers = { "HX-Request": "true", "HX-Current-URL": location.href, "Tasker-As-Of": asOf };
+  const headers = { "HX-Request": "true", "HX-Current-URL": location.href, "Tasker-As-Of": asOf, "Tasker-Audience": audience };
   const reply = await fetch(location.href, { headers, cache: "no-store", signal: AbortSignal.timeout(60_000) });
   const text = await reply.text();
   if (reply.headers.has("HX-Redirect")) location.assign(reply.headers.get("HX-Redirect"));
   if (reply.redirected) location.assign(reply.url);
   if (reply.status === 404) return "gone";
+  // The zone and the role also shape what lies around the content.
+  if ((reply.headers.get("Tasker-Audience") ?? audience) !== audience) location.reload();
   const template = Object.assign(document.createElement("template"), { innerHTML: text });
   const fresh = template.content.getElementById("live");
   if (!fresh) throw new Error(`The console answered ${reply.status}`);

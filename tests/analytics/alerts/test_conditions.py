@@ -212,3 +212,24 @@ def test_what_happened_during_an_outage_is_news_until_the_watcher_has_caught_up(
     assert (failed("during", hours=3), failed("before", hours=7)) == (True, False)
     horizon.move_on(timedelta(hours=2))
     assert not failed("imported later", hours=3)
+
+
+def test_a_fresh_failure_is_told_however_long_its_run_and_whatever_came_after(watch):
+    now = since_start()
+    save(task("a", (now - 26 * 3600, now - 5, "error"), retry_limit=1), scenario="long")
+    save(task("a", (now - 60, now - 5, "error"), retry_limit=1), date="2026-03-14")
+    save(task("a", (now - 40, now - 30)), key="2", date="2026-03-14")
+    assert (watch().count("run_blocked"), watch()) == (2, [])
+    told = Alert.objects.filter(kind="run_blocked")
+    assert {it.title: it.ended_at is None for it in told} == {
+        "long/1 is blocked": True,
+        "nightly/1 failed": False,
+    }
+
+
+def test_a_job_whose_tries_are_unknown_gets_time_for_another(watch):
+    now = since_start()
+    failed = task("a", (now - 9, now - 5, "error"), retry_limit=1)
+    save(failed, task("b", (now - 9,)), source_system="openlineage", state="running")
+    assert ["run_blocked" in watch(minutes=it) for it in (0, 9, 2)] == [False, False, True]
+    assert Alert.objects.get(kind="run_blocked").cause == "a failed."

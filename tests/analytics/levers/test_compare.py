@@ -120,3 +120,11 @@ def test_a_run_that_failed_is_not_early(viewer):
 def test_small_causes_show_as_one_and_all_still_add_up():
     shown = worth_showing([Cause("slower", it, [], ["it"]) for it in (600, -30, 0.5, 0.25, -0.125)])
     assert [(it.seconds, *it.text) for it in shown] == [(600, "it"), (-30, "it"), (0.625, "3 smaller causes")]
+
+
+def test_a_run_of_another_scenario_is_named_with_it(viewer):
+    other = run_of({"a": 10}, 1, scenario="hourly")
+    assert (
+        "later than hourly/day 0"
+        in asked(viewer, run_of({"a": 20}, 1), "compare", **{"with": other.id})["text"]
+    )

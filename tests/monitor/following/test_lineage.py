@@ -331,3 +331,10 @@ def test_removing_a_run_forgets_its_events():
     import_events("nightly")
     remove_runs(Run.objects.exclude(key=RUN_2))
     assert set(LineageFact.objects.values_list("key", flat=True)) == {RUN_2}
+
+
+@pytest.mark.parametrize(("ending", "state"), [("COMPLETE", "warning"), ("ABORT", "cancelled")])
+def test_a_job_whose_end_was_lost_stops_running_with_its_parent(viewer, ending, state):
+    import_events([*ran("etl", 0, 100, ending), event("START", "load", 2, parent="etl")])
+    assert tasks("etl-1")["load"]["state"] == state
+    assert "Blocked" not in text_of(viewer.get("/monitor/"))
