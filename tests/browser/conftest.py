@@ -17,19 +17,25 @@ def browser_type_launch_args(browser_type_launch_args):
     return {**browser_type_launch_args, "executable_path": path, "args": quiet}
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def tasker(tmp_path_factory):
     return Installation(tmp_path_factory.mktemp("browser") / "home")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def server(tasker):
     with tasker.serving("demo", "--port", "0") as server:
         yield server
 
 
+@pytest.fixture(scope="package")
+def cookies():
+    """Of the last sign-in, since checking a password is slow on purpose."""
+    return []
+
+
 @pytest.fixture
-def console(new_context, server):
+def console(new_context, server, cookies):
     """A signed-in page. A script error, a breach of the policy or a request elsewhere fails the test."""
     page = new_context(base_url=server.address, viewport={"width": 1280, "height": 800}).new_page()
     faults = []
@@ -43,10 +49,13 @@ def console(new_context, server):
         "response",
         lambda it: it.status < 400 or (it.request.method, it.status) == refusal or faults.append(it.url),
     )
+    page.context.add_cookies(cookies)
     page.goto("/monitor/")
-    page.get_by_label("Username").fill("admin")
-    page.get_by_label("Password").fill(server.password)
-    page.get_by_role("button", name="Sign in").click()
-    page.wait_for_url("**/monitor/")
+    if "/login/" in page.url:
+        page.get_by_label("Username").fill("admin")
+        page.get_by_label("Password").fill(server.password)
+        page.get_by_role("button", name="Sign in").click()
+        page.wait_for_url("**/monitor/")
+        cookies[:] = page.context.cookies()
     yield page
     assert faults == []
