@@ -24,6 +24,7 @@ from tasker_site.database import database
 from tests.history import repeat, store_last_day, store_old_runs
 
 VIEWERS, RATE, SENDERS, TASKS, BATCH = 100, 200, 10, 100, 10
+LEVEL = 1.1
 PAGES = "/", "/", "/monitor/", "/monitor/?scenario=load:load-0", "/monitor/?state=running"
 # Notes the moment at which an event's run is written, as its transaction commits.
 STOPWATCH = """
@@ -46,7 +47,7 @@ FROM runs r JOIN monitor_task t ON t.run_id = r.id JOIN monitor_attempt a ON a.t
 
 
 def changes(sender: int) -> Iterator[dict]:
-    """Run after run of a tree of tasks."""
+    """Run after run of a tree of tasks, each between a start and an end of its own."""
     for size in [TASKS * (sender + 1) // SENDERS, *[TASKS] * 10_000]:  # so that they do not end together
         parent = {"run": {"runId": str(uuid4())}, "job": {"namespace": "load", "name": f"load-{sender}"}}
         yield parent | {"eventType": "START"}
@@ -126,6 +127,8 @@ def report(acknowledged: int, viewers: list[Viewer], sizes: list[float]) -> None
     typical = (median(it for one in viewers for it in delays(one, part)) for part in tenths)
     print("The median in each tenth:", *(f"{it:.2f}" for it in typical))
     print("The server's MiB at each tenth:", *(f"{it:.0f}" for it in sizes))
+    growth = max(sizes[-3:]) / max(sizes[1:4])  # the first tenth fills the caches
+    print(f"The last three tenths hold {growth:.2f}× the second to fourth {verdict(growth, LEVEL)}")
 
 
 def main(runs: int, seconds: int, workers: int) -> None:
