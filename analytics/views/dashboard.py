@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -13,6 +14,7 @@ from analytics.views.run import cards_context
 from monitor.addresses import ids
 from monitor.following.status import stale_sources
 from monitor.live.pages import is_refresh, live_page
+from monitor.live.trailing import trailing
 from monitor.models import Run, Task
 from monitor.refusals import Refusal
 from monitor.states import CHIPS
@@ -91,9 +93,9 @@ def _chart(request: HttpRequest, chosen: Run | None, lines: list[runs.RunLine]) 
     if chosen:
         drawn = parallelism.chart_of_run(explained[0], request.GET, stretch)
     else:
-        drawn = parallelism.chart_across(
-            explained, request.GET, stretch or parallelism.stretch_of([it.run for it in lines])
-        )
+        stretch = stretch or parallelism.stretch_of([it.run for it in lines])
+        draw = partial(parallelism.chart_across, explained, request.GET, stretch)
+        drawn = trailing(("chart", request.get_full_path()), draw) if is_refresh(request) else draw()
     return {"chart": drawn, "chart_problem": problem, "hours": parallelism.HOURS}
 
 

@@ -1,0 +1,58 @@
+"""Lets a costly part of a live page trail behind, so that it does not hold back the rest."""
+
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Generic, TypeVar
+
+from django.db import connection
+from django.utils import timezone
+
+from monitor.sharing import peek, shared
+
+Value = TypeVar("Value")
+
+CHEAP, OLDEST = 0.02, 4  # seconds; the second is under the clock's tick, so a quiet page catches up
+REST = 10  # times as long as it took
+SIZE = 500
+
+_aside = ThreadPoolExecutor(1, "trailing")
+
+
+@dataclass(slots=True)
+class _Part(Generic[Value]):
+    value: Value
+    took: float
+    made_at: float
+    renewing: bool = False
+
+
+def trailing(key: Hashable, compute: Callable[[], Value]) -> Value:
+    """While a costly one is asked for again and again, gives the last, and works out the next aside."""
+    zone = timezone.get_current_timezone()
+    last: _Part[Value] | None = peek((key, zone))
+    if last is None or last.took < CHEAP:
+        return _renewed(key, zone, compute)
+    if not last.renewing and time.monotonic() - last.made_at > min(REST * last.took, OLDEST / 2):
+        last.renewing = True
+        _aside.submit(_renew_aside, key, zone, compute)
+    return last.value
+
+
+def _renewed(key: Hashable, zone: tzinfo, compute: Callable[[], Value]) -> Value:
+    def timed() -> _Part[Value]:
+        began = time.monotonic()
+        return _Part(compute(), time.monotonic() - began, time.monotonic())
+
+    return shared((key, zone), timed, OLDEST, size=lambda _: SIZE, usable=lambda _: False).value
+
+
+def _renew_aside(key: Hashable, zone: tzinfo, compute: Callable[[], object]) -> None:
+    """If this fails, the last one expires, and a request meets the same trouble."""
+    try:
+        with timezone.override(zone):
+            _renewed(key, zone, compute)
+    finally:
+        connection.close()

@@ -1,0 +1,28 @@
+import threading
+from itertools import count
+
+from django.utils import timezone
+
+from monitor.live.trailing import trailing
+from tests.processes import until
+
+
+def test_a_cheap_part_is_always_fresh(monkeypatch):
+    monkeypatch.setattr("monitor.live.trailing.CHEAP", 60)
+    numbers = count()
+    assert [trailing("part", numbers.__next__) for _ in range(3)] == [0, 1, 2]
+
+
+def test_nobody_waits_for_the_next_of_a_costly_part_and_it_is_in_their_zone(monkeypatch):
+    for name, value in ("CHEAP", 0), ("REST", 0), ("OLDEST", 600):
+        monkeypatch.setattr(f"monitor.live.trailing.{name}", value)
+    may_end = threading.Event()
+
+    def slowly():
+        return may_end.wait(60) and timezone.get_current_timezone_name()
+
+    with timezone.override("Asia/Tokyo"):
+        assert [trailing("part", it) for it in (lambda: "first", slowly, slowly)] == ["first"] * 3
+        may_end.set()
+        until(lambda: trailing("part", slowly) == "Asia/Tokyo")
+    assert trailing("part", slowly) == "UTC"
