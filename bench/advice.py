@@ -6,7 +6,7 @@ from statistics import median, quantiles
 import httpx
 from django.conf import settings
 
-from bench.harness import admin_session, seconds, serving, sql, verdict
+from bench.harness import admin_session, one_query_page, seconds, serving, sql, verdict
 from bench.screens import fill
 from monitor.models import Run
 from tasker_site.database import database
@@ -34,7 +34,7 @@ def main() -> None:
             sql("SELECT count(*) FROM analytics_storedtrial")[0][0] < 4
         ):  # the forecaster is at work, as ever
             time.sleep(1)
-        unit = median(get("/health/ready") for _ in range(20))
+        unit = one_query_page(server)
         changes = "limit=64&scale=build_table_000500=0.5"
         for name, address, most in (
             ("what-if, API", f"/api/v1/runs/{{}}/whatif/?{changes}", 1),

@@ -6,8 +6,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from statistics import median
 from typing import Any
 
+import httpx
 import psutil
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -16,6 +18,7 @@ from django.test import Client
 
 from monitor.sources.context import InputFile, Options
 from monitor.sources.importing import Report, import_files
+from tasker_site.accounts.models import Token
 
 TABLES = [f"monitor_{name}" for name in ("scenario", "namedtask", "run", "runsummary", "task", "attempt")]
 
@@ -79,3 +82,10 @@ def admin_session() -> str:
     client = Client()
     client.force_login(User.objects.create_superuser(f"bench {User.objects.count()}"))
     return client.cookies[settings.SESSION_COOKIE_NAME].value
+
+
+def one_query_page(server: str) -> float:
+    """The seconds that the least of our pages takes: its one query looks up the token."""
+    token = Token.issue(User.objects.create_user(f"probe {User.objects.count()}"))
+    with httpx.Client(base_url=server, headers={"Authorization": f"Bearer {token}"}) as client:
+        return median(client.get("/api/v1/").raise_for_status().elapsed.total_seconds() for _ in range(200))

@@ -15,7 +15,16 @@ from django.db.models import F
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from bench.graphs import run_document
-from bench.harness import admin_session, as_lines, empty_tables, import_bytes, serving, sql, verdict
+from bench.harness import (
+    admin_session,
+    as_lines,
+    empty_tables,
+    import_bytes,
+    one_query_page,
+    serving,
+    sql,
+    verdict,
+)
 from monitor.documents.defaults import settle
 from monitor.documents.rewind import rewound
 from monitor.documents.validation import validated
@@ -117,8 +126,7 @@ def main() -> None:
     ):
         for tasks in SIZES:
             pages = fill(tasks)
-            with httpx.Client(base_url=server) as nobody:  # a user would add two queries
-                unit = answer(nobody, "/health/ready", rounds=200)
+            unit = one_query_page(server)
             print(f"{tasks:,} tasks and {RUNS} runs; a page with one query takes {unit * 1000:.1f} ms")
             for name, address in pages.items():
                 first, again = answer(client, address, outdate), answer(client, address)

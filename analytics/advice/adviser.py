@@ -31,6 +31,7 @@ from monitor.store.read import shared_run
 
 TOPIC = "advice"
 GOOD_FOR, ABANDONED, KEPT_FOR = timedelta(seconds=30), timedelta(seconds=60), timedelta(days=7)
+PAGE_FIRST = 0.5  # seconds, for the page that asked in passing to get done
 
 logger = logging.getLogger(__name__)
 _asked: PriorityQueue[tuple[bool, int, int, str, str]] = PriorityQueue()
@@ -88,6 +89,7 @@ def _serve(stopped: threading.Event) -> None:
     while not stopped.is_set():
         with suppress(Empty):
             later, _, run_id, kind, name = _asked.get(timeout=0.5)
+            stopped.wait(PAGE_FIRST if later else 0)
             try:
                 _work_out(run_id, Goal(kind, name))
             finally:
