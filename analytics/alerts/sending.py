@@ -25,7 +25,6 @@ MOST_SINGLY, MOST_LISTED = 5, 30
 TONES = {"milestone_recovered": "success", "milestone_at_risk": "warning", "run_slower": "warning"}
 # A chat would turn a task's "@channel", or a link with a label, into the real thing.
 CHAT_MARKUP, VERBATIM = re.compile(r"[@<]|\](?=\()"), ("json", "xml", "form", "mailto")
-MARKDOWN = re.compile(r"[\\`*_\[\]<>#~]")
 
 logger = logging.getLogger(__name__)
 
@@ -77,10 +76,12 @@ def service(url: str) -> Any:
 
 def _as_markdown(text: str) -> str:
     """For Teams, which takes nothing else. Left to Apprise, our links would be escaped with the rest."""
+    from apprise.conversion import text_to_markdown
+
     own_link = re.compile(rf"{re.escape(link('/'))}[\w/?&=%.+-]*")
-    lines = filter(None, text.splitlines())
     return "\n\n".join(
-        f"[Open it]({it})" if own_link.fullmatch(it) else MARKDOWN.sub(r"\\\g<0>", it) for it in lines
+        f"[Open it]({it})" if own_link.fullmatch(it) else text_to_markdown(it)  # type: ignore[no-untyped-call]
+        for it in filter(None, text.splitlines())
     )
 
 

@@ -25,13 +25,14 @@ def live_page(view: View) -> View:
     @require_safe
     @wraps(view)
     def page(request: HttpRequest, **address: Any) -> HttpResponse:
+        audience = f"{timezone.get_current_timezone_name()} {role_of(cast(User, request.user))}"
         if request.method == "HEAD" and is_refresh(request):
-            return HttpResponse(headers={AUDIENCE: _audience(request)})
+            return HttpResponse(headers={AUDIENCE: audience})
         (as_of,) = fetch(float, "SELECT date_part('epoch', clock_timestamp())")
-        vars(request).update(as_of=as_of, audience=_audience(request))
+        vars(request).update(as_of=as_of, audience=audience)
         response = view(request, **address)
         if is_refresh(request):
-            response[AS_OF], response[AUDIENCE] = str(as_of), _audience(request)
+            response[AS_OF], response[AUDIENCE] = str(as_of), audience
         patch_vary_headers(response, ["HX-Request"])
         patch_cache_control(response, private=True, no_cache=True)
         return response
@@ -42,7 +43,3 @@ def live_page(view: View) -> View:
 def is_refresh(request: HttpRequest) -> bool:
     """The page is on the screen already, and asks for its content alone: no user's name, no CSRF token."""
     return AS_OF in request.headers and "HX-Request" in request.headers
-
-
-def _audience(request: HttpRequest) -> str:
-    return f"{timezone.get_current_timezone_name()} {role_of(cast(User, request.user))}"
