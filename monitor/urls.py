@@ -36,6 +36,7 @@ urlpatterns = [
     path("api/v1/scenarios/<int:id>/dismiss-missed/", operating.dismiss_missed),
     path("api/v1/runs/<int:id>/cancel/", operating.cancel),
     path("api/v1/runs/<int:id>/waits/", operating.waits),
+    path("api/v1/resume/", operating.resume_restored, name="api-resume"),
     path("api/v1/actions/", operating.Actions.as_view(), name="api-actions"),
     path("api/v1/limits/", operating.Limits.as_view(), name="api-limits"),
     path("api/v1/limits/<int:id>/", operating.change_limit),

@@ -1,6 +1,8 @@
 """Backups, by PostgreSQL's own programs. They hold the schema that our tables are in, and no other."""
 
 import os
+import re
+import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -15,6 +17,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from monitor.postgres import fetch
 from monitor.refusals import Refusal
+from monitor.restored import RESTORE
 from tasker_site.cluster import Cluster
 from tasker_site.postgres_programs import find_programs
 
@@ -39,6 +42,9 @@ DO $$ BEGIN
     THEN RAISE 'it comes from a newer release of Tasker Console; upgrade this one first'; END IF;
 END $$;
 """
+PAUSE = """
+INSERT INTO monitor_action (at, who, action, tasks, text, reason) VALUES (now(), {}, {}, '{{}}', {}, '');
+"""
 
 
 def back_up(path: Path) -> None:
@@ -62,7 +68,7 @@ def back_up(path: Path) -> None:
         partial.replace(path)
 
 
-def restore(path: Path, replace: bool) -> None:
+def restore(path: Path, replace: bool, who: str) -> None:
     """In one transaction, so that a file that is cut short changes nothing."""
     if not _is_backup(path):
         raise Refusal(f"{path} is not a file that `backup` wrote")
@@ -82,17 +88,33 @@ def restore(path: Path, replace: bool) -> None:
             stderr=errors,
         )
         assert psql.stdin
+        is_whole = False
         with suppress(BrokenPipeError), psql.stdin as script:
             script.write("\n".join(["BEGIN; SET client_min_messages = error;", *drops, ""]).encode())
             script.flush()
             options = "--no-owner", "--no-acl", "--schema", schema, "--file=-"
             command = [_program("pg_restore"), *options, str(path.resolve())]
-            reading = subprocess.run(command, cwd="/", stdout=script, stderr=errors, check=False)
+            with subprocess.Popen(command, cwd="/", stdout=subprocess.PIPE, stderr=errors) as reading:
+                assert reading.stdout
+                _copy_for_this_server(reading.stdout, script)
             if not reading.returncode:
-                script.write(f"RESET search_path; {_release_check()} ANALYZE; COMMIT;\n".encode())
-        if psql.wait() or reading.returncode:
+                pause = sql.SQL(PAUSE).format(who, RESTORE, f"restored the backup {path.name}").as_string()
+                script.write(f"RESET search_path; {_release_check()} {pause} ANALYZE; COMMIT;\n".encode())
+                is_whole = True
+        if psql.wait() or not is_whole:
             errors.seek(0)
             raise Refusal(f"nothing was restored from {path}: {_cause(errors.read())}")
+
+
+def _copy_for_this_server(script: IO[bytes], psql: IO[bytes]) -> None:
+    """A newer `pg_restore` begins by setting what an older server has never heard of."""
+    known = set(fetch(str, "SELECT name FROM pg_settings"))
+    for line in script:
+        if not (setting := re.match(rb"SET (\w+) = ", line)) or setting[1].decode() in known:
+            psql.write(line)
+        if line.startswith(b"CREATE "):
+            break
+    shutil.copyfileobj(script, psql)
 
 
 def _has_data() -> bool:

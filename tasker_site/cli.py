@@ -39,6 +39,7 @@ OUR_COMMANDS = (
     "token",
     "backup",
     "restore",
+    "resume",
     "prune",
 )
 # `sample` opens it itself, unless it sends to a console elsewhere.

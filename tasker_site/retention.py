@@ -21,6 +21,7 @@ from monitor.locks import PRUNING_LOCK, take_turn
 from monitor.models import LineageFact, Run, Scenario
 from monitor.models.runs import NEWEST_FIRST
 from monitor.refusals import Refusal
+from monitor.restored import is_paused
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.removal import remove_runs
 
@@ -62,7 +63,11 @@ def pruning() -> AbstractContextManager[None]:
         while not stopped.wait(wait):
             Session.objects.filter(expire_date__lt=timezone.now()).delete()
             began = time.monotonic()
-            for _ in prune(cutoff(settings.TASKER_KEEP_DAYS)) if settings.TASKER_KEEP_DAYS else ():
+            for _ in (
+                prune(cutoff(settings.TASKER_KEEP_DAYS))
+                if settings.TASKER_KEEP_DAYS and not is_paused()
+                else ()
+            ):
                 if stopped.wait(time.monotonic() - began):  # it rests as long as it worked
                     return
                 began = time.monotonic()

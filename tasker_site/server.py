@@ -12,6 +12,7 @@ from django.db import connection
 from uvicorn.supervisors import ChangeReload, Multiprocess
 
 from monitor.refusals import Refusal
+from monitor.restored import is_paused
 from monitor.store.write import apply_stale_setting
 from tasker_site import retention
 from tasker_site.accounts.roles import ensure_admin
@@ -86,5 +87,7 @@ def _greet(address: str) -> None:
         print(f"  username: {admin[0]}\n  password: {admin[1]}")
     else:
         print(f"Lost your password? `{command_name()} changepassword admin` sets a new one.")
+    if is_paused():
+        print(f"This restored copy runs and sends nothing until `{command_name()} resume`.")
     connection.close()
     print(f"Tasker Console is at {address}/ (Ctrl-C stops it)", flush=True)

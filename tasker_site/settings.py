@@ -116,6 +116,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "tasker_site.accounts.roles.role_context",
+                "monitor.restored.paused_context",
                 "analytics.views.dashboard.switched_on",
             ],
             "builtins": [

@@ -5,7 +5,7 @@ import json
 
 from monitor.dispatch.files.applying import apply_files
 from monitor.dispatch.starting import start_runs
-from monitor.models import Attempt, Run, Scenario, Task
+from monitor.models import Attempt, Output, Run, Scenario, Task
 
 DAY = dt.date(2026, 3, 14)
 
@@ -40,3 +40,8 @@ def attempts(run, name):
 
 def outcomes(run, name):
     return [attempt.outcome for attempt in attempts(run, name)]
+
+
+def output(run, name):
+    last = [it.id for it in attempts(run, name)[-1:]]
+    return "".join(Output.objects.filter(attempt_id__in=last).values_list("text", flat=True))

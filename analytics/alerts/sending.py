@@ -15,6 +15,7 @@ from analytics.models import Alert, Delivery, Receiver
 from monitor.documents.values import clean_message
 from monitor.duties import on_duty
 from monitor.refusals import Refusal
+from monitor.restored import is_paused
 from monitor.wording import count
 from tasker_site.address import link
 
@@ -43,6 +44,8 @@ def send_due() -> bool:
     """One message to each receiver that is owed any. Tells whether one was taken."""
     owed = Delivery.objects.filter(sent_at=None).values("receiver_id")
     receivers = Receiver.objects.filter(active=True, due_at__lte=timezone.now(), id__in=owed)
+    if is_paused():
+        return False
     return sum(_serve(it) for it in receivers.order_by("failures") if _claim(it)) > 0
 
 

@@ -16,6 +16,7 @@ from analytics.alerts import horizon, ledger, of_installation, of_milestones, of
 from analytics.alerts.conditions import Condition
 from monitor.duties import PASSING, leading
 from monitor.locks import WATCHER_LOCK
+from monitor.restored import is_paused
 
 OFTEN, SELDOM = timedelta(seconds=5), timedelta(minutes=1)
 TICK_SECONDS, TICKS_PER_STEP = 1, 60
@@ -63,6 +64,9 @@ def _lead(database: psycopg.Connection, stopped: threading.Event) -> None:
         if stopped.wait(TICK_SECONDS):
             return
         database.execute("SELECT 1")  # fails once the lock is lost
+        if is_paused():
+            connection.close()
+            continue
         for check in every:
             if check.ran_at is None or timezone.now() - check.ran_at >= check.every:
                 try:

@@ -18,6 +18,7 @@ from monitor.dispatch import capacities
 from monitor.dispatch.leadership import has_leader
 from monitor.functions.context import active_run_ids, execution_contexts
 from monitor.models import Run, Source
+from monitor.restored import is_paused
 from monitor.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
 from monitor.tallies import BOUNDS
 
@@ -105,6 +106,7 @@ def _upkeep() -> Iterator[Metric]:
     silent: Values = {key: it.stale for key, it in sources.items()}
     yield _gauge("source_silent", "1 if it has gone silent.", "source kind", silent)
     yield _gauge("dispatcher_up", "1 if a dispatcher leads.", "", {(): has_leader()})
+    yield _gauge("paused", "1 while a restored copy waits to be resumed.", "", {(): is_paused()})
     kinds = dict(Alert.objects.filter(ended_at=None).values_list("kind").annotate(Count("id")))
     yield _gauge("alerts_open", "Alerts that still hold.", "kind", {(it,): kinds.get(it, 0) for it in KINDS})
     unsent = dict(Delivery.objects.filter(sent_at=None).values_list("receiver").annotate(Count("id")))

@@ -12,6 +12,7 @@ from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from monitor import restored
 from monitor.api.paging import ById, LatestFirst
 from monitor.api.parameters import Reasoned
 from monitor.api.rows import as_json
@@ -102,6 +103,14 @@ def cancel(request: Request, id: int) -> Response:
     return _logged(actions.cancel_run(get_object_or_404(Run, id=id), **Reasoned.of(request)))
 
 
+@extend_schema(request=Reasoned, responses=LOGGED, operation_id="resume_restored_copy")
+@api_view(["POST"])
+def resume_restored(request: Request) -> Response:
+    """For admins. Let a restored copy run its scenarios and send its alerts."""
+    _check_is_admin(request)
+    return _logged(restored.resume(**Reasoned.of(request)))
+
+
 @extend_schema_view(get=extend_schema(description="The log, the latest first."))
 class Actions(generics.ListAPIView[Action]):
     queryset = Action.objects.all()
@@ -143,8 +152,7 @@ class Limits(generics.ListAPIView[Capacity]):
 @api_view(["PATCH"])
 def change_limit(request: Request, id: int) -> Response:
     """For admins. It applies at once, to the runs that are going too; null removes it."""
-    if not request.user.is_superuser:
-        raise PermissionDenied("This needs the admin role.")
+    _check_is_admin(request)
     given = LimitRequest.of(request)
     who, reason = given.pop("who"), given.pop("reason")
     return Response(
@@ -174,6 +182,11 @@ def output(request: Request, id: int) -> Response:
         "text", flat=True
     )
     return Response({"text": texts.first() or ""})
+
+
+def _check_is_admin(request: Request) -> None:
+    if not request.user.is_superuser:
+        raise PermissionDenied("This needs the admin role.")
 
 
 def _logged(action: Action) -> Response:

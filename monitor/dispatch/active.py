@@ -3,6 +3,7 @@
 import datetime as dt
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 from typing import Any, NamedTuple, cast
 
 from django.db.models import Q
@@ -10,7 +11,7 @@ from django.utils import timezone
 
 from monitor.dispatch import capacities
 from monitor.dispatch.plans import Plan
-from monitor.dispatch.queue import ActiveRun, Queue
+from monitor.dispatch.queue import ActiveRun, Queue, TaskLane
 from monitor.dispatch.schedules import SCHEDULE
 from monitor.documents.limits import limits_of, set_limits
 from monitor.documents.schema import LimitsDocument, RunDocument
@@ -172,20 +173,25 @@ class _Open(NamedTuple):
 
 
 def check_earlier_dates(queue: Queue, scenario_ids: Collection[int]) -> None:
-    """Tells each multiday lane of these scenarios which earlier run it waits for, if any."""
+    """Lets the multiday tasks of these scenarios whose turn has come out of their backlog, and no others."""
     earliest: dict[tuple[int, int | None], _Open | None] = {}
-    for lane in queue.lanes.values():
-        if lane.run and "multiday" in lane.task and (plan := lane.run.plan).scenario_id in scenario_ids:
-            key = (
-                plan.scenario_id,
-                plan.named_ids[lane.task["name"]] if lane.task["multiday"] == "in_order" else None,
-            )
-            if key not in earliest:
-                rows = fetch_prepared(
-                    EARLIEST_OPEN, {"scenario": key[0], "task": key[1], "schedule": SCHEDULE}
-                )
-                earliest[key] = _Open(*rows[0]) if rows else None
-            found = earliest[key]
-            earlier = (found.id, found.key) if found and found.is_before(lane.run) else None
-            if earlier != lane.earlier:
-                queue.wait_for_date(lane, earlier)
+    for lane in [it for it in queue.lanes.values() if "multiday" in it.task and it.queue]:
+        plan = lane.queue[0].run.plan
+        if plan.scenario_id not in scenario_ids:
+            continue
+        named_id = plan.named_ids[lane.task["name"]] if lane.task["multiday"] == "in_order" else None
+        if (key := (plan.scenario_id, named_id)) not in earliest:
+            rows = fetch_prepared(EARLIEST_OPEN, {"scenario": key[0], "task": named_id, "schedule": SCHEDULE})
+            earliest[key] = _Open(*rows[0]) if rows else None
+        _sort_out(queue, lane, earliest[key])
+
+
+def _sort_out(queue: Queue, lane: TaskLane, first: _Open | None) -> None:
+    now, backlog = timezone.now(), lane if lane.is_backlog else None
+    nearest = takewhile(lambda it: not (backlog and first) or it.run.date <= first.date, lane.queue)
+    for ready in list(nearest):
+        if (waits := bool(first and first.is_before(ready.run))) != lane.is_backlog:
+            moved_to = queue.move(ready, waits, now)
+            backlog = moved_to if waits else backlog
+    if backlog and first:
+        queue.wait_for_date(backlog, (first.id, first.key))

@@ -118,9 +118,8 @@ class Dispatcher:
             now = timezone.now()
             self._reload_changed(now)
             self._take(active.readiness_of_tasks(due), now, progress)
-            if self._changed_scenarios:
-                active.check_earlier_dates(self._queue, self._changed_scenarios)
-                self._changed_scenarios = set()
+            active.check_earlier_dates(self._queue, self._changed_scenarios)
+            self._changed_scenarios = set()
             jobs = self._start(progress, now)
             progress.finish()
             recorded_at = time.monotonic()
@@ -185,6 +184,7 @@ class Dispatcher:
             if it.ready:
                 if self._only is None or run.id in self._only:
                     self._queue.add(run, it.task_id, it.name, it.tries, since)
+                    self._changed_scenarios.add(run.plan.scenario_id)
             elif it.backoff_left is not None:
                 run.backing_off.add(it.task_id)
                 heappush(self._backoffs, (time.monotonic() + it.backoff_left + 0.002, run.id, it.task_id))
@@ -206,6 +206,7 @@ class Dispatcher:
                 jobs[it.task_id].token,
                 jobs[it.task_id],
                 it.run.plan.tasks[it.name].backoff_seconds,
+                it.run.plan.tasks[it.name].retry_limit,
                 waits or None,
             )
             for it, waits in admitted

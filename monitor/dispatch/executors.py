@@ -1,6 +1,5 @@
 """Where attempts run: as processes on this machine, or on Celery's workers."""
 
-import logging
 import selectors
 import socket
 import time
@@ -12,7 +11,9 @@ from django.conf import settings
 from pydantic import TypeAdapter
 
 from monitor.dispatch.running.job import Job
-from monitor.dispatch.running.process import End, Process, kill_strays
+from monitor.dispatch.running.launcher import Launcher
+from monitor.dispatch.running.process import SPOOLS, End, Process
+from monitor.dispatch.running.strays import kill_strays
 from monitor.models import Execution
 from monitor.postgres import fetch_prepared
 from monitor.store.announcing import CHANNEL
@@ -27,11 +28,9 @@ WITH saved AS (
 SELECT pg_notify(%(channel)s, 'output-' || task_id) FROM monitor_execution WHERE token = %(token)s
 """
 
-logger = logging.getLogger(__name__)
-
 
 def own_spool(name: str) -> Path:
-    spool = Path(settings.TASKER_HOME, "attempts", name)
+    spool = Path(settings.TASKER_HOME, SPOOLS, name)
     spool.mkdir(mode=0o700, parents=True, exist_ok=True)
     return spool
 
@@ -41,7 +40,7 @@ class LocalExecutor:
 
     def __init__(self) -> None:
         self.host, self.spool = socket.gethostname(), own_spool("dispatcher")
-        self.selector = selectors.DefaultSelector()
+        self.selector, self._launcher = selectors.DefaultSelector(), Launcher(self.spool)
         self.processes: dict[str, Process] = {}
         self._exited: set[str] = set()
 
@@ -51,9 +50,9 @@ class LocalExecutor:
 
     def launch(self, token: str) -> None:
         process = self.processes[token]
-        process.launch()
-        if process.child and process.child.stdout:
-            self.selector.register(process.child.stdout, selectors.EVENT_READ, process)
+        process.launch(self._launcher)
+        if process.line:
+            self.selector.register(process.line, selectors.EVENT_READ, process)
         else:
             self._exited.add(token)
 
@@ -63,7 +62,7 @@ class LocalExecutor:
         if execution.by_worker or execution.host != self.host or not process.folder.is_dir():
             return False
         self.processes[job.token] = process
-        if not (process.was_launched or process.child):
+        if not (process.was_launched or process.line):
             self.launch(job.token)
         return True
 
@@ -72,19 +71,19 @@ class LocalExecutor:
         for key, _ in self.selector.select(0 if self._exited else seconds):
             if isinstance(process := key.data, Process):
                 self.selector.unregister(key.fileobj)
-                process.reap()
+                process.hang_up()
                 self._exited.add(process.job.token)
 
     def ends(self, thoroughly: bool) -> list[End]:
-        """Processes that another dispatcher started have no pipe, so only a thorough look finds their end."""
+        """Processes that another dispatcher started have no line, so only a thorough look finds their end."""
         tokens, self._exited = self.processes.keys() & (self.processes if thoroughly else self._exited), set()
         return [end for token in tokens if (end := self.processes[token].end())]
 
     def tend(self, cancelled: set[str]) -> None:
         for token, process in self.processes.items():
             if token in cancelled:
-                process.stop("cancelled")
-            if (text := process.tend()) is not None:
+                process.cancel()
+            if (text := process.new_output()) is not None:
                 fetch_prepared(SAVE_OUTPUT, {"text": text, "token": token, "channel": CHANNEL})
 
     def forget(self, token: str) -> None:
@@ -97,9 +96,7 @@ class LocalExecutor:
         for token in folders - set(
             Execution.objects.filter(token__in=folders).values_list("token", flat=True)
         ):
-            process = self.processes.pop(token, None) or Process(Job(token, "", {}), self.spool)
-            process.kill()
-            process.forget()
+            (self.processes.pop(token, None) or Process(Job(token, "", {}), self.spool)).forget()
 
 
 def _is_settled(folder: Path) -> bool:

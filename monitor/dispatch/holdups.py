@@ -1,9 +1,9 @@
 """Why ready tasks are waiting now, as the dispatcher has published it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from monitor.analysis.blockers import Obstruction
 from monitor.dispatch.queue import lane_key
@@ -35,11 +35,11 @@ class Waiting:
 
 def holdups_of(tasks: Iterable[Task]) -> dict[int, Waiting]:
     """By task id. The tasks come with their runs and names."""
-    keys = {task: _key(task) for task in tasks if task.run.dispatched and task.state in ("waiting", "error")}
-    published = Holdup.objects.in_bulk(set(keys.values()))
-    held_up = [task for task, key in keys.items() if key in published]
-    ready = {it.task_id for it in _readiness(held_up) if it.ready_for_execution}
-    return {task.id: _waiting(task, published[keys[task]]) for task in held_up if task.id in ready}
+    waiting = [task for task in tasks if task.run.dispatched and task.state in ("waiting", "error")]
+    published = zip(waiting, _published([(task.run, _levers(task)) for task in waiting]), strict=True)
+    held_up = {task: holdup for task, holdup in published if holdup}
+    ready = {it.task_id for it in _readiness(list(held_up)) if it.ready_for_execution}
+    return {task.id: _waiting(task, holdup) for task, holdup in held_up.items() if task.id in ready}
 
 
 def obstructions(stored: StoredRun) -> list[Obstruction]:
@@ -47,15 +47,15 @@ def obstructions(stored: StoredRun) -> list[Obstruction]:
     row, lanes = stored.row, defaultdict(list)
     if not (row.id and row.dispatched) or row.state not in ACTIVE_RUN_STATES:
         return []
-    for task in stored.document["tasks"]:
-        if task["state"] in ("waiting", "error"):
-            lanes[lane_key(row.scenario_id, row.version, row.id, task)].append(task["name"])
-    published = Holdup.objects.in_bulk(lanes)
-    ready = {it.name for it in only_ready(readiness(row.id))} if published else set()
+    waiting = [task for task in stored.document["tasks"] if task["state"] in ("waiting", "error")]
+    for task, holdup in zip(waiting, _published([(row, task) for task in waiting]), strict=True):
+        if holdup:
+            lanes[holdup].append(task["name"])
+    ready = {it.name for it in only_ready(readiness(row.id))} if lanes else set()
     found = [
         _obstruction(holdup, names, row)
-        for key, holdup in published.items()
-        if (names := [name for name in lanes[key] if name in ready])
+        for holdup, its_tasks in lanes.items()
+        if (names := [name for name in its_tasks if name in ready])
     ]
     untaken = set(Execution.objects.filter(run_id=row.id, host="").values_list("task_id", flat=True))
     if names := [name for name, task_id in stored.task_ids.items() if task_id in untaken]:
@@ -81,14 +81,27 @@ def _readiness(tasks: list[Task]) -> Iterable[Readiness]:
         yield from readiness(run_id, [task.id for task in tasks if task.run_id == run_id])
 
 
-def _key(task: Task) -> str:
+def _published(tasks: list[tuple[Run, Mapping[str, Any]]]) -> list[Holdup | None]:
+    """A multiday task has a lane of its own once its turn has come, and is in a backlog before."""
+    keys = [
+        [
+            lane_key(run.scenario_id, run.version, it, task)
+            for it in (run.id, None)[: 1 + ("multiday" in task)]
+        ]
+        for run, task in tasks
+    ]
+    found = Holdup.objects.in_bulk({key for its in keys for key in its})
+    return [found.get(its[0]) or found.get(its[-1]) for its in keys]
+
+
+def _levers(task: Task) -> dict[str, Any]:
     levers = {
         "name": task.named_task.name,
         "group": task.group,
         "connection": task.connection,
         "weight": task.weight,
     }
-    return lane_key(task.run.scenario_id, task.run.version, task.run_id, levers | (task.details or {}))
+    return levers | (task.details or {})
 
 
 def _waiting(task: Task, holdup: Holdup) -> Waiting:

@@ -23,6 +23,7 @@ from monitor.dispatch.executors import LocalExecutor
 from monitor.dispatch.workers import sender
 from monitor.locks import DISPATCHER_LOCK, STANDBY_LOCK
 from monitor.postgres import direct_connection, fetch
+from monitor.restored import is_paused
 from monitor.store.announcing import CHANNEL, DISPATCH_CHANNEL, notify
 
 ASK_EVERY = 0.25  # seconds; whether to stop, and whether the lock is free
@@ -86,10 +87,13 @@ def _stand_by(
         if should_stop():
             return False
         gives_way = only is not None and fetch(int, HOLDERS, STANDBY_LOCK)[0]
-        if not gives_way and fetch(bool, "SELECT pg_try_advisory_lock(%s)", DISPATCHER_LOCK)[0]:
+        if (paused := is_paused()) and only is not None:
+            return False
+        if not (gives_way or paused) and fetch(bool, "SELECT pg_try_advisory_lock(%s)", DISPATCHER_LOCK)[0]:
             break
         if not asked:
-            tell("Another dispatcher leads; this one stands by.")
+            why = "This restored copy is paused" if paused else "Another dispatcher leads"
+            tell(f"{why}; this one stands by.")
         if asked % 4 == 0:
             local.sweep()
         local.wait(0)

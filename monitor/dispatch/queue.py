@@ -73,8 +73,12 @@ class TaskLane(Lane):
     run: ActiveRun | None = None  # of one of its tasks, which are all alike
     task: Any = None
     earlier: tuple[int, str] | None = None  # the id and key of the earlier run that it waits for
+    is_backlog: bool = False  # it has one multiday task of all the runs whose turn has not come
     open_spell: Spell | None = None
     spells: deque[Spell] = field(default_factory=lambda: deque(maxlen=MOST_SPELLS))
+
+    def place(self, ready: "Ready") -> tuple[Any, ...]:
+        return (ready.run.date, ready.task_id) if self.is_backlog else ready[:2]
 
 
 class Ready(NamedTuple):
@@ -87,8 +91,11 @@ class Ready(NamedTuple):
     lane: TaskLane
 
 
-def lane_key(scenario_id: int, version: object, run_id: int, task: Mapping[str, Any]) -> str:
-    """Equal for the tasks that have the same needs. The Monitor finds a task's holdup by it."""
+def lane_key(scenario_id: int, version: object, run_id: int | None, task: Mapping[str, Any]) -> str:
+    """Equal for the tasks that have the same needs. The Monitor finds a task's holdup by it.
+
+    Without a run, it is the key of a multiday task's backlog.
+    """
     own = task["name"] if "exclusive" in task or "multiday" in task else ""
     levers = task.get("group") or "", task.get("connection") or "", float(task["weight"]), own
     return hashlib.sha1(
@@ -116,18 +123,39 @@ class Queue:
             self.wait_for_date(lane, lane.earlier)
 
     def add(self, run: ActiveRun, task_id: int, name: str, tries: int, since: dt.datetime) -> None:
-        task, plan = run.task(name), run.plan
-        key = lane_key(plan.scenario_id, plan.version, run.id, task)
-        if (lane := self.lanes.get(key)) is None:
-            lane = self.lanes[key] = TaskLane(Needs(), key=key, run=run, task=task)
-            self.wait_for_date(lane, None)
+        """A multiday task begins in the backlog, so a round costs the same however many dates wait."""
+        plan, task = run.plan, run.task(name)
+        lane = self._lane(run, task, is_backlog="multiday" in task)
         rank = levers.rank(run.priorities[name], run.date, plan.chains[name], plan.position[name])
-        ready = run.ready[task_id] = Ready(rank, task_id, run, name, tries, since, lane)
-        insort(lane.queue, ready)
+        self._insert(Ready(rank, task_id, run, name, tries, since, lane))
 
     def remove(self, ready: Ready) -> None:
+        lane = ready.lane
         del ready.run.ready[ready.task_id]
-        del ready.lane.queue[bisect_left(ready.lane.queue, ready[:2])]
+        del lane.queue[bisect_left(lane.queue, lane.place(ready), key=lane.place)]
+
+    def move(self, ready: Ready, to_backlog: bool, now: dt.datetime) -> TaskLane:
+        """It takes the record of its wait along."""
+        before, lane = ready.lane, self._lane(ready.run, ready.lane.task, to_backlog)
+        if not (to_backlog or lane.spells or lane.open_spell):
+            lane.spells += [
+                *before.spells,
+                *([self._closed(before.open_spell, now)] if before.open_spell else []),
+            ]
+        self.remove(ready)
+        self._insert(ready._replace(lane=lane))
+        return lane
+
+    def _lane(self, run: ActiveRun, task: TaskDocument, is_backlog: bool) -> TaskLane:
+        key = lane_key(run.plan.scenario_id, run.plan.version, None if is_backlog else run.id, task)
+        if (lane := self.lanes.get(key)) is None:
+            lane = self.lanes[key] = TaskLane(Needs(), key=key, run=run, task=task, is_backlog=is_backlog)
+            self.wait_for_date(lane, None)
+        return lane
+
+    def _insert(self, ready: Ready) -> None:
+        ready.run.ready[ready.task_id] = ready
+        insort(ready.lane.queue, ready, key=ready.lane.place)
 
     def wait_for_date(self, lane: TaskLane, earlier: tuple[int, str] | None) -> None:
         """An earlier date or a pause is a gate that counts as in use for as long as a lane avoids it."""

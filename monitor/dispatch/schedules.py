@@ -7,12 +7,12 @@ from django.db import transaction
 
 from monitor.dispatch import log
 from monitor.dispatch.starting import Wanted, create_runs
-from monitor.models import MissedTick, Program
+from monitor.models import MissedTick, Program, Run, Scenario
 from monitor.schedules import Schedule
 from monitor.store.announcing import CHANNEL, notify
-from monitor.store.names import lock_scenarios
 
-SCHEDULE = "schedule"  # as an initiator
+SCHEDULE, SCHEDULED = "schedule", "scheduled"  # as an initiator, and as an iteration
+ASK_AGAIN = dt.timedelta(seconds=1)
 GRACE = dt.timedelta(hours=1)  # the latest tick still runs if it is no later than this
 CAUGHT_UP_AT_ONCE, MISSED_AT_ONCE = 5, 1000
 
@@ -29,30 +29,47 @@ def run_for(schedule: Schedule, tick: dt.datetime) -> Wanted:
 
 def next_key(program: Program) -> str | None:
     schedule = program.timetable
-    return run_for(schedule, program.next_tick).key if schedule and program.next_tick else None
+    return (
+        _runs_for(program, schedule, [program.next_tick])[0].key if schedule and program.next_tick else None
+    )
 
 
 def fire_due(now: dt.datetime) -> dt.datetime | None:
-    """Gives the next tick of any scenario."""
+    """Gives the moment at which to call it again."""
     scheduled = Program.objects.exclude(next_tick=None).order_by("next_tick")
-    for program in scheduled.filter(next_tick__lte=now).select_related("scenario"):
-        _fire(program, now)
-    return scheduled.values_list("next_tick", flat=True).first()
+    busy = [
+        it.pk for it in scheduled.filter(next_tick__lte=now).select_related("scenario") if not _fire(it, now)
+    ]
+    moments = list(scheduled.exclude(pk__in=busy).values_list("next_tick", flat=True)[:1])
+    return min(filter(None, [*moments, now + ASK_AGAIN if busy else None]), default=None)
+
+
+def _runs_for(program: Program, schedule: Schedule, ticks: list[dt.datetime]) -> list[Wanted]:
+    """An imported run is no run of ours, so where one has the key, ours is a further iteration."""
+    due = [run_for(schedule, tick) for tick in ticks]
+    mirrored = Run.objects.filter(scenario_id=program.pk, dispatched=False, key__in=[it.key for it in due])
+    taken = set(mirrored.values_list("key", flat=True))
+    return [
+        it._replace(iteration=f"{it.iteration}-{SCHEDULED}".lstrip("-")) if it.key in taken else it
+        for it in due
+    ]
 
 
 @transaction.atomic
-def _fire(seen: Program, now: dt.datetime) -> None:
+def _fire(seen: Program, now: dt.datetime) -> bool:
+    """False while another, such as an import, is writing the scenario: the dispatcher waits for nobody."""
     scenario = seen.scenario
-    lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
+    if not Scenario.objects.filter(id=scenario.id).select_for_update(no_key=True, skip_locked=True):
+        return False
     program = Program.objects.select_for_update().filter(pk=seen.pk, next_tick__lte=now).first()
     if program is None or program.next_tick is None or (schedule := program.timetable) is None:
-        return
+        return True
     catching_up = program.catch_up and not program.paused
     later = takewhile(lambda tick: tick <= now, schedule.ticks(program.next_tick))
     ticks = [program.next_tick, *islice(later, (CAUGHT_UP_AT_ONCE if catching_up else MISSED_AT_ONCE) - 1)]
     program.next_tick = next(schedule.ticks(ticks[-1]), None)
     program.save(update_fields=["next_tick"])
-    due = [run_for(schedule, tick) for tick in ticks]
+    due = _runs_for(program, schedule, ticks)
     taken = set(scenario.runs.filter(key__in=[it.key for it in due]).values_list("key", flat=True))
     on_time = (
         not program.paused
@@ -75,3 +92,4 @@ def _fire(seen: Program, now: dt.datetime) -> None:
         ignore_conflicts=True,
     )
     notify(CHANNEL, [log.TOPIC])
+    return True

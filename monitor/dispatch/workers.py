@@ -14,6 +14,7 @@ import psycopg
 from django.conf import settings
 
 from monitor.dispatch.executors import END, JOB, SAVE_OUTPUT, own_spool
+from monitor.dispatch.running.launcher import Launcher
 from monitor.dispatch.running.process import End, Process
 from monitor.postgres import direct_connection
 from monitor.refusals import Refusal
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 QUEUE, TASK = "tasker", "tasker.attempt"
 BEAT_SECONDS = 0.5
+INSTALL = 'run `pip install ".[celery]"` in a clone'
 
 CLAIM = """
 UPDATE monitor_execution SET host = %s, spool = %s, heard_at = now()
@@ -37,11 +39,11 @@ logger = logging.getLogger(__name__)
 
 def celery_app() -> "Celery":
     try:
-        from celery import Celery
+        from celery import VERSION, Celery  # type: ignore[attr-defined]
     except ImportError:
-        raise Refusal(
-            'TASKER_BROKER_URL needs the Celery extra: run `pip install ".[celery]"` in a clone'
-        ) from None
+        raise Refusal(f"TASKER_BROKER_URL needs the Celery extra: {INSTALL}") from None
+    if VERSION[:2] < (5, 7):
+        raise Refusal(f"Celery before 5.7 keeps a worker's free slot idle for up to 5 s: {INSTALL}")
     app = Celery("tasker", broker=settings.TASKER_BROKER_URL, fixups=[])
     app.conf.update(
         task_default_queue=QUEUE,
@@ -77,7 +79,7 @@ class Worker:
     def __init__(self) -> None:
         self._host, self._spool = socket.gethostname(), own_spool("worker")
         self._database: psycopg.Connection | None = None
-        self._turn = threading.Lock()
+        self._launcher, self._turn = Launcher(self._spool), threading.Lock()
 
     def run(self, token: str) -> None:
         lease, asked_at = settings.TASKER_LEASE_SECONDS, time.monotonic()
@@ -89,30 +91,28 @@ class Worker:
         try:
             process.keep_alive()
             # Cut off from us or from the database, the task dies before the dispatcher calls it lost.
-            process.launch(watchdog_seconds=lease / 3)
+            process.launch(self._launcher, watchdog_seconds=lease / 2)
             end = self._follow(process)
             end.started_at = started_at
             while self._ask(REPORT, [END.dump_json(end).decode(), token, DISPATCH_CHANNEL, RESULTS]) is None:
                 time.sleep(BEAT_SECONDS)
         finally:
-            process.kill()
             process.forget()
 
     def _follow(self, process: Process) -> End:
         token = process.job.token
         while (end := process.end()) is None:
-            pipes = [process.child.stdout] if process.child and process.child.stdout else []
-            if select.select(pipes, [], [], BEAT_SECONDS)[0]:
-                process.reap()
+            if select.select([process.line] if process.line else [], [], [], BEAT_SECONDS)[0]:
+                process.hang_up()
                 continue
             rows = self._ask(BEAT, [token])
             if rows == []:
-                process.kill()
+                process.forget()
             elif rows:
                 process.keep_alive()
                 if rows[0][0]:
-                    process.stop("cancelled")
-            if (text := process.tend()) is not None:
+                    process.cancel()
+            if (text := process.new_output()) is not None:
                 self._ask(SAVE_OUTPUT, {"text": text, "token": token, "channel": CHANNEL})
         return end
 

@@ -7,12 +7,17 @@ from django.db import connection
 CHANNEL, DISPATCH_CHANNEL = "tasker_runs", "tasker_dispatch"
 SETTINGS, RESULTS = "settings", "results"  # the dispatcher's topics, beside the ids of runs
 IDS_PER_NOTICE = 300  # a payload must stay under 8,000 bytes
+# Whoever holds a scenario stamps it too, so a long import holds up neither the dispatcher nor an operator.
+STAMP = """
+UPDATE monitor_scenario SET changed_at = clock_timestamp() WHERE id = ANY (array(
+    SELECT id FROM monitor_scenario WHERE id = ANY (%s) FOR NO KEY UPDATE SKIP LOCKED
+))
+"""
 
 
 def announce(run_ids: list[int], scenario_ids: Iterable[int], topics: Iterable[str] = ()) -> None:
     with connection.cursor() as cursor:
-        stamp = "UPDATE monitor_scenario SET changed_at = clock_timestamp() WHERE id = ANY(%s)"
-        cursor.execute(stamp, [list(scenario_ids)])
+        cursor.execute(STAMP, [list(scenario_ids)])
     notify(CHANNEL, [*payloads(run_ids), *topics])
 
 

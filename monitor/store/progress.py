@@ -22,6 +22,7 @@ class Start:
     token: str
     job: object
     backoff_seconds: int | None
+    retry_limit: int  # as its file has it
     waits: list[WaitDocument] | None
 
 
@@ -48,12 +49,12 @@ END = """
 WITH given AS (
     SELECT * FROM jsonb_to_recordset(%s::jsonb) AS e(
         token text, outcome text, finished_at timestamptz, started_at timestamptz, message text, output text,
-        backoff_seconds integer
+        backoff_seconds integer, final boolean
     )
 ), flown AS (
     DELETE FROM monitor_execution x USING given e WHERE x.token = e.token
     RETURNING x.token, x.attempt_id, x.task_id, x.run_id, e.finished_at, e.started_at, e.message, e.output,
-        e.backoff_seconds,
+        e.backoff_seconds, e.final,
         CASE WHEN x.cancelled AND e.outcome NOT IN ('finished', 'warning') THEN 'cancelled' ELSE e.outcome END
             AS outcome
 ), attempt AS (
@@ -63,7 +64,7 @@ WITH given AS (
         finished_at = greatest(a.started_at, f.started_at, f.finished_at)
     FROM flown f WHERE a.id = f.attempt_id
     RETURNING f.token, f.run_id, a.task_id, a.number, a.started_at, a.finished_at, a.outcome,
-        f.backoff_seconds, a.outcome IN ('error', 'timeout', 'lost') AS failed
+        f.backoff_seconds, f.final, a.outcome IN ('error', 'timeout', 'lost') AS failed
 ), output AS (
     INSERT INTO monitor_output (attempt_id, run_id, text)
     SELECT attempt_id, run_id, output FROM flown WHERE output <> ''
@@ -75,7 +76,7 @@ UPDATE monitor_task t SET state = CASE WHEN a.failed THEN 'error' ELSE a.outcome
     last_duration = date_part('epoch', a.finished_at - a.started_at),
     last_failure_at = CASE WHEN a.failed THEN a.finished_at ELSE t.last_failure_at END,
     failed = t.failed OR a.failed, timed_out = t.timed_out OR a.outcome = 'timeout',
-    backoff_seconds = coalesce(a.backoff_seconds, t.backoff_seconds)
+    backoff_seconds = coalesce(a.backoff_seconds, t.backoff_seconds), retryable = t.retryable AND NOT a.final
 FROM attempt a WHERE t.id = a.task_id
 RETURNING a.token, t.run_id, t.id, t.state, t.last_duration
 """
@@ -84,11 +85,17 @@ START = """
 WITH ready AS (
     -- An operator may have stepped in since these were found ready.
     SELECT s.*, r.current_state FROM jsonb_to_recordset(%(starts)s::jsonb)
-        AS s(run_id bigint, task_id bigint, token text, job jsonb, backoff_seconds integer, waits jsonb)
+        AS s(
+            run_id bigint, task_id bigint, token text, job jsonb, backoff_seconds integer,
+            retry_limit integer, waits jsonb
+        )
     JOIN tasker_readiness r ON r.workflow_step_id = s.task_id WHERE r.ready_for_execution
 ), task AS (
     UPDATE monitor_task t
-    SET state = 'running', try_count = t.try_count + 1, backoff_seconds = s.backoff_seconds,
+    SET state = 'running', try_count = t.try_count + 1,
+        -- An operator's retry has raised the limit by a fresh set of tries, whose pauses begin anew.
+        backoff_seconds = coalesce(s.backoff_seconds, CASE WHEN t.retry_limit > s.retry_limit THEN
+            least(1 << least(t.try_count + 1 - (t.retry_limit - s.retry_limit), 5), 30) END),
         started_at = coalesce(t.started_at, %(at)s), last_attempted_at = %(at)s, finished_at = NULL,
         last_duration = NULL
     FROM ready s WHERE t.id = s.task_id RETURNING s.*, t.try_count

@@ -9,9 +9,9 @@ let asked;
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-post]");
   if (!button) return;
-  const { post, action, task, about, effect = "", fields = "", kind, subject, unlogged, ...values } = button.dataset;
+  const { post, method = "POST", then, action, task, about, effect = "", fields = "", kind, subject, unlogged, ...values } = button.dataset;
   const tasks = action && (task ? [task] : ticked().map((box) => box.value));
-  asked = { post, body: action ? { action, tasks: tasks.map(Number) } : { kind, subject }, selection: action && !task };
+  asked = { post, method, then, body: action ? { action, tasks: tasks.map(Number) } : { kind, subject }, selection: action && !task };
   form.reset();
   dialog.querySelector("h2").textContent = form.elements.confirm.textContent = button.dataset.title ?? button.textContent.trim();
   document.getElementById("action-about").textContent = about ?? `${tasks.length} task${tasks.length === 1 ? "" : "s"}`;
@@ -31,12 +31,13 @@ form.addEventListener("submit", async (event) => {
   const given = Object.fromEntries([...new FormData(form)].filter(([, value]) => value !== ""));
   const headers = { "Content-Type": "application/json", "X-CSRFToken": dialog.dataset.csrf };
   form.elements.confirm.disabled = true;
-  const refusal = await fetch(asked.post, { method: "POST", headers, body: JSON.stringify({ ...asked.body, ...given }) })
+  const refusal = await fetch(asked.post, { method: asked.method, headers, body: JSON.stringify({ ...asked.body, ...given }) })
     .then(async (reply) => (reply.ok ? null : explained(await reply.json())))
     .catch(() => "The console did not answer. Look at the log before you try again.");
   form.elements.confirm.disabled = false;
   [problem.textContent, problem.hidden] = [refusal, !refusal];
   if (refusal) return;
+  if (asked.then) return location.assign(asked.then);
   if (asked.selection) for (const box of ticked()) box.checked = false;
   showSelection();
   dialog.close();

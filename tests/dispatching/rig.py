@@ -5,6 +5,7 @@ import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import psutil
 from django.conf import settings
@@ -19,6 +20,7 @@ from tests.processes import TASKER, Installation, until
 from tests.scenarios import applied, started, step, task_of
 
 LEASE = 6
+PASSWORD = "it's s3cret/+@"
 WORK = Path(__file__).with_name("work.sh")
 
 
@@ -37,6 +39,7 @@ class Machine:
     def __init__(self, home, **environment):
         address = database_address()
         own = {"DATABASE_URL": address, "DWH_URL": address, "TASKER_LEASE_SECONDS": str(LEASE)}
+        own["CRM_URL"] = f"postgresql://loader:{quote(PASSWORD, safe='')}@crm.invalid/crm"
         self.tasker, self._processes = Installation(home, **own, **environment), []
 
     def spawn(self, *arguments):

@@ -62,21 +62,23 @@ def test_kills_at_any_moment_repeat_no_task(idle_rig):
     assert begun_by_the_end(rig, run) == sorted(names)
 
 
-@pytest.mark.parametrize(("kill", "outcome"), [(os.kill, "error"), (os.killpg, "lost")])
-def test_a_killed_task_is_tried_again(rig, kill, outcome):
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_a_killed_task_is_tried_again(rig, kill):
     run = in_flight(rig)
     kill(rig.pid("a") if kill is os.kill else os.getpgid(rig.pid("a")), signal.SIGKILL)
     until(lambda: outcomes(run, "a")[0])
     assert begun_by_the_end(rig, run, "a", "b") == ["a", *EACH_ONCE]
-    assert outcomes(run, "a") == [outcome, "finished"]
+    assert outcomes(run, "a") == ["error", "finished"]
 
 
-def test_a_task_that_has_lost_its_wrapper_is_stopped_before_its_retry(local):
-    local.dispatcher()
-    run = in_flight(local)
-    os.kill(os.getpgid(local.pid("a")), signal.SIGKILL)
-    local.has_begun("a", "a")
-    assert begun_by_the_end(local, run, "a", "b") == ["a", *EACH_ONCE]
+def test_a_task_that_has_lost_its_supervisor_is_stopped_before_its_retry(rig):
+    rig.shut("a")
+    run = rig.start(work("a", backoff_seconds=0), work("b", ["a"]))
+    rig.has_begun("a")
+    psutil.Process(os.getsid(rig.pid("a"))).parent().kill()
+    rig.has_begun("a", "a")
+    assert begun_by_the_end(rig, run, "a") == ["a", "a", "b"]
+    assert outcomes(run, "a") == ["lost", "finished"]
 
 
 def test_a_frozen_leader_that_wakes_starts_and_records_nothing(rig):

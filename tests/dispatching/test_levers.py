@@ -131,7 +131,7 @@ def test_a_connections_slot_comes_back_after_a_cancel_a_kill_and_during_a_backof
     assert re.match(f"Finished in .*: last waited .* for {wait}", diagnosis(other)[0])
     assert [outcomes(run, it) for it in ("cancelled", "killed", "backs off")] == [
         ["cancelled"],
-        ["lost"],
+        ["lost" if rig.workers else "error"],
         ["error"],
     ]
     run.refresh_from_db()

@@ -3,20 +3,12 @@
 import psycopg
 
 from monitor.dispatch.actions import cancel_run
-from monitor.models import Output
 from tests.builders import rows
 from tests.dispatching.rig import database_address, work
 from tests.processes import until
-from tests.scenarios import attempts, outcomes, started, states, step, task_of
+from tests.scenarios import attempts, outcomes, output, started, states, step, task_of
 
 DWH = {"dwh": {"url_env": "DWH_URL"}}
-
-
-def output(run, name):
-    last = attempts(run, name)[-1:]
-    return "".join(
-        Output.objects.filter(attempt_id__in=[it.id for it in last]).values_list("text", flat=True)
-    )
 
 
 def test_each_kind_of_task_gets_its_run_as_values_and_none_of_our_settings(rig):
@@ -86,9 +78,7 @@ def test_the_ways_to_end(rig):
 
 def test_output_follows_live_and_a_flood_keeps_its_two_ends(rig):
     rig.shut("a")
-    talk = (
-        "echo first; while [ -e gate.a ]; do sleep 0.05; done; yes | head -c 60000000; printf 'last\\0\\377'"
-    )
+    talk = "echo first; while [ -e gate.a ]; do sleep 0.05; done; seq 8000000; printf 'last\\0\\377'"
     run = rig.start(step("a", talk))
     until(lambda: output(run, "a") == "first\n")
     rig.open("a")

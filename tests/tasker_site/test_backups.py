@@ -1,9 +1,12 @@
 """The real commands, on real clusters."""
 
+import os
+
 import psycopg
 import pytest
 
 from tasker_site.cluster import Cluster
+from tasker_site.postgres_programs import find_programs
 from tests.builders import ROOT, task
 from tests.processes import Installation
 
@@ -13,6 +16,7 @@ NEWER = "INSERT INTO django_migrations (app, name, applied) VALUES ('monitor', '
 def contents(tasker):
     tables = tasker.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
     found = {name: tasker.sql(f"SELECT t::text FROM {name} t ORDER BY 1") for (name,) in tables}
+    found["monitor_action"] = tasker.sql("SELECT t::text FROM monitor_action t WHERE action <> 'restore'")
     return found | {"functions": tasker.sql("SELECT * FROM get_task_execution_context(1)")}
 
 
@@ -65,3 +69,20 @@ def test_a_database_or_a_backup_from_a_newer_release_is_refused_untouched(source
     assert "from a newer release" in source.run("restore", tmp_path / "newer.dump", "--replace").stderr
     assert contents(source) == before
     source.sql("DELETE FROM django_migrations WHERE name = '9999_later'")
+
+
+def test_client_programs_that_are_newer_than_the_server_restore(source, tmp_path):
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    (programs / "psql").symlink_to(find_programs() / "psql")
+    newer = f'#!/bin/sh\necho "SET a_later_timeout = 0;"; exec {find_programs() / "pg_restore"} "$@"\n'
+    (programs / "pg_restore").write_text(newer)
+    (programs / "pg_restore").chmod(0o755)
+    source.sql("CREATE DATABASE outside")
+    outside = Installation(
+        tmp_path / "home",
+        DATABASE_URL=psycopg.conninfo.make_conninfo(Cluster(source.home).conninfo, dbname="outside"),
+        TASKER_POSTGRES_BIN=str(programs),
+        PATH=f"{programs}:{os.environ['PATH']}",
+    )
+    assert "Restored 2 runs" in outside.run("restore", source.file).stdout

@@ -4,6 +4,7 @@ import datetime as dt
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import psycopg
 
@@ -22,7 +23,7 @@ def run(url_env: str, statements: list[str]) -> None:
     with psycopg.connect(address, autocommit=True, fallback_application_name="tasker task") as database:
         database.add_notice_handler(_tell)
         # A query outlives a killed client. It must notice, and the next attempt must wait until it has.
-        if database.info.server_version >= 140000:
+        with suppress(psycopg.DatabaseError):  # older servers, those on Windows and look-alikes refuse it
             database.execute("SET client_connection_check_interval = 1000")
         database.execute("SELECT pg_advisory_lock(%s)", [int(os.environ[MARKER][:15], 16)])
         for statement in statements:

@@ -32,7 +32,7 @@ class Job:
 
     def command(self) -> list[str]:
         if self.shell is not None:
-            return ["/bin/sh", "-ec", self.shell]
+            return [*_shell(), "-o", "pipefail", "-ec", self.shell]
         # -P: a module in the scenario's folder must not stand in for one that the runner itself needs.
         runner = [sys.executable, "-u", "-P", "-m"]
         if self.python is not None:
@@ -40,7 +40,7 @@ class Job:
         return [*runner, f"{__package__}.call_sql", self.url_env or "", *(self.sql or ())]
 
     def environment(self, spool: Path) -> dict[str, str]:
-        return {**_inherited(), **self.variables, "TASKER_REPORT": str(spool / "report")}
+        return {**inherited_environment(), **self.variables, "TASKER_REPORT": str(spool / "report")}
 
 
 def is_our_setting(name: str) -> bool:
@@ -54,5 +54,13 @@ def report(word: str, text: str) -> None:
 
 
 @cache
-def _inherited() -> dict[str, str]:
+def inherited_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not is_our_setting(name)}
+
+
+@cache
+def _shell() -> tuple[str, ...]:
+    """Debian's and Ubuntu's sh has no pipefail, so bash stands in, with that shell's `echo` and `$(…)`."""
+    if Path("/bin/sh").resolve().name == "dash":
+        return "/bin/bash", "--norc", "-O", "xpg_echo", "-O", "inherit_errexit"
+    return ("/bin/sh",)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+LONGEST_REPORT = 100_000  # bytes
 LINE = re.compile(r"(warning|error)\b:? *(.*)|backoff:? *([0-9]{1,9})", re.IGNORECASE)
 
 

@@ -13,6 +13,7 @@ from monitor.dispatch.schedules import next_key
 from monitor.dispatch.starting import start_runs
 from monitor.models import Holdup, Run, Scenario, Task
 from monitor.refusals import Refusal, quote
+from monitor.restored import is_paused
 from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.lookup import find_scenario
 from monitor.wording import duration, listing, plain
@@ -45,6 +46,8 @@ class Command(terminal.Command):
             raise Refusal(
                 f"there is no scenario {quote(options['scenario'])}; `{command_name()} apply FILE` stores one"
             )
+        if is_paused():
+            raise Refusal(f"this is a restored copy, which runs nothing until `{command_name()} resume`")
         first = options["date"] or options["first"]
         receipts = start_runs(
             scenario, terminal.user_name(), first, options["last"], options["iteration"], options["reason"]

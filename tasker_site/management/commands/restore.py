@@ -17,6 +17,10 @@ class Command(terminal.Command):
         parser.add_argument("--replace", action="store_true", help="in place of all that the database holds")
 
     def handle(self, *args: Any, file: Path, replace: bool, **options: Any) -> None:
-        backups.restore(file, replace)
+        backups.restore(file, replace, terminal.user_name())
         call_command("migrate", verbosity=0, interactive=False)
         self.console().print(f"Restored {count(Run.objects.count(), 'run')} from {file}.", soft_wrap=True)
+        self.stdout.write(
+            "This copy is paused: it runs no task and sends no alert."
+            f" Once the original has stopped, `{terminal.command_name()} resume` lets it take over."
+        )

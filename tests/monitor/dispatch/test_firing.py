@@ -5,6 +5,7 @@ import pytest
 from monitor.dispatch.actions import set_paused
 from monitor.dispatch.schedules import fire_due
 from monitor.models import Action, MissedTick, Program, Run
+from tests.builders import save, task
 from tests.scenarios import applied, started, step
 
 pytestmark = pytest.mark.django_db
@@ -65,3 +66,12 @@ def test_catching_up_makes_each_missed_run_once_even_after_a_pause(tmp_path):
         pass
     assert "2026-03-14 had been started" in Action.objects.get(action="skip").text
     assert (sorted(keys()), keys(MissedTick)) == ([f"2026-03-{day}" for day in range(10, 18)], [])
+
+
+def test_an_imported_run_of_the_date_does_not_take_the_scheduled_ones_place(tmp_path):
+    for key in "2026-03-13", "2026-03-14":
+        save(task("a", (0, 1)), key=key)
+    scheduled(tmp_path, "0 1 * * *", "2026-03-13T01:00")
+    live_through("2026-03-14T01:00", 25)
+    assert keys()[2:] == ["2026-03-14.scheduled", "2026-03-15"]
+    assert keys(MissedTick) == ["2026-03-13.scheduled"]

@@ -1,0 +1,150 @@
+"""One attempt, as its supervisor runs it. All that others learn of it is written to its folder."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from monitor.dispatch.running.job import Job
+from monitor.dispatch.running.masking import Masker
+from monitor.dispatch.running.output import KeptOutput
+from monitor.dispatch.running.report import LONGEST_REPORT
+from monitor.dispatch.running.strays import is_alive, processes_of
+
+GRACE_SECONDS = 10  # from being asked to stop to being killed
+FLUSH_SECONDS = 1  # for what still holds its output after its end, such as a `tee`
+NOT_STARTED = 127
+
+
+class Supervised:
+    def __init__(self, job: Job, folder: Path, masker: Masker, watchdog: float | None) -> None:
+        """Only one supervisor can create `pid`, and none once the folder has gone, so it never runs twice."""
+        with (folder / "pid").open("x") as file:
+            file.write(str(os.getpid()))
+        self._job, self._folder, self._masker, self._watchdog = job, folder, masker, watchdog
+        self._output, self._written = KeptOutput(masker), 0
+        self._notes: dict[str, str] = {}  # files to write at its end
+        self._stopping: list[psutil.Process] = []
+        self._status: int | None = None
+        self._stop_at, self._kill_at = time.monotonic() + (job.timeout or float("inf")), float("inf")
+        self.pipe, sink = os.pipe()
+        self.has_writers = True
+        os.set_blocking(self.pipe, False)
+        try:
+            # A pipe and not a file, which `>/dev/stderr` would open anew and empty.
+            self._child: subprocess.Popen[bytes] | None = subprocess.Popen(
+                job.command(),
+                cwd=job.folder,
+                env=job.environment(folder),
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            self._child, self._status = None, NOT_STARTED
+            self._notes["report"] = f"error It could not be started: {error}"
+        finally:
+            os.close(sink)
+
+    def read(self) -> None:
+        with suppress(BlockingIOError):
+            data = os.read(self.pipe, 1 << 20)
+            self._output.add(data)
+            self.has_writers = bool(data)
+
+    def tend(self) -> None:
+        """Call it several times a second."""
+        if not self._folder.exists() or self._is_abandoned():
+            self._notes["stop"], self._kill_at = "lost", 0
+        elif self._status is None and "stop" not in self._notes:
+            if (self._folder / "cancel").exists():
+                self._stop("cancelled")
+            elif time.monotonic() >= self._stop_at:
+                self._stop("timeout")
+        if self._output.total != self._written:
+            self._write_output(whole=False)
+
+    def has_ended(self) -> bool:
+        """Once it has, nothing of its group is left, and its folder tells how it went."""
+        if self._child:
+            if self._status is None and (code := self._child.poll()) is not None:
+                self._status = code if code >= 0 else 128 - code
+                if "stop" not in self._notes:
+                    self._kill_at = time.monotonic() + FLUSH_SECONDS
+            if time.monotonic() < self._kill_at and (self._status is None or self._is_winding_up()):
+                return False
+            self._signal_group(signal.SIGKILL)
+            if self._status is None:
+                return False
+            self._child = None
+            self.read()
+        try:
+            self._record()
+        except OSError:  # a full disk must not lose its end
+            return not self._folder.exists()
+        return True
+
+    def _stop(self, outcome: str) -> None:
+        assert self._child
+        self._notes["stop"], self._kill_at = outcome, time.monotonic() + GRACE_SECONDS
+        self._stopping = processes_of(self._job, self._job.number, self._child.pid)
+        if all(map(_ignores_stops, self._stopping)):
+            self._notes["ignored"] = "SIGTERM"
+        self._signal_group(signal.SIGTERM)
+        for process in self._stopping:
+            with suppress(psutil.Error, OSError):
+                if os.getpgid(process.pid) != self._child.pid:
+                    process.terminate()
+
+    def _is_winding_up(self) -> bool:
+        """The shell dies of a stop at once, while the programs below it are still cleaning up."""
+        assert self._child
+        if self._stopping and not any(map(is_alive, self._stopping)):
+            self._stopping = processes_of(self._job, self._job.number, self._child.pid)
+        return bool(self._stopping) or self.has_writers
+
+    def _is_abandoned(self) -> bool:
+        with suppress(FileNotFoundError):
+            if self._watchdog:
+                return time.time() - (self._folder / "alive").stat().st_mtime > self._watchdog
+        return False
+
+    def _signal_group(self, number: int) -> None:
+        assert self._child
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, number)
+
+    def _record(self) -> None:
+        if self._output.total:
+            self._write_output(whole=True)
+        with suppress(FileNotFoundError), (self._folder / "report").open("rb") as file:
+            report = file.read(LONGEST_REPORT)
+            mask = self._masker.masked if len(report) < LONGEST_REPORT else self._masker.masked_so_far
+            self._write("report", mask(report))
+        for name, text in self._notes.items():
+            self._write(name, os.fsencode(text))
+        (self._folder / "exit").write_text(str(self._status))
+
+    def _write_output(self, whole: bool) -> None:
+        with suppress(OSError):
+            self._write("output", self._output.text(whole))
+            self._written = self._output.total
+
+    def _write(self, name: str, content: bytes) -> None:
+        """So that a reader never finds half of it."""
+        (partial := self._folder / "partial").write_bytes(content)
+        partial.replace(self._folder / name)
+
+
+def _ignores_stops(process: psutil.Process) -> bool:
+    """Only Linux tells."""
+    with suppress(OSError):
+        if found := re.search(rb"^SigIgn:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_bytes(), re.M):
+            return bool(int(found[1], 16) >> (signal.SIGTERM - 1) & 1)
+    return not is_alive(process)

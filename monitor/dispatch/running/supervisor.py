@@ -1,0 +1,86 @@
+"""The small process that runs a dispatcher's or a worker's attempts, and outlives it until they have ended.
+
+So timeouts, the limit on output and the masking of secrets hold while no dispatcher is up. For each attempt
+it is sent a socket, from which it reads the job, and which it closes as the attempt ends.
+"""
+
+import json
+import os
+import resource
+import selectors
+import signal
+import socket
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from monitor.dispatch.running.job import Job, inherited_environment
+from monitor.dispatch.running.masking import Masker
+from monitor.dispatch.running.supervised import Supervised
+
+TEND_SECONDS = 0.1
+MOST_FILES = 10_240
+
+
+class Supervisor:
+    def __init__(self, control: socket.socket) -> None:
+        self._masker = Masker(inherited_environment())
+        self._attempts: dict[Supervised, socket.socket] = {}
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(control, selectors.EVENT_READ, partial(self._accept, control))
+        signals, sink = os.pipe()
+        os.set_blocking(sink, False)
+        signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
+        self._selector.register(signals, selectors.EVENT_READ, partial(os.read, signals, 4096))
+
+    def run(self) -> None:
+        tend_at = 0.0
+        while self._attempts or len(self._selector.get_map()) > 1:
+            for key, _ in self._selector.select(TEND_SECONDS if self._attempts else None):
+                key.data()
+            if time.monotonic() >= tend_at:
+                for attempt in self._attempts:
+                    attempt.tend()
+                tend_at = time.monotonic() + TEND_SECONDS
+            for attempt in [it for it in self._attempts if it.has_ended()]:
+                with suppress(KeyError):
+                    self._selector.unregister(attempt.pipe)
+                os.close(attempt.pipe)
+                self._attempts.pop(attempt).close()
+
+    def _accept(self, control: socket.socket) -> None:
+        sent, lines, *_ = socket.recv_fds(control, 1, 1)
+        if not sent:
+            self._selector.unregister(control)
+        for line in (socket.socket(fileno=it) for it in lines):
+            self._selector.register(line, selectors.EVENT_READ, partial(self._take, line, bytearray()))
+
+    def _take(self, line: socket.socket, order: bytearray) -> None:
+        order += (data := line.recv(1 << 16))
+        if data and not data.endswith(b"\n"):
+            return
+        self._selector.unregister(line)
+        try:
+            fields, folder, watchdog = json.loads(order)
+            attempt = Supervised(Job(**fields), Path(folder), self._masker, watchdog)
+        except (OSError, ValueError):  # another has started it, it no longer counts, or its sender has died
+            line.close()
+            return
+        self._attempts[attempt] = line
+        self._selector.register(attempt.pipe, selectors.EVENT_READ, partial(self._read, attempt))
+
+    def _read(self, attempt: Supervised) -> None:
+        attempt.read()
+        if not attempt.has_writers:
+            self._selector.unregister(attempt.pipe)
+
+
+if __name__ == "__main__":
+    # A handler and not SIG_IGN, which the tasks would inherit. At a shutdown it stays to record their ends.
+    for number in signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT:
+        signal.signal(number, lambda *_: None)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # each attempt takes two
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2 * soft, MOST_FILES)), hard))
+    Supervisor(socket.socket(fileno=0)).run()
