@@ -24,7 +24,7 @@ from bench.screens import fill
 from monitor.models import Run, Scenario
 from monitor.sources.context import Options
 from monitor.sources.files import files_at
-from monitor.sources.importing import import_files
+from monitor.sources.importing import Importer
 from monitor.store.read import load_run
 from tasker_site.database import database
 
@@ -138,7 +138,7 @@ def accuracy() -> None:
 
 def real_runs(paths: list[str]) -> None:
     empty_tables()
-    import_files(files_at(paths, None), Options(scenario="real"))
+    Importer(files_at(paths, None), Options(scenario="real")).store("bench")
     for score in tried(1000, list(POINTS)):
         print(line(f"real runs, at {score.at_percent}%", score))
 

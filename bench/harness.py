@@ -17,7 +17,8 @@ from django.db import connection
 from django.test import Client
 
 from monitor.sources.context import InputFile, Options
-from monitor.sources.importing import Report, import_files
+from monitor.sources.importing import Importer
+from monitor.sources.report import Report
 from tasker_site.accounts.models import Token
 
 TABLES = [f"monitor_{name}" for name in ("scenario", "namedtask", "run", "runsummary", "task", "attempt")]
@@ -46,7 +47,9 @@ def as_lines(documents: list[dict[str, Any]]) -> bytes:
 
 
 def import_bytes(name: str, data: bytes) -> Report:
-    return import_files([InputFile(name, lambda size: data if size < 0 else data[:size])], Options())
+    return Importer([InputFile(name, lambda size: data if size < 0 else data[:size])], Options()).store(
+        "bench"
+    )
 
 
 def verdict(value: float, most: float) -> str:

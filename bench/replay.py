@@ -14,7 +14,7 @@ from bench.harness import verdict
 from monitor.models import Run
 from monitor.sources.context import Options
 from monitor.sources.files import files_at
-from monitor.sources.importing import import_files
+from monitor.sources.importing import Importer
 from tasker_site.database import database
 
 CHANGES = {
@@ -27,7 +27,7 @@ CHANGES = {
 
 def alone(folder: Path) -> Run | None:
     """In a namespace of its own, so that it has no history."""
-    runs = import_files(files_at([str(folder)], "dbt"), Options(namespace=str(folder)[-250:])).runs
+    runs = Importer(files_at([str(folder)], "dbt"), Options(namespace=str(folder)[-250:])).store("bench").runs
     return Run.objects.get(id=runs[0].id) if runs else None
 
 

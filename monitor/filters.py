@@ -10,7 +10,7 @@ from django.utils import timezone
 from drf_spectacular.utils import extend_schema_field
 
 from monitor.functions.context import Health, active_run_ids, execution_contexts
-from monitor.models import Action, Attempt, Run, Scenario, Task, choices
+from monitor.models import Action, Attempt, Import, Run, Scenario, Task, choices
 from monitor.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STATES, TASK_STATES
 
 NO_VERSION = "(none)"
@@ -45,6 +45,7 @@ class RunFilter(filters.FilterSet):
         method="of_health", choices=choices(get_args(Health)), help_text="Active runs only."
     )
     iteration = filters.CharFilter()
+    imported = IdFilter(method="of_import", help_text="The id of an import that made it or added to it.")
     state = filters.ChoiceFilter(
         method="in_state",
         choices=choices((*RUN_STATES, "stale")),
@@ -61,6 +62,13 @@ class RunFilter(filters.FilterSet):
     def of_labelled(self, runs: QuerySet[Run], field: str, label: str) -> QuerySet[Run]:
         labelled = Scenario.objects.filter(**{f"{field}__contains": [label]})
         return runs.filter(scenario_id__in=list(labelled.values_list("id", flat=True)))
+
+    def of_import(self, runs: QuerySet[Run], _: str, import_id: int) -> QuerySet[Run]:
+        lists = Import.objects.filter(id=import_id).values_list("own_runs", "extended_runs").first() or (
+            [],
+            [],
+        )
+        return runs.filter(id__in=[*lists[0], *lists[1]])
 
     def of_version(self, runs: QuerySet[Run], _: str, version: str) -> QuerySet[Run]:
         return runs.filter(version=None if version == NO_VERSION else version)

@@ -13,6 +13,10 @@ class Refusal(Exception):
     """Input that cannot be used. The message is for the person who supplied it."""
 
 
+class Overloaded(Refusal):
+    """Nothing is wrong with the input, and it may be sent again."""
+
+
 @contextmanager
 def place(name: str) -> Iterator[None]:
     """Put the name of a file, line or run in front of any refusal raised inside."""

@@ -18,7 +18,7 @@ from django.utils import timezone
 from analytics.models import Alert, Sample, Series, Silence
 from monitor.duties import on_duty
 from monitor.locks import PRUNING_LOCK, take_turn
-from monitor.models import LineageFact, Run, Scenario
+from monitor.models import Import, LineageFact, Run, Scenario
 from monitor.models.runs import NEWEST_FIRST
 from monitor.refusals import Refusal
 from monitor.restored import is_paused
@@ -55,6 +55,7 @@ def prune(before: datetime) -> Iterator[tuple[str, int]]:
             (rows.filter(at__in=batch) if kind == "samples" else rows.filter(pk__in=batch)).delete()
             yield kind, len(batch)
     Silence.objects.filter(until__lt=before).delete()
+    Import.objects.filter(at__lt=before).delete()
 
 
 def pruning() -> AbstractContextManager[None]:

@@ -19,7 +19,7 @@ from monitor.documents.defaults import settle, spell_out
 from monitor.documents.validation import validated
 from monitor.models import Task
 from monitor.sources.context import InputFile, Options
-from monitor.sources.importing import import_files
+from monitor.sources.importing import Importer
 from monitor.store.read import load_run
 from monitor.store.write import store
 from tasker_site.accounts.roles import set_role
@@ -91,7 +91,11 @@ def file(name, content):
 
 def imported(*files, **options):
     """The exports of the runs that the files give."""
-    return [load_run(run.id).exported() for run in import_files(list(files), Options(**options)).runs]
+    return [load_run(run.id).exported() for run in report_of(*files, **options).runs]
+
+
+def report_of(*files, **options):
+    return Importer(list(files), Options(**options)).store("tester")
 
 
 def by_name(exported):

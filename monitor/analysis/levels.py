@@ -7,6 +7,12 @@ from monitor.refusals import Refusal, quote
 LONGEST_CYCLE_SHOWN = 30
 
 
+class Cycle(Refusal):
+    def __init__(self, stack: list[str], parent: str) -> None:
+        super().__init__(f"the dependencies form a cycle: {_describe_cycle(stack, parent)}")
+        self.child, self.parent = stack[-1], parent  # one of its edges
+
+
 def levels(parents: Mapping[str, Collection[str]]) -> dict[str, int]:
     """Each task's longest chain from a root, with parents before their children.
 
@@ -33,7 +39,7 @@ def _add_with_ancestors(name: str, parents: Mapping[str, Collection[str]], found
             found[child] = max(map(found.__getitem__, parents[child]), default=-1) + 1
             del trail[stack.pop()]
         elif parent in trail:
-            raise Refusal(f"the dependencies form a cycle: {_describe_cycle(stack, parent)}")
+            raise Cycle(stack, parent)
         elif parent not in parents:
             raise Refusal(f"task {quote(child)}: unknown parent {quote(parent)}")
         else:

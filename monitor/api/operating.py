@@ -5,7 +5,7 @@ from itertools import groupby
 from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import OpenApiResponse, extend_schema, extend_schema_view
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema, extend_schema_view
 from rest_framework import generics, serializers
 from rest_framework.decorators import api_view
 from rest_framework.exceptions import PermissionDenied
@@ -21,6 +21,7 @@ from monitor.dispatch import actions, capacities
 from monitor.dispatch.holdups import Waiting, holdups_of
 from monitor.dispatch.starting import start_runs
 from monitor.filters import ActionFilter
+from monitor.locks import patiently
 from monitor.models import Action, Attempt, Capacity, Output, Run, Scenario, Task
 from monitor.refusals import Refusal
 from monitor.store.write import Receipt
@@ -65,6 +66,7 @@ class LimitSerializer(serializers.ModelSerializer[Capacity]):
 
 
 LOGGED = {200: ActionSerializer, 400: REFUSAL}
+REASON = OpenApiParameter("reason", str, description="Why, for the log.")
 
 
 @extend_schema(
@@ -78,7 +80,7 @@ def start(request: Request, id: int) -> Response:
     if "to" in given and "date" not in given:
         raise Refusal("a range needs its first `date` too")
     dates = {"first": given.pop("date", None), "last": given.pop("to", None)}
-    receipts = start_runs(get_object_or_404(Scenario, id=id), **given, **dates)
+    receipts = patiently(lambda: start_runs(get_object_or_404(Scenario, id=id), **given, **dates))
     return Response({"runs": list(map(as_json, receipts))}, status=201)
 
 

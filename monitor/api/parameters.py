@@ -30,7 +30,8 @@ class Reasoned(serializers.Serializer[Any]):
     @classmethod
     def of(cls, request: Request) -> dict[str, Any]:
         """A misspelt key is refused: it would start today's run in place of another date's."""
-        given = cls(data=request.data)
+        data = request.data or (request.query_params if request.method == "DELETE" else request.data)
+        given = cls(data=data)
         given.is_valid(raise_exception=True)
-        check_names(request.data, list(given.fields))
+        check_names(data, list(given.fields))
         return {**given.validated_data, "who": request.user.get_username()}

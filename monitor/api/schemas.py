@@ -8,12 +8,13 @@ from pydantic.json_schema import JsonSchemaMode
 from typing_extensions import TypedDict
 
 from monitor.documents.schema import RunDocument
-from monitor.sources.importing import Remark
-from monitor.store.write import Receipt
+from monitor.sources.report import ImportedRun, Remark, TablePreview
 
 
 class ImportReport(TypedDict):
-    runs: list[Receipt]
+    id: int | None
+    runs: list[ImportedRun]
+    tables: list[TablePreview]
     notes: list[Remark]
     passed_over: list[Remark]
 
@@ -46,7 +47,7 @@ def reply_of(annotation: Any, description: str) -> dict[int, OpenApiResponse]:
 
 BAD_PARAMETERS = OpenApiResponse(schema_of(dict[str, list[str]]), "What is wrong with each bad parameter.")
 RUN_DOCUMENT = schema_of(RunDocument, "validation")
-REPORT = OpenApiResponse(schema_of(ImportReport), "What was stored.")
+REPORT = OpenApiResponse(schema_of(ImportReport), "What was stored, or would be.")
 REFUSAL = OpenApiResponse(schema_of(Refused), "The place and the cause. Nothing was stored.")
 EXAMPLE_DOCUMENT = OpenApiExample(
     "Two tasks",

@@ -5,7 +5,6 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from monitor.models import Attempt, NamedTask, Program, Run, Scenario, Task, choices
-from monitor.sources.context import FORMATS
 from monitor.states import RUN_STATES, TASK_STATES
 
 RUN_STATE_CHOICES, TASK_STATE_CHOICES = choices(RUN_STATES), choices(TASK_STATES)
@@ -93,21 +92,3 @@ class TaskSerializer(serializers.ModelSerializer[Task]):
             parent for task in (shown if isinstance(shown, list) else [shown]) for parent in task.parents
         }
         return dict(NamedTask.objects.filter(id__in=parents).values_list("id", "name"))
-
-
-class ImportSerializer(serializers.Serializer[None]):
-    """The files and options of `tasker import`. A file may be sent under any field name."""
-
-    files = serializers.ListField(child=serializers.FileField())
-    format = serializers.ChoiceField(FORMATS, required=False)
-    scenario = serializers.CharField(required=False)
-    namespace = serializers.CharField(required=False)
-    key = serializers.CharField(required=False)
-    limit = serializers.IntegerField(min_value=1, required=False)
-    timezone = serializers.CharField(required=False)
-    column = serializers.ListField(
-        child=serializers.CharField(), required=False, help_text="As in task=Jobname."
-    )
-    day_first = serializers.BooleanField(required=False)
-    month_first = serializers.BooleanField(required=False)
-    dependencies = serializers.FileField(required=False, help_text="A CSV file of task,after rows.")

@@ -4,26 +4,25 @@ from django.db.models import Prefetch, QuerySet
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import generics
-from rest_framework.decorators import api_view, parser_classes
-from rest_framework.parsers import MultiPartParser
+from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
 from monitor.api import schemas
+from monitor.api.operating import LOGGED, REASON, ActionSerializer
 from monitor.api.paging import ById, NewestFirst
+from monitor.api.parameters import Reasoned
 from monitor.api.serializers import (
     AttemptSerializer,
-    ImportSerializer,
     RunSerializer,
     ScenarioSerializer,
     TaskSerializer,
 )
 from monitor.filters import AnyTaskFilter, AttemptFilter, RunFilter
+from monitor.locks import patiently
 from monitor.models import Attempt, Run, Scenario, Task
-from monitor.refusals import Refusal
-from monitor.sources.forms import OptionsForm, uploaded_files
-from monitor.sources.importing import import_files
+from monitor.removing import remove_run
 from monitor.sources.json_file import read_one_document
 from monitor.sources.stored import StoredRuns
 from monitor.store.read import load_run
@@ -74,7 +73,7 @@ class Runs(generics.ListAPIView[Run]):
     )
     def post(self, request: Request) -> Response:
         """Store a run document. It may be partial: 201 means a new run, and 200 an updated one."""
-        (receipt,) = store([read_one_document(request.body, StoredRuns())])
+        (receipt,) = patiently(lambda: store([read_one_document(request.body, StoredRuns())]))
         return Response(RunSerializer(RUNS.get(id=receipt.id)).data, status=201 if receipt.created else 200)
 
 
@@ -82,6 +81,12 @@ class OneRun(generics.RetrieveAPIView[Run]):
     queryset = RUNS
     serializer_class = RunSerializer
     lookup_field = "id"
+
+    @extend_schema(parameters=[REASON], responses=LOGGED)
+    def delete(self, request: Request, id: int) -> Response:
+        """Remove the run for good. One that this console is still running has to be cancelled first."""
+        given = Reasoned.of(request)
+        return Response(ActionSerializer(patiently(lambda: remove_run(self.get_object(), **given))).data)
 
 
 @extend_schema(responses={(200, "application/json"): schemas.RUN_DOCUMENT}, operation_id="runs_export")
@@ -115,23 +120,3 @@ class Attempts(generics.ListAPIView[Attempt]):
 class AttemptsOfTask(Attempts):
     def filter_queryset(self, queryset: QuerySet[Any, Any]) -> QuerySet[Any, Any]:
         return super().filter_queryset(queryset.filter(task=get_object_or_404(Task, id=self.kwargs["id"])))
-
-
-@extend_schema(
-    request=ImportSerializer, responses={201: schemas.REPORT, 200: schemas.REPORT, 400: schemas.REFUSAL}
-)
-@api_view(["POST"])
-@parser_classes([MultiPartParser])
-def imports(request: Request) -> Response:
-    """Import files, all or none. 200 means that every file was passed over."""
-    fields = request.query_params.copy()
-    fields.update(request.POST)
-    if unknown := sorted(
-        fields.keys() - OptionsForm.base_fields.keys() - {"csrfmiddlewaretoken", "dependencies"}
-    ):
-        raise Refusal(
-            f"{', '.join(unknown)}: not an option of import; with curl, send a file as -F files=@PATH"
-        )
-    files, dependencies = uploaded_files(request.FILES)
-    report = import_files(files, OptionsForm(fields).options(dependencies))
-    return Response(report.as_json(), status=201 if report.runs else 200)

@@ -39,7 +39,7 @@ logger = logging.getLogger(__name__)
 
 def celery_app() -> "Celery":
     try:
-        from celery import VERSION, Celery  # type: ignore[attr-defined]
+        from celery import VERSION, Celery
     except ImportError:
         raise Refusal(f"TASKER_BROKER_URL needs the Celery extra: {INSTALL}") from None
     if VERSION[:2] < (5, 7):

@@ -60,7 +60,7 @@ def default_date(document: RunDocument) -> dt.date | None:
 
 def end_blocked(document: RunDocument) -> None:
     """For a settled run in which nothing can go on."""
-    document["state"] = _ended_state({task["state"] for task in document["tasks"]})
+    document["state"] = ended_state({task["state"] for task in document["tasks"]})
     _settle_span(document)
 
 
@@ -71,15 +71,18 @@ def _settle_task(task: TaskDocument) -> None:
     attempts = task.setdefault("attempts", [])
     if len(attempts) > 1:
         attempts = task["attempts"] = _in_order(attempts)
+    settle_outcomes(attempts, task.get("state"))
+    if "state" not in task:
+        task["state"] = task_state(task)
+
+
+def settle_outcomes(attempts: list[AttemptDocument], state: TaskState | None) -> None:
     if attempts and "outcome" not in attempts[-1] and "finished_at" in attempts[-1]:
         # A task said to have failed did not succeed at its last attempt.
-        state = task.get("state")
         attempts[-1]["outcome"] = state if state in ("error", "warning", "cancelled") else "finished"
     for attempt in attempts[:-1]:
         if "finished_at" in attempt:
             attempt.setdefault("outcome", "finished")
-    if "state" not in task:
-        task["state"] = task_state(task)
 
 
 def task_state(task: TaskDocument) -> TaskState:
@@ -123,13 +126,13 @@ def _run_state(document: RunDocument) -> RunState:
     if "running" in states:
         return "running"
     if "finished_at" in document:
-        return _ended_state(states)
+        return ended_state(states)
     untouched = states <= {"waiting", "held"} and not any(task["attempts"] for task in tasks)
     # Whether a failure has ended it is for the readiness function to say: see `monitor.store.verdicts`.
     return "waiting" if untouched and "started_at" not in document else "running"
 
 
-def _ended_state(states: set[TaskState]) -> RunState:
+def ended_state(states: set[TaskState]) -> RunState:
     return "error" if "error" in states else "cancelled" if "cancelled" in states else "finished"
 
 

@@ -1,7 +1,7 @@
 """Folds a document, which may be partial or out of date, into the stored one."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from datetime import datetime
 from itertools import chain
 
@@ -10,10 +10,16 @@ from monitor.documents.validation import check_span
 from monitor.refusals import place, quote
 from monitor.states import CHIPS
 
+STEPS: dict[str | None, int] = {"waiting": 0, "running": 1}  # and then it ends
 Pairs = list[tuple[int | None, AttemptDocument]]
+Fits = Callable[[AttemptDocument, AttemptDocument], bool]  # whether the two may be one attempt
 
 
-def merged(stored: RunDocument, incoming: RunDocument) -> RunDocument:
+def ids_agree(one: AttemptDocument, other: AttemptDocument) -> bool:
+    return "id" not in one or "id" not in other or one["id"] == other["id"]
+
+
+def merged(stored: RunDocument, incoming: RunDocument, fits: Fits = ids_agree) -> RunDocument:
     """States that no longer follow from the attempts are dropped, for `settle` to work out again."""
     tasks = {task["name"]: task for task in stored["tasks"]}
     progressed = any_behind = False
@@ -21,11 +27,11 @@ def merged(stored: RunDocument, incoming: RunDocument) -> RunDocument:
         before = tasks.get(task["name"])
         if before is not None:
             with place(f"task {quote(task['name'])}"):
-                task, behind = _merged_task(before, task)
+                task, behind = _merged_task(before, task, fits)
             any_behind |= behind
         tasks[task["name"]] = task
         progressed |= before is None or _progress(task) != _progress(before)
-    if any_behind:
+    if any_behind or _is_late(stored, incoming, tasks):
         incoming = incoming.copy()
         incoming.pop("state", None)
         incoming.pop("finished_at", None)
@@ -71,6 +77,22 @@ def copy_messages(origin: RunDocument, target: RunDocument) -> None:
                 attempt["message"] = message
 
 
+def _is_late(stored: RunDocument, incoming: RunDocument, tasks: dict[str, TaskDocument]) -> bool:
+    """It would take the run back a step, with neither a time of its own nor work that has come since."""
+    if "observed_at" in incoming or STEPS.get(incoming.get("state"), 2) >= STEPS.get(stored["state"], 2):
+        return False
+    before, end = {task["name"]: task for task in stored["tasks"]}, stored.get("finished_at")
+    for name in (task["name"] for task in incoming["tasks"]):
+        task = tasks[name]
+        if name not in before or _progress(task) != _progress(before[name]):
+            ends = [it.get("finished_at") for it in task.get("attempts", ())]
+            if task.get("state") in ("waiting", "running", "held") or not (end and ends):
+                return False
+            if not all(it and it <= end for it in ends):
+                return False
+    return True
+
+
 def _progress(task: TaskDocument) -> object:
     return task.get("state"), _tries(task), task.get("retry_limit"), task.get("retryable")
 
@@ -83,17 +105,17 @@ def _is_before(moment: datetime | None, other: datetime | None) -> bool:
     return moment is not None and other is not None and moment < other
 
 
-def _merged_task(stored: TaskDocument, incoming: TaskDocument) -> tuple[TaskDocument, bool]:
+def _merged_task(stored: TaskDocument, incoming: TaskDocument, fits: Fits) -> tuple[TaskDocument, bool]:
     """Also tells whether the attempts show that `incoming` is the older of the two."""
     outdated = _is_before(incoming.get("observed_at"), stored.get("observed_at"))
-    pairs = _matched(stored["attempts"], incoming.get("attempts", []))
+    pairs = matched(stored["attempts"], incoming.get("attempts", []), fits)
     attempts = list(stored["attempts"])
     for position, attempt in pairs:
         if position is None:
             attempts.append(attempt)
             continue
         before = attempts[position]
-        attempt = {**attempt, **before} if outdated or _reopens(before, attempt) else {**before, **attempt}
+        attempt = _over(attempt, before) if outdated or _reopens(before, attempt) else _over(before, attempt)
         check_span(attempt.get("started_at"), attempt.get("finished_at"))
         attempts[position] = attempt
 
@@ -111,6 +133,14 @@ def _merged_task(stored: TaskDocument, incoming: TaskDocument) -> tuple[TaskDocu
     if derive and (_tries(task) != _tries(stored) or task.get("resolved_at") != stored.get("resolved_at")):
         del task["state"]
     return task, behind
+
+
+def _over(older: AttemptDocument, newer: AttemptDocument) -> AttemptDocument:
+    """A message goes with the outcome that it explains."""
+    attempt: AttemptDocument = {**older, **newer}
+    if "message" not in newer and older.get("outcome", attempt.get("outcome")) != attempt.get("outcome"):
+        attempt.pop("message", None)
+    return attempt
 
 
 def _reopens(stored: AttemptDocument, incoming: AttemptDocument) -> bool:
@@ -131,7 +161,7 @@ def _is_behind(stored: TaskDocument, incoming: TaskDocument, pairs: Pairs) -> bo
     return all(position is not None and position < len(known) - 1 for position, _ in pairs)
 
 
-def _matched(stored: list[AttemptDocument], incoming: list[AttemptDocument]) -> Pairs:
+def matched(stored: list[AttemptDocument], incoming: list[AttemptDocument], fits: Fits) -> Pairs:
     """Pair each incoming attempt with the position of the stored one that it describes, if any."""
     positions: defaultdict[Hashable, OrderedDict[int, None]] = defaultdict(OrderedDict)
     for position, attempt in enumerate(stored):
@@ -143,7 +173,7 @@ def _matched(stored: list[AttemptDocument], incoming: list[AttemptDocument]) -> 
     for attempt in incoming:
         halves = [len(stored) - 1] if last_is_free and _are_halves(stored[-1], attempt) else []
         found = chain(*(positions.get(clue, ()) for clue in _clues(attempt)), halves)
-        match = next((position for position in found if _ids_agree(stored[position], attempt)), None)
+        match = next((position for position in found if fits(stored[position], attempt)), None)
         if match is not None:
             last_is_free &= match != len(stored) - 1
             for mark in _marks(stored[match]):
@@ -177,7 +207,3 @@ def _are_halves(one: AttemptDocument, other: AttemptDocument) -> bool:
     return "started_at" in opening and opening["started_at"] <= closing.get(
         "finished_at", opening["started_at"]
     )
-
-
-def _ids_agree(one: AttemptDocument, other: AttemptDocument) -> bool:
-    return "id" not in one or "id" not in other or one["id"] == other["id"]

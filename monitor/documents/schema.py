@@ -139,6 +139,7 @@ class RunDocument(TypedDict):
     heard_at: NotRequired[dt.datetime]
     initiator: NotRequired[Label]
     source_system: NotRequired[Label]
+    variant: NotRequired[Label]
     url: NotRequired[Link]
     owners: NotRequired[Labels]
     tags: NotRequired[Labels]

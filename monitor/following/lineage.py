@@ -11,10 +11,10 @@ from pydantic_core import to_json
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
-from monitor.models import Run, Scenario, Source
+from monitor.models import LineageFact, Run, Scenario, Source
 from monitor.postgres import as_tuple, fetch, fetch_prepared
 from monitor.refusals import place, quote
-from monitor.sources.airflow.naming import BY_REST
+from monitor.sources.airflow.naming import BY_EVENTS, BY_REST
 from monitor.sources.openlineage import jobs
 from monitor.sources.openlineage.dag_runs import run_of_dag
 from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice
@@ -22,9 +22,10 @@ from monitor.sources.openlineage.filing import members_of
 from monitor.store.names import lock_scenarios
 from monitor.store.read import load_runs
 from monitor.store.removal import remove_runs
-from monitor.store.write import Receipt, store
+from monitor.store.write import Combine, Receipt, store
 
 ROWS_PER_INSERT, RUNS_AT_ONCE = 5000, 200
+SOURCE_SYSTEMS = BY_EVENTS, BY_REST, jobs.SOURCE_SYSTEM  # of the runs that events may tell of
 SKEW = timedelta(seconds=5)
 KEEP = """
 WITH given AS (
@@ -98,7 +99,20 @@ def batches(groups: Iterable[Group]) -> Iterator[list[Group]]:
         yield ordered[first : first + RUNS_AT_ONCE]
 
 
-def fold(groups: list[Group], settings: dict[str, Any] | None = None) -> list[Receipt]:
+def forget(groups: Iterable[Group]) -> None:
+    for group in groups:
+        LineageFact.objects.filter(**group._asdict()).delete()
+
+
+def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
+    keep_milestones(stored, incoming)
+    kept: Any = {key: value for key, value in stored.items() if key in ("limit", "timezone")}
+    return kept | incoming  # type: ignore[no-any-return]
+
+
+def fold(
+    groups: list[Group], settings: dict[str, Any] | None = None, combine: Combine = replacing
+) -> list[Receipt]:
     """In a transaction. The facts are read under the scenario's lock, so the last to write has them all."""
     scenario_ids = lock_scenarios({group[:2] for group in groups}, examples=False)
     heard, by_rest = _heard_of(groups), _read_by_rest(groups, scenario_ids.values())
@@ -106,7 +120,7 @@ def fold(groups: list[Group], settings: dict[str, Any] | None = None) -> list[Re
     for group, its in zip(groups, heard, strict=True):
         with place(f"scenario {quote(group.scenario)}"), place(f"run {quote(group.key)}"):
             documents.append(_document(group, its, by_rest.get(group), settings or {}))
-    receipts = store(list(filter(None, documents)), combine=_replacing) if any(documents) else []
+    receipts = store(list(filter(None, documents)), combine=combine) if any(documents) else []
     for group, document in zip(groups, documents, strict=True):
         if not document:
             _remove(scenario_ids[group[:2]], group.key)
@@ -179,9 +193,3 @@ def _has_news(stored: RunDocument, document: RunDocument) -> bool:
         return {*tries, "finished_at" in run}
 
     return bool(steps(document) - steps(stored) - {False})
-
-
-def _replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
-    keep_milestones(stored, incoming)
-    kept: Any = {key: value for key, value in stored.items() if key in ("limit", "timezone")}
-    return kept | incoming  # type: ignore[no-any-return]

@@ -9,6 +9,7 @@ from monitor.models.dispatching import (
     Program,
 )
 from monitor.models.expectations import Expectation, Milestone
+from monitor.models.imports import ColumnMapping, Import
 from monitor.models.runs import Attempt, NamedTask, Run, RunSummary, Scenario, Task, choices
 from monitor.models.sources import DagGraph, LineageFact, LineageNews, Source, UnreadRun
 
@@ -16,11 +17,13 @@ __all__ = [
     "Action",
     "Attempt",
     "Capacity",
+    "ColumnMapping",
     "DagGraph",
     "Definition",
     "Execution",
     "Expectation",
     "Holdup",
+    "Import",
     "LineageFact",
     "LineageNews",
     "Milestone",

@@ -1,15 +1,19 @@
 """What a source is given besides its file."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Protocol, get_args
+from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from monitor.documents.schema import DEFAULT_NAMESPACE, RunDocument
 from monitor.documents.values import given
+from monitor.sources.report import TablePreview
 
 Format = Literal["json", "csv", "dbt", "openlineage"]
 FORMATS: tuple[Format, ...] = get_args(Format)
+Conflicts = Literal["refuse", "replace", "add"]  # what to do with a run that contradicts the stored one
+RunName = tuple[str, str, str]  # namespace, scenario and key
+Tries = dict[tuple[str, datetime], datetime | None]  # the end of each attempt, by its task and start
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,9 @@ class Options:
     limit: int | None = None
     timezone: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
+    ignored: Sequence[str] = ()  # headers
+    roles: dict[str, list[str]] = field(default_factory=dict)  # of each column, by the signature of a header
+    conflicts: Conflicts = "refuse"
     day_first: bool | None = None
     dependencies: InputFile | None = None
 
@@ -36,25 +43,49 @@ class Options:
         return given({"namespace": self.namespace, "key": self.key, "limit": self.limit})
 
 
+class RunSpan(NamedTuple):
+    key: str
+    start: datetime
+    end: datetime
+    zone: str | None
+
+
+class Retry(NamedTuple):
+    id: str
+    tasks: Collection[str]
+    started_at: datetime
+    variant: str
+
+
+class Reading(NamedTuple):
+    """What a file says of one run."""
+
+    document: RunDocument
+    origin: object  # the file, or the sheet
+    # A whole one has all that its source knew of the tasks that it lists. A sequel goes on with a stored run.
+    scope: Literal["whole", "partial", "sequel"] = "partial"
+    rivals: Sequence[RunSpan] = ()  # stored runs that seem to be this one, under other keys
+    scenario_guessed: bool = False  # only the file's name gives it
+
+
 class Stored(Protocol):
-    """The little that a source may ask about runs that are already there."""
+    """The little that a source may ask about what is already there."""
 
     def run(self, namespace: str, scenario: str, key: str) -> RunDocument | None: ...
 
     def zone(self, namespace: str, scenario: str, key: str) -> str | None: ...
 
-    def key_of_attempt(
-        self, namespace: str, scenario: str, task: str, started_at: datetime
-    ) -> str | None: ...
+    def has_run(self, namespace: str, scenario: str, key: str) -> bool: ...
 
-    def run_to_retry(
-        self,
-        namespace: str,
-        scenario: str | None,
-        tasks: Collection[str],
-        retry_id: str,
-        started_at: datetime,
-    ) -> RunDocument | None: ...
+    def spans(self, namespace: str, scenario: str, since: datetime, until: datetime) -> list[RunSpan]: ...
+
+    def tries(self, namespace: str, scenario: str, keys: Collection[str]) -> Mapping[str, Tries]: ...
+
+    def run_to_retry(self, namespace: str, scenario: str | None, retry: Retry) -> RunDocument | None: ...
+
+    def column_roles(self) -> dict[str, list[str]]: ...
+
+    def remember_roles(self, signature: str, roles: list[str] | None) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +93,8 @@ class Context:
     options: Options
     stored: Stored
     note: Callable[[str], None]
+    show: Callable[[TablePreview], None]
+    advance: Callable[[float], None]  # takes the share of the file that has been read
 
     @property
     def namespace(self) -> str:

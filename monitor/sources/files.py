@@ -14,7 +14,7 @@ Kind = Literal["json", "csv", "openlineage", "results", "manifest", "other_artif
 
 RESULTS, MANIFEST = "run_results.json", "manifest.json"
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-TABLE_SUFFIXES = {".csv", ".tsv"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx"}
 DBT_SCHEMA = re.compile(r'"dbt_schema_version"\s*:\s*"[^"]*/dbt\\?/([\w-]+)')
 EVENT_KEY = re.compile(r'"(eventTime|eventType|runId|_producer)"\s*:')
 DBT_KINDS: dict[str, Kind] = {"run-results": "results", "manifest": "manifest"}
@@ -22,6 +22,7 @@ BESIDE_RESULTS = {
     *("graph_summary.json", "semantic_manifest.json", "osi_document.json", "perf_info.json"),
     *("graph.gpickle", "partial_parse.msgpack", "index.html"),
 }
+LOCK_FILE = "~$"  # Excel keeps one beside a workbook that is open
 HEAD_BYTES = 4096
 
 
@@ -79,12 +80,14 @@ def _files_in(folder: Path, format: Format | None) -> list[Path]:
     if not files and format != "dbt":
         suffixes = {"csv": TABLE_SUFFIXES, None: JSON_SUFFIXES | TABLE_SUFFIXES}.get(format, JSON_SUFFIXES)
         files = sorted(
-            path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.is_file()
+            path
+            for path in folder.iterdir()
+            if path.suffix.lower() in suffixes and path.is_file() and not path.name.startswith(LOCK_FILE)
         )
     if format in (None, "dbt") and folder / MANIFEST in files:
         raise Refusal(f"{folder}: it has no {RESULTS}, which dbt writes at the end of a build, run or test")
     if not files:
-        raise Refusal(f"{folder}: it has no {RESULTS} at any depth, and no CSV or JSON file")
+        raise Refusal(f"{folder}: it has no {RESULTS} at any depth, and no CSV, .xlsx or JSON file")
     return files
 
 

@@ -28,9 +28,12 @@ class OptionsForm(forms.Form):
     key = forms.CharField(max_length=250, required=False)
     limit = forms.IntegerField(min_value=1, max_value=1_000_000_000, required=False)
     timezone = forms.CharField(required=False)
-    column = forms.CharField(widget=LinesWidget({"rows": 2, "placeholder": "task=Jobname"}), required=False)
+    column = forms.CharField(widget=LinesWidget, required=False)
     day_first = forms.BooleanField(required=False)
     month_first = forms.BooleanField(required=False)
+    replace = forms.BooleanField(required=False)
+    add = forms.BooleanField(required=False)
+    dry_run = forms.BooleanField(required=False)
 
     def clean_timezone(self) -> str:
         zone: str = self.cleaned_data["timezone"]
@@ -47,12 +50,16 @@ class OptionsForm(forms.Form):
         data = self.cleaned_data
         if data["day_first"] and data["month_first"]:
             raise Refusal("choose day first or month first, not both")
+        if data["replace"] and data["add"]:
+            raise Refusal("choose --replace or --add, not both")
+        columns, ignored = parse_mapping([line for line in data["column"].splitlines() if line.strip()])
+        plain = "format", "scenario", "namespace", "key", "limit", "timezone"
+        given: dict[str, Any] = {name: data[name] or None for name in plain}
         return Options(
-            **{
-                name: data[name] or None
-                for name in ("format", "scenario", "namespace", "key", "limit", "timezone")
-            },
-            columns=parse_mapping([line for line in data["column"].splitlines() if line.strip()]),
+            **given,
+            columns=columns,
+            ignored=ignored,
+            conflicts="replace" if data["replace"] else "add" if data["add"] else "refuse",
             day_first=True if data["day_first"] else False if data["month_first"] else None,
             dependencies=dependencies,
         )

@@ -1,17 +1,18 @@
 """Imports a set of files: all of them or, if any is refused, none."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 
 from django.db import transaction
 
-from monitor.documents.schema import RunDocument
+from monitor.documents.values import clean_message
 from monitor.following import lineage
-from monitor.locks import IMPORT_LOCK, take_turn
+from monitor.locks import IMPORT_LOCK, patiently
+from monitor.models import Import, Program, Run
 from monitor.refusals import Refusal, place
-from monitor.sources.context import Context, InputFile, Options, PassedOver
+from monitor.sources.context import Context, InputFile, Options, PassedOver, Reading
 from monitor.sources.csv.reader import read_table
 from monitor.sources.dbt.artifacts import ended_at
 from monitor.sources.dbt.reader import read_invocation
@@ -19,34 +20,13 @@ from monitor.sources.files import Kind, kind_of
 from monitor.sources.json_file import read_documents
 from monitor.sources.openlineage.facts import Notice
 from monitor.sources.openlineage.reader import read_file
+from monitor.sources.progress import Meter, Watcher
+from monitor.sources.reconciling import Reconciler
+from monitor.sources.report import Conflict, Remark, Report
 from monitor.sources.stored import StoredRuns
-from monitor.store.write import Receipt, store
+from monitor.store.announcing import announce
 
 TASKS_PER_BATCH = 20_000
-
-
-@dataclass(frozen=True, slots=True)
-class Remark:
-    file: str
-    text: str
-
-
-@dataclass(slots=True)
-class Report:
-    receipts: dict[int, Receipt] = field(default_factory=dict)
-    notes: list[Remark] = field(default_factory=list)
-    passed_over: list[Remark] = field(default_factory=list)
-
-    @property
-    def runs(self) -> list[Receipt]:
-        return list(self.receipts.values())
-
-    def as_json(self) -> dict[str, list[dict[str, Any]]]:
-        return {
-            "runs": [asdict(receipt) for receipt in self.runs],
-            "notes": [asdict(note) for note in self.notes],
-            "passed_over": [asdict(remark) for remark in self.passed_over],
-        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,42 +36,101 @@ class _Job:
     manifest: InputFile | None = None
 
 
-@transaction.atomic
-def import_files(
-    files: list[InputFile], options: Options, progress: Callable[[str, int], None] = lambda name, tasks: None
-) -> Report:
-    # Imports lock scenarios as they come to them, so two at once could deadlock.
-    take_turn(IMPORT_LOCK)
-    report = Report()
-    events: list[Notice] = []
-    for job in _jobs(files, options):
-        progress(job.file.name, 0)
+class Importer:
+    """Its `report` also tells how far a refused import came."""
+
+    def __init__(
+        self, files: list[InputFile], options: Options, ticket: str = "", watcher: Watcher = lambda _: None
+    ) -> None:
+        self.report, self._files, self._options = Report(), files, options
+        self._ticket, self._watcher = ticket, watcher
+        self._reconciler = Reconciler(options.conflicts)
+
+    def store(self, who: str) -> Report:
+        self._in_turn(who)
+        if "conflict" in self.report.counts:
+            raise Conflict(self.report)
+        return self.report
+
+    def preview(self) -> Report:
+        """It is the import itself, taken back, so that the two cannot disagree."""
+        self._in_turn(None)
+        return self.report
+
+    def _in_turn(self, who: str | None) -> None:
+        # Imports lock scenarios as they come to them, so two at once could deadlock.
         try:
-            with place(job.file.name):
-                if job.kind == "openlineage":
-                    events += read_file(job.file, options)
-                    continue
-                for batch, tasks in _batches(_read(job, options, report)):
-                    for receipt in store(batch):
-                        report.receipts.setdefault(receipt.id, receipt)
-                    progress(job.file.name, tasks)
-        except PassedOver as reason:
-            report.passed_over.append(Remark(job.file.name, str(reason)))
-    # The file transport writes a file for each event, so they are taken together.
-    for receipt in _store_events(events, options) if events else ():
-        report.receipts.setdefault(receipt.id, receipt)
-    return report
+            patiently(partial(self._attempt, who), IMPORT_LOCK, waiting=lambda: self._watcher(None))
+        except Refusal:
+            self._stamp_applied_scenarios()
+            raise
+        if self.report.id is None:
+            self._stamp_applied_scenarios()
+
+    def _attempt(self, who: str | None) -> None:
+        self._write_all()
+        runs = self.report.runs = self._reconciler.runs
+        if who is None or "conflict" in self.report.counts:
+            shown = self.report.most_telling()
+            rows = Run.objects.defer("details").in_bulk([it.id for it in shown])
+            self.report.shown = [(it, rows[it.id]) for it in shown if it.id in rows]
+            transaction.set_rollback(True)
+            for run in (it for it in runs if it.created):
+                run.id = None
+        elif any(run.status != "unchanged" for run in runs):
+            self.report.id = Import.objects.create(
+                who=who,
+                files=[str(clean_message(file.name)) for file in self._files],
+                summary=self.report.summary,
+                own_runs=[run.id for run in runs if run.status in ("new", "replaced")],
+                extended_runs=[run.id for run in runs if run.status == "added"],
+            ).id
+
+    def _stamp_applied_scenarios(self) -> None:
+        """The dispatcher leaves the stamp to whoever holds a scenario, and ours may have been taken back."""
+        names = {name[1] for name in self._reconciler.written_by}
+        announce([], Program.objects.filter(scenario__name__in=names).values_list("pk", flat=True))
+
+    def _write_all(self) -> None:
+        jobs, events = _jobs(self._files, self._options), list[Notice]()
+        meter = Meter(len(jobs), self._ticket, self._watcher)
+        for meter.file, job in enumerate(jobs):
+            meter.advance(0)
+            try:
+                with place(job.file.name):
+                    if job.kind == "openlineage":
+                        events += read_file(job.file, self._options)
+                        continue
+                    for batch, tasks in _batches(_read(job, self._context(job.file, meter))):
+                        self._reconciler.store(batch)
+                        meter.tasks += tasks
+            except PassedOver as reason:
+                self.report.passed_over.append(Remark(job.file.name, str(reason)))
+        if events:  # the file transport writes a file for each, so they are taken together
+            self._write_events(events)
+
+    def _write_events(self, events: list[Notice]) -> None:
+        options = self._options
+        if options.conflicts == "replace":
+            lineage.forget({it.group for it in events})
+        lineage.keep(events)
+        settings = {name: it for name, it in (("limit", options.limit), ("timezone", options.timezone)) if it}
+        for groups in lineage.batches(lineage.touched_by({it.run_id for it in events})):
+            self._reconciler.count(lineage.fold(groups, settings, self._reconciler.with_events))
+
+    def _context(self, file: InputFile, meter: Meter) -> Context:
+        stored = StoredRuns(self._reconciler.written_by if self._options.conflicts == "replace" else None)
+        notes, tables = self.report.notes, self.report.tables
+        return Context(
+            self._options,
+            stored,
+            lambda text: notes.append(Remark(file.name, text)),
+            tables.append,
+            meter.advance,
+        )
 
 
-def _store_events(events: list[Notice], options: Options) -> Iterator[Receipt]:
-    lineage.keep(events)
-    settings = {name: it for name, it in (("limit", options.limit), ("timezone", options.timezone)) if it}
-    for groups in lineage.batches(lineage.touched_by({it.run_id for it in events})):
-        yield from lineage.fold(groups, settings)
-
-
-def _read(job: _Job, options: Options, report: Report) -> Iterable[RunDocument]:
-    context = Context(options, StoredRuns(), lambda text: report.notes.append(Remark(job.file.name, text)))
+def _read(job: _Job, context: Context) -> Iterable[Reading]:
     match job.kind:
         case "json":
             return read_documents(job.file, context)
@@ -131,12 +170,12 @@ def _paired(results: list[InputFile], manifests: list[InputFile]) -> list[_Job]:
     return [_Job(file, "results", manifest) for file, manifest in zip(results, manifests, strict=True)]
 
 
-def _batches(documents: Iterable[RunDocument]) -> Iterator[tuple[list[RunDocument], int]]:
-    batch: list[RunDocument] = []
+def _batches(readings: Iterable[Reading]) -> Iterator[tuple[list[Reading], int]]:
+    batch: list[Reading] = []
     tasks, any_run = 0, False
-    for document in documents:
-        batch.append(document)
-        tasks, any_run = tasks + len(document["tasks"]), True
+    for reading in readings:
+        batch.append(reading)
+        tasks, any_run = tasks + len(reading.document["tasks"]), True
         if tasks + len(batch) >= TASKS_PER_BATCH:
             yield batch, tasks
             batch, tasks = [], 0

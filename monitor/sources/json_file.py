@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -10,16 +10,16 @@ from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
 from monitor.documents.values import given
 from monitor.refusals import Refusal, quote
-from monitor.sources.context import Context, InputFile, Stored
+from monitor.sources.context import Context, InputFile, Reading, Stored
 
 NOT_SPACE = re.compile(r"\S")
 
 
-def read_documents(file: InputFile, context: Context) -> Iterator[RunDocument]:
+def read_documents(file: InputFile, context: Context) -> Iterator[Reading]:
     options = context.options
     overrides = options.run_fields() | ({"scenario": options.scenario} if options.scenario else {})
     own_keys = set()
-    for where, raw in _documents_with_places(file.read(-1)):
+    for where, raw in _documents_with_places(file.read(-1), context.advance):
         if isinstance(raw, dict):
             own_keys.add(str(raw.get("key")) if options.key else None)
             if len(own_keys) > 1:
@@ -33,7 +33,7 @@ def read_documents(file: InputFile, context: Context) -> Iterator[RunDocument]:
             document = validated(raw, context.stored.zone)
         except Refusal as refusal:
             raise Refusal(f"{where}{refusal}") from None
-        yield document
+        yield Reading(document, file)
 
 
 def read_one_document(data: bytes, stored: Stored) -> RunDocument:
@@ -67,12 +67,16 @@ def read_json(data: bytes, nulls: bool = True) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _documents_with_places(data: bytes) -> Iterator[tuple[str, Any]]:
+def _documents_with_places(data: bytes, advance: Callable[[float], None]) -> Iterator[tuple[str, Any]]:
+    lines = data.count(b"\n") + 1
     for line, value in read_json(data, nulls=False):
         if not isinstance(value, list):
+            advance((line - 1) / lines)
             yield (f"line {line}: " if line > 1 else ""), value
-        else:
-            yield from ((f"document {number}: ", raw) for number, raw in enumerate(value, 1))
+            continue
+        for number, raw in enumerate(value):
+            advance(number / len(value))
+            yield f"document {number + 1}: ", raw
 
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:

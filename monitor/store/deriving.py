@@ -31,7 +31,7 @@ RUN_DETAILS = frozenset(
         "milestones",
         "schedule",
         "limit_changes",
-        *("url", "owners", "tags"),
+        *("url", "owners", "tags", "variant"),
     }
 )
 TASK_DETAILS = frozenset(

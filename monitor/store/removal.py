@@ -13,7 +13,7 @@ from monitor.store.announcing import announce, wake_dispatcher
 def remove_runs(runs: QuerySet[Run], with_events: bool = True) -> int:
     """Also removes the scenarios that are left with no run, unless they were applied or given milestones."""
     scenarios = Scenario.objects.filter(id__in=runs.values("scenario_id")).order_by("id")
-    scenario_ids = list(scenarios.select_for_update().values_list("id", flat=True))
+    scenario_ids = list(scenarios.select_for_update(no_key=True).values_list("id", flat=True))
     run_ids = list(runs.values_list("id", flat=True))
     check_none_is_going(runs.filter(scenario__is_example=False))
     if with_events:

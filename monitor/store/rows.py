@@ -109,3 +109,7 @@ class Rows(NamedTuple):
     tasks: list[TaskRow]
     attempts: list[AttemptRow]
     summary: Callable[[], SummaryRow] | None  # costly, and of no use for rows that are only compared
+
+    def tells(self) -> object:
+        """All but when it was last heard of."""
+        return self.run._replace(heard_at=dt.datetime.min, stale_at=None), self.tasks, self.attempts  # noqa: DTZ901

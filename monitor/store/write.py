@@ -37,6 +37,7 @@ class Receipt:
     scenario: str
     key: str
     created: bool
+    changed: bool
 
 
 @dataclass(slots=True)
@@ -67,16 +68,21 @@ def store(
     keys = [(scenarios[doc["namespace"], doc["scenario"]], doc["key"]) for doc in documents]
     changes = _changes(keys, documents, combine)
     identities = _identities(changes, dispatched)
+    before = {key: _stored_rows(it.before, identities[key]) for key, it in changes.items() if it.before}
     writes, written = RowChanges(), {}
     for key, change in changes.items():
         written[key] = change.rows(identities[key])
-        writes.add(_stored_rows(change.before, identities[key]) if change.before else None, written[key])
+        writes.add(before.get(key), written[key])
     writes.write()
     _follow_up_failures(changes, identities, written)
     label_scenarios({key[0] for key, it in changes.items() if it.document.keys() & {"owners", "tags"}})
     announce([ids.run for ids in identities.values()], scenarios.values())
     return [
-        Receipt(identities[key].run, it.document["namespace"], it.document["scenario"], key[1], not it.before)
+        Receipt(
+            *(identities[key].run, it.document["namespace"], it.document["scenario"], key[1]),
+            created=key not in before,
+            changed=key not in before or written[key].tells() != before[key].tells(),
+        )
         for key, it in changes.items()
     ]
 
@@ -220,5 +226,6 @@ def _follow_up_failures(
             end_blocked(change.document)
         if ends or stuck != change.stuck:
             change.stuck = stuck
-            writes.add(written[key], change.rows(ids))
+            first, written[key] = written[key], change.rows(ids)
+            writes.add(first, written[key])
     writes.write()

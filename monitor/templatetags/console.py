@@ -34,6 +34,11 @@ ICONS = {
     "starting": "waiting",
     "paused": "held",
     "idle": "skipped",
+    "conflict": "error",
+    "replaced": "retried",
+    "added": "plus",
+    "new": "plus",
+    "unchanged": "finished",
 }
 IN_WORDS = {
     "has_ready_steps": "Tasks ready",

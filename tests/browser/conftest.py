@@ -34,6 +34,14 @@ def cookies():
     return []
 
 
+def is_expected(response):
+    """A refusal, or the refresh of a run that has been removed."""
+    is_refresh = "tasker-as-of" in response.request.headers
+    return (response.request.method, response.status) == ("POST", 400) or (
+        is_refresh and response.status == 404
+    )
+
+
 @pytest.fixture
 def console(new_context, server, cookies):
     """A signed-in page. A script error, a breach of the policy or a request elsewhere fails the test."""
@@ -44,11 +52,7 @@ def console(new_context, server, cookies):
         "request", lambda it: it.url.startswith((server.address, "data:", "blob:")) or faults.append(it.url)
     )
     page.on("console", lambda it: "Content Security Policy" not in it.text or faults.append(it.text))
-    refusal = ("POST", 400)
-    page.on(
-        "response",
-        lambda it: it.status < 400 or (it.request.method, it.status) == refusal or faults.append(it.url),
-    )
+    page.on("response", lambda it: it.status < 400 or is_expected(it) or faults.append(it.url))
     page.context.add_cookies(cookies)
     page.goto("/monitor/")
     if "/login/" in page.url:

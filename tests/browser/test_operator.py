@@ -42,8 +42,7 @@ def test_a_refused_upload_keeps_its_file_for_a_second_try(console):
     table = b"task,start,duration\na,04/03/2026 01:00,5\n"
     console.goto("/import/")
     console.locator("#files").set_input_files({"name": "jobs.csv", "mimeType": "text/csv", "buffer": table})
-    console.get_by_role("button", name="Import").click()
-    expect(console.locator("#problems")).to_contain_text("has the day or the month first")
+    expect(console.locator("#preview")).to_contain_text("has the day or the month first")
     console.get_by_label("Day first").check()
     console.get_by_role("button", name="Import").click()
     expect(console.locator("h1")).to_contain_text("2026-03-04")

@@ -54,3 +54,20 @@ def test_starting_following_and_mending_a_run(console, tasker, tmp_path):
     confirm(console, console.get_by_role("button", name="Cancel the run"))
     expect(rows.filter(has_text="Cancelled")).to_have_count(2)
     assert tasker.run("remove", "steered/2026-03-14").returncode == 0
+
+
+def test_a_retry_shows_its_own_output(console, tasker, tmp_path):
+    task = step("a", 'echo "try $TASKER_TRY"; [ "$TASKER_TRY" = 5 ]', retry_limit=2, backoff_seconds=0)
+    (tmp_path / "s.yaml").write_text(json.dumps({"scenario": "retried", "tasks": [task]}))
+    tasker.json("apply", tmp_path / "s.yaml")
+    console.goto(f"/monitor/?run={tasker.json('run', 'retried')['runs'][0]['id']}")
+    console.locator("#task-rows").get_by_role("link", name="a", exact=True).click()
+    panel = console.locator("#panel")
+    expect(panel.locator(".output")).to_have_text("try 2")
+    confirm(console, panel.get_by_role("button", name="Retry"))
+    expect(panel.locator(".output")).to_have_text("try 4")
+    panel.get_by_role("link", name="Its output").first.click()
+    expect(panel.locator(".output")).to_have_text("try 1")
+    confirm(console, panel.get_by_role("button", name="Retry"))
+    expect(panel.locator(".output")).to_have_text("try 5")
+    assert tasker.run("remove", f"retried/{tasker.json('runs', 'retried')['runs'][0]['key']}").returncode == 0

@@ -8,7 +8,8 @@ from monitor.refusals import Refusal, place, quote
 from monitor.sources.context import InputFile
 from monitor.sources.csv.cells import NOTHING
 from monitor.sources.csv.columns import SPELLINGS
-from monitor.sources.csv.table import open_table
+from monitor.sources.csv.layout import tables_in
+from monitor.sources.csv.table import HeaderScore
 
 ARRAY = re.compile(r"\{(.*)\}|\[(.*)\]")  # as PostgreSQL, JSON and Python write one
 Parents = dict[str, dict[str, str]]  # of each task: its parents, each with the place that names it
@@ -29,7 +30,8 @@ def parent_names(cell: str, child: str, known: Collection[str]) -> Iterator[str]
 
 def read_dependencies(file: InputFile, known: Collection[str]) -> Parents:
     with place(file.name):
-        table = open_table(file.read(-1), {name: SPELLINGS[name] for name in ("task", "after")})
+        score = HeaderScore({name: SPELLINGS[name] for name in ("task", "after")})
+        table = max(tables_in(file, score), key=lambda it: score(it.header))
         task_at, after_at = table.position(SPELLINGS["task"]), table.position(SPELLINGS["after"])
         if task_at is None or after_at is None:
             missing = "task" if task_at is None else "after"

@@ -8,54 +8,66 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import Any
 
-from monitor.documents.schema import RunDocument
+from monitor.analysis.levels import Cycle, levels
 from monitor.documents.validation import validated
 from monitor.documents.values import given
 from monitor.refusals import Refusal, check_size, place, quote
-from monitor.sources.context import Context, InputFile
-from monitor.sources.csv.columns import describe, find_columns, spellings_with
+from monitor.sources.context import Context, InputFile, Reading
 from monitor.sources.csv.dependencies import Parents, parent_names, present_parents, read_dependencies
-from monitor.sources.csv.rows import Row, read_rows
-from monitor.sources.csv.splitting import split_into_runs
-from monitor.sources.csv.table import open_table
+from monitor.sources.csv.layout import Layout, in_sheet, layouts
+from monitor.sources.csv.placing import placed
+from monitor.sources.csv.rows import READING_SHARE, Row, read_rows, zone_of
+from monitor.sources.csv.splitting import check_is_one_pipeline, split_into_runs
 from monitor.states import DEFAULT_RETRY_LIMIT, FAILURES, OUTCOMES
 
 AFTER_ALL = datetime.max.replace(tzinfo=UTC)
 Runs = dict[str, list[Row]]
 
 
-def read_table(file: InputFile, context: Context) -> Iterator[RunDocument]:
-    options = context.options
-    table = open_table(file.read(-1), spellings_with(options.columns))
-    columns = find_columns(table, options.columns)
-    context.note(describe(table, columns))
-    if not table.text.isascii() and not table.encoding.lower().startswith("utf"):
-        context.note(
-            f"it is not UTF-8, and was read as {table.encoding}; if accents look wrong, save it as UTF-8"
-        )
-    if options.scenario and "scenario" in columns:
-        context.note(
-            f"the column {table.header[columns['scenario']]} names the scenarios, rather than --scenario"
-        )
-    graph_given = "after" in columns or options.dependencies is not None
-    if not graph_given:
-        context.note("it gives no dependencies, which a critical path needs: add an `after` column")
+def read_table(file: InputFile, context: Context) -> Iterator[Reading]:
+    for layout in layouts(file, context):
+        with in_sheet(layout.table):
+            yield from _readings(file, layout, context)
 
+
+def _readings(file: InputFile, layout: Layout, context: Context) -> Iterator[Reading]:
+    options, (table, columns, preview) = context.options, layout
+    graph_given = "after" in columns or options.dependencies is not None
+    _note_oddities(layout, graph_given, context)
     scenarios: defaultdict[str, list[Row]] = defaultdict(list)
     unnamed = options.scenario or PurePath(file.name).stem
     for row in _within_limit(read_rows(table, columns, context)):
         scenarios[row.cells.get("scenario", unnamed)].append(row)
+    if any(rows[-1].in_zone for rows in scenarios.values()):
+        preview.zone = zone_of(table, columns, options).key
     names = {row.task for rows in scenarios.values() for row in rows}
     listed = read_dependencies(options.dependencies, names) if options.dependencies and names else {}
+    keyed = bool(options.key or columns.keys() & {"run", "date"})
+    guessed = not (options.scenario or "scenario" in columns)
+    done, total = 0, sum(map(len, scenarios.values()))
     for scenario, rows in scenarios.items():
-        runs = _runs(rows, columns, options.key)
-        if not options.key and columns.keys().isdisjoint({"run", "date"}):
-            runs = _joining_stored(scenario, runs, context)
-        graphs = _graphs(scenario, runs, listed, context) if graph_given else {}
-        for key, its_rows in runs.items():
+        runs = _runs(rows, columns, context)
+        if guessed and not (keyed or graph_given):
+            check_is_one_pipeline(list(runs.values()), table.header[columns["task"]])
+        places = list(placed(scenario, runs, keyed, context))
+        graphs = _graphs(scenario, {it.key: it.rows for it in places}, listed, context) if graph_given else {}
+        for key, its_rows, rivals in places:
             with place(f"run {quote(key)}"):
                 document = validated(_document(scenario, key, its_rows, graphs.get(key), context))
-            yield document
+            context.advance(READING_SHARE + (1 - READING_SHARE) * (done := done + len(its_rows)) / total)
+            yield Reading(document, layout, "whole", rivals, guessed)
+
+
+def _note_oddities(layout: Layout, graph_given: bool, context: Context) -> None:
+    table, columns, _ = layout
+    if encoding := table.guessed_encoding:
+        context.note(f"it is not UTF-8, and was read as {encoding}; if accents look wrong, save it as UTF-8")
+    if context.options.scenario and "scenario" in columns:
+        context.note(
+            f"the column {table.header[columns['scenario']]} names the scenarios, rather than --scenario"
+        )
+    if not graph_given and columns["task"] != columns.get("scenario"):
+        context.note("it gives no dependencies, which a critical path needs: add an `after` column")
 
 
 def _within_limit(rows: Iterator[Row]) -> Iterator[Row]:
@@ -70,15 +82,16 @@ def _within_limit(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
-def _runs(rows: list[Row], columns: dict[str, int], chosen_key: str | None) -> Runs:
+def _runs(rows: list[Row], columns: dict[str, int], context: Context) -> Runs:
     runs: Runs = defaultdict(list)
+    chosen_key = context.options.key
     if "run" in columns or "date" in columns:
         for row in rows:
             runs[_key(row, "run" if "run" in columns else "date")].append(row)
     elif chosen_key:
         runs[chosen_key] = rows
     else:
-        for its_rows in split_into_runs(rows):
+        for its_rows in split_into_runs(rows, context.note):
             first = its_rows[0].start or its_rows[0].end
             if first is None:
                 raise Refusal("no task has started, so the run has no key; add a `run` column, or pass --key")
@@ -88,15 +101,6 @@ def _runs(rows: list[Row], columns: dict[str, int], chosen_key: str | None) -> R
     for its_rows in runs.values():
         _check_days(its_rows)
     return {chosen_key or key: its_rows for key, its_rows in runs.items()}
-
-
-def _joining_stored(scenario: str, runs: Runs, context: Context) -> Runs:
-    """An export that begins in the middle of a stored run must not make a second run of its rest."""
-    (key, rows), *later = runs.items()
-    stored = rows[0].start and context.stored.key_of_attempt(
-        context.namespace, scenario, rows[0].task, rows[0].start
-    )
-    return {stored or key: rows, **dict(later)}
 
 
 def _key(row: Row, column: str) -> str:
@@ -148,10 +152,16 @@ def _graph(
     def is_present(name: str) -> bool:
         return name in parents or name in stored_tasks()
 
-    return {
+    graph = {
         task: list(present_parents(task, its_parents, is_present, usual))
         for task, its_parents in parents.items()
     }
+    try:
+        levels({task: [it for it in its_parents if it in graph] for task, its_parents in graph.items()})
+    except Cycle as cycle:
+        places = parents[cycle.child]
+        raise Refusal(f"{places.get(cycle.parent) or next(iter(places.values()))}: {cycle}") from None
+    return graph
 
 
 def _document(

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from monitor.documents.validation import check_span
 from monitor.refusals import Refusal, quote
-from monitor.sources.context import Context
+from monitor.sources.context import Context, Options
 from monitor.sources.csv.cells import (
     NOTHING,
     read_duration,
@@ -24,6 +24,7 @@ from monitor.sources.csv.times import TimeReader, is_time_of_day, settle_day_fir
 TIME_COLUMNS = ("started_at", "finished_at", "queued_at", "date", "started_day", "finished_day")
 NAME_COLUMNS = frozenset({"task", "step", "scenario", "run", "after"})  # here "None" or "NA" can be a name
 NEVER_RAN = frozenset({"skipped", "waiting", "held"})
+READING_SHARE = 0.3  # of the time that importing a table takes
 SUMS = frozenset({"total", "totals", "sum"})
 
 
@@ -39,6 +40,12 @@ class Row:
     date: dt.date | None
     weight: float | None
     day_assumed: bool  # its start had no date of its own
+    in_zone: bool  # a time of the table so far had no zone of its own
+
+
+def zone_of(table: Table, columns: dict[str, int], options: Options) -> ZoneInfo:
+    in_utc = normal(table.header[columns["started_at"]]).endswith("utc")
+    return ZoneInfo("UTC" if in_utc else options.timezone or "UTC")
 
 
 def read_rows(table: Table, columns: dict[str, int], context: Context) -> Iterator[Row]:
@@ -52,11 +59,14 @@ def read_rows(table: Table, columns: dict[str, int], context: Context) -> Iterat
         chosen = context.options.day_first
         return settle_day_first(column_cells(*TIME_COLUMNS)) if chosen is None else chosen
 
-    in_utc = normal(table.header[columns["started_at"]]).endswith("utc")
-    times = TimeReader(ZoneInfo("UTC" if in_utc else context.options.timezone or "UTC"), day_first)
+    times = TimeReader(zone_of(table, columns, context.options), day_first)
     unit = unit_in_header(table.header[columns["duration"]]) if "duration" in columns else None
+    if normal(table.header[columns["started_at"]]) == "submit" and unit is None:
+        # Nextflow's raw trace gives both its times and its durations in milliseconds.
+        unit = 0.001 if any(re.fullmatch(r"\d{13}", it) for _, it in column_cells("started_at")) else None
     mark = settle_decimal_mark((text for _, text in column_cells("duration", "weight")), table.separator)
     for line, raw in table.rows():
+        context.advance(READING_SHARE * line / table.last_line)
         cells = {
             name: text
             for name, at in columns.items()
@@ -66,7 +76,7 @@ def read_rows(table: Table, columns: dict[str, int], context: Context) -> Iterat
             context.note(f"line {line} is a total, not a task, and is left out")
             continue
         try:
-            if len(raw) == 1:
+            if len(raw) == 1 and not table.sheet:
                 raise Refusal(f"{quote(raw[0])} is not a row of the table: it has only one cell")
             yield _row(line, cells, times, mark, unit)
         except Refusal as refusal:
@@ -89,7 +99,7 @@ def _is_sum(raw: list[str], timed: bool) -> bool:
 
 
 def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None, unit: float | None) -> Row:
-    state = read_state(cells["state"]) if "state" in cells else None
+    state = read_state(cells["state"]) if "state" in cells else _state_of_exit(cells.get("exit_code"))
     day = cells.get("started_day") or cells.get("date", "")
     start = times.moment(cells["started_at"], day) if "started_at" in cells else None
     end = None
@@ -105,6 +115,12 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None, 
         raise Refusal(
             f"the end, {quote(cells['finished_at'])}, is before its start, {quote(cells['started_at'])}"
         ) from None
+    queued = times.moment(cells["queued_at"], day) if start and "queued_at" in cells else None
+    if start and end and "realtime" in cells:
+        queued, start = (
+            start,
+            max(start, end - dt.timedelta(seconds=read_duration(cells["realtime"], mark, unit or 1))),
+        )
     if state in NEVER_RAN and (start == end or state != "skipped"):
         start = end = None  # such times say when the scheduler decided, not when the task ran
     return Row(
@@ -114,11 +130,18 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None, 
         state=state,
         start=start,
         end=None if state == "running" else end,
-        queued=times.moment(cells["queued_at"], day) if start and "queued_at" in cells else None,
+        queued=queued if start else None,
         date=times.day(cells["date"]) if "date" in cells else None,
         weight=read_number(cells["weight"], mark) if "weight" in cells else None,
         day_assumed=start is not None and "started_day" not in cells and is_time_of_day(cells["started_at"]),
+        in_zone=times.has_used_zone,
     )
+
+
+def _state_of_exit(code: str | None) -> str | None:
+    if code and not re.fullmatch(r"-?\d+(\.0+)?", code):
+        raise Refusal(f"{quote(code)} is not an exit code, which is a whole number")
+    return code and ("error" if float(code) else "finished")
 
 
 def _seconds(cells: dict[str, str], mark: str | None, unit: float | None) -> float:

@@ -1,37 +1,37 @@
-"""Finds the header and the rows of a table, as people really save it."""
+"""A table of text cells, wherever it came from: its header and its rows."""
 
-import csv
-import io
+import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
-import chardet
-from chardet import EncodingEra
+from monitor.refusals import Refusal, quote
 
-from monitor.refusals import MAX_FILE_BYTES, Refusal, quote
-
-SEPARATORS = ",;\t|"
 LINES_ABOVE_HEADER = 50
 # What psql, sqlcmd and the like print under the header and after the last row.
 DECORATION = re.compile(r"[-=+` ]+|\(?\d+ rows?( affected| selected)?\.?\)?", re.IGNORECASE)
 
-csv.field_size_limit(MAX_FILE_BYTES)
+Records = Iterator[tuple[int, list[str]]]  # each with its line
 
 
 def normal(header: str) -> str:
     return re.sub(r"[\W_]+", "", header.casefold())
 
 
+def signature(header: Sequence[str]) -> str:
+    """The same for all tables with these headers."""
+    return hashlib.sha256(" ".join(map(normal, header)).encode()).hexdigest()[:32]
+
+
 @dataclass(frozen=True, slots=True)
 class Table:
-    text: str
-    encoding: str
-    separator: str
     header: list[str]
-    header_end: int  # an offset in `text`
     header_line: int
+    records: Callable[[], Records]  # all that lie below the header
+    last_line: int
+    separator: str = ","
+    guessed_encoding: str | None = None
+    sheet: str | None = None
 
     def position(self, names: Sequence[str]) -> int | None:
         """Of the first of these columns that is there."""
@@ -46,68 +46,24 @@ class Table:
                 return headers.index(name)
         return None
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row with its line. Rows may be shorter than the header, where their last cells are empty."""
-        stream = io.StringIO(self.text[self.header_end :])
-        reader = csv.reader(stream, delimiter=self.separator, skipinitialspace=self.separator != "\t")
-        width, line = len(self.header), self.header_line + 1
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells[width:]):
-                extra = next(cell for cell in cells[width:] if cell)
-                raise Refusal(
-                    f"line {line}: it has more cells than the header, from {quote(extra)} on;"
-                    f" put a value with {self.separator!r} in it between double quotes"
-                )
-            if (
-                self.header_line + reader.line_num > line
-                and stream.tell() == len(self.text) - self.header_end
-            ):
-                _check_quotes_close(self.text, line, self.separator)
+    def rows(self) -> Records:
+        """Rows may be shorter than the header, where their last cells are empty."""
+        for line, cells in self.records():
             filled = "".join(cells)
             if filled and cells != self.header and not DECORATION.fullmatch(filled):
                 yield line, cells
-            line = self.header_line + reader.line_num + 1
+
+    def column(self, position: int) -> Iterator[str]:
+        return (cells[position] for _, cells in self.rows() if position < len(cells) and cells[position])
 
 
-def open_table(data: bytes, wanted: Mapping[str, Sequence[str]]) -> Table:
-    """The header is the first line with the most of the `wanted` columns, each given with its spellings."""
-    text, encoding = _text(data)
-    spellings = [set(map(normal, names)) for names in wanted.values()]
-    best: Table | None = None
-    best_score = (-1, 0)
-    for number, line in enumerate(islice(re.finditer(r"[^\n]*\n?", text), LINES_ABOVE_HEADER), 1):
-        for separator in SEPARATORS:
-            cells = [
-                cell.strip()
-                for cell in next(csv.reader([line[0]], delimiter=separator, skipinitialspace=True), [])
-            ]
-            headers = set(map(normal, cells)) - {""}
-            score = (sum(not headers.isdisjoint(names) for names in spellings), len(headers) > 1)
-            if headers and (score > best_score or best is None):
-                best, best_score = Table(text, encoding, separator, cells, line.end(), number), score
-    if best is None:
-        raise Refusal("it is empty")
-    return best
+class HeaderScore:
+    """A header is the first line with the best score: one that we have seen before, or with most of ours."""
 
+    def __init__(self, wanted: Mapping[str, Sequence[str]], known: Collection[str] = ()) -> None:
+        self._spellings, self._known = [set(map(normal, names)) for names in wanted.values()], known
 
-def _text(data: bytes) -> tuple[str, str]:
-    guess = chardet.detect(
-        data,
-        max_bytes=len(data) or 1,
-        encoding_era=EncodingEra.MODERN_WEB,
-        prefer_superset=True,
-        exclude_encodings=["big5"],  # it claims Western files that have only a few accents
-    )
-    encoding = guess["encoding"] or "utf-8"
-    try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding=encoding).read(), encoding
-    except UnicodeError:
-        raise Refusal("it is not a text file; save a spreadsheet as CSV, and unpack an archive") from None
-
-
-def _check_quotes_close(text: str, line: int, separator: str) -> None:
-    """A quote that never closes would swallow all later rows without a word."""
-    rest = text.split("\n", line - 1)[-1]
-    if len(list(csv.reader(io.StringIO(f"{rest}\nend"), delimiter=separator, skipinitialspace=True))) == 1:
-        raise Refusal(f"line {line}: a double quote opens here and never closes")
+    def __call__(self, cells: list[str]) -> tuple[bool, int, int]:
+        headers = set(map(normal, cells)) - {""}
+        ours = sum(not headers.isdisjoint(names) for names in self._spellings)
+        return signature(cells) in self._known, ours, min(len(headers), 2)

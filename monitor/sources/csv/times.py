@@ -55,6 +55,7 @@ class TimeReader:
     def __init__(self, zone: tzinfo, day_first: Callable[[], bool]) -> None:
         """`day_first` is asked only for a date that needs it, since it may read the whole file."""
         self.zone, self.day_first = zone, day_first
+        self.has_used_zone = False
 
     def day(self, text: str) -> date:
         return self.as_written(text).date()
@@ -64,7 +65,7 @@ class TimeReader:
         written = self.as_written(text, day)
         if written.tzinfo:
             return written.astimezone(UTC)
-        readings = [written]
+        readings, self.has_used_zone = [written], True
         if not_before:
             # An end that seems to precede its start lies in the hour that was repeated, or past midnight.
             readings.append(written.replace(fold=1))

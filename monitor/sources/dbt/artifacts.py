@@ -1,10 +1,10 @@
 """The parts of dbt's two artifacts that we read. Everything else in them is ignored."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationError
 
 from monitor.refusals import Refusal, check_size, place, quote
 from monitor.sources.context import InputFile
@@ -49,6 +49,14 @@ class RunResults(BaseModel):
     args: dict[str, Any] = {}
 
     @property
+    def invocation_id(self) -> str:
+        return self.metadata.invocation_id or self.metadata.generated_at.isoformat()
+
+    @property
+    def started_at(self) -> datetime:
+        return self.metadata.generated_at - timedelta(seconds=self.elapsed_time)
+
+    @property
     def command(self) -> str:
         return str(self.args.get("which") or self.args.get("rpc_method") or "build")
 
@@ -58,6 +66,12 @@ class RunResults(BaseModel):
         # Global options may come before the command, and a model may be called "retry".
         return next((word for word in words[1:] if word in (self.command, "retry")), self.command) == "retry"
 
+    @property
+    def may_be_retry(self) -> bool:
+        """Through `dbtRunner`, the command line on record is that of the program around dbt."""
+        words = str(self.args.get("invocation_command", f"dbt {self.command}")).split()
+        return next((word for word in words[1:] if not word.startswith("-")), None) != self.command
+
 
 class Dependencies(BaseModel):
     nodes: list[str] = []
@@ -65,6 +79,8 @@ class Dependencies(BaseModel):
 
 class NodeConfig(BaseModel):
     group: str | None = None
+    materialized: str | None = None
+    enabled: bool | None = None
 
 
 class Node(BaseModel):
@@ -73,11 +89,26 @@ class Node(BaseModel):
     config: NodeConfig | None = None
     depends_on: Dependencies | None = None
     original_file_path: str | None = None
+    package_name: str | None = None
+    fqn: list[str] = []
+    tags: list[str] = []
+    raw_code: str | None = Field(None, validation_alias=AliasChoices("raw_code", "raw_sql"))
+
+    @property
+    def path_in_project(self) -> str:
+        return PureWindowsPath(self.original_file_path or "").as_posix()  # takes both kinds of slash
+
+    @property
+    def is_run(self) -> bool:
+        """dbt passes over an ephemeral model and an empty file. A seed has no code."""
+        config = self.config or NodeConfig()
+        is_empty = self.raw_code is not None and not self.raw_code.strip() and config.materialized != "seed"
+        return config.materialized != "ephemeral" and config.enabled is not False and not is_empty
 
     @property
     def group(self) -> str | None:
         """Few projects declare groups, but most sort their models into folders."""
-        folders = PureWindowsPath(self.original_file_path or "").parent.parts  # takes both kinds of slash
+        folders = self.path_in_project.split("/")[:-1]
         return (self.config and self.config.group) or (folders[1][:250] if len(folders) > 1 else None)
 
 
@@ -90,6 +121,7 @@ class Manifest(BaseModel):
     metadata: ManifestMetadata = ManifestMetadata()
     nodes: dict[str, Node]
     parent_map: dict[str, list[str]] | None = None
+    selectors: dict[str, dict[str, Any]] | None = None
 
     def parents(self) -> dict[str, list[str]]:
         if self.parent_map is not None:

@@ -15,7 +15,7 @@ SELECTING_ARGUMENTS = {
     "exclude_resource_types": "--exclude-resource-type",
     "macro": "--macro",
 }
-LONGEST_NAME = 200
+LONGEST_NAME, LONGEST_TARGET = 200, 100
 
 
 def project_name(results: RunResults, manifest: Manifest | None) -> str:
@@ -27,8 +27,17 @@ def project_name(results: RunResults, manifest: Manifest | None) -> str:
     return min(packages, key=lambda package: (-packages[package], package), default="dbt")
 
 
+def variant(results: RunResults) -> str:
+    """The options with which the same nodes do other work, or do it elsewhere."""
+    args = results.args
+    words = [f"--{flag.replace('_', '-')}" for flag in ("empty", "sample", "full_refresh") if args.get(flag)]
+    if args.get("target") and "DBT_CLOUD_JOB_ID" not in results.metadata.env:  # a job has only one
+        words.append(f"--target {args['target']}"[:LONGEST_TARGET])
+    return " ".join(words)
+
+
 def scenario_name(project: str, results: RunResults) -> str:
-    """Jobs that select different nodes must not share a history."""
+    """Jobs that select different nodes must not share a history. Nor may variants, which this leaves out."""
     if job := results.metadata.env.get("DBT_CLOUD_JOB_ID"):
         return f"{project} job {job}"
     words = [project] if results.command in ("build", "retry") else [project, results.command]

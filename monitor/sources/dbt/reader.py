@@ -1,22 +1,26 @@
 """One dbt invocation as a run document, or as further attempts of a run that it joins."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from monitor.analysis.levels import levels
 from monitor.analysis.spans import Curve
+from monitor.documents.defaults import ended_state
 from monitor.documents.schema import LONGEST_CAVEAT, RunDocument
 from monitor.documents.validation import validated
 from monitor.documents.values import given
 from monitor.refusals import place
-from monitor.sources.context import Context, InputFile, PassedOver
+from monitor.sources.context import Context, InputFile, PassedOver, Reading
 from monitor.sources.dbt.artifacts import Manifest, Result, RunResults, read_artifact
+from monitor.sources.dbt.destination import destination
 from monitor.sources.dbt.graph import Graph, add_hooks, among, dbt_graph, kind
-from monitor.sources.dbt.naming import project_name, scenario_name, short_name
+from monitor.sources.dbt.naming import short_name, variant
+from monitor.sources.dbt.selection import never_reported
 from monitor.states import Outcome
 from monitor.wording import listing, plain
 
 RAN_NOTHING = {"generate": "docs generate", "docs.generate": "docs generate", "compile": "compile"}
+UNREPORTED = "unreported"  # as a status
 OUTCOMES: dict[str, Outcome] = {
     **dict.fromkeys(("success", "pass", "no-op", "reused"), "finished"),
     **dict.fromkeys(("error", "fail", "runtime error", "partial success"), "error"),
@@ -24,32 +28,37 @@ OUTCOMES: dict[str, Outcome] = {
 }
 
 
-def read_invocation(file: InputFile, manifest_file: InputFile | None, context: Context) -> RunDocument:
+def read_invocation(file: InputFile, manifest_file: InputFile | None, context: Context) -> Reading:
     results = read_artifact(file, RunResults)
     if results.command in RAN_NOTHING:
         raise PassedOver(
             f"it comes from `dbt {RAN_NOTHING[results.command]}`, which compiles but runs nothing"
         )
-    if not results.results:
+    manifest = _manifest(manifest_file, results, context) if manifest_file or results.results else None
+    unreported = never_reported(results, manifest) if manifest else []
+    if not (results.results or unreported):
         raise PassedOver("dbt selected no nodes, so nothing ran")
-    manifest = _manifest(manifest_file, results, context)
-    scenario, key, joined = _destination(results, manifest, context)
+    scenario, key, joined, is_retry = destination(results, manifest, context)
+    known = {task["name"] for task in joined["tasks"] if task["state"] != "cancelled"} if joined else set()
+    unreported = [] if is_retry else [it for it in unreported if it not in known]
+    results.results += [Result(unique_id=it, status=UNREPORTED) for it in unreported]
     graph = _graph(results, manifest, joined) if manifest else None
+    tasks = _tasks(results, manifest, graph, joined)
     document = {
         "scenario": scenario,
         "namespace": context.namespace,
         "key": key,
         "source_system": "dbt",
+        "variant": variant(results) or None,
+        "timezone": context.options.timezone,
         "dependencies_known": graph is not None,
+        "caveat": _caveat(results, manifest, unreported)[:LONGEST_CAVEAT] if manifest else None,
+        "state": _state_after_an_interruption(joined, tasks),
         **_span(results, joined),
         **_limit(results, joined, context.options.limit),
-        "tasks": _tasks(results, manifest, graph, joined),
+        "tasks": tasks,
     }
-    if manifest:
-        document["caveat"] = _caveat(results, manifest)[:LONGEST_CAVEAT]
-    if context.options.timezone:
-        document["timezone"] = context.options.timezone
-    return validated(document)
+    return Reading(validated(given(document)), file, "sequel" if is_retry else "partial")
 
 
 def _manifest(file: InputFile | None, results: RunResults, context: Context) -> Manifest | None:
@@ -72,43 +81,24 @@ def _manifest(file: InputFile | None, results: RunResults, context: Context) -> 
     return manifest
 
 
-def _invocation_id(results: RunResults) -> str:
-    return results.metadata.invocation_id or results.metadata.generated_at.isoformat()
+def _caveat(results: RunResults, manifest: Manifest, unreported: list[str]) -> str:
+    def named(ids: list[str]) -> str:
+        return plain(listing([short_name(it, manifest.nodes.get(it)) for it in ids]))
 
-
-def _started_at(results: RunResults) -> datetime:
-    return results.metadata.generated_at - timedelta(seconds=results.elapsed_time)
-
-
-def _destination(
-    results: RunResults, manifest: Manifest | None, context: Context
-) -> tuple[str, str, RunDocument | None]:
-    """The scenario and key, and the run that is stored under them, if any."""
-    options, own_key = context.options, context.options.key or _invocation_id(results)
-    scenario = options.scenario or scenario_name(project_name(results, manifest), results)
-    itself = context.stored.run(context.namespace, scenario, own_key)
-    if results.is_retry and not options.key:
-        ran = [result.unique_id for result in results.results if result.status != "skipped"]
-        nodes = ran or [results.results[0].unique_id]
-        failed = context.stored.run_to_retry(
-            context.namespace, options.scenario, nodes, own_key, _started_at(results)
+    sentences = [f"dbt was stopped early, and left no result for {named(unreported)}."] if unreported else []
+    if unknown := _unknown_nodes(results, manifest):
+        sentences.append(
+            f"The manifest lacks {named(unknown)}, so edges are missing and the path may be wrong."
         )
-        if failed:
-            context.note(f"a dbt retry: it joins run {failed['key']} as further attempts")
-            if itself:
-                context.note(
-                    f"it also stands alone from before; `tasker remove '{scenario}/{own_key}'` removes that"
-                )
-            return failed["scenario"], failed["key"], failed
-        context.note("a dbt retry, but no failed run holds its nodes; import that run, and then this again")
-    return scenario, own_key, itself
+    return " ".join(sentences)
 
 
-def _caveat(results: RunResults, manifest: Manifest) -> str:
-    unknown = [short_name(unique_id, None) for unique_id in _unknown_nodes(results, manifest)]
-    if not unknown:
-        return ""
-    return f"The manifest lacks {plain(listing(unknown))}, so edges are missing and the path may be wrong."
+def _state_after_an_interruption(joined: RunDocument | None, tasks: list[dict[str, Any]]) -> str | None:
+    """A cancelled run stays so unless a document says otherwise, and a later invocation may complete it."""
+    if not joined or joined["state"] != "cancelled":
+        return None
+    stored = {task["name"]: task["state"] for task in joined["tasks"]}
+    return ended_state({task.get("state") or stored[task["name"]] for task in tasks})
 
 
 def _unknown_nodes(results: RunResults, manifest: Manifest) -> list[str]:
@@ -117,7 +107,7 @@ def _unknown_nodes(results: RunResults, manifest: Manifest) -> list[str]:
 
 
 def _span(results: RunResults, joined: RunDocument | None) -> dict[str, datetime]:
-    start, end = _started_at(results), results.metadata.generated_at
+    start, end = results.started_at, results.metadata.generated_at
     if joined:
         start, end = min(start, joined.get("started_at", start)), max(end, joined.get("finished_at", end))
     return {"started_at": start, "finished_at": end, "observed_at": end}
@@ -141,7 +131,7 @@ def _graph(results: RunResults, manifest: Manifest, joined: RunDocument | None) 
     command = "build" if results.command == "retry" else results.command
     graph = among(dbt_graph(manifest.parents(), manifest.nodes, command), ran)
     # Other invocations of this run keep their order. The same one, imported again, replaces its own.
-    if joined and joined["key"] != _invocation_id(results):
+    if joined and joined["key"] != results.invocation_id:
         for node, parents in earlier.items():
             graph[node].update(parent for parent in parents if kind(parent) != "operation")
     add_hooks(graph, [node for node in ran if kind(node) == "operation"])
@@ -167,8 +157,10 @@ def _tasks(
             task["group"] = node.group
         if result.status == "skipped":
             task["state"] = "waiting" if result.unique_id in never_started else "skipped"
+        elif result.status == UNREPORTED:
+            task["state"] = "cancelled"
         else:
-            attempt = _attempt(result, _invocation_id(results))
+            attempt = _attempt(result, results.invocation_id)
             task["state"], task["attempts"] = attempt["outcome"], [attempt]
     for name, parents in (graph or {}).items():
         tasks[name]["after"] = sorted(parents)

@@ -284,7 +284,7 @@ HEADER = "task,start,end,after,state"
         ),
         ([HEADER, f"a,{at(0)},,,splendid"], "line 2: 'splendid' is not a known state"),
         ([HEADER, f"a,{at(0)},,ghost"], "line 2: task 'a': unknown parent 'ghost'"),
-        ([HEADER, f"a,{at(0)},,b", f"b,{at(1)},,a"], "cycle: a → b → a"),
+        ([HEADER, f"a,{at(0)},,b", f"b,{at(1)},,a"], "line 3: the dependencies form a cycle: a → b → a"),
         ([HEADER, f",{at(0)},"], "line 2: the task has no name"),
         ([HEADER, f"a,{at(0)},,b,c,ok"], "line 2: it has more cells than the header"),
         (
@@ -296,6 +296,13 @@ HEADER = "task,start,end,after,state"
         (["task,date,start,duration", "a,2026-03-14,23:00,1", "b,2026-03-14,00:10,1"], "or the day after"),
         (["task,run,start,duration", f"a,,{at(0)},1"], "line 2: its run is empty"),
         (["task,start,duration", "a,46095.04,0.003"], "could be days or seconds"),
+        (["task,start,run_duration", f"a,{at(0)},130"], "could be seconds, or 00:01:30 as SQL Server Agent"),
+        (
+            ["task,start,duration,Result", f"a,{at(0)},1,0", f"b,{at(0)},1,8"],
+            "'Result' may be a state, as it has '8'",
+        ),
+        (["task,start,duration,Stav", f"a,{at(0)},1,ok", f"b,{at(0)},1,failed"], "'Stav' may be a state"),
+        ([HEADER, f"a,{at(0)},{at(1)},,ok", "a,,,,cancelled"], "line 3: it has no times, and 'a' succeeded"),
         ([""], "it is empty"),
     ],
 )
@@ -307,6 +314,6 @@ def test_refusals(lines, message):
     assert not Run.objects.exists()
 
 
-def test_a_spreadsheet_is_refused_as_such():
-    with pytest.raises(Refusal, match="save a spreadsheet as CSV"):
+def test_a_damaged_workbook_is_refused_as_such():
+    with pytest.raises(Refusal, match=r"not a sound \.xlsx workbook"):
         imported(file("jobs.xlsx", b"PK\x03\x04" + bytes(range(256)) * 9))

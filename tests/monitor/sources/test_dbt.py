@@ -12,7 +12,7 @@ from monitor.refusals import Refusal
 from monitor.sources.context import Options
 from monitor.sources.dbt.graph import among, dbt_graph
 from monitor.sources.files import files_at
-from monitor.sources.importing import import_files
+from monitor.sources.importing import Importer
 from monitor.store.read import load_run
 from tests.builders import ROOT, at, by_name, file, imported
 
@@ -246,7 +246,7 @@ def test_jobs_that_select_other_models_get_other_scenarios(args, scenario):
 
 @pytest.mark.parametrize("command", ["generate", "compile"])
 def test_results_that_ran_nothing_are_passed_over(command):
-    report = import_files(list(invocation(result("model.p.a", 1, 2), which=command)), Options())
+    report = Importer(list(invocation(result("model.p.a", 1, 2), which=command)), Options()).store("tester")
     assert (report.runs, f"{command}`, which compiles but runs nothing" in report.passed_over[0].text) == (
         [],
         True,
@@ -255,7 +255,7 @@ def test_results_that_ran_nothing_are_passed_over(command):
 
 @pytest.mark.parametrize("manifest", [[], [file("manifest.json", SAMPLES / "fail-fast/manifest.json")]])
 def test_without_its_own_manifest_a_run_has_unknown_dependencies(manifest):
-    report = import_files([sample("failed"), *manifest], Options())
+    report = Importer([sample("failed"), *manifest], Options()).store("tester")
     assert "gives no dependencies" in report.notes[0].text
     assert explain(load_run(report.runs[0].id)).path is None
 

@@ -345,3 +345,23 @@ def test_writers_of_one_run_at_the_same_time_lose_nothing():
     with ThreadPoolExecutor(6) as pool:
         assert sum(pool.map(write, range(24))) == 1
     assert Run.objects.get().task_count == Task.objects.count() == 24
+
+
+@pytest.mark.parametrize("late", [[], [task("a", (0, 5))], [task("b", (1, 2))], [task("a", (0,))]])
+@pytest.mark.parametrize("state", ["running", "waiting"])
+def test_a_late_message_without_a_time_reopens_no_run(late, state):
+    save(task("a", (0, 5)), state="finished")
+    assert save(*late, state=state).row.state == "finished"
+
+
+@pytest.mark.parametrize(
+    "news", [{"tasks": [task("b")]}, {"tasks": [task("a", (9, 12))]}, {"observed_at": at(9)}]
+)
+def test_new_work_or_a_time_of_its_own_does(news):
+    save(task("a", (0, 5)), state="finished")
+    assert save(state="running", **news).row.state == "running"
+
+
+def test_a_message_goes_with_the_outcome_that_it_explains():
+    save(task("a", attempt(0, 5, "error", message="disk full")))
+    assert "message" not in save(task("a", (0, 5, "finished"))).document["tasks"][0]["attempts"][0]

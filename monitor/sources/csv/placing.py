@@ -1,0 +1,98 @@
+"""Finds the stored runs that are a table's runs under other keys.
+
+A key that is worked out from the first start changes with that start, and with the time zone.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import accumulate
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from monitor.sources.context import Context, RunSpan, Tries
+from monitor.sources.csv.rows import Row
+
+ZONES_APART = timedelta(hours=27)
+
+
+class Placed(NamedTuple):
+    key: str
+    rows: list[Row]
+    rivals: list[RunSpan]
+
+
+def placed(scenario: str, runs: dict[str, list[Row]], keyed: bool, context: Context) -> Iterator[Placed]:
+    """An export that begins or ends within a stored run takes that run's key."""
+    zone, replacing = ZoneInfo(context.options.timezone or "UTC"), context.options.conflicts == "replace"
+    spans = {key: span for key, rows in runs.items() if (span := _span(key, rows, zone))}
+    stored = _Neighbours(scenario, list(spans.values()), context)
+    near = {
+        key: [
+            it
+            for it in stored.near(span, any(row.in_zone for row in runs[key]))
+            # The file's other runs answer for their own keys.
+            if it.key not in runs or not (keyed or replacing or key in stored.keys)
+        ]
+        for key, span in spans.items()
+    }
+    tries = context.stored.tries(context.namespace, scenario, {it.key for its in near.values() for it in its})
+    taken = set(runs)
+    for key, rows in runs.items():
+        ours = {(row.task, row.start): row.end for row in rows if row.start} if near.get(key) else {}
+        is_new = key not in stored.keys
+        rivals = [
+            it for it in near.get(key, ()) if _is_the_same(spans[key], ours, it, tries[it.key], keyed, is_new)
+        ]
+        may_join = is_new and not (keyed or replacing) and len(rivals) == 1 and rivals[0].key not in taken
+        if may_join and ours.keys() & tries[rivals[0].key].keys():
+            taken.add(rivals[0].key)
+            yield Placed(rivals[0].key, rows, [])
+        else:
+            yield Placed(key, rows, rivals)
+
+
+class _Neighbours:
+    def __init__(self, scenario: str, spans: list[RunSpan], context: Context) -> None:
+        self._runs: list[RunSpan] = []
+        if spans:
+            since, until = min(it.start for it in spans), max(it.end for it in spans)
+            self._runs = context.stored.spans(
+                context.namespace, scenario, since - ZONES_APART, until + ZONES_APART
+            )
+        self.keys = {it.key for it in self._runs}
+        self._busy_until = list(accumulate((it.end for it in self._runs), max))
+        self._by_clock = {_on_the_clock(it): it for it in self._runs}
+
+    def near(self, span: RunSpan, in_zone: bool) -> list[RunSpan]:
+        """Those that ran at the same time, or at the same time on the clock of another zone."""
+        first = bisect_right(self._busy_until, span.start - timedelta.resolution)
+        last = bisect_right(self._runs, span.end, key=lambda it: it.start)
+        found = {it for it in self._runs[first:last] if it.end >= span.start}
+        if in_zone and (twin := self._by_clock.get(_on_the_clock(span))):
+            found.add(twin)
+        return sorted(it for it in found if it.key != span.key)
+
+
+def _is_the_same(
+    span: RunSpan, ours: Tries, other: RunSpan, theirs: Tries, keyed: bool, is_new: bool
+) -> bool:
+    shift = span.start - other.start if _on_the_clock(span) == _on_the_clock(other) else timedelta()
+    shared = sum((task, start - shift) in theirs for task, start in ours)
+    if keyed:  # runs with keys of their own may well run side by side
+        alike = sum(
+            theirs.get((task, start - shift), start) == (end and end - shift)
+            for (task, start), end in ours.items()
+        )
+        return 2 * alike > max(len(ours), len(theirs))
+    overlaps = span.start < other.end and other.start < span.end
+    return shared > 0 or (is_new and overlaps and bool({it[0] for it in ours} & {it[0] for it in theirs}))
+
+
+def _span(key: str, rows: list[Row], zone: ZoneInfo) -> RunSpan | None:
+    moments = [it for row in rows for it in (row.start, row.end) if it]
+    return RunSpan(key, min(moments), max(moments), zone.key) if moments else None
+
+
+def _on_the_clock(span: RunSpan) -> datetime:
+    return span.start.astimezone(ZoneInfo(span.zone or "UTC")).replace(tzinfo=None)
