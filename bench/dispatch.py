@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, timedelta
+from functools import partial
 from itertools import count, pairwise
 from pathlib import Path
 from statistics import median, quantiles
@@ -122,6 +123,22 @@ def with_a_queue(folder: Path, plain: float) -> None:
     until(lambda: not Execution.objects.exists())
 
 
+def backfill(folder: Path) -> None:
+    """Each date waits for the one before."""
+    scenario = applied(folder, "backfill", [{"name": "a", "shell": "true", "multiday": "in_order"}])
+
+    def run(dates: int) -> None:
+        first = date(2000, 1, 1)
+        last = start_runs(scenario, "bench", first, first + timedelta(dates - 1), str(next(ITERATIONS)))[-1]
+        until(Run.objects.filter(id=last.id, state="finished").exists)
+
+    run(100)
+    few, many = (median(seconds(partial(run, dates)) for _ in range(3)) for dates in (100, 1000))
+    print(
+        f"in_order backfill: 100 dates {few:.2f} s, 1,000 {many:.2f} s, {many / few:.1f}× {verdict(many / few, 10)}"
+    )
+
+
 def ours(folder: Path) -> tuple[tuple[float, float], float]:
     scenario = applied(folder, "chain", chain())
     say("hand-over", plain := handover(folder, scenario))
@@ -133,6 +150,7 @@ def ours(folder: Path) -> tuple[tuple[float, float], float]:
         lambda: subprocess.run(["xargs", "-P32", "-n1", "/bin/true"], input=b"x\n" * TRIVIAL, check=True)
     )
     print(f"trivial tasks a second: {rate:.0f}; xargs {bare:.0f}", flush=True)
+    backfill(folder)
     if "--quick" not in sys.argv:
         with_a_queue(folder, plain[0])
         store_old_runs(1000)

@@ -40,7 +40,10 @@ def fetch_binary(statement: str, *arguments: Any) -> list[tuple[Any, ...]]:
 def fetch_prepared(statement: str, arguments: Any) -> list[Any]:
     """For hot statements, which would take longer to plan than to run."""
     connection.ensure_connection()
-    with connection.wrap_database_errors, Cursor(connection.connection) as cursor:
+    # A cursor that runs the same statement again keeps its adapters too.
+    cursors: dict[str, Cursor] = vars(connection.connection).setdefault("tasker_cursors", {})
+    cursor = cursors.get(statement) or cursors.setdefault(statement, Cursor(connection.connection))
+    with connection.wrap_database_errors:
         return cursor.execute(statement, arguments, prepare=True).fetchall()
 
 

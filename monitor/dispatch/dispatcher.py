@@ -127,6 +127,7 @@ class Dispatcher:
             if time.monotonic() - recorded_at > settings.TASKER_LEASE_SECONDS / 2:
                 raise TimeoutError("it was held up for so long that another may lead by now")
             self._remote.follow(job, unclaimed=True) if self._by_worker else self._local.launch(job.token)
+        self._local.catch_up()
         for end in ends:
             self._local.forget(end.token)
             self._remote.forget(end.token)
@@ -199,6 +200,8 @@ class Dispatcher:
         if not admitted:
             return []
         jobs = {ready.task_id: job_of(ready) for ready, _ in admitted}
+        for job in () if self._by_worker else jobs.values():
+            self._local.prepare(job)
         starts = [
             Start(
                 it.run.id,
@@ -217,9 +220,8 @@ class Dispatcher:
             if ready.task_id in started:
                 ready.run.running += 1
                 self._queue.occupy(Running(jobs[ready.task_id].token, ready.run, ready.task_id, ready.name))
-                if not self._by_worker:
-                    self._local.prepare(jobs[ready.task_id])
             else:
+                self._local.forget(jobs[ready.task_id].token)
                 self._changed_runs.add(ready.run.id)
         self._tend_at = min(self._tend_at, time.monotonic() + BUSY_TICK)
         return [job for task_id, job in jobs.items() if task_id in started]

@@ -42,19 +42,28 @@ class LocalExecutor:
         self.host, self.spool = socket.gethostname(), own_spool("dispatcher")
         self.selector, self._launcher = selectors.DefaultSelector(), Launcher(self.spool)
         self.processes: dict[str, Process] = {}
+        self._starting: list[Process] = []
         self._exited: set[str] = set()
 
     def prepare(self, job: Job) -> None:
         process = self.processes[job.token] = Process(job, self.spool)
         process.prepare()
+        process.load(self._launcher)
 
     def launch(self, token: str) -> None:
         process = self.processes[token]
-        process.launch(self._launcher)
-        if process.line:
-            self.selector.register(process.line, selectors.EVENT_READ, process)
-        else:
-            self._exited.add(token)
+        process.launch()
+        self._starting.append(process)
+
+    def catch_up(self) -> None:
+        """Waits for the launched ones to start. Those that end meanwhile then share one round."""
+        for process in self._starting:
+            process.wait_until_started()
+            if process.line:
+                self.selector.register(process.line, selectors.EVENT_READ, process)
+            else:
+                self._exited.add(process.job.token)
+        self._starting = []
 
     def adopt(self, execution: Execution, job: Job) -> bool:
         """Follows an attempt that was started on this machine, by whichever dispatcher."""
@@ -62,12 +71,15 @@ class LocalExecutor:
         if execution.by_worker or execution.host != self.host or not process.folder.is_dir():
             return False
         self.processes[job.token] = process
-        if not (process.was_launched or process.line):
+        if not process.was_launched:
+            if not process.line:
+                process.load(self._launcher)
             self.launch(job.token)
         return True
 
     def wait(self, seconds: float) -> None:
         """Until a process ends, or anything else in the selector has news."""
+        self.catch_up()
         for key, _ in self.selector.select(0 if self._exited else seconds):
             if isinstance(process := key.data, Process):
                 self.selector.unregister(key.fileobj)

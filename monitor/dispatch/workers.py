@@ -91,7 +91,9 @@ class Worker:
         try:
             process.keep_alive()
             # Cut off from us or from the database, the task dies before the dispatcher calls it lost.
-            process.launch(self._launcher, watchdog_seconds=lease / 2)
+            process.load(self._launcher, watchdog_seconds=lease / 2)
+            process.launch()
+            process.wait_until_started()
             end = self._follow(process)
             end.started_at = started_at
             while self._ask(REPORT, [END.dump_json(end).decode(), token, DISPATCH_CHANNEL, RESULTS]) is None:

@@ -38,6 +38,10 @@ form.addEventListener("submit", async (event) => {
   [problem.textContent, problem.hidden] = [refusal, !refusal];
   if (refusal) return;
   if (asked.then) return location.assign(asked.then);
+  // The panel follows the latest attempt again.
+  if (["retry", "rerun"].includes(asked.body.action) && new URLSearchParams(location.search).has("attempt")) {
+    import("./live/page.js").then(({ go }) => go({ attempt: null }, "replace"));
+  }
   if (asked.selection) for (const box of ticked()) box.checked = false;
   showSelection();
   dialog.close();

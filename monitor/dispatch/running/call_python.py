@@ -6,7 +6,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from monitor.dispatch.running.job import report
+from monitor.dispatch.running.job import report, wait_for_the_start
 
 
 def call(name: str) -> None:
@@ -20,6 +20,7 @@ def call(name: str) -> None:
 
 
 if __name__ == "__main__":
+    wait_for_the_start()
     sys.path.insert(0, str(Path.cwd()))
     # The scenario's folder may have a package of the same name as ours.
     for module in [module for module in sys.modules if module.partition(".")[0] == "monitor"]:

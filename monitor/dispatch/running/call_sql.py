@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psycopg
 
-from monitor.dispatch.running.job import MARKER, SQL_PARAMETER, SQL_PARAMETERS, report
+from monitor.dispatch.running.job import MARKER, SQL_PARAMETER, SQL_PARAMETERS, report, wait_for_the_start
 
 
 def run(url_env: str, statements: list[str]) -> None:
@@ -47,6 +47,7 @@ def _tell(notice: psycopg.errors.Diagnostic) -> None:
 
 
 if __name__ == "__main__":
+    wait_for_the_start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # psycopg then cancels the query
     try:
         run(sys.argv[1], sys.argv[2:])

@@ -15,7 +15,7 @@ OUR_SETTING = re.compile(
 MARKER = "TASKER_TASK_MARK"  # every process of a task inherits it, whichever group it moves to
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Job:
     token: str  # of this attempt alone
     folder: str
@@ -31,20 +31,28 @@ class Job:
         return int(self.variables["TASKER_TRY"])
 
     def command(self) -> list[str]:
+        """It waits for a line on its input, so that it can load while its start is being recorded."""
         if self.shell is not None:
-            return [*_shell(), "-o", "pipefail", "-ec", self.shell]
+            return [*_shell(), "-o", "pipefail", "-ec", f"read -r _ || exit; exec </dev/null; {self.shell}"]
         # -P: a module in the scenario's folder must not stand in for one that the runner itself needs.
         runner = [sys.executable, "-u", "-P", "-m"]
         if self.python is not None:
             return [*runner, f"{__package__}.call_python", self.python]
         return [*runner, f"{__package__}.call_sql", self.url_env or "", *(self.sql or ())]
 
-    def environment(self, spool: Path) -> dict[str, str]:
-        return {**inherited_environment(), **self.variables, "TASKER_REPORT": str(spool / "report")}
+    def environment(self, folder: Path) -> dict[str, str]:
+        return {**inherited_environment(), **self.variables, "TASKER_REPORT": f"{folder}/report"}
 
 
 def is_our_setting(name: str) -> bool:
     return bool(OUR_SETTING.fullmatch(name))
+
+
+def wait_for_the_start() -> None:
+    """From inside a task. Its input ends without a line if the start is called off."""
+    if not os.read(0, 1):
+        sys.exit(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
 
 def report(word: str, text: str) -> None:

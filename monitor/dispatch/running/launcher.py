@@ -5,10 +5,11 @@ import socket
 import subprocess
 import sys
 import threading
-from dataclasses import asdict
 from pathlib import Path
 
 from monitor.dispatch.running.job import Job
+
+LONGEST_WAIT = 5  # seconds, for a supervisor that has frozen
 
 
 class Launcher:
@@ -18,14 +19,15 @@ class Launcher:
         self._spool, self._turn = spool, threading.Lock()
         self._supervisor: subprocess.Popen[bytes] | None = None
 
-    def launch(self, job: Job, folder: Path, watchdog_seconds: float | None) -> socket.socket:
-        """The socket ends with the attempt, or with the supervisor."""
+    def send(self, job: Job, folder: Path, watchdog_seconds: float | None) -> socket.socket:
+        """A further byte on the socket starts it. The socket ends with the attempt, or with the supervisor."""
         ours, theirs = socket.socketpair()
+        ours.settimeout(LONGEST_WAIT)
         with self._turn, theirs:
             if self._supervisor is None or self._supervisor.poll() is not None:
                 self._start()
             socket.send_fds(self._control, [b"."], [theirs.fileno()])
-        ours.sendall(json.dumps([asdict(job), str(folder), watchdog_seconds]).encode() + b"\n")
+        ours.sendall(json.dumps([vars(job), str(folder), watchdog_seconds]).encode() + b"\n")
         return ours
 
     def _start(self) -> None:

@@ -1,10 +1,12 @@
 """Follows one attempt through its folder, so that any dispatcher on the machine can."""
 
 import datetime as dt
+import os
 import shutil
 import signal
 import socket
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +22,7 @@ from monitor.states import Outcome
 from monitor.wording import duration
 
 MESSAGE_LINES, MESSAGE_LENGTH = 5, 2000
+TOLD_OF_THE_END = {"output", "report", "stop", "ignored"}
 LONGEST_FILE = 1_000_000
 SPOOLS = "attempts"  # the folder in TASKER_HOME
 
@@ -41,24 +44,36 @@ class Process:
         self.job, self.folder = job, spool / job.token
         self.line: socket.socket | None = None  # to its supervisor, if this process has launched it
         self._trouble: str | None = None
+        self._is_launched = False
         self._shown_at: float | None = None
 
     def prepare(self) -> None:
         """Before the attempt is recorded, so that a dispatcher that wakes late cannot remake the folder."""
         self.folder.mkdir(mode=0o700)
 
-    def launch(self, launcher: Launcher, watchdog_seconds: float | None = None) -> None:
+    def load(self, launcher: Launcher, watchdog_seconds: float | None = None) -> None:
         """With a watchdog, it is killed unless `keep_alive` is called that often."""
-        if self.job.number > 1:
-            kill_strays(self.job, self.job.number - 1)
         try:
-            self.line = launcher.launch(self.job, self.folder, watchdog_seconds)
+            self.line = launcher.send(self.job, self.folder, watchdog_seconds)
         except OSError as error:
             self._trouble = f"It could not be started: {error}"
 
+    def launch(self) -> None:
+        if self.job.number > 1:
+            kill_strays(self.job, self.job.number - 1)
+        self._is_launched = True
+        if self.line:
+            with suppress(OSError):  # the line's end tells of that
+                self.line.send(b".")
+
+    def wait_until_started(self) -> None:
+        if self.line:
+            with suppress(OSError):
+                self.line.recv(1)
+
     @property
     def was_launched(self) -> bool:
-        return (self.folder / "pid").exists()
+        return self._is_launched or (self.folder / "pid").exists()
 
     def keep_alive(self) -> None:
         self._touch("alive")
@@ -96,18 +111,20 @@ class Process:
 
     def forget(self) -> None:
         """The supervisor kills an attempt whose folder has gone."""
+        if not self._is_launched:
+            self.hang_up()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _judged(self, status: int | None, now: dt.datetime) -> End:
-        output, report = self._read("output"), read_report(self._read("report"))
+        files = defaultdict(str, {name: self._read(name) for name in self._names() & TOLD_OF_THE_END})
+        output, report, stop = files["output"], read_report(files["report"]), files["stop"]
         end = End(self.job.token, "finished", now, output=output)
-        stop = self._read("stop")
         timeout = f"its timeout of {duration(self.job.timeout or 0)}"
         asked = f"It was told to stop after {timeout}" if stop == "timeout" else "It was told to stop"
         succeeded = status == 0 and not report.errors
         if status is None or (stop == "lost" and not succeeded):
             end.outcome, end.message = "lost", "Its processes were killed before they could say how it ended."
-        elif succeeded and stop in ("timeout", "cancelled") and not self._read("ignored"):
+        elif succeeded and stop in ("timeout", "cancelled") and not files["ignored"]:
             # A handler may exit with 0 after half of the work, or go on to the end.
             end.outcome, end.final = cast(Outcome, stop), True
             end.message = (
@@ -115,7 +132,7 @@ class Process:
                 " It is not run again unasked: retry it, or resolve it by hand."
             )
         elif succeeded:
-            ignored = [f"{asked}, but ignored that and succeeded."] if self._read("ignored") else []
+            ignored = [f"{asked}, but ignored that and succeeded."] if files["ignored"] else []
             if warnings := [*ignored, *report.warnings]:
                 end.outcome, end.message = "warning", "\n".join(warnings)[:MESSAGE_LENGTH]
         elif stop:
@@ -140,9 +157,15 @@ class Process:
         with suppress(FileNotFoundError):
             (self.folder / name).touch()
 
+    def _names(self) -> set[str]:
+        try:
+            return set(os.listdir(self.folder))  # noqa: PTH208
+        except OSError:
+            return set()
+
     def _read(self, name: str) -> str:
         try:
-            with (self.folder / name).open("rb") as file:
+            with (self.folder / name).open("rb", buffering=0) as file:
                 return file.read(LONGEST_FILE).decode(errors="replace").replace("\0", "␀")
         except OSError:
             return ""

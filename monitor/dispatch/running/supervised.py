@@ -23,16 +23,14 @@ NOT_STARTED = 127
 
 class Supervised:
     def __init__(self, job: Job, folder: Path, masker: Masker, watchdog: float | None) -> None:
-        """Only one supervisor can create `pid`, and none once the folder has gone, so it never runs twice."""
-        with (folder / "pid").open("x") as file:
-            file.write(str(os.getpid()))
         self._job, self._folder, self._masker, self._watchdog = job, folder, masker, watchdog
+        self._pid_file, self._report_file, self._exit_file = (folder / it for it in ("pid", "report", "exit"))
         self._output, self._written = KeptOutput(masker), 0
         self._notes: dict[str, str] = {}  # files to write at its end
         self._stopping: list[psutil.Process] = []
         self._status: int | None = None
-        self._stop_at, self._kill_at = time.monotonic() + (job.timeout or float("inf")), float("inf")
-        self.pipe, sink = os.pipe()
+        self._stop_at = self._kill_at = float("inf")
+        (self.pipe, sink), (gate, self._latch) = os.pipe(), os.pipe()
         self.has_writers = True
         os.set_blocking(self.pipe, False)
         try:
@@ -41,7 +39,7 @@ class Supervised:
                 job.command(),
                 cwd=job.folder,
                 env=job.environment(folder),
-                stdin=subprocess.DEVNULL,
+                stdin=gate,
                 stdout=sink,
                 stderr=sink,
                 start_new_session=True,
@@ -51,10 +49,33 @@ class Supervised:
             self._notes["report"] = f"error It could not be started: {error}"
         finally:
             os.close(sink)
+            os.close(gate)
+
+    def start(self) -> bool:
+        """Only one supervisor can create `pid`, and none once the folder has gone, so it never runs twice."""
+        try:
+            claim = os.open(self._pid_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        except OSError:
+            return False
+        with suppress(OSError):  # it may have ended already, of a mistake in its first line
+            os.write(self._latch, b"\n")
+        with suppress(OSError):
+            os.write(claim, b"%d" % os.getpid())
+        os.close(claim)
+        os.close(self._latch)
+        self._stop_at = time.monotonic() + (self._job.timeout or float("inf"))
+        return True
+
+    def call_off(self) -> None:
+        os.close(self._latch)
+        os.close(self.pipe)
+        if self._child:
+            self._child.kill()
+            self._child.wait()
 
     def read(self) -> None:
         with suppress(BlockingIOError):
-            data = os.read(self.pipe, 1 << 20)
+            data = os.read(self.pipe, 1 << 16)
             self._output.add(data)
             self.has_writers = bool(data)
 
@@ -83,7 +104,8 @@ class Supervised:
             if self._status is None:
                 return False
             self._child = None
-            self.read()
+            if self.has_writers:
+                self.read()
         try:
             self._record()
         except OSError:  # a full disk must not lose its end
@@ -123,13 +145,15 @@ class Supervised:
     def _record(self) -> None:
         if self._output.total:
             self._write_output(whole=True)
-        with suppress(FileNotFoundError), (self._folder / "report").open("rb") as file:
-            report = file.read(LONGEST_REPORT)
+        if self._report_file.is_file():
+            with self._report_file.open("rb") as file:
+                report = file.read(LONGEST_REPORT)
             mask = self._masker.masked if len(report) < LONGEST_REPORT else self._masker.masked_so_far
             self._write("report", mask(report))
         for name, text in self._notes.items():
             self._write(name, os.fsencode(text))
-        (self._folder / "exit").write_text(str(self._status))
+        with self._exit_file.open("wb", buffering=0) as file:
+            file.write(b"%d" % (self._status or 0))
 
     def _write_output(self, whole: bool) -> None:
         with suppress(OSError):

@@ -1,7 +1,8 @@
 """The small process that runs a dispatcher's or a worker's attempts, and outlives it until they have ended.
 
 So timeouts, the limit on output and the masking of secrets hold while no dispatcher is up. For each attempt
-it is sent a socket, from which it reads the job, and which it closes as the attempt ends.
+it is sent a socket, from which it reads the job and then the word to start, on which it says that it has, and
+which it closes at the end.
 """
 
 import json
@@ -57,23 +58,42 @@ class Supervisor:
             self._selector.register(line, selectors.EVENT_READ, partial(self._take, line, bytearray()))
 
     def _take(self, line: socket.socket, order: bytearray) -> None:
-        order += (data := line.recv(1 << 16))
-        if data and not data.endswith(b"\n"):
+        order += (data := _received(line))
+        if data and b"\n" not in data:
             return
         self._selector.unregister(line)
+        text, _, go = order.partition(b"\n")
         try:
-            fields, folder, watchdog = json.loads(order)
+            fields, folder, watchdog = json.loads(text)
             attempt = Supervised(Job(**fields), Path(folder), self._masker, watchdog)
-        except (OSError, ValueError):  # another has started it, it no longer counts, or its sender has died
+        except (OSError, ValueError):  # it is out of files, or the sender has died
             line.close()
             return
-        self._attempts[attempt] = line
-        self._selector.register(attempt.pipe, selectors.EVENT_READ, partial(self._read, attempt))
+        self._selector.register(line, selectors.EVENT_READ, partial(self._start, line, attempt, bytes(go)))
+        if go:
+            self._start(line, attempt, bytes(go))
+
+    def _start(self, line: socket.socket, attempt: Supervised, go: bytes) -> None:
+        self._selector.unregister(line)
+        if (go or _received(line)) and attempt.start():
+            self._attempts[attempt] = line
+            with suppress(OSError):  # the sender may have died since
+                line.send(b".")
+            self._selector.register(attempt.pipe, selectors.EVENT_READ, partial(self._read, attempt))
+        else:
+            attempt.call_off()
+            line.close()
 
     def _read(self, attempt: Supervised) -> None:
         attempt.read()
         if not attempt.has_writers:
             self._selector.unregister(attempt.pipe)
+
+
+def _received(line: socket.socket) -> bytes:
+    with suppress(OSError):
+        return line.recv(1 << 16)
+    return b""
 
 
 if __name__ == "__main__":
