@@ -134,9 +134,8 @@ def backfill(folder: Path) -> None:
 
     run(100)
     few, many = (median(seconds(partial(run, dates)) for _ in range(3)) for dates in (100, 1000))
-    print(
-        f"in_order backfill: 100 dates {few:.2f} s, 1,000 {many:.2f} s, {many / few:.1f}× {verdict(many / few, 10)}"
-    )
+    ratio = many / few
+    print(f"in_order backfill: 100 dates {few:.2f} s, 1,000 {many:.2f} s, {ratio:.1f}× {verdict(ratio, 10)}")
 
 
 def ours(folder: Path) -> tuple[tuple[float, float], float]:

@@ -54,6 +54,10 @@ class Limit:
         return sorted(slots, key=lambda slot: (slot[0], slot[2].name))
 
     @cached_property
+    def _most_needed(self) -> float:
+        return sum([self.cost(task) * len(task.attempts) for task in self.tasks])
+
+    @cached_property
     def _occupied(self) -> Curve:
         return Curve.of((start, end, self.cost(task)) for start, end, task in self.occupants)
 
@@ -67,6 +71,8 @@ class Limit:
         return Curve(self.in_use.times, marks).integral()
 
     def no_room(self, cost: float, start: float, end: float) -> list[Span]:
+        if self._most_needed + cost <= self.value:
+            return []
         return self._occupied.where(lambda used: used > 0 and used + cost > self.value + 1e-9, start, end)
 
 

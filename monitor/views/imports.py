@@ -34,11 +34,13 @@ TICKET = re.compile(r"[0-9a-f]{1,16}")
 ON_THE_PAGE = {
     r"Say what it is with --column.*": "Choose what it is above its column.",
     r"pass --column scenario=(.*?)\. If": r"choose “Scenario” above \1. If",
+    r"name it with --scenario": "enter its name in the Scenario field.",
     r"name it(, or 'duration',)? with --column.*": "choose it above its column.",
     r"pass --day-first or --month-first": "choose “Day first” or “Month first”",
     r"--timezone": "“Time zone”",
     r"--key\b": "“Run key”",
     r"--scenario": "“Scenario”",
+    r"`(\w+)`": r"“\1”",
 }
 
 

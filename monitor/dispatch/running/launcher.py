@@ -20,7 +20,7 @@ class Launcher:
         self._supervisor: subprocess.Popen[bytes] | None = None
 
     def send(self, job: Job, folder: Path, watchdog_seconds: float | None) -> socket.socket:
-        """A further byte on the socket starts it. The socket ends with the attempt, or with the supervisor."""
+        """One more byte on the socket starts it. That ends with the attempt, or with the supervisor."""
         ours, theirs = socket.socketpair()
         ours.settimeout(LONGEST_WAIT)
         with self._turn, theirs:

@@ -15,7 +15,7 @@ ROLES = {
     "finished_at": "End",
     "duration": "Duration",
     "state": "State",
-    "exit_code": "Exit code (0 is success)",
+    "exit_code": "Exit code",
     "after": "Depends on",
     "scenario": "Scenario",
     "run": "Run key",
