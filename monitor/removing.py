@@ -9,7 +9,7 @@ from monitor.refusals import Refusal
 from monitor.store.removal import remove_runs
 from monitor.wording import count, listing, plain
 
-ACTION = "remove"
+REMOVED, REPLACED = "remove", "replace"  # in the log
 
 
 def runs_of(its_import: Import) -> QuerySet[Run]:
@@ -23,12 +23,12 @@ def runs_of(its_import: Import) -> QuerySet[Run]:
 def remove_run(run: Run, who: str, reason: str = "") -> Action:
     Action.objects.filter(run_id=run.id).update(run_id=None)  # what people did to it stays in the log
     remove_runs(Run.objects.filter(id=run.id))
-    return log.record(who, ACTION, f"removed the run {run}", reason=reason)
+    return log.record(who, REMOVED, f"removed the run {run}", reason=reason)
 
 
 @transaction.atomic
 def remove_import(its_import: Import, who: str, reason: str = "") -> Action:
     if not (removed := remove_runs(runs_of(its_import))):
-        raise Refusal(f"{its_import} has no run of its own; the runs that it only added to stay")
+        raise Refusal(f"{its_import} has no run left that it made or replaced")
     text = f"removed the {count(removed, 'run')} of {its_import} ({plain(listing(its_import.files))})"
-    return log.record(who, ACTION, text, reason=reason)
+    return log.record(who, REMOVED, text, reason=reason)

@@ -3,13 +3,12 @@
 The log says which came last. It is the one table in which a restore can note itself before it has migrated.
 """
 
-from django.conf import settings
 from django.db import transaction
 from django.http import HttpRequest
 from django.utils import timezone
 
 from monitor.dispatch import log
-from monitor.dispatch.executors import END
+from monitor.dispatch.executors import END, own_spool
 from monitor.dispatch.running.process import End
 from monitor.models import Action, Execution
 from monitor.refusals import Refusal
@@ -28,8 +27,8 @@ def resume(who: str, reason: str = "") -> Action:
     if not is_paused():
         raise Refusal("this installation is not paused; only a restored copy is")
     # The folders of other installations are theirs to follow, and to clear away.
-    in_flight = Execution.objects.filter(result__isnull=True)
-    for execution in in_flight.exclude(spool__startswith=f"{settings.TASKER_HOME}/"):
+    begun = Execution.objects.filter(result__isnull=True).exclude(host="")
+    for execution in begun.exclude(spool=str(own_spool("dispatcher"))):
         message = "It was running when the backup was made, so its end is unknown."
         end = End(execution.token, "lost", timezone.now(), message=message)
         execution.spool, execution.host, execution.result = "", "nobody", END.dump_python(end, mode="json")

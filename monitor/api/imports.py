@@ -47,7 +47,7 @@ class ImportRequest(serializers.Serializer[None]):
 class ImportSerializer(serializers.ModelSerializer[Import]):
     class Meta:
         model = Import
-        fields = ("id", "at", "who", "files", "summary")
+        fields = ("id", "at", "who", "files", "scenarios", "summary")
 
 
 @extend_schema_view(get=extend_schema(description="Those that changed something, the latest first."))

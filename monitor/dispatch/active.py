@@ -172,7 +172,7 @@ class _Open(NamedTuple):
         return self.date < run.date
 
 
-def check_earlier_dates(queue: Queue, scenario_ids: Collection[int]) -> None:
+def check_earlier_dates(queue: Queue, scenario_ids: Collection[int], now: dt.datetime) -> None:
     """Lets the multiday tasks of these scenarios whose turn has come out of their backlog, and no others."""
     earliest: dict[tuple[int, int | None], _Open | None] = {}
     for lane in [it for it in queue.lanes.values() if "multiday" in it.task and it.queue]:
@@ -183,11 +183,11 @@ def check_earlier_dates(queue: Queue, scenario_ids: Collection[int]) -> None:
         if (key := (plan.scenario_id, named_id)) not in earliest:
             rows = fetch_prepared(EARLIEST_OPEN, {"scenario": key[0], "task": named_id, "schedule": SCHEDULE})
             earliest[key] = _Open(*rows[0]) if rows else None
-        _sort_out(queue, lane, earliest[key])
+        _sort_out(queue, lane, earliest[key], now)
 
 
-def _sort_out(queue: Queue, lane: TaskLane, first: _Open | None) -> None:
-    now, backlog = timezone.now(), lane if lane.is_backlog else None
+def _sort_out(queue: Queue, lane: TaskLane, first: _Open | None, now: dt.datetime) -> None:
+    backlog = lane if lane.is_backlog else None
     nearest = takewhile(lambda it: not (backlog and first) or it.run.date <= first.date, lane.queue)
     for ready in list(nearest):
         if (waits := bool(first and first.is_before(ready.run))) != lane.is_backlog:

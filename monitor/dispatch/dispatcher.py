@@ -118,7 +118,7 @@ class Dispatcher:
             now = timezone.now()
             self._reload_changed(now)
             self._take(active.readiness_of_tasks(due), now, progress)
-            active.check_earlier_dates(self._queue, self._changed_scenarios)
+            active.check_earlier_dates(self._queue, self._changed_scenarios, now)
             self._changed_scenarios = set()
             jobs = self._start(progress, now)
             progress.finish()

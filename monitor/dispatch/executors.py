@@ -1,5 +1,6 @@
 """Where attempts run: as processes on this machine, or on Celery's workers."""
 
+import hashlib
 import selectors
 import socket
 import time
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from django.conf import settings
+from psycopg.conninfo import conninfo_to_dict
 from pydantic import TypeAdapter
 
 from monitor.dispatch.running.job import Job
@@ -30,7 +32,10 @@ SELECT pg_notify(%(channel)s, 'output-' || task_id) FROM monitor_execution WHERE
 
 
 def own_spool(name: str) -> Path:
-    spool = Path(settings.TASKER_HOME, SPOOLS, name)
+    """Each database has its own, since whoever sweeps a spool stops the attempts that its database lacks."""
+    address = conninfo_to_dict(settings.TASKER_DIRECT_DATABASE_URL)
+    database = hashlib.sha256(repr([address.get(it) for it in ("host", "port", "dbname")]).encode())
+    spool = Path(settings.TASKER_HOME, SPOOLS, f"{name}-{database.hexdigest()[:8]}")
     spool.mkdir(mode=0o700, parents=True, exist_ok=True)
     return spool
 

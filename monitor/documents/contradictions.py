@@ -1,7 +1,7 @@
 """Says where a file's account of a run cannot be true together with the stored one."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import accumulate
 from zoneinfo import ZoneInfo
@@ -42,7 +42,7 @@ class Comparison:
         ]
         self._before = {task["name"]: task for task in stored["tasks"]}
         self._now = {task["name"]: task for task in incoming["tasks"]}
-        self._renamed = dict(self._renames()) if whole or self._before.keys() & self._now.keys() else {}
+        self._renamed = dict(self._renames(whole)) if whole or self._before.keys() & self._now.keys() else {}
         listed = {name for name, task in self._now.items() if task.get("attempts")} | self._renamed.keys()
         ran = {name for name, task in self._before.items() if task["attempts"]}
         self.restates = whole or (bool(ran) and ran <= listed and not is_update(stored, incoming))
@@ -59,26 +59,36 @@ class Comparison:
         return found
 
     def strangers(self) -> list[str]:
-        """Its new tasks, if nothing ties it to the stored run: no attempt in common, and no dependency."""
+        """Its new tasks, unless it has an attempt of the stored run, or goes on where that one stands."""
         new = [task for name, task in self._now.items() if name not in self._before]
-        if any(self._before.keys() & task.get("after", ()) for task in new):
+        common = [(task, self._now[name]) for name, task in self._before.items() if name in self._now]
+        if any(set(_starts([before])) & set(_starts([now])) for before, now in common):
             return []
-        for name in self._before.keys() & self._now.keys():
-            starts = {it.get("started_at") for it in self._before[name]["attempts"]} - {None}
-            if any(it.get("started_at") in starts for it in self._now[name].get("attempts", ())):
-                return []
-        waiting = {name for name, task in self._before.items() if not task["attempts"]}
-        return [] if waiting & self._now.keys() else [task["name"] for task in new]
+        begins_anew = any(before["attempts"] and now.get("attempts") for before, now in common)
+        goes_on = bool(common) or any(self._before.keys() & task.get("after", ()) for task in new)
+        return [] if goes_on and not begins_anew else [task["name"] for task in new]
 
-    def _renames(self) -> Iterator[tuple[str, str]]:
+    def left_out(self) -> list[str]:
+        """The stored tasks that it lacks, though they began in the time that it covers."""
+        starts = _starts(self._now.values())
+        ends = [it.get("finished_at") for task in self._now.values() for it in task.get("attempts", ())]
+        first, last = min(starts, default=NEVER), max([*starts, *filter(None, ends)], default=NEVER)
+        gone = (task for name, task in self._before.items() if name not in self._now)
+        return [task["name"] for task in gone if any(first <= it < last for it in _starts([task]))]
+
+    def _renames(self, whole: bool) -> Iterator[tuple[str, str]]:
         def mark(task: TaskDocument) -> object:
             spans = [(it.get("started_at"), it.get("finished_at")) for it in task.get("attempts", ())]
             return spans[0] if spans else tuple(sorted(task.get("after", ())))
 
         gone = {mark(task): name for name, task in self._before.items() if name not in self._now}
-        for name, task in self._now.items() if gone else ():
-            if name not in self._before and (old := gone.pop(mark(task), None)):
-                yield old, name
+        new = [task for name, task in self._now.items() if name not in self._before] if gone else []
+        alike = {old: task["name"] for task in new if (old := gone.pop(mark(task), None))}
+        yield from alike.items()
+        if whole and new and self._before.keys() & self._now.keys():  # its times may have been corrected too
+            taken = set(alike.values())
+            others = (task["name"] for task in new if task["name"] not in taken)
+            yield from zip((it for it in self.left_out() if it not in alike), others, strict=False)
 
     def _of_task(self, before: TaskDocument, now: TaskDocument) -> str | None:
         known, given = before["attempts"], _with_outcomes(now) if self.restates else now.get("attempts", [])
@@ -101,6 +111,7 @@ class Comparison:
         timed = sorted((it for it in unlisted if "started_at" in it), key=lambda it: it["started_at"])
         last_to_end = list(accumulate(timed, self._later))
         by_clock = {_on_the_clock(it, self._zones[0]): it for it in timed}
+        by_shape = {shape: it for it in timed if (shape := _shape(it))}
         success = next((it for it in unlisted[::-1] if it.get("outcome") in SUCCESSES), None)
         for attempt in new:
             rivals = []
@@ -113,6 +124,10 @@ class Comparison:
                     rivals += filter(None, [by_clock.get(_on_the_clock(attempt, self._zones[1]))])
             if self.restates and success and not _leads_up_to(attempt, success):
                 rivals.append(success)
+            if self.restates and timed and attempt.get("outcome") in SUCCESSES:
+                rivals += [it for it in timed[-1:] if not _leads_up_to(it, attempt)]
+            if self.restates and (moved := by_shape.get(_shape(attempt))):
+                rivals.append(moved)
             # Two ids say that there were two attempts.
             yield from ((it, attempt) for it in rivals if ids_agree(it, attempt))
 
@@ -145,6 +160,16 @@ def clock(moment: datetime) -> str:
 
 def _on_the_clock(attempt: AttemptDocument, zone: ZoneInfo) -> datetime:
     return attempt["started_at"].astimezone(zone).replace(tzinfo=None)
+
+
+def _shape(attempt: AttemptDocument) -> object:
+    """What stays the same when an attempt is moved."""
+    start, end = attempt.get("started_at"), attempt.get("finished_at")
+    return start and end and (end - start, attempt.get("outcome"))
+
+
+def _starts(tasks: Iterable[TaskDocument]) -> list[datetime]:
+    return [it["started_at"] for task in tasks for it in task.get("attempts", ()) if "started_at" in it]
 
 
 def _leads_up_to(attempt: AttemptDocument, success: AttemptDocument) -> bool:

@@ -60,7 +60,7 @@ def default_date(document: RunDocument) -> dt.date | None:
 
 def end_blocked(document: RunDocument) -> None:
     """For a settled run in which nothing can go on."""
-    document["state"] = ended_state({task["state"] for task in document["tasks"]})
+    document["state"] = _ended_state({task["state"] for task in document["tasks"]})
     _settle_span(document)
 
 
@@ -126,13 +126,13 @@ def _run_state(document: RunDocument) -> RunState:
     if "running" in states:
         return "running"
     if "finished_at" in document:
-        return ended_state(states)
+        return _ended_state(states)
     untouched = states <= {"waiting", "held"} and not any(task["attempts"] for task in tasks)
     # Whether a failure has ended it is for the readiness function to say: see `monitor.store.verdicts`.
     return "waiting" if untouched and "started_at" not in document else "running"
 
 
-def ended_state(states: set[TaskState]) -> RunState:
+def _ended_state(states: set[TaskState]) -> RunState:
     return "error" if "error" in states else "cancelled" if "cancelled" in states else "finished"
 
 

@@ -48,7 +48,7 @@ def merged(stored: RunDocument, incoming: RunDocument, fits: Fits = ids_agree) -
     run["dependencies_known"] = stored["dependencies_known"] or incoming.get(
         "dependencies_known", any("after" in task for task in incoming["tasks"])
     )
-    if not outdated and "state" not in incoming and stored["state"] != "cancelled":
+    if not outdated and "state" not in incoming and not _stays_cancelled(stored, run):
         if progressed or "finished_at" in incoming:
             del run["state"]
         if progressed and "finished_at" not in incoming:
@@ -75,6 +75,15 @@ def copy_messages(origin: RunDocument, target: RunDocument) -> None:
         for attempt in task["attempts"]:
             if message := messages.get((task["name"], attempt.get("id", ""), attempt.get("outcome"))):
                 attempt["message"] = message
+
+
+def _stays_cancelled(stored: RunDocument, run: RunDocument) -> bool:
+    """Unless all of its cancelled tasks have been run again."""
+    if stored["state"] != "cancelled":
+        return False
+    tasks = {task["name"]: task for task in run["tasks"]}
+    cancelled = [task for task in stored["tasks"] if task["state"] == "cancelled"]
+    return not cancelled or any(len(tasks[it["name"]]["attempts"]) <= len(it["attempts"]) for it in cancelled)
 
 
 def _is_late(stored: RunDocument, incoming: RunDocument, tasks: dict[str, TaskDocument]) -> bool:

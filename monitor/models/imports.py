@@ -11,6 +11,7 @@ class Import(models.Model):
     at = models.DateTimeField(default=timezone.now)
     who = models.TextField()
     files = ArrayField(models.TextField())
+    scenarios = ArrayField(models.TextField())
     summary = models.TextField()
     own_runs = ArrayField(models.BigIntegerField(), help_text="Those that it made, or replaced.")
     extended_runs = ArrayField(models.BigIntegerField(), help_text="Those that it added to.")

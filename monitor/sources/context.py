@@ -12,6 +12,8 @@ from monitor.sources.report import TablePreview
 Format = Literal["json", "csv", "dbt", "openlineage"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 Conflicts = Literal["refuse", "replace", "add"]  # what to do with a run that contradicts the stored one
+# A whole reading has all that its source knew of the tasks that it lists. A sequel goes on with a stored run.
+Scope = Literal["whole", "partial", "sequel"]
 RunName = tuple[str, str, str]  # namespace, scenario and key
 Tries = dict[tuple[str, datetime], datetime | None]  # the end of each attempt, by its task and start
 
@@ -62,10 +64,10 @@ class Reading(NamedTuple):
 
     document: RunDocument
     origin: object  # the file, or the sheet
-    # A whole one has all that its source knew of the tasks that it lists. A sequel goes on with a stored run.
-    scope: Literal["whole", "partial", "sequel"] = "partial"
+    scope: Scope = "partial"
     rivals: Sequence[RunSpan] = ()  # stored runs that seem to be this one, under other keys
     scenario_guessed: bool = False  # only the file's name gives it
+    doubts: Sequence[str] = ()  # contradictions that only its source can see
 
 
 class Stored(Protocol):
@@ -76,6 +78,12 @@ class Stored(Protocol):
     def zone(self, namespace: str, scenario: str, key: str) -> str | None: ...
 
     def has_run(self, namespace: str, scenario: str, key: str) -> bool: ...
+
+    def run_before(self, namespace: str, scenario: str, moment: datetime) -> RunDocument | None: ...
+
+    def have_run_together(
+        self, namespace: str, scenario: str, some: list[str], others: list[str]
+    ) -> bool: ...
 
     def spans(self, namespace: str, scenario: str, since: datetime, until: datetime) -> list[RunSpan]: ...
 

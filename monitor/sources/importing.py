@@ -7,11 +7,13 @@ from functools import partial
 
 from django.db import transaction
 
+from monitor.dispatch import log
 from monitor.documents.values import clean_message
 from monitor.following import lineage
 from monitor.locks import IMPORT_LOCK, patiently
 from monitor.models import Import, Program, Run
 from monitor.refusals import Refusal, place
+from monitor.removing import REPLACED
 from monitor.sources.context import Context, InputFile, Options, PassedOver, Reading
 from monitor.sources.csv.reader import read_table
 from monitor.sources.dbt.artifacts import ended_at
@@ -22,9 +24,10 @@ from monitor.sources.openlineage.facts import Notice
 from monitor.sources.openlineage.reader import read_file
 from monitor.sources.progress import Meter, Watcher
 from monitor.sources.reconciling import Reconciler
-from monitor.sources.report import Conflict, Remark, Report
+from monitor.sources.report import Conflict, ImportedRun, Remark, Report
 from monitor.sources.stored import StoredRuns
 from monitor.store.announcing import announce
+from monitor.wording import listing, plain
 
 TASKS_PER_BATCH = 20_000
 
@@ -78,13 +81,19 @@ class Importer:
             for run in (it for it in runs if it.created):
                 run.id = None
         elif any(run.status != "unchanged" for run in runs):
-            self.report.id = Import.objects.create(
-                who=who,
-                files=[str(clean_message(file.name)) for file in self._files],
-                summary=self.report.summary,
-                own_runs=[run.id for run in runs if run.status in ("new", "replaced")],
-                extended_runs=[run.id for run in runs if run.status == "added"],
-            ).id
+            self._record(who, runs)
+
+    def _record(self, who: str, runs: list[ImportedRun]) -> None:
+        self.report.id = Import.objects.create(
+            who=who,
+            files=[str(clean_message(file.name)) for file in self._files],
+            scenarios=sorted({run.scenario for run in runs}),
+            summary=self.report.summary,
+            own_runs=[run.id for run in runs if run.status in ("new", "replaced")],
+            extended_runs=[run.id for run in runs if run.status == "added"],
+        ).id
+        if replaced := [str(run) for run in runs if run.status == "replaced"]:
+            log.record(who, REPLACED, f"replaced {plain(listing(replaced))} by import {self.report.id}")
 
     def _stamp_applied_scenarios(self) -> None:
         """The dispatcher leaves the stamp to whoever holds a scenario, and ours may have been taken back."""

@@ -12,7 +12,7 @@ from monitor.models import Run
 from monitor.refusals import quote
 from monitor.sources.context import Conflicts, Reading, RunName, RunSpan
 from monitor.sources.report import ImportedRun
-from monitor.sources.stored import have_run_together
+from monitor.sources.stored import StoredRuns
 from monitor.store.removal import remove_runs
 from monitor.store.write import Receipt, store
 from monitor.wording import count, listing, plain
@@ -32,6 +32,7 @@ class Reconciler:
         self._differences: defaultdict[RunName, list[str]] = defaultdict(list)
         self._unsettled: set[RunName] = set()
         self._replaced: set[RunName] = set()
+        self._shrunk: dict[RunName, RunDocument] = {}  # as they were before they were replaced
         self._batch: dict[int, tuple[Reading, object]] = {}
 
     def store(self, readings: list[Reading]) -> None:
@@ -40,7 +41,7 @@ class Reconciler:
             name = _name(reading.document)
             self._batch[id(reading.document)] = reading, self.written_by.get(name)
             self.written_by[name] = reading.origin
-            superseded += [(*name[:2], it.key) for it in reading.rivals if self._supersedes(name, it)]
+            superseded += [(*name[:2], it.key) for it in reading.rivals if self._supersedes(reading, it)]
         self.count(store([it.document for it in readings], combine=self._combine))
         for namespace, scenario in {it[:2] for it in superseded}:
             keys = [it[2] for it in superseded if it[:2] == (namespace, scenario)]
@@ -75,10 +76,12 @@ class Reconciler:
     def runs(self) -> list[ImportedRun]:
         return list(self._runs.values())
 
-    def _supersedes(self, name: RunName, rival: RunSpan) -> bool:
+    def _supersedes(self, reading: Reading, rival: RunSpan) -> bool:
+        name, zone = _name(reading.document), reading.document.get("timezone", "UTC")
         start = rival.start.astimezone(ZoneInfo(rival.zone or "UTC"))
-        is_ours = (*name[:2], rival.key) in self.written_by
+        is_ours = self.written_by.get((*name[:2], rival.key), reading.origin) is not reading.origin
         said = f"it seems to be the stored run {quote(rival.key)}, which began at {clock(start)} {start:%Z}"
+        said += f"; the file is read in {zone}" * (zone != (rival.zone or "UTC"))
         self._differences[name].append(said + OF_THIS_IMPORT * is_ours)
         if self._conflicts == "replace" and not is_ours:
             self._replaced.add(name)
@@ -92,12 +95,15 @@ class Reconciler:
         if reading.scope == "sequel" or earlier is reading.origin:  # a file may be a stream of updates
             return merged(stored, incoming)
         comparison = Comparison(stored, incoming, reading.scope == "whole")
-        found = comparison.differences()
+        found = [*reading.doubts, *comparison.differences()]
         if not found and reading.scenario_guessed:
             found = _of_another_pipeline(stored, comparison.strangers())
         if self._conflicts == "replace" and earlier is None:
             self._replaced.add(name)
-            self._differences[name] += found or _dropped(stored, incoming)
+            self._differences[name] += found
+            if not found and (dropped := _dropped(stored, incoming)):
+                self._shrunk[name] = stored
+                self._differences[name] += dropped
             if "milestones" not in incoming:
                 keep_milestones(stored, incoming)
             return incoming
@@ -105,7 +111,12 @@ class Reconciler:
         if found and self._conflicts != "add":
             self._unsettled.add(name)
             return stored
-        return merged(stored, incoming, _are_one if comparison.restates else ids_agree)
+        run = merged(stored, incoming, _are_one if comparison.restates else ids_agree)
+        if name in self._shrunk:  # a later file may bring back what the first one lacked
+            self._differences[name] = _dropped(self._shrunk[name], run)
+        elif reading.scope == "whole" and not (found or earlier) and (kept := comparison.left_out()):
+            self._differences[name].append(f"it keeps {plain(listing(kept))}, which the file lacks")
+        return run
 
 
 def _are_one(stored: AttemptDocument, incoming: AttemptDocument) -> bool:
@@ -115,7 +126,7 @@ def _are_one(stored: AttemptDocument, incoming: AttemptDocument) -> bool:
 def _of_another_pipeline(stored: RunDocument, strangers: list[str]) -> list[str]:
     """Two teams may each have a nightly.csv."""
     known = [task["name"] for task in stored["tasks"]]
-    if not (strangers and known) or have_run_together(
+    if not (strangers and known) or StoredRuns().have_run_together(
         stored["namespace"], stored["scenario"], known, strangers
     ):
         return []

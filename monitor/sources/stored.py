@@ -31,6 +31,15 @@ class StoredRuns:
     def has_run(self, namespace: str, scenario: str, key: str) -> bool:
         return _runs_of(namespace, scenario).filter(key=key).exists()
 
+    def run_before(self, namespace: str, scenario: str, moment: datetime) -> RunDocument | None:
+        runs = _runs_of(namespace, scenario).filter(listed_at__lt=moment, dispatched=False)
+        return _document(runs.order_by(*NEWEST_FIRST).first())
+
+    def have_run_together(self, namespace: str, scenario: str, some: list[str], others: list[str]) -> bool:
+        recent = _runs_of(namespace, scenario).order_by(*NEWEST_FIRST).values("id")[:RUNS_SEARCHED]
+        with_some = Task.objects.filter(run_id__in=recent, named_task__name__in=some).values("run_id")
+        return Task.objects.filter(run_id__in=with_some, named_task__name__in=others).exists()
+
     def spans(self, namespace: str, scenario: str, since: datetime, until: datetime) -> list[RunSpan]:
         runs = _runs_of(namespace, scenario).filter(dispatched=False, started_at__isnull=False)
         before = runs.filter(listed_at__lt=since).order_by(*NEWEST_FIRST).values_list("listed_at", flat=True)
@@ -75,12 +84,6 @@ class StoredRuns:
     def _named(self, namespace: str, scenario: str, key: str) -> QuerySet[Run]:
         is_told = self._only is None or (namespace, scenario, key) in self._only
         return _runs_of(namespace, scenario).filter(key=key) if is_told else Run.objects.none()
-
-
-def have_run_together(namespace: str, scenario: str, some: list[str], others: list[str]) -> bool:
-    recent = _runs_of(namespace, scenario).order_by(*NEWEST_FIRST).values("id")[:RUNS_SEARCHED]
-    with_some = Task.objects.filter(run_id__in=recent, named_task__name__in=some).values("run_id")
-    return Task.objects.filter(run_id__in=with_some, named_task__name__in=others).exists()
 
 
 def _runs_of(namespace: str, scenario: str) -> QuerySet[Run]:

@@ -141,6 +141,11 @@ def share_in_percent(share: float | None) -> str:
 
 
 @register.filter
+def some(names: list[str]) -> str:
+    return wording.plain(wording.listing(names))
+
+
+@register.filter
 def number(value: int) -> str:
     return f"{value:,}"
 

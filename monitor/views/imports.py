@@ -34,6 +34,7 @@ TICKET = re.compile(r"[0-9a-f]{1,16}")
 ON_THE_PAGE = {
     r"Say what it is with --column.*": "Choose what it is above its column.",
     r"pass --column scenario=(.*?)\. If": r"choose “Scenario” above \1. If",
+    r"Say which with --column.*": "Choose which above its column.",
     r"name it with --scenario": "enter its name in the Scenario field.",
     r"name it(, or 'duration',)? with --column.*": "choose it above its column.",
     r"pass --day-first or --month-first": "choose “Day first” or “Month first”",
@@ -61,9 +62,9 @@ def import_page(request: HttpRequest) -> HttpResponse:
         "most_files": settings.DATA_UPLOAD_MAX_NUMBER_FILES,
         "imports": [(it, removing.runs_of(it).count()) for it in imports[:MOST_LISTED]],
         "has_older": len(imports) > MOST_LISTED,
-        "removals": Action.objects.filter(scenario=None, action=removing.ACTION).order_by("-id")[
-            :MOST_LISTED
-        ],
+        "removals": Action.objects.filter(
+            scenario=None, action__in=(removing.REMOVED, removing.REPLACED)
+        ).order_by("-id")[:MOST_LISTED],
     }
     return render(request, "monitor/import.html", context)
 
@@ -95,6 +96,7 @@ def _take_files(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {
         "report": report,
         "problem": problem,
+        "is_preview": "dry_run" in request.POST,
         "notes": [
             (it.file, _in_the_pages_words(it.text))
             for it in report.notes

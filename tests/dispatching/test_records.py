@@ -1,6 +1,7 @@
 """A task's record tells what happened. On both executors."""
 
 import socket
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,8 +18,8 @@ from monitor.models import Execution, Output, Program, Run
 from monitor.store.announcing import wake_dispatcher
 from tests.builders import rows
 from tests.dispatching.rig import PASSWORD, Rig, database_address, work
-from tests.processes import until
-from tests.scenarios import attempts, outcomes, output, states, step
+from tests.processes import TASKER, Installation, until
+from tests.scenarios import attempts, outcomes, output, started, states, step
 
 ONCE = {"retry_limit": 1}
 JOB = """
@@ -61,6 +62,18 @@ def test_a_pipeline_fails_with_any_of_its_parts_and_output_is_whole(rig):
     assert "stopped reading" in attempts(run, "head")[0].message
 
 
+def test_a_script_for_sh_means_what_it_did(local):
+    local.dispatcher()
+    script = 'alias say=echo\nGROUPS="sales hr"; say $GROUPS {a:1,b:2} "$(read -r line || echo no input)"'
+    assert output(local.run(step("a", script)), "a") == "sales hr {a:1,b:2} no input\n"
+
+
+def test_an_exit_trap_waits_for_the_stopped_program_and_sees_its_failure(rig):
+    trapped = job(rig, "a", 3, timeout_seconds=2, **ONCE)
+    trapped["shell"] = f"trap 'echo status $?' EXIT; {trapped['shell']}"
+    assert output(rig.run(trapped), "a") == "cleaned up\nstatus 3\n"
+
+
 def test_a_stopped_program_cleans_up_though_its_shell_has_died(rig):
     moved = job(rig, "moved", 1, " & wait")
     moved["shell"] = f"setsid {moved['shell']}"
@@ -77,6 +90,7 @@ def test_a_task_that_exits_with_0_after_a_stop_is_not_run_again(rig):
     run = rig.start(
         job(rig, "deaf", "ignore", **limits),
         job(rig, "polite", 0, **limits),
+        job(rig, "wrapped", 0, " 2>&1; echo next", **limits),
         *(step(f"below {it}", after=[it]) for it in ("deaf", "polite")),
     )
     until(lambda: outcomes(run, "polite") == ["timeout"])
@@ -86,12 +100,13 @@ def test_a_task_that_exits_with_0_after_a_stop_is_not_run_again(rig):
         "below deaf": "finished",
         "polite": "error",
         "below polite": "waiting",
+        "wrapped": "error",
     }
-    assert sorted(rig.begun) == ["deaf", "polite"]
+    assert sorted(rig.begun) == ["deaf", "polite", "wrapped"]
     assert "ignored that and succeeded" in attempts(run, "deaf")[0].message
     assert "may or may not have done its work" in attempts(run, "polite")[0].message
-    rig.open("polite")
-    rig.act(run, "retry", "polite")
+    rig.open("polite", "wrapped")
+    rig.act(run, "retry", "polite", "wrapped")
     assert rig.ended(run).state == "finished"
 
 
@@ -159,6 +174,35 @@ def test_a_scenario_that_is_being_imported_holds_up_no_other(rig):
         assert rig.ended(busy).state == rig.run(step("b"), scenario="other").state == "finished"
         assert Run.objects.count() == 2
     until(Run.objects.filter(initiator="schedule", state="finished").exists)
+
+
+def test_a_task_never_waits_for_its_own_run(local):
+    scenario = local.apply(step("first"), step("load", after=["first"], multiday="in_order"))
+    runs = [started(scenario, day) for day in range(4)]
+    local.act(runs[0], "hold", "first")
+    local.dispatcher()
+    assert local.holdup(runs[3], "load").subject == "load of the earlier run 2026-03-14"
+    local.act(runs[0], "release", "first")
+    waits = [attempts(local.ended(run), "load")[0].waits or [] for run in runs]
+    assert [[it["subject"][-2:] for it in its] for its in waits] == [
+        [],
+        ["14"],
+        ["14", "15"],
+        ["14", "15", "16"],
+    ]
+
+
+def test_a_dispatcher_of_another_database_in_the_same_home_leaves_our_tasks_alone(local):
+    local.dispatcher()
+    local.shut("a")
+    run = local.start(work("a"))
+    local.has_begun("a")
+    other = Installation(local.tasker.home)
+    assert other.run("apply", local.folder / "nightly.yaml").returncode == 0
+    waiting = subprocess.Popen([TASKER, "run", "nightly", "--wait"], env=other.environment)
+    until(lambda: len(local.begun) == 2)
+    local.open("a")
+    assert (waiting.wait(60), local.ended(run).state, outcomes(run, "a")) == (0, "finished", ["finished"])
 
 
 @contextmanager

@@ -42,10 +42,13 @@ def server(tasker):
         yield server
 
 
+FOR_ADMINS = ("PATCH", "/api/v1/limits/1/"), ("POST", "/api/v1/resume/")
+
+
 def least_role(method, address):
     if address.startswith(PUBLIC):
         return "nobody"
-    if address.startswith("/admin/") or (method, address) == ("PATCH", "/api/v1/limits/1/"):
+    if address.startswith("/admin/") or (method, address) in FOR_ADMINS:
         return "admin"
     writes = method != "GET" and address.startswith(("/api/", "/metrics"))
     return "operator" if writes or address == "/import/" else "viewer"

@@ -12,6 +12,9 @@ SQL_PARAMETER = re.compile(r"%\((\w+)\)s")
 OUR_SETTING = re.compile(
     r"TASKER_.*|DATABASE_URL|DJANGO_SETTINGS_MODULE|AIRFLOW(_[A-Z0-9]+)*_(PASSWORD|TOKEN)"
 )
+SHELL_OPENING = (
+    "read -r _ || exit; exec </dev/null; unset GROUPS; "  # bash would ignore a script's own GROUPS
+)
 MARKER = "TASKER_TASK_MARK"  # every process of a task inherits it, whichever group it moves to
 
 
@@ -33,7 +36,9 @@ class Job:
     def command(self) -> list[str]:
         """It waits for a line on its input, so that it can load while its start is being recorded."""
         if self.shell is not None:
-            return [*_shell(), "-o", "pipefail", "-ec", f"read -r _ || exit; exec </dev/null; {self.shell}"]
+            # Without a trap of its own, bash runs an EXIT trap at once, while its program is still at work.
+            patience = "trap exit TERM; " if "trap" in self.shell else ""
+            return [*_shell(), "-o", "pipefail", "-ec", f"{SHELL_OPENING}{patience}{self.shell}"]
         # -P: a module in the scenario's folder must not stand in for one that the runner itself needs.
         runner = [sys.executable, "-u", "-P", "-m"]
         if self.python is not None:
@@ -68,7 +73,7 @@ def inherited_environment() -> dict[str, str]:
 
 @cache
 def _shell() -> tuple[str, ...]:
-    """Debian's and Ubuntu's sh has no pipefail, so bash stands in, with that shell's `echo` and `$(…)`."""
+    """Debian's and Ubuntu's sh has no pipefail, so bash stands in, as like that shell as it can be."""
     if Path("/bin/sh").resolve().name == "dash":
-        return "/bin/bash", "--norc", "-O", "xpg_echo", "-O", "inherit_errexit"
+        return "/bin/bash", "--norc", "+B", "-O", "xpg_echo", "-O", "inherit_errexit", "-O", "expand_aliases"
     return ("/bin/sh",)

@@ -4,21 +4,25 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = b"***"
-SHORTEST_ANYWHERE = 8  # a shorter secret may well be part of an ordinary word, so it has to stand alone
+LIKE_A_WORD = re.compile(rb".{1,5}|[a-z]{1,10}|[0-9]{1,8}")  # it may well be part of an ordinary one
 SECRET_NAME = re.compile(
     r"DBT_ENV_SECRET.*|.*(PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD|SECRET|TOKEN|(API|ACCESS|ACCOUNT|PRIVATE|SECRET)_?KEY)",
     re.IGNORECASE,
 )
 SWITCHES = frozenset({"", "0", "1", "true", "false", "yes", "no", "on", "off"})
+KEYWORD = r"(?:\w*password|pwd|\w*(?:account|access)key)"
 PASSWORDS = (
-    re.compile(r"://[^:/\s]*:([^@]+)@"),
+    re.compile(r"://[^:/\s]*:(?!\d+/)([^@]+)@"),
     re.compile(r"://[^:/\s]*:([^/\s]+)@"),  # with an @ of its own
+    re.compile(r"://[^:/\s]*:[^@/\s]*@([^/\s]+)@"),  # whose rest libpq takes for the host
+    re.compile(r"https?://([\w-]{20,})@"),
+    re.compile(r"^[\w.-]+:(\S+)@(?:tcp|unix)\("),
     re.compile(r"[?&]\w*password=([^&]+)", re.IGNORECASE),
-    re.compile(r"(?:^|;) *(?:\w*password|pwd)=([^;]+)", re.IGNORECASE),
-    re.compile(r"(?:^|\s)\w*password\s*=\s*(?:'((?:\\.|[^'\\])+)'|((?:\\.|[^\s'\\])(?:\\.|\S)*))"),
+    re.compile(rf"(?:^|;) *{KEYWORD} *= *(?:{{([^}}]+)}}|([^;]+))", re.IGNORECASE),
+    re.compile(r"(?:^|\s)\w*password\s*=\s*(?:'((?:\\.|[^'\\])+)'|((?:\\.|[^\s'\\{])(?:\\.|\S)*))"),
     re.compile(r'"password"\s*:\s*"((?:\\.|[^"\\])+)"'),
 )
 
@@ -63,15 +67,16 @@ def _secrets(environment: Mapping[str, str]) -> Iterator[str]:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    """As a URL, `set -x`, a traceback, JSON and a report would write it."""
+    """As a URL, a shell, a traceback, JSON and a report would write it."""
     for plain in {secret, unquote(secret), re.sub(r"\\(.)", r"\1", secret)}:
-        yield from (plain, quote(os.fsencode(plain), safe=""), plain.replace("'", r"'\''"))
-        yield from (repr(plain)[1:-1], repr(f'"{plain}')[2:-1], json.dumps(plain)[1:-1])
-        yield " ".join(plain.split())
+        raw = os.fsencode(plain)
+        yield from (plain, quote(raw), quote(raw, safe=""), quote_plus(raw), " ".join(plain.split()))
+        yield from (plain.replace("'", r"'\''"), re.sub(r"[^\w%+./:=@-]", r"\\\g<0>", plain))
+        yield from (repr(plain)[1:-1], repr(f'"{plain}')[2:-1], repr(raw)[2:-1], json.dumps(plain)[1:-1])
 
 
 def _pattern(secret: bytes) -> bytes:
-    if len(secret) >= SHORTEST_ANYWHERE:
+    if not LIKE_A_WORD.fullmatch(secret):
         return re.escape(secret)
-    # A colour code ends in a letter, but is no part of a word.
-    return rb"(?:(?<![A-Za-z0-9])|(?<=[0-9]m))%s(?![A-Za-z0-9])" % re.escape(secret)
+    # A colour code ends in a letter, and so does mysql's -p, but neither is part of a word.
+    return rb"(?:(?<![A-Za-z0-9])|(?<=[0-9]m)|(?<= -p))%s(?![A-Za-z0-9])" % re.escape(secret)

@@ -22,7 +22,7 @@ from monitor.states import Outcome
 from monitor.wording import duration
 
 MESSAGE_LINES, MESSAGE_LENGTH = 5, 2000
-TOLD_OF_THE_END = {"output", "report", "stop", "ignored"}
+TOLD_OF_THE_END = {"output", "report", "stop", "ignored", "outlived"}
 LONGEST_FILE = 1_000_000
 SPOOLS = "attempts"  # the folder in TASKER_HOME
 
@@ -124,8 +124,8 @@ class Process:
         succeeded = status == 0 and not report.errors
         if status is None or (stop == "lost" and not succeeded):
             end.outcome, end.message = "lost", "Its processes were killed before they could say how it ended."
-        elif succeeded and stop in ("timeout", "cancelled") and not files["ignored"]:
-            # A handler may exit with 0 after half of the work, or go on to the end.
+        elif stop in ("timeout", "cancelled") and (not files["ignored"] if succeeded else files["outlived"]):
+            # A handler may exit with 0 after half of the work, and a shell may die with commands left to run.
             end.outcome, end.final = cast(Outcome, stop), True
             end.message = (
                 f"{asked}, and then exited with status 0, so it may or may not have done its work."
@@ -166,6 +166,7 @@ class Process:
     def _read(self, name: str) -> str:
         try:
             with (self.folder / name).open("rb", buffering=0) as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - LONGEST_FILE, 0))
                 return file.read(LONGEST_FILE).decode(errors="replace").replace("\0", "␀")
         except OSError:
             return ""

@@ -13,7 +13,7 @@ import psutil
 from monitor.dispatch.running.job import Job
 from monitor.dispatch.running.masking import Masker
 from monitor.dispatch.running.output import KeptOutput
-from monitor.dispatch.running.report import LONGEST_REPORT
+from monitor.dispatch.running.report import LONGEST_REPORT, masked_report
 from monitor.dispatch.running.strays import is_alive, processes_of
 
 GRACE_SECONDS = 10  # from being asked to stop to being killed
@@ -28,6 +28,7 @@ class Supervised:
         self._output, self._written = KeptOutput(masker), 0
         self._notes: dict[str, str] = {}  # files to write at its end
         self._stopping: list[psutil.Process] = []
+        self._told_to_stop: set[int] = set()
         self._status: int | None = None
         self._stop_at = self._kill_at = float("inf")
         (self.pipe, sink), (gate, self._latch) = os.pipe(), os.pipe()
@@ -91,13 +92,18 @@ class Supervised:
         if self._output.total != self._written:
             self._write_output(whole=False)
 
+    def take_exit(self, pid: int, code: int) -> None:
+        """Of any child of the supervisor, which a program becomes once its shell has died."""
+        if self._child and pid == self._child.pid:
+            self._child.returncode, self._status = code, code if code >= 0 else 128 - code
+            if "stop" not in self._notes:
+                self._kill_at = time.monotonic() + FLUSH_SECONDS
+        elif code == 0 and pid in self._told_to_stop:
+            self._notes["outlived"] = "0"
+
     def has_ended(self) -> bool:
         """Once it has, nothing of its group is left, and its folder tells how it went."""
         if self._child:
-            if self._status is None and (code := self._child.poll()) is not None:
-                self._status = code if code >= 0 else 128 - code
-                if "stop" not in self._notes:
-                    self._kill_at = time.monotonic() + FLUSH_SECONDS
             if time.monotonic() < self._kill_at and (self._status is None or self._is_winding_up()):
                 return False
             self._signal_group(signal.SIGKILL)
@@ -116,6 +122,7 @@ class Supervised:
         assert self._child
         self._notes["stop"], self._kill_at = outcome, time.monotonic() + GRACE_SECONDS
         self._stopping = processes_of(self._job, self._job.number, self._child.pid)
+        self._told_to_stop = {it.pid for it in self._stopping}
         if all(map(_ignores_stops, self._stopping)):
             self._notes["ignored"] = "SIGTERM"
         self._signal_group(signal.SIGTERM)
@@ -127,7 +134,7 @@ class Supervised:
     def _is_winding_up(self) -> bool:
         """The shell dies of a stop at once, while the programs below it are still cleaning up."""
         assert self._child
-        if self._stopping and not any(map(is_alive, self._stopping)):
+        if self._stopping and not any(map(_has_yet_to_end, self._stopping)):
             self._stopping = processes_of(self._job, self._job.number, self._child.pid)
         return bool(self._stopping) or self.has_writers
 
@@ -149,7 +156,7 @@ class Supervised:
             with self._report_file.open("rb") as file:
                 report = file.read(LONGEST_REPORT)
             mask = self._masker.masked if len(report) < LONGEST_REPORT else self._masker.masked_so_far
-            self._write("report", mask(report))
+            self._write("report", masked_report(report, mask))
         for name, text in self._notes.items():
             self._write(name, os.fsencode(text))
         with self._exit_file.open("wb", buffering=0) as file:
@@ -164,6 +171,13 @@ class Supervised:
         """So that a reader never finds half of it."""
         (partial := self._folder / "partial").write_bytes(content)
         partial.replace(self._folder / name)
+
+
+def _has_yet_to_end(process: psutil.Process) -> bool:
+    """A child of ours has not until its status is taken."""
+    with suppress(psutil.Error):
+        return is_alive(process) or (process.is_running() and process.ppid() == os.getpid())
+    return False
 
 
 def _ignores_stops(process: psutil.Process) -> bool:

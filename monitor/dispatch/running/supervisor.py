@@ -5,12 +5,14 @@ it is sent a socket, from which it reads the job and then the word to start, on 
 which it closes at the end.
 """
 
+import ctypes
 import json
 import os
 import resource
 import selectors
 import signal
 import socket
+import sys
 import time
 from contextlib import suppress
 from functools import partial
@@ -22,18 +24,20 @@ from monitor.dispatch.running.supervised import Supervised
 
 TEND_SECONDS = 0.1
 MOST_FILES = 10_240
+PR_SET_CHILD_SUBREAPER = 36
 
 
 class Supervisor:
     def __init__(self, control: socket.socket) -> None:
         self._masker = Masker(inherited_environment())
         self._attempts: dict[Supervised, socket.socket] = {}
+        self._loading: set[Supervised] = set()
         self._selector = selectors.DefaultSelector()
         self._selector.register(control, selectors.EVENT_READ, partial(self._accept, control))
         signals, sink = os.pipe()
         os.set_blocking(sink, False)
         signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
-        self._selector.register(signals, selectors.EVENT_READ, partial(os.read, signals, 4096))
+        self._selector.register(signals, selectors.EVENT_READ, partial(self._reap, signals))
 
     def run(self) -> None:
         tend_at = 0.0
@@ -49,6 +53,13 @@ class Supervisor:
                     self._selector.unregister(attempt.pipe)
                 os.close(attempt.pipe)
                 self._attempts.pop(attempt).close()
+
+    def _reap(self, signals: int) -> None:
+        os.read(signals, 4096)
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                for attempt in (*self._attempts, *self._loading):
+                    attempt.take_exit(ended[0], os.waitstatus_to_exitcode(ended[1]))
 
     def _accept(self, control: socket.socket) -> None:
         sent, lines, *_ = socket.recv_fds(control, 1, 1)
@@ -69,11 +80,13 @@ class Supervisor:
         except (OSError, ValueError):  # it is out of files, or the sender has died
             line.close()
             return
+        self._loading.add(attempt)
         self._selector.register(line, selectors.EVENT_READ, partial(self._start, line, attempt, bytes(go)))
         if go:
             self._start(line, attempt, bytes(go))
 
     def _start(self, line: socket.socket, attempt: Supervised, go: bytes) -> None:
+        self._loading.remove(attempt)
         self._selector.unregister(line)
         if (go or _received(line)) and attempt.start():
             self._attempts[attempt] = line
@@ -100,6 +113,8 @@ if __name__ == "__main__":
     # A handler and not SIG_IGN, which the tasks would inherit. At a shutdown it stays to record their ends.
     for number in signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT:
         signal.signal(number, lambda *_: None)
+    if sys.platform == "linux":  # to learn how a program ends after its shell
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # each attempt takes two
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2 * soft, MOST_FILES)), hard))

@@ -1,4 +1,5 @@
 import os
+import time
 from typing import Any
 
 from django.conf import settings
@@ -6,6 +7,7 @@ from django.core.management.base import CommandParser
 
 from monitor.dispatch.workers import TASK, Worker, celery_app
 from monitor.refusals import Refusal
+from monitor.restored import is_paused
 from tasker_site import terminal
 
 
@@ -23,6 +25,10 @@ class Command(terminal.Command):
         if options["concurrency"] < 1:
             raise Refusal("--concurrency should be 1 or more")
         app, worker = celery_app(), Worker()
+        if is_paused():  # its broker may be the original's
+            print("This restored copy is paused; this worker waits until it is resumed.", flush=True)
+        while is_paused():
+            time.sleep(1)
 
         @app.task(name=TASK)
         def attempt(token: str) -> None:

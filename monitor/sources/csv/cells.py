@@ -29,6 +29,8 @@ STATE_WORDS = {
 }
 STATES = {normal(word): state for state, words in STATE_WORDS.items() for word in words.split(",")}
 
+NO_FAILURE = re.compile(r"0+(\.0+)?|false|no|n", re.IGNORECASE)  # as an exit or error code
+
 UNITS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),

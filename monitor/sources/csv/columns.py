@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from monitor.refusals import Refusal, quote
-from monitor.sources.csv.cells import NOTHING, STATES, UNITS
+from monitor.sources.csv.cells import NO_FAILURE, NOTHING, STATES, UNITS
 from monitor.sources.csv.table import Table, normal
 
 IGNORE = "ignore"  # as a column's role, where someone has said so
@@ -14,8 +14,10 @@ ROLES = {
     "started_at": "Start",
     "finished_at": "End",
     "duration": "Duration",
+    "seconds": "Duration in seconds",
+    "hhmmss": "Duration as HHMMSS",
     "state": "State",
-    "exit_code": "Exit code",
+    "exit_code": "Exit or error code",
     "after": "Depends on",
     "scenario": "Scenario",
     "run": "Run key",
@@ -52,7 +54,17 @@ LAST_RESORTS: dict[str, tuple[str, ...]] = {
         *("started_on", "run_start", "actual_start", "submit"),
     ),
     "finished_at": (
-        *("ended", "ended_at", "finished", "finish", "finish_time", "completed", "completed_at", "stop_time"),
+        *(
+            "ended",
+            "ended_at",
+            "finished",
+            "finish",
+            "finish_time",
+            "completed",
+            "completed_at",
+            "stop",
+            "stop_time",
+        ),
         *("end_datetime", "end_timestamp", "end_ts", "finished_on", "run_end", "actual_end"),
     ),
     "duration": ("run_duration", "elapsed", "elapsed_time"),
@@ -61,13 +73,15 @@ for _names in SPELLINGS, LAST_RESORTS:
     for _column in "started_at", "finished_at":
         _names[_column] += tuple(f"{name} utc" for name in _names[_column])
     _names["duration"] += tuple(f"{name} {unit}" for name in _names["duration"] for unit in UNITS)
+DURATIONS = "duration", "seconds", "hhmmss"
 JOB, STEP = ("job_name", "job"), ("step_name", "step")
 # Where the day and the time of day stand in two columns, these hold the day.
 DAYS = {"started_day": ("started_at", "start_date"), "finished_day": ("finished_at", "end_date")}
-LIKE_A_STATE = re.compile(
-    r".*(status|state|result|outcome|(return|ret|exit|completion|cond)code)|(max)?rc|exit|succe.*"
-)
-ALL_WELL = re.compile(r"0+(\.0+)?|true|yes|y")
+# A header that may tell of failures has one of the first two kinds of word, and otherwise only the third.
+OF_FAILURE = {"failed", "failure", "fail", "error", "abend", "exit", "exitcode", "rc", "maxrc", "returncode"}
+OF_OUTCOME = {"status", "state", "result", "outcome", "success", "succeeded", "return", "completion", "cond"}
+BESIDE = {"code", "text", "description", "desc", "message", "msg", "name", "flag", "is", "has", "max", "last"}
+BESIDE |= {"final", "job", "run", "task", "step", "execution"}
 
 Columns = dict[str, int]  # each role's position
 
@@ -96,8 +110,13 @@ def spellings_with(mapping: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
     return every | {name: (header,) for name, header in mapping.items()}
 
 
-def find_roles(table: Table, mapping: Mapping[str, str], ignored: Sequence[str] = ()) -> list[str]:
-    """The role of each of the file's columns, or nothing."""
+def find_roles(
+    table: Table,
+    mapping: Mapping[str, str],
+    ignored: Sequence[str] = (),
+    earlier: Sequence[str] | None = None,
+) -> list[str]:
+    """The role of each of the file's columns, or nothing. The mapping overrides an `earlier` choice."""
     roles = [""] * len(table.header)
 
     def give(role: str, names: Sequence[str]) -> bool:
@@ -111,6 +130,10 @@ def find_roles(table: Table, mapping: Mapping[str, str], ignored: Sequence[str] 
         if (position := table.position([header])) is None:
             raise _missing(table, f"there is no column {quote(header)}")
         roles[position] = roles[position] or role
+    if earlier:
+        return [
+            role or ("" if before in mapping else before) for role, before in zip(roles, earlier, strict=True)
+        ]
     if (
         table.position(["task", "task_name"]) is None
         and table.position(STEP) is not None
@@ -118,10 +141,10 @@ def find_roles(table: Table, mapping: Mapping[str, str], ignored: Sequence[str] 
     ):
         give("step", STEP)
     for role, spellings in SPELLINGS.items():
-        if role != "duration" or "finished_at" not in roles:
+        if role != "duration" or {"finished_at", *DURATIONS}.isdisjoint(roles):
             give(role, spellings)
     for role, spellings in LAST_RESORTS.items():
-        has_end = role in ("finished_at", "duration") and {"finished_at", "duration"} & set(roles)
+        has_end = role in ("finished_at", "duration") and {"finished_at", *DURATIONS} & set(roles)
         if not has_end and not (role == "task" and "scenario" in mapping):
             give(role, spellings)
     if table.position(["run_date"]) is not None and give("started_at", ["run_time"]):
@@ -134,11 +157,16 @@ def find_roles(table: Table, mapping: Mapping[str, str], ignored: Sequence[str] 
     return roles
 
 
-def columns_of(table: Table, roles: Sequence[str], chosen: bool) -> Columns:
+def columns_of(table: Table, roles: Sequence[str], mapping: Mapping[str, str], chosen: bool) -> Columns:
     """`chosen` says that a person has named the scenario's column, so that each may be one task."""
     columns = {role: roles.index(role) for role in ROLES if role in roles}
     if twice := next((role for role in columns if roles.count(role) > 1), None):
         raise Refusal(f"two columns are given as {quote(twice)}")
+    # A mapping may give one column several roles.
+    columns |= {role: table.position([header]) or 0 for role, header in mapping.items()}
+    for role in DURATIONS[1:]:
+        if role in columns:
+            columns["duration"] = columns.pop(role)
     if chosen and "scenario" in columns:
         columns = {"task": columns["scenario"], **columns}
     for name in ("task", "started_at"):
@@ -157,14 +185,16 @@ def possible_states(table: Table, roles: Sequence[str]) -> dict[int, str]:
     for at, header in enumerate(table.header) if {"state", "exit_code"}.isdisjoint(roles) else ():
         if roles[at]:
             continue
-        is_named_so, doubtful = LIKE_A_STATE.fullmatch(normal(header)), None
+        words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())) - BESIDE
+        is_named_so, doubtful = words and words <= OF_FAILURE | OF_OUTCOME, None
+        all_well = NO_FAILURE if words & OF_FAILURE else re.compile(r"0+(\.0+)?|true|yes|y")
         for value in table.column(at):
             state = STATES.get(normal(value))
             if value.lower() in NOTHING or state == "finished":
                 continue
             if not (state or is_named_so):
                 break
-            doubtful = doubtful or (None if ALL_WELL.fullmatch(value.lower()) else value)
+            doubtful = doubtful or (None if all_well.fullmatch(value.lower()) else value)
         else:
             found |= {at: doubtful} if doubtful else {}
     return found

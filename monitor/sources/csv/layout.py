@@ -1,5 +1,6 @@
 """Opens the tables of a file, and settles their columns: as chosen, as remembered, or by their headers."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
@@ -21,6 +22,7 @@ from monitor.sources.csv.sql_agent import in_plain_terms
 from monitor.sources.csv.table import HeaderScore, Table, signature
 from monitor.sources.csv.text import text_table
 from monitor.sources.report import TablePreview
+from monitor.wording import excerpt
 
 PREVIEWED_ROWS = 5
 ENOUGH = False, 3, 0  # as a score: a task, a start and an end
@@ -48,7 +50,10 @@ def layouts(file: InputFile, context: Context) -> Iterator[Layout]:
     best = max((it.header for it in tables), key=score)
     for table in tables:
         if table.header != best and score(table.header) < ENOUGH:
-            context.note(f"the sheet {quote(table.sheet)} has no table of tasks, and is left out")
+            header = excerpt(", ".join(table.header), 80)
+            context.note(
+                f"the sheet {quote(table.sheet)} has no table of tasks, and is left out; its header: {header}"
+            )
             continue
         with in_sheet(table):
             layout = _layout(file, table, remembered.get(signature(table.header)), context)
@@ -67,28 +72,30 @@ def _layout(file: InputFile, table: Table, remembered: list[str] | None, context
     context.show(preview)
     preview.rows = [cells for _, cells in islice(table.rows(), PREVIEWED_ROWS)]
     chosen = options.roles.get(preview.signature)
+    if remembered and options.scenario and "task" not in remembered:  # its jobs are one pipeline after all
+        remembered = ["task" if role == "scenario" else role for role in remembered]
     if chosen is None and (options.columns or options.ignored):
-        chosen = find_roles(table, options.columns, options.ignored)
+        chosen = find_roles(table, options.columns, options.ignored, remembered)
     roles = chosen or remembered or find_roles(table, {})
     if len(roles) != len(table.header):
         raise Refusal("the chosen columns are those of another file")
     preview.roles, preview.remembered = roles, roles == remembered
-    table = in_plain_terms(table, "duration" in roles, context.note)
+    table = in_plain_terms(table, roles, context.note)
     doubtful = possible_states(table, roles)
     preview.possible_states = list(doubtful)
-    by_hand = preview.signature in options.roles or preview.remembered or "scenario" in options.columns
-    columns = columns_of(table, roles, by_hand)
+    by_hand = preview.signature in options.roles or bool(remembered) or "scenario" in options.columns
+    columns = columns_of(table, roles, options.columns, by_hand)
     context.note(
         describe(table, columns) + " (as chosen for an earlier file)" * (not chosen and bool(remembered))
     )
     for at, value in doubtful.items():
-        header = table.header[at]
+        header, argument = table.header[at], shlex.quote(table.header[at])
         raise Refusal(
             f"the column {quote(header)} may be a state, as it has {quote(value)}, and without one every row"
             f" counts as a success."
-            f" Say what it is with --column state={header}, exit_code={header} or ignore={header}"
+            f" Say what it is with --column state={argument}, exit_code={argument} or ignore={argument}"
         )
-    if chosen:
+    if chosen and options.columns.keys() <= set(roles):
         context.stored.remember_roles(preview.signature, None if _needs_no_choice(table, roles) else roles)
     return Layout(table, columns, preview)
 

@@ -6,12 +6,14 @@ A key that is worked out from the first start changes with that start, and with 
 from bisect import bisect_right
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from statistics import median_low
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from monitor.sources.context import Context, RunSpan, Tries
 from monitor.sources.csv.rows import Row
+from monitor.sources.csv.splitting import NEARLY, NIGHTLY
 
 ZONES_APART = timedelta(hours=27)
 
@@ -36,20 +38,49 @@ def placed(scenario: str, runs: dict[str, list[Row]], keyed: bool, context: Cont
         ]
         for key, span in spans.items()
     }
-    tries = context.stored.tries(context.namespace, scenario, {it.key for its in near.values() for it in its})
+    moved = {} if keyed else stored.beside_new_ones(spans)
+    wanted = {it.key for its in (*near.values(), moved.values()) for it in its}
+    tries = context.stored.tries(context.namespace, scenario, wanted)
+    first, last = (pick((it.start for it in spans.values()), default=None) for pick in (min, max))
     taken = set(runs)
     for key, rows in runs.items():
-        ours = {(row.task, row.start): row.end for row in rows if row.start} if near.get(key) else {}
+        ours = (
+            {(row.task, row.start): row.end for row in rows if row.start}
+            if near.get(key) or key in moved
+            else {}
+        )
         is_new = key not in stored.keys
         rivals = [
             it for it in near.get(key, ()) if _is_the_same(spans[key], ours, it, tries[it.key], keyed, is_new)
         ]
+        if not rivals and (other := moved.get(key)) and first and last:
+            rivals = [other] if _has_moved(ours, tries[other.key], first < other.start < last) else []
         may_join = is_new and not (keyed or replacing) and len(rivals) == 1 and rivals[0].key not in taken
         if may_join and ours.keys() & tries[rivals[0].key].keys():
             taken.add(rivals[0].key)
             yield Placed(rivals[0].key, rows, [])
         else:
             yield Placed(key, rows, rivals)
+
+
+def run_under_way(scenario: str, rows: list[Row], context: Context) -> tuple[str, list[Row]]:
+    """The key and the earlier rows of the stored run that an export, cut at midnight, may go on with."""
+    start, task = min(((row.start, row.task) for row in rows if row.start), default=(None, ""))
+    if not (start and (stored := context.stored.run_before(context.namespace, scenario, start))):
+        return "", []
+    earlier = [
+        Row(0, it["name"], {}, attempt.get("outcome", "running"), began, attempt.get("finished_at"))
+        for it in stored["tasks"]
+        for attempt in it["attempts"]
+        if (began := attempt.get("started_at", start)) < start
+    ]
+    names = {row.task for row in earlier}
+    if not earlier or task in names or start - max(it.end or start for it in earlier) > NEARLY * NIGHTLY:
+        return "", []
+    related = not names.isdisjoint(row.task for row in rows) or context.stored.have_run_together(
+        context.namespace, scenario, list(names), [task]
+    )
+    return (stored["key"], earlier) if related else ("", [])
 
 
 class _Neighbours:
@@ -72,6 +103,29 @@ class _Neighbours:
         if in_zone and (twin := self._by_clock.get(_on_the_clock(span))):
             found.add(twin)
         return sorted(it for it in found if it.key != span.key)
+
+    def beside_new_ones(self, spans: dict[str, RunSpan]) -> dict[str, RunSpan]:
+        """By the key of a new run, a stored one that the file lacks, much nearer to it than its next."""
+        starts = sorted(it.start for it in spans.values())
+        if len(starts) < 2:
+            return {}
+        reach, found = median_low(after - before for before, after in pairwise(starts)) / 2, {}
+        lacking = [it for it in self._runs if it.key not in spans]
+        for span in (it for it in spans.values() if it.key not in self.keys):
+            at = bisect_right(lacking, span.start, key=lambda it: it.start)
+            for other in lacking[max(at - 1, 0) : at + 1]:
+                if abs(other.start - span.start) < reach:
+                    found[span.key] = other
+        return found
+
+
+def _has_moved(ours: Tries, theirs: Tries, is_covered: bool) -> bool:
+    """A file that covers its time would have listed it. Outside that time, all its lengths must agree."""
+    lengths, others = (
+        {task: end and end - start for (task, start), end in it.items()} for it in (ours, theirs)
+    )
+    common = lengths.keys() & others.keys()
+    return bool(common) and (is_covered or all(lengths[it] == others[it] for it in common))
 
 
 def _is_the_same(

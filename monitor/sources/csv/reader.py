@@ -15,9 +15,10 @@ from monitor.refusals import Refusal, check_size, place, quote
 from monitor.sources.context import Context, InputFile, Reading
 from monitor.sources.csv.dependencies import Parents, parent_names, present_parents, read_dependencies
 from monitor.sources.csv.layout import Layout, in_sheet, layouts
-from monitor.sources.csv.placing import placed
+from monitor.sources.csv.placing import placed, run_under_way
 from monitor.sources.csv.rows import READING_SHARE, Row, read_rows, zone_of
 from monitor.sources.csv.splitting import check_is_one_pipeline, split_into_runs
+from monitor.sources.csv.sql_agent import without_totals
 from monitor.states import DEFAULT_RETRY_LIMIT, FAILURES, OUTCOMES
 
 AFTER_ALL = datetime.max.replace(tzinfo=UTC)
@@ -36,7 +37,8 @@ def _readings(file: InputFile, layout: Layout, context: Context) -> Iterator[Rea
     _note_oddities(layout, graph_given, context)
     scenarios: defaultdict[str, list[Row]] = defaultdict(list)
     unnamed = options.scenario or PurePath(file.name).stem
-    for row in _within_limit(read_rows(table, columns, context)):
+    every = _within_limit(read_rows(table, columns, context))
+    for row in without_totals(list(every), table, context.note) if table.totals else every:
         scenarios[row.cells.get("scenario", unnamed)].append(row)
     if any(rows[-1].in_zone for rows in scenarios.values()):
         preview.zone = zone_of(table, columns, options).key
@@ -46,7 +48,7 @@ def _readings(file: InputFile, layout: Layout, context: Context) -> Iterator[Rea
     guessed = not (options.scenario or "scenario" in columns)
     done, total = 0, sum(map(len, scenarios.values()))
     for scenario, rows in scenarios.items():
-        runs = _runs(rows, columns, context)
+        runs = _runs(scenario, rows, columns, context)
         if guessed and not (keyed or graph_given):
             check_is_one_pipeline(list(runs.values()), table.header[columns["task"]])
         places = list(placed(scenario, runs, keyed, context))
@@ -82,7 +84,7 @@ def _within_limit(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
-def _runs(rows: list[Row], columns: dict[str, int], context: Context) -> Runs:
+def _runs(scenario: str, rows: list[Row], columns: dict[str, int], context: Context) -> Runs:
     runs: Runs = defaultdict(list)
     chosen_key = context.options.key
     if "run" in columns or "date" in columns:
@@ -91,7 +93,11 @@ def _runs(rows: list[Row], columns: dict[str, int], context: Context) -> Runs:
     elif chosen_key:
         runs[chosen_key] = rows
     else:
-        for its_rows in split_into_runs(rows, context.note):
+        key, earlier = run_under_way(scenario, rows, context)
+        found = split_into_runs(rows, context.note, earlier)
+        if earlier and found[0] and context.options.conflicts != "replace":
+            runs[key] = found.pop(0)
+        for its_rows in filter(None, found):
             first = its_rows[0].start or its_rows[0].end
             if first is None:
                 raise Refusal("no task has started, so the run has no key; add a `run` column, or pass --key")

@@ -11,6 +11,7 @@ from monitor.documents.validation import check_span
 from monitor.refusals import Refusal, quote
 from monitor.sources.context import Context, Options
 from monitor.sources.csv.cells import (
+    NO_FAILURE,
     NOTHING,
     read_duration,
     read_number,
@@ -30,17 +31,17 @@ SUMS = frozenset({"total", "totals", "sum"})
 
 @dataclass(slots=True)
 class Row:
-    line: int
+    line: int  # 0 for one that is stored
     task: str
     cells: dict[str, str]  # the filled ones, by our name for their column
     state: str | None
     start: dt.datetime | None
     end: dt.datetime | None
-    queued: dt.datetime | None
-    date: dt.date | None
-    weight: float | None
-    day_assumed: bool  # its start had no date of its own
-    in_zone: bool  # a time of the table so far had no zone of its own
+    queued: dt.datetime | None = None
+    date: dt.date | None = None
+    weight: float | None = None
+    day_assumed: bool = False  # its start had no date of its own
+    in_zone: bool = False  # a time of the table so far had no zone of its own
 
 
 def zone_of(table: Table, columns: dict[str, int], options: Options) -> ZoneInfo:
@@ -139,9 +140,7 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None, 
 
 
 def _state_of_exit(code: str | None) -> str | None:
-    if code and not re.fullmatch(r"-?\d+(\.0+)?", code):
-        raise Refusal(f"{quote(code)} is not an exit code, which is a whole number")
-    return code and ("error" if float(code) else "finished")
+    return code and ("finished" if NO_FAILURE.fullmatch(code) else "error")
 
 
 def _seconds(cells: dict[str, str], mark: str | None, unit: float | None) -> float:

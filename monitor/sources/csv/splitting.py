@@ -1,8 +1,9 @@
 """Finds the runs in rows that do not say which run they belong to."""
 
+import shlex
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from statistics import median, median_low
 
@@ -13,49 +14,58 @@ from monitor.wording import count
 SUCCEEDED = (None, "finished", "warning")
 NIGHTLY = timedelta(days=1)
 NEARLY = 0.75  # of the usual pause between two runs
-FEWEST_JUDGED, LEAST_SHARE = 20, 0.1
+FEWEST_JUDGED, FEWEST_TIMES, LEAST_SHARE = 20, 5, 0.1
 
 Timed = list[tuple[datetime, Row]]
 
 
-def split_into_runs(rows: list[Row], note: Callable[[str], None]) -> list[list[Row]]:
+def split_into_runs(
+    rows: list[Row], note: Callable[[str], None], earlier: Sequence[Row] = ()
+) -> list[list[Row]]:
     """A task that starts again shows a new run if it had succeeded, or has paused as it does between runs.
 
-    That run begins after the longest idle gap between the two.
+    That run begins after the longest idle gap between the two. The first run may go on from the `earlier`
+    rows of a stored one, and is empty if they are all that it has.
     """
-    timed = sorted(((moment, row) for row in rows if (moment := row.start or row.end)), key=_order)
+    timed = sorted(
+        ((moment, row) for row in (*earlier, *rows) if (moment := row.start or row.end)), key=_order
+    )
     gaps, pause = _idle_gaps(timed), NEARLY * _usual_pause(timed)
     starts = [0]
     latest: dict[str, int] = {}
     for position, (moment, row) in enumerate(timed):
-        earlier = latest.get(row.task, -1)
-        if earlier >= starts[-1]:
-            began, before = timed[earlier]
+        previous = latest.get(row.task, -1)
+        if previous >= starts[-1]:
+            began, before = timed[previous]
             gave_up = before.state != "retrying" and moment - (before.end or began) >= pause
             if began < moment and (_succeeded(before) or gave_up):
                 # Of equal gaps the last, which takes the fewest rows from a run that is known to be one.
-                starts.append(max(range(position, earlier, -1), key=gaps.__getitem__))
-        if earlier < starts[-1] or not _succeeded(timed[earlier][1]):
+                starts.append(max(range(position, previous, -1), key=gaps.__getitem__))
+        if previous < starts[-1] or not _succeeded(timed[previous][1]):
             latest[row.task] = position
     runs = [
         [row for _, row in timed[start:end]] for start, end in zip(starts, [*starts[1:], None], strict=True)
     ]
     _add_untimed(rows, runs, note)
-    return runs
+    return [[row for row in its_rows if row.line > 0] for its_rows in runs] if earlier else runs
 
 
 def check_is_one_pipeline(runs: list[list[Row]], header: str) -> None:
-    """A scheduler's whole log falls into scraps, each with a few of its many jobs."""
-    sizes, tasks = (
-        [len({row.task for row in rows}) for rows in runs],
-        {it.task for rows in runs for it in rows},
-    )
-    if len(runs) >= FEWEST_JUDGED and median(sizes) < LEAST_SHARE * len(tasks):
+    """A scheduler's whole log falls into scraps, each with another few of its many jobs."""
+    sizes, tasks = [], defaultdict(list)
+    for number, rows in enumerate(runs):
+        sizes.append(len(names := {row.task for row in rows}))
+        for name in names:
+            tasks[name].append(number)
+    if min(len(runs), len(tasks)) < FEWEST_JUDGED:
+        return
+    come_and_go = sum(FEWEST_TIMES <= len(its) <= (its[-1] - its[0]) / 2 for its in tasks.values())
+    if median(sizes) < LEAST_SHARE * len(tasks) or 2 * come_and_go > len(tasks):
         raise Refusal(
             f"its {count(len(tasks), 'job')} do not seem to be one pipeline: they would make"
             f" {len(runs):,} runs of about {count(round(median(sizes)), 'task')}. To follow each job as a"
-            f" scenario of its own, pass --column scenario={header}. If they are one pipeline, name it with"
-            " --scenario"
+            f" scenario of its own, pass --column scenario={shlex.quote(header)}."
+            " If they are one pipeline, name it with --scenario"
         )
 
 
@@ -85,13 +95,16 @@ def _usual_pause(timed: Timed) -> timedelta:
             pauses[row.task].append(moment - end)
         if row.end and _succeeded(row):
             ends[row.task] = row.end
-    return min(map(median_low, pauses.values()), default=NIGHTLY)
+    return min([*map(median_low, pauses.values()), NIGHTLY])
 
 
 def _add_untimed(rows: list[Row], runs: list[list[Row]], note: Callable[[str], None]) -> None:
     """Such a row joins the run of the row above it or, if that has its task already, of the row below."""
     run_of = {row.line: number for number, its_rows in enumerate(runs) for row in its_rows}
-    lines, last_rows = sorted(run_of), [{row.task: row for row in its_rows} for its_rows in runs]
+    lines, last_rows = (
+        sorted(it for it in run_of if it > 0),
+        [{row.task: row for row in its_rows} for its_rows in runs],
+    )
     searched: dict[tuple[str, range], int] = {}
     for row in (it for it in rows if it.line not in run_of):
         at = bisect(lines, row.line)

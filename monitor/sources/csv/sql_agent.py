@@ -1,44 +1,30 @@
 """SQL Server Agent's job history, whose numbers are not what they seem, as an ordinary table."""
 
 import re
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from monitor.refusals import Refusal, quote
 from monitor.sources.csv.cells import NOTHING
+from monitor.sources.csv.rows import Row
 from monitor.sources.csv.table import Records, Table
 from monitor.wording import count
 
 PACKED = re.compile(r"(\d*)([0-5]\d)([0-5]\d)")  # 14053 is 1:40:53
-OWN_COLUMNS = ("step_id", "step_name", "run_date", "run_time", "run_status", "job_name")
+OWN_COLUMNS = ("step_id", "step_name", "run_date", "run_time", "run_status")
 STATUSES = {"0": "failed", "1": "succeeded", "2": "retry", "3": "cancelled", "4": "in progress"}
 WHOLE_JOB = ("", "0", "(job outcome)")  # as a step's name or id
+WENT_WRONG = ("error", "cancelled")
 
 
-def in_plain_terms(table: Table, needs_duration: bool, note: Callable[[str], None]) -> Table:
+def in_plain_terms(table: Table, roles: Sequence[str], note: Callable[[str], None]) -> Table:
     """Any other table stays as it is."""
-    if (duration := table.position(["run_duration"])) is None:
+    duration = roles.index("hhmmss") if "hhmmss" in roles else _packed_duration(table, roles)
+    if duration is None:
         return table
-    values = {it for it in table.column(duration) if it.lower() not in NOTHING}
-    if not (values and all(PACKED.fullmatch(it.zfill(4)) for it in values)):
-        return table
-    if table.position(OWN_COLUMNS) is None:
-        if (
-            needs_duration
-            and table.position(["duration"]) is None
-            and int(longest := max(values, key=int)) >= 100
-        ):
-            raise Refusal(
-                f"the run_duration {quote(longest)} could be seconds, or {_unpacked(longest)} as"
-                " SQL Server Agent writes it; call the column Duration (s), or export the job_name too"
-            )
-        return table
-    note("it is read as SQL Server Agent's history, in which a run_duration of 14053 is 1:40:53")
-    totals = _totals(table)
-    if totals:
-        note(
-            f"a job's total is no task, and is left out: {count(len(totals), 'row')}, from line {min(totals)}"
-        )
+    note(f"its {table.header[duration]} is read as SQL Server Agent writes it: 14053 is 1:40:53")
     changes: dict[int | None, Callable[[str], str]] = {
         duration: _unpacked,
         table.position(["run_time"]): _unpacked,
@@ -47,28 +33,67 @@ def in_plain_terms(table: Table, needs_duration: bool, note: Callable[[str], Non
 
     def records() -> Records:
         for line, cells in table.rows():
-            if line not in totals:
-                yield line, [changes[at](it) if at in changes else it for at, it in enumerate(cells)]
+            yield line, [changes[at](it) if at in changes else it for at, it in enumerate(cells)]
 
-    return replace(table, records=records)
+    step = table.position(["step_id", "step_name"])
+    rows = table.rows() if step is not None else ()
+    totals = {line for line, cells in rows if "".join(cells[step:][:1]).lower() in WHOLE_JOB}
+    return replace(table, records=records, totals=totals)
+
+
+def without_totals(rows: list[Row], table: Table, note: Callable[[str], None]) -> Iterator[Row]:
+    """A job's total is no task. It stays only for what its steps do not tell."""
+    steps = defaultdict(list)
+    for row in sorted((it for it in rows if it.start and it.line not in table.totals), key=_start):
+        steps[row.cells.get("task")].append(row)
+    left_out = []
+    for row in rows:
+        if row.line not in table.totals or not (of_job := steps[row.cells.get("task")]):
+            yield row
+        elif row.state in WENT_WRONG and row.start and row.end and (rest := _untold(row, of_job)):
+            yield rest
+        else:
+            left_out.append(row.line)
+    if left_out:
+        which = f"{count(len(left_out), 'row')}, from line {left_out[0]}"
+        note(f"a job's total is no task, and is left out: {which}")
+
+
+def _untold(total: Row, steps: list[Row]) -> Row | None:
+    """Of a job that went wrong before its first step, or after its last."""
+    assert total.end
+    first = bisect_left(steps, _start(total), key=_start)
+    own = steps[first : bisect_right(steps, total.end.timestamp(), key=_start)]
+    if not own:
+        return replace(
+            total, task=steps[0].task, cells={"message": "The job ended before any step.", **total.cells}
+        )
+    end = own[-1].end
+    return replace(total, start=min(end, total.end)) if end and own[-1].state not in WENT_WRONG else None
+
+
+def _start(row: Row) -> float:
+    return row.start.timestamp() if row.start else 0
+
+
+def _packed_duration(table: Table, roles: Sequence[str]) -> int | None:
+    if (at := table.position(["run_duration"])) is None or roles[at] != "duration":
+        return None
+    values = {it for it in table.column(at) if it.lower() not in NOTHING}
+    if not (values and all(PACKED.fullmatch(it.zfill(4)) for it in values)):
+        return None
+    if table.position(OWN_COLUMNS) is not None:
+        return at
+    if int(longest := max(values, key=int)) >= 100:
+        raise Refusal(
+            f"the run_duration {quote(longest)} could be seconds, or {_unpacked(longest)} as SQL Server Agent"
+            " writes it. Say which with --column seconds=run_duration or hhmmss=run_duration"
+        )
+    return None
 
 
 def _unpacked(text: str) -> str:
-    found = PACKED.fullmatch(text.zfill(6)) if text else None
-    return ":".join(found.groups()) if found else text
-
-
-def _totals(table: Table) -> set[int]:
-    """Where an export has no steps of a job, its total is all that there is to show."""
-    job, step = (
-        table.position(["job_name", "job", "name", "job_id"]),
-        table.position(["step_id", "step_name"]),
-    )
-    totals, with_steps = {}, set()
-    for line, cells in table.rows() if step is not None else ():
-        cell = dict[int | None, str](enumerate(cells))
-        if cell.get(step, "").lower() in WHOLE_JOB:
-            totals[line] = cell.get(job)
-        else:
-            with_steps.add(cell.get(job))
-    return {line for line, its_job in totals.items() if its_job in with_steps}
+    if not text.isdecimal():
+        return text
+    digits = text.zfill(6)
+    return f"{digits[:-4]}:{digits[-4:-2]}:{digits[-2:]}"

@@ -32,6 +32,7 @@ class Table:
     separator: str = ","
     guessed_encoding: str | None = None
     sheet: str | None = None
+    totals: Collection[int] = ()  # the lines that sum up a job's steps
 
     def position(self, names: Sequence[str]) -> int | None:
         """Of the first of these columns that is there."""

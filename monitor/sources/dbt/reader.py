@@ -5,19 +5,18 @@ from typing import Any
 
 from monitor.analysis.levels import levels
 from monitor.analysis.spans import Curve
-from monitor.documents.defaults import ended_state
 from monitor.documents.schema import LONGEST_CAVEAT, RunDocument
 from monitor.documents.validation import validated
 from monitor.documents.values import given
 from monitor.refusals import place
-from monitor.sources.context import Context, InputFile, PassedOver, Reading
+from monitor.sources.context import Context, InputFile, PassedOver, Reading, Scope
 from monitor.sources.dbt.artifacts import Manifest, Result, RunResults, read_artifact
 from monitor.sources.dbt.destination import destination
 from monitor.sources.dbt.graph import Graph, add_hooks, among, dbt_graph, kind
 from monitor.sources.dbt.naming import short_name, variant
 from monitor.sources.dbt.selection import never_reported
 from monitor.states import Outcome
-from monitor.wording import listing, plain
+from monitor.wording import count, listing, plain
 
 RAN_NOTHING = {"generate": "docs generate", "docs.generate": "docs generate", "compile": "compile"}
 UNREPORTED = "unreported"  # as a status
@@ -36,6 +35,12 @@ def read_invocation(file: InputFile, manifest_file: InputFile | None, context: C
         )
     manifest = _manifest(manifest_file, results, context) if manifest_file or results.results else None
     unreported = never_reported(results, manifest) if manifest else []
+    if manifest and unreported and manifest.metadata.invocation_id != results.metadata.invocation_id:
+        context.note(
+            f"its manifest.json has {count(len(unreported), 'node')} with no result: either those are"
+            " newer, or dbt was interrupted. Only the invocation's own manifest can tell"
+        )
+        unreported = []
     if not (results.results or unreported):
         raise PassedOver("dbt selected no nodes, so nothing ran")
     scenario, key, joined, is_retry = destination(results, manifest, context)
@@ -43,7 +48,6 @@ def read_invocation(file: InputFile, manifest_file: InputFile | None, context: C
     unreported = [] if is_retry else [it for it in unreported if it not in known]
     results.results += [Result(unique_id=it, status=UNREPORTED) for it in unreported]
     graph = _graph(results, manifest, joined) if manifest else None
-    tasks = _tasks(results, manifest, graph, joined)
     document = {
         "scenario": scenario,
         "namespace": context.namespace,
@@ -53,12 +57,12 @@ def read_invocation(file: InputFile, manifest_file: InputFile | None, context: C
         "timezone": context.options.timezone,
         "dependencies_known": graph is not None,
         "caveat": _caveat(results, manifest, unreported)[:LONGEST_CAVEAT] if manifest else None,
-        "state": _state_after_an_interruption(joined, tasks),
         **_span(results, joined),
         **_limit(results, joined, context.options.limit),
-        "tasks": tasks,
+        "tasks": _tasks(results, manifest, graph, joined),
     }
-    return Reading(validated(given(document)), file, "sequel" if is_retry else "partial")
+    scope: Scope = "sequel" if is_retry else "partial"
+    return Reading(validated(given(document)), file, scope, doubts=_of_another_target(joined, results))
 
 
 def _manifest(file: InputFile | None, results: RunResults, context: Context) -> Manifest | None:
@@ -93,12 +97,20 @@ def _caveat(results: RunResults, manifest: Manifest, unreported: list[str]) -> s
     return " ".join(sentences)
 
 
-def _state_after_an_interruption(joined: RunDocument | None, tasks: list[dict[str, Any]]) -> str | None:
-    """A cancelled run stays so unless a document says otherwise, and a later invocation may complete it."""
-    if not joined or joined["state"] != "cancelled":
-        return None
-    stored = {task["name"]: task["state"] for task in joined["tasks"]}
-    return ended_state({task.get("state") or stored[task["name"]] for task in tasks})
+def _of_another_target(joined: RunDocument | None, results: RunResults) -> list[str]:
+    theirs, ours = (
+        it.partition("--target ")[2] for it in (joined.get("variant", "") if joined else "", variant(results))
+    )
+    if (
+        not joined
+        or theirs == ours
+        or joined.get("source_system") != "dbt"
+        or joined["key"] == results.invocation_id
+    ):
+        return []
+    return [
+        f"the stored run is of dbt's target {theirs or '(default)'}, and the file of {ours or '(default)'}"
+    ]
 
 
 def _unknown_nodes(results: RunResults, manifest: Manifest) -> list[str]:

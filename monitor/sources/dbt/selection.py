@@ -25,7 +25,7 @@ class _Unknown(Exception):
 
 def never_reported(results: RunResults, manifest: Manifest) -> list[str]:
     """Empty also where that cannot be told for certain."""
-    if results.is_retry or manifest.metadata.invocation_id != results.metadata.invocation_id:
+    if results.is_retry:
         return []
     try:
         selected, kinds = selection(results, manifest)

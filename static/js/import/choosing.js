@@ -34,9 +34,18 @@ export function picked(input) {
   return input.webkitdirectory ? worthSending(found) : found;
 }
 
-// A later choice adds to the earlier ones, and a file that is chosen again takes its own place.
+// A later choice adds to the earlier ones. A file that is chosen again, changed or not, takes its own place.
 export async function add(items) {
-  for (const item of items) chosen.set(item.path.replace(/^\//, ""), await item.file());
+  for (const item of items) {
+    const [path, file] = [item.path.replace(/^\//, ""), await item.file()];
+    let name = path;
+    for (let number = 2; await isAnother(chosen.get(name), file); number++) name = `${path} (${number})`;
+    chosen.set(name, file);
+  }
+}
+
+async function isAnother(earlier, file) {
+  return earlier && (earlier.size !== file.size || earlier.lastModified !== file.lastModified) && isReadable(earlier);
 }
 
 // A browser will not send a file that has changed on disk since it was chosen.

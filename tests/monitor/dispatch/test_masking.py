@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from monitor.dispatch.running.masking import Masker
 from monitor.dispatch.running.output import KeptOutput
+from monitor.dispatch.running.report import masked_report
 from monitor.dispatch.workers import celery_app
 from monitor.refusals import Refusal
 
@@ -25,6 +26,13 @@ from monitor.refusals import Refusal
         ("PGPASSWORD", "pg", "\x1b[31mpg\x1b[0m u:pg@h upgrade", "\x1b[31m***\x1b[0m u:***@h upgrade"),
         ("AWS_SECRET_ACCESS_KEY", "abc/def+ghi", "abc%2Fdef%2Bghi", "***"),
         ("DBT_ENV_SECRET_GIT", "pässwörter", json.dumps("pässwörter"), '"***"'),
+        ("DWH", "postgresql://u:P@sswordsTail@h/db", "host 'sswordsTail@h'", "host '***@h'"),
+        ("A_PASSWORD", "a horse/b!", r"a+horse%2Fb%21 a%20horse/b%21 a\ horse/b\!", "*** *** ***"),
+        ("ODBC", "Server=h; Password = {Sec;ret99};UID=u", "{Sec;ret99}", "{***}"),
+        ("BLOB", "AccountName=a;AccountKey=abc123==", "abc123==", "***"),
+        ("MYSQL_PWD", "secret", "mysql -psecret secrets", "mysql -p*** secrets"),
+        ("DWH", "postgresql://postgres:postgres@h/db", "/usr/lib/postgresql", "/usr/lib/postgresql"),
+        ("API", "http://api:8080/v1?mail=ops@x.org", "api:8080/v1?mail=ops@x", "api:8080/v1?mail=ops@x"),
         ("USE_TOKEN", "true", "true", "true"),
         ("SORT_KEY", "customer_id", "customer_id", "customer_id"),
         ("PWD", "/srv/pipelines", "/srv/pipelines", "/srv/pipelines"),
@@ -48,6 +56,11 @@ def test_no_part_of_a_secret_shows_wherever_the_output_is_cut(words, data):
     whole = printed.replace(b"ABCDEFGHAB", b"***")
     assert whole.startswith(head)
     assert whole.endswith(rest.partition("…\n".encode())[2]) if rest else kept == whole
+
+
+def test_a_backoff_is_never_masked():
+    mask = Masker({"MAX_TOKEN": "600"}).masked
+    assert masked_report(b"error 600\nbackoff 600\n", mask) == b"error ***\nbackoff 600\n"
 
 
 def test_a_celery_that_acknowledges_late_is_refused(monkeypatch):

@@ -1,11 +1,13 @@
 """Two accounts that disagree are never blended."""
 
+from itertools import pairwise
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.documents.contradictions import Comparison
-from monitor.models import Run
+from monitor.models import Action, Run
 from monitor.sources.report import Conflict
 from monitor.store.read import load_runs
 from monitor.store.removal import remove_runs
@@ -26,7 +28,7 @@ from tests.builders import (
 
 pytestmark = pytest.mark.django_db
 
-SAMPLES = ROOT / "tests/samples/csv"
+SAMPLES, HOUR, DAY = ROOT / "tests/samples/csv", 3600, 86400
 
 
 def table(*rows, header="date,task,start,duration,state,after"):
@@ -103,6 +105,13 @@ def test_the_same_file_in_another_zone(zone, hours, keyed, state):
         ([row("a", 0), row("b", 70)], [row("a", 0), "2026-03-14,b,,,cancelled,"]),
         ([f"2026-03-14,a,{at(0)},,running,"], [row("a", 5)]),
         ([row("a", 0), row("b", 70)], [row("a", 0, day=15), row("b", 70, day=15)]),
+        ([row("a", 0), row("b", 9000, "failed")], [row("a", 0), row("b", 70)]),
+        ([row("a", 0, "failed")], [row("a", 5000, "failed")]),
+        ([row("a", 0), row("bb", 70)], [row("a", 0), f"2026-03-14,b,{at(70)},90,ok,"]),
+        (
+            [row("a", 0, "failed"), "2026-03-14,b,,,upstream_failed,"],
+            [row("a", 500), row("b", 600), row("hr", 700)],
+        ),
         # Two teams have a nightly.csv.
         (
             [row("orders", 0), row("load", 70, "failed", "orders")],
@@ -150,6 +159,41 @@ def test_add_keeps_both_once(second):
         "unchanged",
     ]
     assert Run.objects.get().try_count == 2
+
+
+def nights(*starts, offset="Z"):
+    rows = [
+        f"{name},{at(start + 100 * n)[:-1]}{offset},{60 + n}"
+        for start in starts
+        for n, name in enumerate("abc")
+    ]
+    return table(*rows, header="task,start,duration")
+
+
+@pytest.mark.parametrize("second", [nights(0, DAY + HOUR, 2 * DAY), nights(0, DAY, 2 * DAY, offset="+01:00")])
+def test_a_night_that_has_moved_clear_of_its_old_time(second):
+    check_is_a_question(nights(0, DAY, 2 * DAY), second, "it seems to be the stored run")
+
+
+@pytest.mark.parametrize("rows_a_file", [1, 2, 3, 4, 5])
+def test_exports_that_cut_through_runs_give_the_runs_of_the_whole(rows_a_file):
+    rows = [f"{name},{at(day * DAY + 100 * n)},60" for day in range(5) for n, name in enumerate("abc")]
+    for start, end in pairwise([0, *range(4, len(rows), rows_a_file), None]):
+        imported(table(*rows[start:end], header="task,start,duration"))
+    assert list(Run.objects.values_list("task_count", "duration")) == [(3, 260)] * 5
+
+
+def test_a_cancelled_task_that_is_run_again_completes_its_run():
+    imported(table(row("a", 0, "cancelled")))
+    assert imported(table(row("a", 0, "cancelled"), row("a", 100)))[0]["state"] == "finished"
+
+
+def test_a_deleted_row_is_mentioned_and_two_files_that_replace_a_run_lose_nothing():
+    imported(table(row("a", 0), row("stray", 30, "failed"), row("b", 70)))
+    parts = table(row("a", 0), row("b", 70)), table(row("b", 70), row("stray", 30, "failed"))
+    assert report_of(parts[0]).runs[0].differences == ["it keeps stray, which the file lacks"]
+    assert report_of(*parts, conflicts="replace").runs[0].differences == []
+    assert Action.objects.get().text.startswith("replaced nightly/2026-03-14 by import")
 
 
 def test_replace_says_what_goes_and_keeps_the_milestones():
@@ -206,10 +250,10 @@ SPANS = st.lists(
 
 
 @given(SPANS, SPANS)
-def test_an_overlap_is_found_as_by_comparing_every_pair(stored, given):
+def test_an_overlap_or_a_shift_is_found_as_by_comparing_every_pair(stored, given):
     def run(spans):
         return settled(document(task("a", *((start, start + length, "error") for start, length in spans))))
 
     unlisted, new = set(stored) - set(given), set(given) - set(stored)
-    overlaps = any(a < b + m and b < a + n for a, n in unlisted for b, m in new)
+    overlaps = any((a < b + m and b < a + n) or n == m for a, n in unlisted for b, m in new)
     assert bool(Comparison(run(stored), run(given), whole=True).differences()) == overlaps

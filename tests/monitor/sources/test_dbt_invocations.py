@@ -7,7 +7,8 @@ import pytest
 from monitor.models import Run
 from monitor.sources.dbt.artifacts import Manifest, RunResults, read_artifact
 from monitor.sources.dbt.selection import selection
-from tests.builders import ROOT, by_name, file, imported
+from monitor.sources.report import Conflict
+from tests.builders import ROOT, by_name, file, imported, report_of
 
 pytestmark = pytest.mark.django_db
 
@@ -45,7 +46,9 @@ def test_nodes_that_may_not_have_been_selected_are_not_missed(args):
 
 def test_a_later_invocation_with_the_same_key_completes_an_interrupted_one():
     imported(*invocation("interrupted"), scenario="s", key="1")
-    assert imported(*invocation("runner-retry"), scenario="s", key="1")[0]["state"] == "finished"
+    results, manifest = invocation("runner-retry")
+    later = file("run_results.json", results.read(-1).replace(b"2026-12-31T", b"2027-01-01T"))
+    assert imported(later, manifest, scenario="s", key="1")[0]["state"] == "finished"
 
 
 @pytest.mark.parametrize(
@@ -106,3 +109,14 @@ def test_the_next_whole_build_through_dbt_runner_is_no_retry():
     imported(*invocation("runner-failed"))
     imported(*invocation("ci-failed", target=None, invocation_command="dbt nightly"))
     assert Run.objects.count() == 2
+
+
+def test_one_key_does_not_join_two_targets_unasked():
+    imported(*invocation("ci-failed"), scenario="s", key="1")
+    with pytest.raises(Conflict, match="the stored run is of dbt's target ci"):
+        imported(*invocation("runner-retry"), scenario="s", key="1")
+
+
+def test_with_a_later_manifest_an_interruption_is_only_a_doubt():
+    report = report_of(invocation("interrupted")[0], invocation("runner-failed")[1])
+    assert "2 nodes with no result: either those are newer, or dbt was interrupted" in report.notes[-1].text

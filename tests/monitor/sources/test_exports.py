@@ -115,6 +115,62 @@ def test_a_schedulers_whole_log_is_not_taken_for_one_pipeline():
     assert Run.objects.get(state="error").scenario.name == "job7"
 
 
+def test_a_log_in_which_many_jobs_are_frequent_is_no_pipeline_either():
+    rows = [
+        f"job{n},{at(start + n)},5" for n in range(60) for start in range(0, DAY, 900 if n < 20 else 4 * HOUR)
+    ]
+    with pytest.raises(Refusal, match="do not seem to be one pipeline"):
+        table("job,start,duration", *rows)
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [
+        ("Abend Code", "", "S0C7"),
+        ("isFailed", "false", "true"),
+        ("Error Message", "", "ORA-00942"),
+        ("RC", "0", "8"),
+    ],
+)
+def test_a_column_that_tells_of_failures_is_a_question(header, good, bad):
+    lines = f"task,start,duration,{header},error_rate", f"a,{at(0)},1,{good},2", f"b,{at(1)},1,{bad},3"
+    with pytest.raises(Refusal, match=f"'{header}' may be a state, as it has '{bad}'"):
+        table(*lines)
+    assert [it["state"] for it in table(*lines, columns={"exit_code": header})[0]["tasks"]] == [
+        "finished",
+        "error",
+    ]
+
+
+def test_a_total_stays_for_what_the_steps_do_not_tell():
+    runs = table(
+        "job_name,step_id,step_name,run_date,run_time,run_duration,run_status",
+        *("N,1,Load,20260314,10000,1000,1", "N,0,(Job outcome),20260314,10000,1000,1"),
+        "N,0,(Job outcome),20260315,10000,0,0",
+        *("N,1,Load,20260316,10000,1000,1", "N,0,(Job outcome),20260316,10000,3000,3"),
+    )
+    assert [run["state"] for run in runs] == ["finished", "error", "cancelled"]
+    assert Run.objects.get(state="cancelled").processing_time == 1800
+
+
+@pytest.mark.parametrize(("role", "seconds"), [("seconds", 130), ("hhmmss", 90)])
+def test_a_run_duration_that_could_be_either_is_what_one_says(role, seconds):
+    table("job_name,start,run_duration", f"a,{at(0)},130", columns={role: "run_duration"})
+    assert Run.objects.get().duration == seconds
+
+
+def test_options_build_on_remembered_columns_and_go_before_them():
+    def lines(day):
+        return "Job,Went,Took,Note", f"a,{at(day * DAY)},5,fine"
+
+    table(*lines(0), columns={"scenario": "Job", "started_at": "Went", "duration": "Took"})
+    (run,) = table(*lines(1), columns={"message": "Note"})
+    assert (run["scenario"], run["tasks"][0]["attempts"][0]["message"]) == ("a", "fine")
+    assert table(*lines(2), scenario="payroll")[0]["scenario"] == "payroll"
+    (run,) = table(*lines(3), columns={"task": "Job", "group": "Job"}, scenario="both")
+    assert run["tasks"][0]["group"] == "a"
+
+
 def test_a_workbook_that_libreoffice_saved_gives_the_run_of_its_csv():
     clean = imported(file("nightly.csv", ROOT / "examples/nightly.csv"))
     remove_runs(Run.objects.all())
