@@ -5,6 +5,7 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from itertools import pairwise
 from statistics import median, median_low
 
 from monitor.refusals import Refusal, quote
@@ -14,7 +15,7 @@ from monitor.wording import count
 SUCCEEDED = (None, "finished", "warning")
 NIGHTLY = timedelta(days=1)
 NEARLY = 0.75  # of the usual pause between two runs
-FEWEST_JUDGED, FEWEST_TIMES, LEAST_SHARE = 20, 5, 0.1
+FEWEST_JUDGED, LEAST_SHARE = 20, 0.1
 
 Timed = list[tuple[datetime, Row]]
 
@@ -59,14 +60,22 @@ def check_is_one_pipeline(runs: list[list[Row]], header: str) -> None:
             tasks[name].append(number)
     if min(len(runs), len(tasks)) < FEWEST_JUDGED:
         return
-    come_and_go = sum(FEWEST_TIMES <= len(its) <= (its[-1] - its[0]) / 2 for its in tasks.values())
-    if median(sizes) < LEAST_SHARE * len(tasks) or 2 * come_and_go > len(tasks):
+    come_and_go = sum(1 < len(its) <= (its[-1] - its[0]) / 2 for its in tasks.values())
+    if median(sizes) < LEAST_SHARE * len(tasks) or (2 * come_and_go > len(tasks) and _never_rests(runs)):
         raise Refusal(
             f"its {count(len(tasks), 'job')} do not seem to be one pipeline: they would make"
             f" {len(runs):,} runs of about {count(round(median(sizes)), 'task')}. To follow each job as a"
             f" scenario of its own, pass --column scenario={shlex.quote(header)}."
             " If they are one pipeline, name it with --scenario"
         )
+
+
+def _never_rests(runs: list[list[Row]]) -> bool:
+    """A pipeline whose tasks run only when they are out of date still has nights."""
+    moments = ([it for row in rows for it in (row.start, row.end) if it] for rows in runs)
+    spans = [(min(its), max(its)) for its in moments if its]
+    rest = median_low(later[0] - earlier[1] for earlier, later in pairwise(spans))
+    return rest < median_low(end - start for start, end in spans)
 
 
 def _succeeded(row: Row) -> bool:

@@ -117,10 +117,16 @@ def test_a_schedulers_whole_log_is_not_taken_for_one_pipeline():
 
 def test_a_log_in_which_many_jobs_are_frequent_is_no_pipeline_either():
     rows = [
-        f"job{n},{at(start + n)},5" for n in range(60) for start in range(0, DAY, 900 if n < 20 else 4 * HOUR)
+        f"job{n},{at(start + n % 20 * 45 + n // 20)},5"
+        for n in range(60)
+        for start in range(0, DAY, 900 if n < 20 else 4 * HOUR)
     ]
     with pytest.raises(Refusal, match="do not seem to be one pipeline"):
         table("job,start,duration", *rows)
+    nights = [
+        f"job{n},{at(day * DAY + n)},1" for day in range(30) for n in range(30) if n < 5 or (n + day) % 5 == 0
+    ]
+    assert len(table("job,start,duration", *nights)) == 30
 
 
 @pytest.mark.parametrize(
