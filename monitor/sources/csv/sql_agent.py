@@ -1,18 +1,17 @@
 """SQL Server Agent's job history, whose numbers are not what they seem, as an ordinary table."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from monitor.refusals import Refusal, quote
-from monitor.sources.csv.cells import NOTHING
+from monitor.refusals import Refusal
+from monitor.sources.csv.cells import read_number
 from monitor.sources.csv.rows import Row
 from monitor.sources.csv.table import Records, Table
 from monitor.wording import count
 
-PACKED = re.compile(r"(\d*)([0-5]\d)([0-5]\d)")  # 14053 is 1:40:53
 OWN_COLUMNS = ("step_id", "step_name", "run_date", "run_time", "run_status")
 STATUSES = {"0": "failed", "1": "succeeded", "2": "retry", "3": "cancelled", "4": "in progress"}
 WHOLE_JOB = ("", "0", "(job outcome)")  # as a step's name or id
@@ -79,21 +78,29 @@ def _start(row: Row) -> float:
 def _packed_duration(table: Table, roles: Sequence[str]) -> int | None:
     if (at := table.position(["run_duration"])) is None or roles[at] != "duration":
         return None
-    values = {it for it in table.column(at) if it.lower() not in NOTHING}
-    if not (values and all(PACKED.fullmatch(it.zfill(4)) for it in values)):
-        return None
-    if table.position(OWN_COLUMNS) is not None:
+    start = roles.index("started_at") if "started_at" in roles else at
+    timed = (cells for _, cells in table.rows() if any(cells[start : start + 1]))  # a sum has no start
+    numbers = {it for cells in timed if at < len(cells) and (it := _whole_number(cells[at])) is not None}
+    misfit = next((it for it in numbers if it % 100 > 59 or it // 100 % 100 > 59), None)
+    is_agent, longest = table.position(OWN_COLUMNS) is not None, max(numbers, default=0)
+    if numbers and is_agent and misfit is None:
         return at
-    if int(longest := max(values, key=int)) >= 100:
+    if longest >= 100 and (is_agent or misfit is None):
+        example = str(misfit or longest)
         raise Refusal(
-            f"the run_duration {quote(longest)} could be seconds, or {_unpacked(longest)} as SQL Server Agent"
-            " writes it. Say which with --column seconds=run_duration or hhmmss=run_duration"
+            f"the run_duration '{example}' could be seconds, or {_unpacked(example)} as"
+            " SQL Server Agent writes it. Say which with --column seconds=run_duration or hhmmss=run_duration"
         )
     return None
 
 
+def _whole_number(text: str) -> int | None:
+    with suppress(Refusal):
+        return round(read_number(text, mark=None))
+    return None
+
+
 def _unpacked(text: str) -> str:
-    if not text.isdecimal():
+    if (number := _whole_number(text)) is None:
         return text
-    digits = text.zfill(6)
-    return f"{digits[:-4]}:{digits[-4:-2]}:{digits[-2:]}"
+    return f"{number // 10_000:02}:{number // 100 % 100:02}:{number % 100:02}"

@@ -148,6 +148,14 @@ def test_a_column_that_tells_of_failures_is_a_question(header, good, bad):
     ]
 
 
+def test_one_odd_cell_does_not_turn_agents_durations_into_seconds():
+    header = "job_name,step_name,start,run_duration"
+    table(header, f"N,a,{at(0)},14053.0", "Total,,,14178")
+    assert Run.objects.get().duration == 6053
+    with pytest.raises(Refusal, match="'175' could be seconds"):
+        table(header, f"N,a,{at(0)},14053", f"N,b,{at(0)},175")
+
+
 def test_a_total_stays_for_what_the_steps_do_not_tell():
     runs = table(
         "job_name,step_id,step_name,run_date,run_time,run_duration,run_status",
