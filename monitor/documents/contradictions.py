@@ -64,7 +64,9 @@ class Comparison:
         common = [(task, self._now[name]) for name, task in self._before.items() if name in self._now]
         if any(set(_starts([before])) & set(_starts([now])) for before, now in common):
             return []
-        begins_anew = any(before["attempts"] and now.get("attempts") for before, now in common)
+        first, own_first = _first_to_start(self._before), _first_to_start(self._now)
+        again = {now["name"] for before, now in common if before["attempts"] and now.get("attempts")}
+        begins_anew = first in again or (again and own_first not in self._before)
         goes_on = bool(common) or any(self._before.keys() & task.get("after", ()) for task in new)
         return [] if goes_on and not begins_anew else [task["name"] for task in new]
 
@@ -87,8 +89,13 @@ class Comparison:
         yield from alike.items()
         if whole and new and self._before.keys() & self._now.keys():  # its times may have been corrected too
             taken = set(alike.values())
-            others = (task["name"] for task in new if task["name"] not in taken)
-            yield from zip((it for it in self.left_out() if it not in alike), others, strict=False)
+            lost = _spans(self._before[it] for it in self.left_out() if it not in alike)
+            found = _spans(task for task in new if task["name"] not in taken)
+            while lost and found:
+                if lost[-1][0] < found[-1][1] and found[-1][0] < lost[-1][1]:
+                    yield lost.pop()[2], found.pop()[2]
+                else:
+                    max(lost, found, key=lambda it: it[-1]).pop()
 
     def _of_task(self, before: TaskDocument, now: TaskDocument) -> str | None:
         known, given = before["attempts"], _with_outcomes(now) if self.restates else now.get("attempts", [])
@@ -111,7 +118,7 @@ class Comparison:
         timed = sorted((it for it in unlisted if "started_at" in it), key=lambda it: it["started_at"])
         last_to_end = list(accumulate(timed, self._later))
         by_clock = {_on_the_clock(it, self._zones[0]): it for it in timed}
-        by_shape = {shape: it for it in timed if (shape := _shape(it))}
+        by_shape = {shape: it for it in timed if (shape := _shape(it))} if len(new) == len(unlisted) else {}
         success = next((it for it in unlisted[::-1] if it.get("outcome") in SUCCESSES), None)
         for attempt in new:
             rivals = []
@@ -163,9 +170,21 @@ def _on_the_clock(attempt: AttemptDocument, zone: ZoneInfo) -> datetime:
 
 
 def _shape(attempt: AttemptDocument) -> object:
-    """What stays the same when an attempt is moved."""
+    """What stays the same when an attempt is moved. Timeouts are all of one length anyway."""
     start, end = attempt.get("started_at"), attempt.get("finished_at")
-    return start and end and (end - start, attempt.get("outcome"))
+    return start and end and attempt.get("outcome") != "timeout" and (end - start, attempt.get("outcome"))
+
+
+def _spans(tasks: Iterable[TaskDocument]) -> list[tuple[datetime, datetime, str]]:
+    """Of their first attempts, in order."""
+    firsts = ((task["name"], it) for task in tasks for it in task.get("attempts", ())[:1])
+    return sorted(
+        (it["started_at"], it.get("finished_at", NEVER), name) for name, it in firsts if "started_at" in it
+    )
+
+
+def _first_to_start(tasks: dict[str, TaskDocument]) -> str | None:
+    return next((name for _, _, name in _spans(tasks.values())), None)
 
 
 def _starts(tasks: Iterable[TaskDocument]) -> list[datetime]:

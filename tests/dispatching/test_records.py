@@ -71,7 +71,15 @@ def test_a_script_for_sh_means_what_it_did(local):
 def test_an_exit_trap_waits_for_the_stopped_program_and_sees_its_failure(rig):
     trapped = job(rig, "a", 3, timeout_seconds=2, **ONCE)
     trapped["shell"] = f"trap 'echo status $?' EXIT; {trapped['shell']}"
-    assert output(rig.run(trapped), "a") == "cleaned up\nstatus 3\n"
+    assert output(rig.run(trapped), "a") == "cleaned up\nstatus 143\n"
+
+
+def test_a_helper_that_ends_with_0_keeps_no_task_from_its_retry(local):
+    local.dispatcher()
+    helper = "import subprocess, time; p = subprocess.Popen('trap \"\" TERM; cat', shell=True, stdin=-1)"
+    (local.folder / "pool.py").write_text(f"{helper}; time.sleep(600)")
+    run = local.run(step("a", "python3 pool.py 2>&1", timeout_seconds=1, retry_limit=2, backoff_seconds=0))
+    assert outcomes(run, "a") == ["timeout", "timeout"]
 
 
 def test_a_stopped_program_cleans_up_though_its_shell_has_died(rig):

@@ -37,7 +37,7 @@ class Job:
         """It waits for a line on its input, so that it can load while its start is being recorded."""
         if self.shell is not None:
             # Without a trap of its own, bash runs an EXIT trap at once, while its program is still at work.
-            patience = "trap exit TERM; " if "trap" in self.shell else ""
+            patience = "trap 'exit 143' TERM; " if re.search(r"\btrap\b", self.shell) else ""
             return [*_shell(), "-o", "pipefail", "-ec", f"{SHELL_OPENING}{patience}{self.shell}"]
         # -P: a module in the scenario's folder must not stand in for one that the runner itself needs.
         runner = [sys.executable, "-u", "-P", "-m"]

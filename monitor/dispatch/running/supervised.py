@@ -19,6 +19,7 @@ from monitor.dispatch.running.strays import is_alive, processes_of
 GRACE_SECONDS = 10  # from being asked to stop to being killed
 FLUSH_SECONDS = 1  # for what still holds its output after its end, such as a `tee`
 NOT_STARTED = 127
+SHELLS = ("sh", "bash", "dash", "ksh", "zsh", "busybox")
 
 
 class Supervised:
@@ -28,7 +29,7 @@ class Supervised:
         self._output, self._written = KeptOutput(masker), 0
         self._notes: dict[str, str] = {}  # files to write at its end
         self._stopping: list[psutil.Process] = []
-        self._told_to_stop: set[int] = set()
+        self._programs: set[int] = set()  # that its shells were waiting for when it was stopped
         self._status: int | None = None
         self._stop_at = self._kill_at = float("inf")
         (self.pipe, sink), (gate, self._latch) = os.pipe(), os.pipe()
@@ -98,7 +99,7 @@ class Supervised:
             self._child.returncode, self._status = code, code if code >= 0 else 128 - code
             if "stop" not in self._notes:
                 self._kill_at = time.monotonic() + FLUSH_SECONDS
-        elif code == 0 and pid in self._told_to_stop:
+        elif code == 0 and pid in self._programs:
             self._notes["outlived"] = "0"
 
     def has_ended(self) -> bool:
@@ -122,7 +123,7 @@ class Supervised:
         assert self._child
         self._notes["stop"], self._kill_at = outcome, time.monotonic() + GRACE_SECONDS
         self._stopping = processes_of(self._job, self._job.number, self._child.pid)
-        self._told_to_stop = {it.pid for it in self._stopping}
+        self._programs = _run_by_shells(self._stopping, self._child.pid)
         if all(map(_ignores_stops, self._stopping)):
             self._notes["ignored"] = "SIGTERM"
         self._signal_group(signal.SIGTERM)
@@ -171,6 +172,19 @@ class Supervised:
         """So that a reader never finds half of it."""
         (partial := self._folder / "partial").write_bytes(content)
         partial.replace(self._folder / name)
+
+
+def _run_by_shells(processes: list[psutil.Process], leader: int) -> set[int]:
+    """A program's own helpers are left out, since they end with 0 whenever it dies."""
+    shells, parents = set(), {}
+    for process in processes:
+        with suppress(psutil.Error):
+            parents[process.pid] = process.ppid()
+            shells |= {process.pid} if Path(process.exe()).name in SHELLS else set()
+    found, level = set[int](), {leader}
+    while level := {pid for pid, parent in parents.items() if parent in level & shells}:
+        found |= level
+    return found
 
 
 def _has_yet_to_end(process: psutil.Process) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from monitor.refusals import Refusal, quote
 from monitor.sources.csv.table import normal
@@ -29,7 +30,9 @@ STATE_WORDS = {
 }
 STATES = {normal(word): state for state, words in STATE_WORDS.items() for word in words.split(",")}
 
-NO_FAILURE = re.compile(r"0+(\.0+)?|false|no|n", re.IGNORECASE)  # as an exit or error code
+OF_FAILURE = {"failed", "failure", "fail", "error", "abend", "exit", "exitcode", "rc", "maxrc", "returncode"}
+OF_SUCCESS = {"success", "succeeded", "successful", "ok", "passed"}
+TRUTHS = {**dict.fromkeys(("true", "yes", "y"), True), **dict.fromkeys(("false", "no", "n"), False)}
 
 UNITS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
@@ -50,6 +53,21 @@ def read_state(text: str) -> str:
             f"{quote(text)} is not a known state; use a word such as success, failed, running or skipped"
         )
     return state
+
+
+@lru_cache
+def words_of(header: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()))
+
+
+def read_code(text: str, header: str) -> str:
+    """The state that an exit code, an error or a flag stands for. The header says which way a flag points."""
+    is_of_success = not OF_SUCCESS.isdisjoint(words_of(header))
+    if (truth := TRUTHS.get(text.lower())) is None:
+        truth = not re.fullmatch(r"0+(\.0+)?", text)
+    elif not is_of_success and OF_FAILURE.isdisjoint(words_of(header)):
+        raise Refusal(f"{quote(text)} could be a success or a failure; call its column success, or failed")
+    return "finished" if truth == is_of_success else "error"
 
 
 def settle_decimal_mark(cells: Iterable[str], separator: str) -> str | None:
@@ -81,7 +99,7 @@ def read_number(text: str, mark: str | None = "") -> float:
 
 def unit_in_header(header: str) -> float | None:
     """The seconds in the unit that "Duration (min)" or "elapsed_ms" names."""
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+    words = words_of(header)
     return UNITS.get(words[-1]) if words else None
 
 

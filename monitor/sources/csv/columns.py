@@ -1,10 +1,10 @@
 """Which column of the file is which of ours."""
 
-import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from monitor.refusals import Refusal, quote
-from monitor.sources.csv.cells import NO_FAILURE, NOTHING, STATES, UNITS
+from monitor.sources.csv.cells import NOTHING, OF_FAILURE, OF_SUCCESS, STATES, UNITS, read_code, words_of
 from monitor.sources.csv.table import Table, normal
 
 IGNORE = "ignore"  # as a column's role, where someone has said so
@@ -77,9 +77,8 @@ DURATIONS = "duration", "seconds", "hhmmss"
 JOB, STEP = ("job_name", "job"), ("step_name", "step")
 # Where the day and the time of day stand in two columns, these hold the day.
 DAYS = {"started_day": ("started_at", "start_date"), "finished_day": ("finished_at", "end_date")}
-# A header that may tell of failures has one of the first two kinds of word, and otherwise only the third.
-OF_FAILURE = {"failed", "failure", "fail", "error", "abend", "exit", "exitcode", "rc", "maxrc", "returncode"}
-OF_OUTCOME = {"status", "state", "result", "outcome", "success", "succeeded", "return", "completion", "cond"}
+# A header that may tell of failures has some of these words, and otherwise only those beside them.
+TELLING = {*OF_FAILURE, *OF_SUCCESS, "status", "state", "result", "outcome", "return", "completion", "cond"}
 BESIDE = {"code", "text", "description", "desc", "message", "msg", "name", "flag", "is", "has", "max", "last"}
 BESIDE |= {"final", "job", "run", "task", "step", "execution"}
 
@@ -185,19 +184,24 @@ def possible_states(table: Table, roles: Sequence[str]) -> dict[int, str]:
     for at, header in enumerate(table.header) if {"state", "exit_code"}.isdisjoint(roles) else ():
         if roles[at]:
             continue
-        words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())) - BESIDE
-        is_named_so, doubtful = words and words <= OF_FAILURE | OF_OUTCOME, None
-        all_well = NO_FAILURE if words & OF_FAILURE else re.compile(r"0+(\.0+)?|true|yes|y")
+        words = set(words_of(header)) - BESIDE
+        is_named_so, doubtful = words and words <= TELLING, None
         for value in table.column(at):
             state = STATES.get(normal(value))
             if value.lower() in NOTHING or state == "finished":
                 continue
             if not (state or is_named_so):
                 break
-            doubtful = doubtful or (None if all_well.fullmatch(value.lower()) else value)
+            doubtful = doubtful or (None if _is_all_well(value, header) else value)
         else:
             found |= {at: doubtful} if doubtful else {}
     return found
+
+
+def _is_all_well(value: str, header: str) -> bool:
+    with suppress(Refusal):
+        return read_code(value, header) == "finished"
+    return False
 
 
 def describe(table: Table, columns: Columns) -> str:

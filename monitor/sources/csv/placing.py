@@ -7,10 +7,10 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import accumulate, pairwise
-from statistics import median_low
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from monitor.documents.schema import TaskDocument
 from monitor.sources.context import Context, RunSpan, Tries
 from monitor.sources.csv.rows import Row
 from monitor.sources.csv.splitting import NEARLY, NIGHTLY
@@ -63,24 +63,47 @@ def placed(scenario: str, runs: dict[str, list[Row]], keyed: bool, context: Cont
             yield Placed(key, rows, rivals)
 
 
-def run_under_way(scenario: str, rows: list[Row], context: Context) -> tuple[str, list[Row]]:
-    """The key and the earlier rows of the stored run that an export, cut at midnight, may go on with."""
+class UnderWay(NamedTuple):
+    """The part of a stored run that lies before an export, as when that was cut at midnight."""
+
+    key: str
+    rows: list[Row]
+    tasks: list[TaskDocument]  # for a file that replaces the rest
+
+
+def run_under_way(scenario: str, rows: list[Row], context: Context) -> UnderWay | None:
     start, task = min(((row.start, row.task) for row in rows if row.start), default=(None, ""))
     if not (start and (stored := context.stored.run_before(context.namespace, scenario, start))):
-        return "", []
+        return None
+    tries = [(it["name"], attempt) for it in stored["tasks"] for attempt in it["attempts"]]
+    # Unless the file shares an attempt with it, a task that starts again is not taken for a retry.
+    is_shared = any((name, it.get("started_at")) == (task, start) for name, it in tries)
     earlier = [
-        Row(0, it["name"], {}, attempt.get("outcome", "running"), began, attempt.get("finished_at"))
-        for it in stored["tasks"]
-        for attempt in it["attempts"]
-        if (began := attempt.get("started_at", start)) < start
+        Row(
+            0,
+            name,
+            {},
+            it.get("outcome", "running") if is_shared else None,
+            began,
+            it.get("finished_at", began),
+        )
+        for name, it in tries
+        if (began := it.get("started_at", start)) < start
     ]
-    names = {row.task for row in earlier}
-    if not earlier or task in names or start - max(it.end or start for it in earlier) > NEARLY * NIGHTLY:
-        return "", []
-    related = not names.isdisjoint(row.task for row in rows) or context.stored.have_run_together(
-        context.namespace, scenario, list(names), [task]
+    ends, own = {row.task: row.end or start for row in earlier}, {row.task for row in rows}
+    is_corrected = any(row.start and row.task in ends and row.start < ends[row.task] for row in rows)
+    if not earlier or task in ends or is_corrected or start - max(ends.values()) > NEARLY * NIGHTLY:
+        return None
+    if context.options.conflicts == "replace" and not context.stored.run(
+        context.namespace, scenario, stored["key"]
+    ):
+        # A task that the file has nowhere may be the very row that was wrong.
+        kept = [it for it in stored["tasks"] if it["name"] in ends]
+        return UnderWay(stored["key"], earlier, kept) if ends.keys() <= own else None
+    related = ends.keys() & own or context.stored.have_run_together(
+        context.namespace, scenario, list(ends), [task]
     )
-    return (stored["key"], earlier) if related else ("", [])
+    return UnderWay(stored["key"], earlier, []) if related else None
 
 
 class _Neighbours:
@@ -107,9 +130,10 @@ class _Neighbours:
     def beside_new_ones(self, spans: dict[str, RunSpan]) -> dict[str, RunSpan]:
         """By the key of a new run, a stored one that the file lacks, much nearer to it than its next."""
         starts = sorted(it.start for it in spans.values())
-        if len(starts) < 2:
+        if len(starts) < 2 or not any(starts[0] <= it.start <= starts[-1] for it in self._runs):
             return {}
-        reach, found = median_low(after - before for before, after in pairwise(starts)) / 2, {}
+        pairs = *pairwise(starts), *pairwise(it.start for it in self._runs)
+        reach, found = min(NIGHTLY, *(after - before for before, after in pairs)) / 2, {}
         lacking = [it for it in self._runs if it.key not in spans]
         for span in (it for it in spans.values() if it.key not in self.keys):
             at = bisect_right(lacking, span.start, key=lambda it: it.start)

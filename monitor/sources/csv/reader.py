@@ -3,26 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from itertools import pairwise
 from pathlib import PurePath
 from typing import Any
 
-from monitor.analysis.levels import Cycle, levels
+from monitor.documents.schema import TaskDocument
 from monitor.documents.validation import validated
 from monitor.documents.values import given
 from monitor.refusals import Refusal, check_size, place, quote
 from monitor.sources.context import Context, InputFile, Reading
-from monitor.sources.csv.dependencies import Parents, parent_names, present_parents, read_dependencies
+from monitor.sources.csv.dependencies import read_dependencies
+from monitor.sources.csv.graphs import Runs, graphs_of
 from monitor.sources.csv.layout import Layout, in_sheet, layouts
-from monitor.sources.csv.placing import placed, run_under_way
+from monitor.sources.csv.placing import UnderWay, placed, run_under_way
 from monitor.sources.csv.rows import READING_SHARE, Row, read_rows, zone_of
 from monitor.sources.csv.splitting import check_is_one_pipeline, split_into_runs
 from monitor.sources.csv.sql_agent import without_totals
 from monitor.states import DEFAULT_RETRY_LIMIT, FAILURES, OUTCOMES
 
 AFTER_ALL = datetime.max.replace(tzinfo=UTC)
-Runs = dict[str, list[Row]]
 
 
 def read_table(file: InputFile, context: Context) -> Iterator[Reading]:
@@ -48,14 +47,21 @@ def _readings(file: InputFile, layout: Layout, context: Context) -> Iterator[Rea
     guessed = not (options.scenario or "scenario" in columns)
     done, total = 0, sum(map(len, scenarios.values()))
     for scenario, rows in scenarios.items():
-        runs = _runs(scenario, rows, columns, context)
+        under_way = None if keyed else run_under_way(scenario, rows, context)
+        runs = _runs(rows, columns, under_way, context)
+        kept = {under_way.key: _not_among(under_way.tasks, runs.get(under_way.key, []))} if under_way else {}
         if guessed and not (keyed or graph_given):
             check_is_one_pipeline(list(runs.values()), table.header[columns["task"]])
         places = list(placed(scenario, runs, keyed, context))
-        graphs = _graphs(scenario, {it.key: it.rows for it in places}, listed, context) if graph_given else {}
+        graphs = (
+            graphs_of(scenario, {it.key: it.rows for it in places}, listed, kept, context)
+            if graph_given
+            else {}
+        )
         for key, its_rows, rivals in places:
             with place(f"run {quote(key)}"):
-                document = validated(_document(scenario, key, its_rows, graphs.get(key), context))
+                raw = _document(scenario, key, its_rows, graphs.get(key), context)
+                document = validated(raw | {"tasks": [*kept.get(key, ()), *raw["tasks"]]})
             context.advance(READING_SHARE + (1 - READING_SHARE) * (done := done + len(its_rows)) / total)
             yield Reading(document, layout, "whole", rivals, guessed)
 
@@ -84,7 +90,7 @@ def _within_limit(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
-def _runs(scenario: str, rows: list[Row], columns: dict[str, int], context: Context) -> Runs:
+def _runs(rows: list[Row], columns: dict[str, int], under_way: UnderWay | None, context: Context) -> Runs:
     runs: Runs = defaultdict(list)
     chosen_key = context.options.key
     if "run" in columns or "date" in columns:
@@ -93,10 +99,9 @@ def _runs(scenario: str, rows: list[Row], columns: dict[str, int], context: Cont
     elif chosen_key:
         runs[chosen_key] = rows
     else:
-        key, earlier = run_under_way(scenario, rows, context)
-        found = split_into_runs(rows, context.note, earlier)
-        if earlier and found[0] and context.options.conflicts != "replace":
-            runs[key] = found.pop(0)
+        found = split_into_runs(rows, context.note, under_way.rows if under_way else ())
+        if under_way and found[0]:
+            runs[under_way.key] = found.pop(0)
         for its_rows in filter(None, found):
             first = its_rows[0].start or its_rows[0].end
             if first is None:
@@ -107,6 +112,15 @@ def _runs(scenario: str, rows: list[Row], columns: dict[str, int], context: Cont
     for its_rows in runs.values():
         _check_days(its_rows)
     return {chosen_key or key: its_rows for key, its_rows in runs.items()}
+
+
+def _not_among(tasks: list[TaskDocument], rows: list[Row]) -> list[TaskDocument]:
+    names = {task["name"] for task in tasks} - {row.task for row in rows}
+    return [
+        {**it, "after": [name for name in it["after"] if name in names]}
+        for it in tasks
+        if it["name"] in names
+    ]
 
 
 def _key(row: Row, column: str) -> str:
@@ -127,47 +141,6 @@ def _check_days(rows: list[Row]) -> None:
                 f"line {line}: {quote(text)} may be before {quote(other)} or the day after;"
                 " give the starts their dates"
             )
-
-
-def _graphs(scenario: str, runs: Runs, listed: Parents, context: Context) -> dict[str, dict[str, list[str]]]:
-    names = {row.task for rows in runs.values() for row in rows}
-    usual: Parents = {name: {} for name in names} | {name: dict(parents) for name, parents in listed.items()}
-    stated: dict[str, Parents] = {}
-    for key, rows in runs.items():
-        stated[key] = {row.task: dict(listed.get(row.task, {})) for row in rows}
-        edges = 0
-        for row in rows:
-            parents = stated[key][row.task]
-            edges -= len(parents)
-            parents.update(
-                dict.fromkeys(parent_names(row.cells.get("after", ""), row.task, names), f"line {row.line}")
-            )
-            check_size(0, edges := edges + len(parents))
-            usual[row.task] |= parents
-    return {key: _graph(scenario, key, parents, usual, context) for key, parents in stated.items()}
-
-
-def _graph(
-    scenario: str, key: str, parents: Parents, usual: Parents, context: Context
-) -> dict[str, list[str]]:
-    @cache
-    def stored_tasks() -> set[str]:
-        stored = context.stored.run(context.namespace, scenario, key)
-        return {task["name"] for task in stored["tasks"]} if stored else set()
-
-    def is_present(name: str) -> bool:
-        return name in parents or name in stored_tasks()
-
-    graph = {
-        task: list(present_parents(task, its_parents, is_present, usual))
-        for task, its_parents in parents.items()
-    }
-    try:
-        levels({task: [it for it in its_parents if it in graph] for task, its_parents in graph.items()})
-    except Cycle as cycle:
-        places = parents[cycle.child]
-        raise Refusal(f"{places.get(cycle.parent) or next(iter(places.values()))}: {cycle}") from None
-    return graph
 
 
 def _document(

@@ -11,8 +11,8 @@ from monitor.documents.validation import check_span
 from monitor.refusals import Refusal, quote
 from monitor.sources.context import Context, Options
 from monitor.sources.csv.cells import (
-    NO_FAILURE,
     NOTHING,
+    read_code,
     read_duration,
     read_number,
     read_state,
@@ -79,6 +79,8 @@ def read_rows(table: Table, columns: dict[str, int], context: Context) -> Iterat
         try:
             if len(raw) == 1 and not table.sheet:
                 raise Refusal(f"{quote(raw[0])} is not a row of the table: it has only one cell")
+            if "exit_code" in cells and "state" not in cells:
+                cells["state"] = read_code(cells["exit_code"], table.header[columns["exit_code"]])
             yield _row(line, cells, times, mark, unit)
         except Refusal as refusal:
             raise Refusal(f"line {line}: {refusal}") from None
@@ -100,7 +102,7 @@ def _is_sum(raw: list[str], timed: bool) -> bool:
 
 
 def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None, unit: float | None) -> Row:
-    state = read_state(cells["state"]) if "state" in cells else _state_of_exit(cells.get("exit_code"))
+    state = read_state(cells["state"]) if "state" in cells else None
     day = cells.get("started_day") or cells.get("date", "")
     start = times.moment(cells["started_at"], day) if "started_at" in cells else None
     end = None
@@ -137,10 +139,6 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None, 
         day_assumed=start is not None and "started_day" not in cells and is_time_of_day(cells["started_at"]),
         in_zone=times.has_used_zone,
     )
-
-
-def _state_of_exit(code: str | None) -> str | None:
-    return code and ("finished" if NO_FAILURE.fullmatch(code) else "error")
 
 
 def _seconds(cells: dict[str, str], mark: str | None, unit: float | None) -> float:

@@ -29,6 +29,7 @@ from tests.builders import (
 pytestmark = pytest.mark.django_db
 
 SAMPLES, HOUR, DAY = ROOT / "tests/samples/csv", 3600, 86400
+NIGHT = ("a", 0, ""), ("b", 100, "a")
 
 
 def table(*rows, header="date,task,start,duration,state,after"):
@@ -129,6 +130,13 @@ def test_other_contradictions(first, second):
     [
         ([row("a", 0)], [row("a", 0), row("b", 70)], 2),
         ([row("a", 0)], [row("b", 70, after="a")], 2),
+        ([row("a", 0), row("b", 70, "failed")], [row("b", 500), row("c", 600)], 4),
+        ([row("a", 0, "timeout")], [row("a", 500, "timeout")], 2),
+        (
+            [f"2026-03-14,a,{at(0)},,running,", row("b", 5)],
+            [f"2026-03-14,a,{at(0)},500,ok,", row("c", 500)],
+            3,
+        ),
         ([row("a", 0, "failed")], [row("a", 500)], 2),
         ([row("a", 500)], [row("a", 0, "failed")], 2),
         ([row("a", 0)], [row("a", 0), row("a", 500)], 2),
@@ -181,6 +189,41 @@ def test_exports_that_cut_through_runs_give_the_runs_of_the_whole(rows_a_file):
     for start, end in pairwise([0, *range(4, len(rows), rows_a_file), None]):
         imported(table(*rows[start:end], header="task,start,duration"))
     assert list(Run.objects.values_list("task_count", "duration")) == [(3, 260)] * 5
+
+
+@pytest.mark.parametrize("conflicts", ["refuse", "replace"])
+@pytest.mark.parametrize(
+    ("stored", "given"),
+    [
+        ((0, DAY), (2 * DAY, 5 * DAY)),
+        ((0, HOUR), (2 * HOUR, 17 * HOUR)),
+        ((0,), (HOUR, 16 * HOUR)),
+        ((DAY,), (0, 2 * DAY, 5 * DAY, 8 * DAY)),
+    ],
+)
+def test_the_next_export_supersedes_nothing(stored, given, conflicts):
+    imported(nights(*stored))
+    assert report_of(nights(*given), conflicts=conflicts).counts == {"new": len(given)}
+    assert Run.objects.count() == len(stored) + len(given)
+
+
+def test_the_next_hour_is_no_retry_of_a_stored_failure():
+    for rows in [f"a,{at(0)},60,failed"], [f"b,{at(HOUR)},60,ok", f"a,{at(HOUR + 5)},60,ok"]:
+        imported(table(*rows, header="task,start,duration,state"))
+    assert list(Run.objects.order_by("id").values_list("state", "task_count")) == [
+        ("error", 1),
+        ("finished", 2),
+    ]
+
+
+def test_replace_keeps_the_part_of_a_night_that_lies_before_the_export():
+    rows = [f"{name},{at(day * DAY + start)},60,{after}" for day in range(3) for name, start, after in NIGHT]
+    exports = [table(*it, header="task,start,duration,after") for it in (rows[:3], rows[3:])]
+    imported(*exports)
+    before = everything()
+    for again in exports[1:], exports:
+        imported(*again, conflicts="replace")
+        assert (everything(), len(before)) == (before, 3)
 
 
 def test_a_cancelled_task_that_is_run_again_completes_its_run():
@@ -255,5 +298,9 @@ def test_an_overlap_or_a_shift_is_found_as_by_comparing_every_pair(stored, given
         return settled(document(task("a", *((start, start + length, "error") for start, length in spans))))
 
     unlisted, new = set(stored) - set(given), set(given) - set(stored)
-    overlaps = any((a < b + m and b < a + n) or n == m for a, n in unlisted for b, m in new)
+    overlaps = any(
+        (a < b + m and b < a + n) or (n == m and len(new) == len(unlisted))
+        for a, n in unlisted
+        for b, m in new
+    )
     assert bool(Comparison(run(stored), run(given), whole=True).differences()) == overlaps

@@ -136,6 +136,8 @@ def test_a_log_in_which_many_jobs_are_frequent_is_no_pipeline_either():
         ("isFailed", "false", "true"),
         ("Error Message", "", "ORA-00942"),
         ("RC", "0", "8"),
+        ("success", "true", "false"),
+        ("Succeeded", "1", "0"),
     ],
 )
 def test_a_column_that_tells_of_failures_is_a_question(header, good, bad):
