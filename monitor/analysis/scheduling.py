@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cached_property
 from statistics import median_low
+from typing import NamedTuple
 
 from monitor.analysis.limits import WHOLE, Limit, Part, members, running_curve, scopes_of, stated_limits
 from monitor.analysis.precedence import Precedence
@@ -19,8 +19,7 @@ HANDOVER_SPREAD = 3  # up to this many times the usual delay is still a hand-ove
 JITTER = 0.1
 
 
-@dataclass(frozen=True, slots=True)
-class Wait:
+class Wait(NamedTuple):
     """A task was ready from `start` to `end`, and not running."""
 
     task: Task
@@ -96,16 +95,18 @@ class Scheduling:
         """The median gap from a parent's end to its child's start, where no limit was in the way."""
         full: defaultdict[Part, list[list[Span]]] = defaultdict(list)
         for limit in limits:
-            full[limit.part].append(limit.no_room(1, 0, self.run.duration))
+            if spans := limit.no_room(1, 0, self.run.duration):
+                full[limit.part].append(spans)
         gaps = [
             wait.end - wait.start
             for wait in self.waits
             if wait.after_parent
             and wait.over
-            and not any(
-                touches(spans, wait.start, wait.end)
-                for scope in scopes_of(wait.task)
-                for spans in full[scope]
+            and not (
+                full
+                and any(
+                    touches(it, wait.start, wait.end) for scope in scopes_of(wait.task) for it in full[scope]
+                )
             )
         ]
         if len(gaps) < ENOUGH_GAPS:

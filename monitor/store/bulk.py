@@ -1,13 +1,28 @@
 """Set-based writes of plain rows."""
 
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from django.db import connection
 from django.db.models import Model
+from psycopg import adapters
+from psycopg.adapt import Dumper
+from psycopg.pq import Format
 from pydantic_core import to_json
 
 SHARP_GROWTH, ROWS_PER_UPDATE = 1000, 5000
+INTEGER = adapters.types["int4"]
+
+
+class _IntegerArray(Dumper):
+    """For a task's parents. psycopg's own takes longer than all the rest of the row."""
+
+    format, oid = Format.BINARY, INTEGER.array_oid
+
+    def dump(self, numbers: list[int]) -> bytes:
+        items = [part for number in numbers for part in (4, number)]
+        return struct.pack(f"!{5 + len(items)}i", 1, 0, INTEGER.oid, len(numbers), 1, *items)
 
 
 def reserve_ids(model: type[Model], count: int) -> list[int]:
@@ -59,10 +74,12 @@ def _copy(model: type[Model], rows: Sequence[NamedTuple]) -> None:
     table, columns = model._meta.db_table, rows[0]._fields
     types = {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
     statement = f"COPY {table} ({_listed(columns)}) FROM STDIN (FORMAT BINARY)"
-    with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:
-        copy.set_types([types[column] for column in columns])
-        for row in rows:
-            copy.write_row(row)
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        cursor.adapters.register_dumper(None, _IntegerArray)
+        with cursor.copy(statement) as copy:
+            copy.set_types([types[column] for column in columns])
+            for row in rows:
+                copy.write_row(row)
 
 
 def _analyze_if_doubled(table: str, key: str | None, added: int) -> None:
