@@ -17,8 +17,8 @@ from analytics.functions.metrics import performance
 from analytics.functions.scope import Scope
 from bench.functions import SMALL, build_history
 from bench.harness import seconds, serving, verdict
+from monitor.accounts.models import Token
 from monitor.store.write import store
-from tasker_site.accounts.models import Token
 from tasker_site.database import database
 from tests.history import six_task_run
 

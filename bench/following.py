@@ -22,10 +22,10 @@ from analytics.explaining.explanation import explain
 from bench import HOME
 from bench.airflow import Airflow, running
 from bench.harness import serving, sql
+from monitor.accounts.models import Token
 from monitor.models import Run, Source
 from monitor.sources.airflow.naming import instance_of, task_name
 from monitor.store.read import load_run
-from tasker_site.accounts.models import Token
 from tasker_site.database import database
 
 DAG = "warehouse_nightly"

@@ -21,10 +21,10 @@ from analytics.milestones.outlook import outlook
 from bench.graphs import START
 from bench.harness import as_lines, empty_tables, import_bytes, seconds, verdict
 from bench.screens import fill
+from monitor.importing.files import files_at
+from monitor.importing.importer import Importer
 from monitor.models import Run, Scenario
 from monitor.sources.context import Options
-from monitor.sources.files import files_at
-from monitor.sources.importing import Importer
 from monitor.store.read import load_run
 from tasker_site.database import database
 

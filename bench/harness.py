@@ -16,10 +16,10 @@ from django.contrib.auth.models import User
 from django.db import connection
 from django.test import Client
 
+from monitor.accounts.models import Token
+from monitor.importing.importer import Importer
+from monitor.importing.report import Report
 from monitor.sources.context import InputFile, Options
-from monitor.sources.importing import Importer
-from monitor.sources.report import Report
-from tasker_site.accounts.models import Token
 
 TABLES = [f"monitor_{name}" for name in ("scenario", "namedtask", "run", "runsummary", "task", "attempt")]
 

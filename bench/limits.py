@@ -13,7 +13,7 @@ from django.conf import settings
 
 from bench.graphs import run_document
 from bench.harness import server_process, serving
-from monitor.refusals import MAX_EDGES, MAX_FILE_BYTES, MAX_REQUEST_BYTES, MAX_TASKS
+from monitor.lib.refusals import MAX_EDGES, MAX_FILE_BYTES, MAX_REQUEST_BYTES, MAX_TASKS
 from tasker_site.database import database
 from tests.processes import TASKER
 

@@ -13,7 +13,7 @@ import psutil
 from django.contrib.auth.models import User
 
 from bench.harness import server_process, serving, sql
-from tasker_site.accounts.models import Token
+from monitor.accounts.models import Token
 from tasker_site.database import database
 from tests.airflow import recorded_events
 

@@ -17,8 +17,8 @@ from django.db import connection
 
 from bench.harness import admin_session, memory, server_process, serving, sql, verdict
 from bench.viewers import Connection, Viewer
+from monitor.accounts.models import Token
 from monitor.models import Run
-from tasker_site.accounts.models import Token
 from tasker_site.cluster import Cluster
 from tasker_site.database import database
 from tests.history import repeat, store_last_day, store_old_runs

@@ -9,8 +9,8 @@ import numpy as np
 
 import bench.harness  # noqa: F401 (sets Django up)
 from analytics.forecast.simulator import Plan, simulate
-from monitor.dispatch.admission import Gate, Needs
-from monitor.dispatch.levers import remaining_chains
+from monitor.admission.admit import Gate, Needs
+from monitor.admission.levers import remaining_chains
 
 GRAPHS, TASKS, NOISE = 200, 200, 0.25
 LIMIT = Gate("limit", "scenario")

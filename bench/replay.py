@@ -11,10 +11,10 @@ from pathlib import Path
 from analytics.whatif.answer import what_if
 from analytics.whatif.asking import Goal
 from bench.harness import verdict
+from monitor.importing.files import files_at
+from monitor.importing.importer import Importer
 from monitor.models import Run
 from monitor.sources.context import Options
-from monitor.sources.files import files_at
-from monitor.sources.importing import Importer
 from tasker_site.database import database
 
 CHANGES = {

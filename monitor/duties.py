@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 import psycopg
 from django.db import DatabaseError, InterfaceError, connection
 
-from monitor.postgres import direct_connection
+from monitor.lib.postgres import direct_connection
 
 RETRY_SECONDS = 2
 PASSING = psycopg.OperationalError, DatabaseError, InterfaceError, BrokenExecutor

@@ -9,9 +9,9 @@ from django.db.models.functions import Concat
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema_field
 
+from monitor.documents.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STATES, TASK_STATES
 from monitor.functions.context import Health, active_run_ids, execution_contexts
 from monitor.models import Action, Attempt, Import, Run, Scenario, Task, choices
-from monitor.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STATES, TASK_STATES
 
 NO_VERSION = "(none)"
 

@@ -2,20 +2,17 @@ from django.urls import path
 
 from monitor.api import imports, lineage, operating, sources, standing
 from monitor.api import views as api
-from monitor.views.console import console
 from monitor.views.imports import import_page, import_progress
 from monitor.views.operating import output_page
 from monitor.views.scenarios import scenarios_page
 from monitor.views.sources import sources_page
 
 urlpatterns = [
-    path("monitor/", console, name="monitor"),
     path("scenarios/", scenarios_page, name="scenarios"),
     path("sources/", sources_page, name="sources"),
     path("attempts/<int:attempt_id>/output/", output_page, name="output"),
     path("import/", import_page, name="import"),
     path("import/progress/", import_progress, name="import-progress"),
-    path("api/v1/", api.index),
     path("api/v1/scenarios/", api.Scenarios.as_view(), name="api-scenarios"),
     path("api/v1/runs/", api.Runs.as_view(), name="api-runs"),
     path("api/v1/runs/<int:id>/", api.OneRun.as_view()),

@@ -15,9 +15,9 @@ from django.db.migrations.loader import MigrationLoader
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from monitor.postgres import fetch
-from monitor.refusals import Refusal
-from monitor.restored import RESTORE
+from monitor.dispatch.restored import RESTORE
+from monitor.lib.postgres import fetch
+from monitor.lib.refusals import Refusal
 from tasker_site.cluster import Cluster
 from tasker_site.postgres_programs import find_programs
 

@@ -11,10 +11,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import ManagementUtility, get_commands, load_command_class
 from django.db import OperationalError
 
-from monitor.refusals import Refusal
+from monitor.lib.refusals import Refusal
+from monitor.lib.terminal import printable
 from tasker_site.cluster import ClusterError
 from tasker_site.database import database
-from tasker_site.terminal import printable
 
 OUR_COMMANDS = (
     "demo",

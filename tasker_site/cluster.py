@@ -15,7 +15,7 @@ from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
 
-from tasker_site.home import locked, make_home
+from monitor.lib.home import locked, make_home
 from tasker_site.postgres_programs import OLDEST_MAJOR, find_programs
 
 ROLE = "tasker"

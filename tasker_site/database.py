@@ -12,8 +12,8 @@ from django.db import connection, connections
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
-from monitor.locks import MIGRATION_LOCK
-from monitor.refusals import Refusal
+from monitor.lib.locks import MIGRATION_LOCK
+from monitor.lib.refusals import Refusal
 from tasker_site.cluster import Cluster
 
 

@@ -2,8 +2,8 @@
 
 import json
 
-from monitor.refusals import MAX_REQUEST_BYTES
-from tasker_site.asgi_types import Application, Message, Receive, Send
+from monitor.lib.asgi_types import Application, Message, Receive, Send
+from monitor.lib.refusals import MAX_REQUEST_BYTES
 
 
 def with_size_limit(application: Application) -> Application:

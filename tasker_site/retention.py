@@ -16,13 +16,13 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from analytics.models import Alert, Sample, Series, Silence
+from monitor.dispatch.restored import is_paused
+from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.duties import on_duty
-from monitor.locks import PRUNING_LOCK, take_turn
+from monitor.lib.locks import PRUNING_LOCK, take_turn
+from monitor.lib.refusals import Refusal
 from monitor.models import Import, LineageFact, Run, Scenario
 from monitor.models.runs import NEWEST_FIRST
-from monitor.refusals import Refusal
-from monitor.restored import is_paused
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.removal import remove_runs
 
 NOUNS = {"runs": "run", "samples": "sample", "alerts": "alert", "events": "event"}

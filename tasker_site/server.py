@@ -11,14 +11,14 @@ from django.core.management.base import CommandParser
 from django.db import connection
 from uvicorn.supervisors import ChangeReload, Multiprocess
 
-from monitor.refusals import Refusal
-from monitor.restored import is_paused
+from monitor.accounts.roles import ensure_admin
+from monitor.dispatch.restored import is_paused
+from monitor.lib.console_url import address_noted
+from monitor.lib.refusals import Refusal
+from monitor.lib.terminal import command_name
 from monitor.store.write import apply_stale_setting
 from tasker_site import retention
-from tasker_site.accounts.roles import ensure_admin
-from tasker_site.address import address_noted
 from tasker_site.supervision import database_kept_up, dispatcher_beside
-from tasker_site.terminal import command_name
 
 LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

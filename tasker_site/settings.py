@@ -8,11 +8,11 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
-from monitor.refusals import MAX_REQUEST_BYTES
-from tasker_site import assets
+from monitor.lib import assets
+from monitor.lib.home import home_folder, secret_key
+from monitor.lib.refusals import MAX_REQUEST_BYTES
 from tasker_site.cluster import Cluster
 from tasker_site.database import checked_address, connection_settings
-from tasker_site.home import home_folder, secret_key
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
@@ -73,7 +73,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
     "tasker_site",
-    "tasker_site.accounts",
+    "monitor.accounts",
     "monitor",
     "analytics",
     "django.contrib.admin",
@@ -95,11 +95,11 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "tasker_site.accounts.middleware.ProxySignInMiddleware",
+    "monitor.accounts.middleware.ProxySignInMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "tasker_site.accounts.middleware.SignInRequiredMiddleware",
-    "tasker_site.accounts.middleware.user_timezone",
-    "tasker_site.accounts.middleware.lasting_sign_in",
+    "monitor.accounts.middleware.SignInRequiredMiddleware",
+    "monitor.accounts.middleware.user_timezone",
+    "monitor.accounts.middleware.lasting_sign_in",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -115,8 +115,8 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "tasker_site.accounts.roles.role_context",
-                "monitor.restored.paused_context",
+                "monitor.accounts.roles.role_context",
+                "monitor.dispatch.restored.paused_context",
                 "analytics.views.dashboard.switched_on",
             ],
             "builtins": [
@@ -137,7 +137,7 @@ STORAGES = {
     "staticfiles": {"BACKEND": "servestatic.storage.CompressedStaticFilesStorage"},
 }
 
-AUTHENTICATION_BACKENDS = ["tasker_site.accounts.backends.ProfileBackend"]
+AUTHENTICATION_BACKENDS = ["monitor.accounts.backends.ProfileBackend"]
 TASKER_PROXY_USER_HEADER = env.str("TASKER_PROXY_USER_HEADER", "")
 TASKER_PROXY_SECRET = env.str("TASKER_PROXY_SECRET", "")
 if TASKER_PROXY_USER_HEADER:
@@ -146,7 +146,7 @@ if TASKER_PROXY_USER_HEADER:
             "TASKER_PROXY_USER_HEADER needs TASKER_PROXY_SECRET, of 20 characters or more."
             " Without it, whoever reaches this port could name any user"
         )
-    AUTHENTICATION_BACKENDS.append("tasker_site.accounts.backends.ProxyBackend")
+    AUTHENTICATION_BACKENDS.append("monitor.accounts.backends.ProxyBackend")
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
@@ -154,6 +154,7 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "home"
 LOGOUT_REDIRECT_URL = "login"
+RUN_PAGE = "run"  # where `monitor` links a run to
 
 TIME_ZONE = env.str("TASKER_TIMEZONE", "UTC")
 USE_I18N = False
@@ -162,10 +163,10 @@ DATA_UPLOAD_MAX_NUMBER_FILES = 500
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "tasker_site.accounts.api.BearerAuthentication",
+        "monitor.accounts.api.BearerAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["tasker_site.accounts.api.ViewersReadOperatorsWrite"],
+    "DEFAULT_PERMISSION_CLASSES": ["monitor.accounts.api.ViewersReadOperatorsWrite"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.management import call_command
 from servestatic import ServeStaticASGI
 
-from tasker_site.home import locked, make_home
+from monitor.lib.home import locked, make_home
 
 UNUSED = ["datasets", "templates", "widgetbundle.js", "redoc", "rest_framework", "*.map", "htm*-4*"]
 

@@ -1,16 +1,36 @@
 from django.contrib import admin
 from django.contrib.auth import views as auth_views
 from django.urls import include, path
+from drf_spectacular.utils import extend_schema
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.decorators import api_view
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.reverse import reverse
 
+from analytics.milestones.outlook import prediction_of
+from monitor.accounts import views as account_views
+from monitor.views.console import console
 from tasker_site import guards, probes
-from tasker_site.accounts import views as account_views
 
 admin.site.site_header = admin.site.site_title = "Tasker Console admin"
 
 handler404, handler500 = guards.not_found, guards.server_error
 
+API_LISTS = (
+    "scenarios runs tasks attempts readiness contexts actions limits imports lineage sources alerts docs"
+)
+
+
+@extend_schema(exclude=True)
+@api_view()
+def api_index(request: Request) -> Response:
+    return Response({name: reverse(f"api-{name}", request=request) for name in API_LISTS.split()})
+
+
 urlpatterns = [
+    path("monitor/", console, {"predict": prediction_of}, name="monitor"),
+    path("api/v1/", api_index),
     path("", include("monitor.urls")),
     path("", include("analytics.urls")),
     path("accounts/login/", auth_views.LoginView.as_view(), name="login"),

@@ -11,18 +11,18 @@ from django.db import connection
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
+from monitor.accounts.roles import set_role
 from monitor.analysis.critical import critical_path
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import snapshot_of
 from monitor.documents.defaults import settle, spell_out
 from monitor.documents.validation import validated
+from monitor.importing.importer import Importer
 from monitor.models import Task
 from monitor.sources.context import InputFile, Options
-from monitor.sources.importing import Importer
 from monitor.store.read import load_run
 from monitor.store.write import store
-from tasker_site.accounts.roles import set_role
 
 ROOT = Path(__file__).parent.parent
 START = datetime(2026, 3, 14, 1, tzinfo=UTC)

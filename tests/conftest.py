@@ -6,7 +6,7 @@ from django.core.cache import cache
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from monitor.sharing import forget_all
+from monitor.lib.cache import forget_all
 from tasker_site.cluster import Cluster
 from tests.builders import signed_in
 

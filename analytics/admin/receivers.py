@@ -13,9 +13,9 @@ from django.utils import timezone
 from analytics.alerts import ledger, sending
 from analytics.models import Receiver
 from analytics.models.alerts import KINDS
+from monitor.lib.console_url import link
+from monitor.lib.refusals import Refusal
 from monitor.models import Scenario
-from monitor.refusals import Refusal
-from tasker_site.address import link
 
 EXAMPLES = (
     "An Apprise URL. Mail: <code>mailtos://USER:PASSWORD@smtp.example.org?from=tasker@example.org&amp;"

@@ -21,11 +21,11 @@ from analytics.models import StoredAdvice
 from analytics.whatif.asking import Goal, goal_of
 from analytics.whatif.changes import Change
 from analytics.whatif.model import Model
+from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.duties import PASSING, on_duty
+from monitor.lib.cache import turn_for
+from monitor.lib.refusals import Refusal
 from monitor.models import Run
-from monitor.refusals import Refusal
-from monitor.sharing import turn_for
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.announcing import CHANNEL, notify
 from monitor.store.read import shared_run
 

@@ -14,10 +14,10 @@ from analytics.whatif.loading import Replay, load_replay, shared_replay
 from analytics.whatif.model import Model
 from analytics.whatif.playing import as_it_was
 from monitor.analysis.critical import CriticalPath
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import INSTANT, duration
 from monitor.models import Run
-from monitor.refusals import Refusal
 from monitor.store.read import load_runs
-from monitor.wording import INSTANT, duration
 
 EARLIER_RUNS, MOST_EARLIER_TASKS = 4, 10_000
 BUDGET, FEWEST, MOST = 30_000, 2, 12  # the tasks that each lever is tried on, times the run's size

@@ -7,11 +7,11 @@ from heapq import nlargest
 from analytics.whatif.changes import Change, subject_of
 from analytics.whatif.model import Model, gate_of
 from analytics.whatif.playing import priorities
+from monitor.admission.levers import partners, remaining_chains
 from monitor.analysis.critical import CriticalPath
 from monitor.analysis.limits import WHOLE, Limit
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.spans import common, total
-from monitor.dispatch.levers import partners, remaining_chains
 
 HALF = 0.5
 STEP, REACH, LEAST_REACH = 1.25, 4, 16  # of the values that a limit is tried at

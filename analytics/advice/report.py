@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from monitor.wording import Sentence, duration
+from monitor.lib.wording import Sentence, duration
 
 Lever = Literal["limit", "load", "priority", "weight", "exclusive", "speed_up", "split", "retry"]
 

@@ -12,7 +12,7 @@ from analytics.whatif.loading import Replay
 from monitor.analysis.limits import WHOLE, Limit
 from monitor.analysis.relatives import with_ancestors
 from monitor.analysis.spans import total
-from monitor.wording import Sentence, count, duration, excerpt, listing
+from monitor.lib.wording import Sentence, count, duration, excerpt, listing
 
 Said = tuple[Lever, Sentence, Sentence]  # with the action, and its evidence
 NEEDS_NEARLY_ALL = 0.9

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from analytics.models import Horizon
-from monitor.sharing import shared
+from monitor.lib.cache import shared
 
 RECENT, LONGEST_OUTAGE = timedelta(hours=1), timedelta(days=1)
 CATCHING_UP = 4  # times as fast as the clock, which leaves the sources a quarter of an hour to catch up

@@ -17,8 +17,8 @@ from monitor.dispatch.leadership import has_leader
 from monitor.following.status import stale_sources
 from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import readiness_batch
+from monitor.lib.wording import count, duration, listing, plain
 from monitor.models import Program, Run, Task
-from monitor.wording import count, duration, listing, plain
 
 LOOKS_BACK, FEWEST_CALLS = 5, 3  # checks, which are a minute apart
 

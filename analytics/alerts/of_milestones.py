@@ -16,8 +16,8 @@ from analytics.milestones.card import Card, chance_text
 from analytics.milestones.outlook import CARDS
 from analytics.models import Alert, StoredOutlook
 from monitor.functions.context import active_run_ids
+from monitor.lib.wording import duration
 from monitor.models import Run
-from monitor.wording import duration
 
 SAFE_AGAIN, SAFE_FOR = 0.25, timedelta(minutes=5)  # a share of the chance that raises it
 LONGER_THAN_LAST = 1.5

@@ -12,15 +12,15 @@ from django.utils import timezone
 
 from analytics.alerts.conditions import Condition
 from analytics.alerts.horizon import is_recent, news_since
-from analytics.current import recent_failures
 from analytics.models import Alert
+from analytics.runs.current import recent_failures
 from analytics.stats.scenario import scenario_stats
 from analytics.stats.window import DEFAULT_DAYS
 from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import stuck_task_ids
+from monitor.lib.wording import count, duration, excerpt, listing, plain
 from monitor.models import Attempt, Run, Scenario, Task
 from monitor.sources.openlineage.jobs import SOURCE_SYSTEM
-from monitor.wording import count, duration, excerpt, listing, plain
 
 LONGEST_MESSAGE = 300
 NEWS_FOR_RUNS = 10  # an earlier step is history

@@ -12,12 +12,12 @@ from django.utils import timezone
 
 from analytics.alerts import ledger
 from analytics.models import Alert, Delivery, Receiver
+from monitor.dispatch.restored import is_paused
 from monitor.documents.values import clean_message
 from monitor.duties import on_duty
-from monitor.refusals import Refusal
-from monitor.restored import is_paused
-from monitor.wording import count
-from tasker_site.address import link
+from monitor.lib.console_url import link
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import count
 
 TIMEOUT_SECONDS, POLL_SECONDS = 15, 2
 CLAIM = timedelta(seconds=2 * TIMEOUT_SECONDS)

@@ -14,9 +14,9 @@ from django.utils import timezone
 
 from analytics.alerts import horizon, ledger, of_installation, of_milestones, of_runs
 from analytics.alerts.conditions import Condition
+from monitor.dispatch.restored import is_paused
 from monitor.duties import PASSING, leading
-from monitor.locks import WATCHER_LOCK
-from monitor.restored import is_paused
+from monitor.lib.locks import WATCHER_LOCK
 
 OFTEN, SELDOM = timedelta(seconds=5), timedelta(minutes=1)
 TICK_SECONDS, TICKS_PER_STEP = 1, 60

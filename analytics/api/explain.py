@@ -9,13 +9,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from typing_extensions import TypedDict
 
-from analytics.advice.best import advised, for_cards
 from analytics.api.explain_json import ExplanationJson, MilestoneJson, as_json, milestone_json
-from analytics.current import current_runs
 from analytics.dashboard.cards import every_card
+from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import shared_explanation
 from analytics.milestones.card import Status
 from analytics.milestones.outlook import shared_outlook
+from analytics.runs.current import current_runs
 from monitor.api.parameters import Parameters
 from monitor.api.schemas import REFUSAL, reply_of, schema_of
 from monitor.filters import scenarios_called

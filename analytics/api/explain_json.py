@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from typing_extensions import TypedDict
 
-from analytics.advice.best import ForCards
 from analytics.advice.report import Advice
+from analytics.explaining.best_advice import ForCards
 from analytics.explaining.explanation import Explanation, looking_ahead
 from analytics.explaining.findings import load_note
 from analytics.milestones.card import Card, Status
@@ -14,8 +14,8 @@ from monitor.analysis.critical import CriticalPath, Link, describe
 from monitor.analysis.reasons import Reason
 from monitor.analysis.snapshot import Snapshot
 from monitor.documents.schema import WaitReason
-from monitor.states import RunState
-from monitor.wording import plain
+from monitor.documents.states import RunState
+from monitor.lib.wording import plain
 
 MOST_HOLDERS = 10
 

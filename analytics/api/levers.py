@@ -15,8 +15,8 @@ from analytics.compare.comparing import compare
 from analytics.whatif.answer import what_if
 from analytics.whatif.asking import FORMS, Goal, goal_of
 from monitor.api.schemas import REFUSAL, schema_of
+from monitor.lib.refusals import Refusal, check_names
 from monitor.models import Run
-from monitor.refusals import Refusal, check_names
 from monitor.store.lookup import find_other
 from monitor.store.read import shared_run
 

@@ -12,7 +12,7 @@ from analytics.compare.effects import Effect, Timed, Verdict
 from analytics.whatif.answer import MilestoneTimes, WhatIf
 from monitor.analysis.critical import CriticalPath
 from monitor.analysis.spans import Curve
-from monitor.wording import plain
+from monitor.lib.wording import plain
 
 
 class TaskTimes(TypedDict):

@@ -11,10 +11,10 @@ from django.utils import timezone
 from analytics.charts.curves import PlacedRun
 from analytics.explaining.explanation import Explanation
 from monitor.analysis.summary import Summary
+from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.cache import shared
+from monitor.lib.postgres import fetch_rows
 from monitor.models import Run
-from monitor.postgres import fetch_rows
-from monitor.sharing import shared
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.history import activity_of, summary_so_far
 from monitor.store.read import load_runs
 

@@ -17,9 +17,9 @@ from analytics.models import Series
 from analytics.resources.store import lines, series_between
 from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.spans import common, joined, total
+from monitor.documents.schedules import EARLY
+from monitor.lib.refusals import Refusal
 from monitor.models import Run
-from monitor.refusals import Refusal
-from monitor.schedules import EARLY
 
 HOURS = {"1": "The last hour", "6": "The last 6 hours", "24": "The last 24 hours", "168": "The last 7 days"}
 DAY = timedelta(days=1)

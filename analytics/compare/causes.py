@@ -10,7 +10,7 @@ from monitor.analysis.figures import figures
 from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
-from monitor.wording import INSTANT, Sentence, count, duration, listing
+from monitor.lib.wording import INSTANT, Sentence, count, duration, listing
 
 # What is said of more, and of less.
 CAUSES = {

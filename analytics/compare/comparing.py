@@ -6,16 +6,16 @@ from statistics import fmean
 from analytics.compare.causes import Account, Cause, TaskDifference, account_of, causes, task_differences
 from analytics.compare.differences import Difference, graph_changed, settings_changed
 from analytics.compare.effects import Effect, effect_of_the_last_change
-from analytics.reference import Reference, load_reference
+from analytics.runs.reference import Reference, load_reference
 from analytics.whatif.answer import is_reached, path_to
 from analytics.whatif.asking import Goal
 from analytics.whatif.loading import whole_run
 from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import Sentence, duration
 from monitor.models import Run
-from monitor.refusals import Refusal
 from monitor.store.read import StoredRun, load_runs, shared_run
-from monitor.wording import Sentence, duration
 
 MIDDLE_RUNS, MOST_TASKS = 5, 20
 SAME = 0.002  # of the run

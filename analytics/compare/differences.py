@@ -6,12 +6,12 @@ from math import inf
 
 from analytics.whatif.changes import Change, subject_of
 from analytics.whatif.model import gate_of
+from monitor.admission.levers import partners
 from monitor.analysis.limits import Limit, members, stated_limits
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.spans import total
-from monitor.dispatch.levers import partners
+from monitor.lib.wording import Sentence, count, listing
 from monitor.sources.airflow.naming import BY_REST
-from monitor.wording import Sentence, count, listing
 
 CEILING_SHARE = 0.2
 

@@ -14,13 +14,13 @@ from analytics.whatif.changes import Change, changed
 from analytics.whatif.loading import load_history, load_replay
 from analytics.whatif.playing import play
 from monitor.analysis.summary import PastRun, aligned
+from monitor.lib.postgres import as_tuple, fetch
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import Sentence, count, duration
 from monitor.models import Run
-from monitor.postgres import as_tuple, fetch
-from monitor.refusals import Refusal
 from monitor.sources.airflow.naming import BY_REST
 from monitor.store.history import runs_around, timings_of
 from monitor.store.read import StoredRun, load_runs
-from monitor.wording import Sentence, count, duration
 
 Verdict = Literal["came_true", "better", "worse", "unclear", "not_predicted"]
 

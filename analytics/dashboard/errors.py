@@ -11,12 +11,12 @@ from django.urls import reverse
 from django.utils import timezone
 
 from analytics.history.errors import Failure, RecurringError, recurring
+from monitor.documents.states import FAILURES
+from monitor.lib.cache import shared
+from monitor.lib.postgres import as_tuple, fetch
+from monitor.lib.wording import without_colours
 from monitor.models import Run, Task
 from monitor.models.runs import MAY_HAVE_FAILURES, NEWEST_FIRST
-from monitor.postgres import as_tuple, fetch
-from monitor.sharing import shared
-from monitor.states import FAILURES
-from monitor.wording import without_colours
 
 DAYS = 7
 MOST_FAILURES = 5000

@@ -12,13 +12,13 @@ from django.utils import timezone
 
 from analytics.explaining.explanation import Explanation, last_explanation, shared_explanation
 from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS
-from analytics.reference import HISTORY_SECONDS, comparable_runs
+from analytics.runs.reference import HISTORY_SECONDS, comparable_runs
+from monitor.documents.states import ACTIVE_RUN_STATES, CHIPS
 from monitor.functions.context import execution_contexts
+from monitor.lib.cache import shared
+from monitor.lib.wording import count
 from monitor.models import Run, Task
-from monitor.sharing import shared
-from monitor.states import ACTIVE_RUN_STATES, CHIPS
 from monitor.views.chips import Chip, chips_of
-from monitor.wording import count
 
 # The order of the list, and how the headline counts each standing.
 STANDINGS = {

@@ -20,9 +20,9 @@ from monitor.analysis.path import PathEnd, Step
 from monitor.analysis.reasons import Reason
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, timed_attempts
+from monitor.documents.states import SUCCESSES
+from monitor.lib.wording import Sentence, count, duration, part_of
 from monitor.sources.airflow.naming import BY_EVENTS
-from monitor.states import SUCCESSES
-from monitor.wording import Sentence, count, duration, part_of
 
 LEADING_SHARE = 0.2  # of the run: such a cause goes into the first sentence
 NOTABLE_SHARE = 0.05

@@ -12,7 +12,7 @@ from analytics.advice.report import Advice
 from analytics.explaining.diagnosis import diagnose
 from analytics.explaining.findings import Finding, findings
 from analytics.history.overload import LoadCurve
-from analytics.reference import load_curve_up_to
+from analytics.runs.reference import load_curve_up_to
 from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.analysis.figures import Figures, figures
 from monitor.analysis.path import PathEnd
@@ -22,15 +22,15 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import Summary
 from monitor.dispatch.holdups import obstructions
+from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.documents.validation import YEARS
+from monitor.lib.cache import peek, shared
+from monitor.lib.refusals import Refusal, quote
+from monitor.lib.wording import Sentence
 from monitor.models import Run
-from monitor.refusals import Refusal, quote
-from monitor.sharing import peek, shared
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.history import summary_so_far
 from monitor.store.lookup import find_task
 from monitor.store.read import StoredRun, shared_run
-from monitor.wording import Sentence
 
 SHARED_SECONDS, SHARED_WHILE_ACTIVE = 60, 1
 

@@ -10,7 +10,7 @@ from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, Span, timed_attempts
 from monitor.analysis.spans import common, joined, total, without
-from monitor.wording import Sentence, count, duration
+from monitor.lib.wording import Sentence, count, duration
 
 PLATEAU_SHARE, TAIL_SHARE, TROUGH_SHARE, OVERLOAD_SHARE = 0.15, 0.2, 0.1, 0.1
 BLIP_SHARE = 0.02  # a wait this short does not end a tail

@@ -3,7 +3,7 @@
 from monitor.analysis.blockers import Obstruction, blocked_tasks, is_stuck
 from monitor.analysis.snapshot import Snapshot, Task
 from monitor.analysis.waiting import slot_for
-from monitor.wording import Sentence, count, excerpt, listing
+from monitor.lib.wording import Sentence, count, excerpt, listing
 
 
 def trouble(run: Snapshot) -> Sentence:

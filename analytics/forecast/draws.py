@@ -10,7 +10,7 @@ from analytics.forecast.past import Past
 from analytics.forecast.plan import Setup
 from monitor.analysis.snapshot import Snapshot, Task
 from monitor.analysis.summary import Numbers, column_medians
-from monitor.states import SUCCESSES
+from monitor.documents.states import SUCCESSES
 
 CANDIDATES = 24  # draws for a running task, of which the first that is long enough counts
 LEAST_OVERRUN = 0.05  # of the time that a task has run

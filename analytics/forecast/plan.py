@@ -8,12 +8,12 @@ from typing import Any
 
 from analytics.forecast.past import Past
 from analytics.forecast.simulator import Plan
+from monitor.admission import levers
+from monitor.admission.admit import Gate
 from monitor.analysis.blockers import is_stuck
 from monitor.analysis.scheduling import ENOUGH_GAPS, Scheduling
 from monitor.analysis.snapshot import Snapshot, Task
-from monitor.dispatch import levers
-from monitor.dispatch.admission import Gate
-from monitor.states import COMPLETED
+from monitor.documents.states import COMPLETED
 
 RUN_LIMIT = Gate("limit", "scenario")
 

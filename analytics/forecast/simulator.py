@@ -8,8 +8,8 @@ from math import inf, nan
 
 import numpy as np
 
+from monitor.admission.admit import Gate, Lane, Needs, admit, occupy
 from monitor.analysis.summary import Numbers
-from monitor.dispatch.admission import Gate, Lane, Needs, admit, occupy
 
 TIE = 1e-9
 

@@ -9,9 +9,9 @@ from typing import Generic, TypeVar, cast
 from django.core.cache import cache
 from django.utils.timezone import now
 
-from monitor import tallies
 from monitor.functions.calling import call
-from monitor.sharing import turn_for
+from monitor.lib import counters
+from monitor.lib.cache import turn_for
 
 Value = TypeVar("Value")
 
@@ -33,7 +33,7 @@ def cached(
 ) -> Cached[Value]:
     """`key` holds the function and every argument. Callers who miss together cause one query."""
     entry = _entry(key, compute, seconds, until_activity)
-    tallies.add("cache", "hit" if entry.hit else "miss")
+    counters.add("cache", "hit" if entry.hit else "miss")
     return entry
 
 

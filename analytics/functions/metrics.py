@@ -10,9 +10,9 @@ from pydantic import TypeAdapter
 
 from analytics.functions.caching import cached
 from analytics.functions.scope import Scope
+from monitor.documents.states import RunState
 from monitor.functions.calling import call
-from monitor.postgres import as_tuple
-from monitor.states import RunState
+from monitor.lib.postgres import as_tuple
 
 
 @dataclass(frozen=True, slots=True)

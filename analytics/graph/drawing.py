@@ -9,10 +9,10 @@ from typing import Any
 from analytics.graph.folding import fold
 from analytics.graph.layout import layout
 from monitor.analysis.blockers import blocked_tasks
-from monitor.analysis.levels import levels
 from monitor.analysis.snapshot import Snapshot, Task
-from monitor.states import URGENCY
-from monitor.wording import count
+from monitor.documents.levels import levels
+from monitor.documents.states import URGENCY
+from monitor.lib.wording import count
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.wording import duration
+from monitor.lib.wording import duration
 
 Cause = Literal["run_started_later", "ready_later", "waited_longer", "retried", "worked_longer"]
 Verdict = Literal["slower", "started_late", "retried", "as_usual", "early"]

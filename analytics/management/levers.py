@@ -5,10 +5,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from analytics.whatif.asking import Goal, goal_of
+from monitor.lib import terminal
 from monitor.models import Run
 from monitor.store.lookup import find_run
 from monitor.store.read import shared_run
-from tasker_site import terminal
 
 
 class GoalCommand(terminal.Command):

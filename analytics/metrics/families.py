@@ -8,19 +8,19 @@ from django.db.models import Count
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from analytics.current import current_runs
 from analytics.dashboard.cards import every_card
 from analytics.functions.metrics import Performance, performance
 from analytics.metrics.totals import Totals, totals
 from analytics.models import Alert, Delivery, Receiver
 from analytics.models.alerts import KINDS
+from analytics.runs.current import current_runs
 from monitor.dispatch import capacities
 from monitor.dispatch.leadership import has_leader
+from monitor.dispatch.restored import is_paused
+from monitor.documents.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
 from monitor.functions.context import active_run_ids, execution_contexts
+from monitor.lib.counters import BOUNDS
 from monitor.models import Run, Source
-from monitor.restored import is_paused
-from monitor.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
-from monitor.tallies import BOUNDS
 
 Values = Mapping[tuple[str, ...], float]
 

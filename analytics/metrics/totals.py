@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from django.db import connection
 
 from analytics.models import Tally
-from monitor import tallies
 from monitor.duties import on_duty
+from monitor.lib import counters
 
 REPORT_SECONDS = 10
 ADD = """
@@ -30,7 +30,7 @@ def reporting() -> AbstractContextManager[None]:
 
 
 def report() -> None:
-    if taken := tallies.take():
+    if taken := counters.take():
         with connection.cursor() as cursor:
             cursor.execute(ADD, [[it[0] for it in taken], [it[1] for it in taken], list(taken.values())])
 

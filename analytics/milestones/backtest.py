@@ -14,11 +14,11 @@ from analytics.milestones.loading import load_situation
 from analytics.milestones.situation import Situation
 from analytics.models import StoredTrial
 from monitor.analysis.summary import PastRun
+from monitor.documents.states import COMPLETED
+from monitor.lib.wording import count, duration
 from monitor.models import Run
-from monitor.states import COMPLETED
 from monitor.store.history import past_runs
 from monitor.store.read import StoredRun
-from monitor.wording import count, duration
 
 POINTS = (0, 25, 50, 75)  # percent of a run's duration
 RUNS_ON_A_CARD = 10

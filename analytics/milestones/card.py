@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from monitor.states import TaskState
+from monitor.documents.states import TaskState
 
 # The most urgent first.
 Status = Literal["late", "blocked", "at_risk", "missed", "waiting", "on_track", "met"]

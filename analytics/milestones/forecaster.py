@@ -9,7 +9,7 @@ from django.db import connection
 
 from analytics.milestones.upkeep import TOPIC, Backtests, refresh_outlooks
 from monitor.duties import leading
-from monitor.locks import FORECASTER_LOCK
+from monitor.lib.locks import FORECASTER_LOCK
 from monitor.store.announcing import CHANNEL
 
 PAUSE_SECONDS, LONGEST_SLEEP = 0.2, 2

@@ -11,16 +11,16 @@ from django.utils import timezone
 from analytics.forecast.past import Past
 from analytics.milestones.situation import Situation
 from analytics.milestones.usual import with_usual_tasks
-from analytics.reference import Reference, load_reference
+from analytics.runs.reference import Reference, load_reference
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, aligned
 from monitor.dispatch.holdups import obstructions
 from monitor.documents.defaults import BEFORE_ALL, default_date
 from monitor.documents.rewind import rewound
-from monitor.expectations import milestones_of, schedule_of, zone_of
+from monitor.documents.schedules import EARLY
 from monitor.models import Expectation
-from monitor.schedules import EARLY
+from monitor.store.expectations import milestones_of, schedule_of, zone_of
 from monitor.store.history import activity_of, summary_so_far
 from monitor.store.read import StoredRun
 

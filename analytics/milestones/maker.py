@@ -15,10 +15,10 @@ from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import continued
 from monitor.analysis.summary import Numbers
+from monitor.documents.schedules import deadline_after
 from monitor.documents.schema import MilestoneDocument
-from monitor.schedules import deadline_after
-from monitor.states import COMPLETED
-from monitor.wording import count, duration, listing, plain
+from monitor.documents.states import COMPLETED
+from monitor.lib.wording import count, duration, listing, plain
 
 AT_RISK = 0.2
 ABANDONED_RETRY, LONG_SILENCE = 900, 1800  # seconds

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from django.db.models import TextField
 from django.db.models.functions import Cast
@@ -16,9 +15,9 @@ from analytics.milestones.maker import CardMaker
 from analytics.milestones.worker import simulate_aside
 from analytics.models import StoredOutlook
 from monitor.analysis.prediction import Prediction
+from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.cache import peek, shared
 from monitor.models import Run
-from monitor.sharing import peek, shared
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.read import StoredRun, shared_run
 
 CARDS = TypeAdapter(list[Card])
@@ -64,9 +63,8 @@ def outlook_at_hand(row: Run, at: datetime | None = None) -> Outlook | None:
     return shared(("stored outlook", row.id, as_of), lambda: _read(row.id), 30, size=lambda _: row.task_count)
 
 
-def prediction_of(sender: Any, run: Run, **_: Any) -> Prediction | None:
-    """Answers the Monitor, which knows nothing of forecasts."""
-    found = outlook_at_hand(run)
+def prediction_of(run: Run) -> Prediction | None:
+    found = outlook_at_hand(run) if run.state in ACTIVE_RUN_STATES and not run.stale else None
     return found.prediction if found else None
 
 

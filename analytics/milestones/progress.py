@@ -7,7 +7,7 @@ import numpy as np
 from analytics.forecast.past import Past
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import Numbers, Records, column_medians
-from monitor.states import COMPLETED
+from monitor.documents.states import COMPLETED
 
 POINTS = 60
 MOST_OF_A_RUNNING_TASK = 0.95

@@ -12,7 +12,7 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import Records
 from monitor.documents.schema import MilestoneDocument
-from monitor.states import COMPLETED
+from monitor.documents.states import COMPLETED
 
 DEFAULT_MILESTONE = "Run complete"
 

@@ -11,19 +11,19 @@ from django.db import DatabaseError
 from django.db.models import Q
 from django.utils import timezone
 
-from analytics.current import current_runs, latest_whole_runs, recent_failures
 from analytics.milestones.backtest import POINTS, RUNS_ON_A_CARD, TRIALS, runs_to_try, trials_at
 from analytics.milestones.loading import expected_run
 from analytics.milestones.outlook import CARDS, PREDICTION, Outlook, outlook
 from analytics.milestones.worker import simulate_aside
 from analytics.models import StoredOutlook, StoredTrial
+from analytics.runs.current import current_runs, latest_whole_runs, recent_failures
 from monitor.dispatch.schedules import run_for
-from monitor.expectations import schedule_of
+from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.wording import duration
 from monitor.models import Expectation, Holdup, Program, Run
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.announcing import CHANNEL, notify
+from monitor.store.expectations import schedule_of
 from monitor.store.read import shared_run
-from monitor.wording import duration
 
 TOPIC = "cards"
 CLOCK_STEP, SHORTEST_STEP = timedelta(seconds=15), timedelta(seconds=2)

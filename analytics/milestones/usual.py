@@ -6,13 +6,13 @@ from functools import reduce
 
 import numpy as np
 
-from analytics.reference import comparable_runs
-from monitor.analysis.levels import levels
+from analytics.runs.reference import comparable_runs
+from monitor.documents.levels import levels
 from monitor.documents.schema import RunDocument, TaskDocument
+from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.refusals import Refusal
 from monitor.models import NamedTask, Run, Task
-from monitor.refusals import Refusal
 from monitor.sources.airflow.naming import BY_EVENTS, BY_REST, UNMAPPED, instance_of, task_name
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.history import timings_of
 from monitor.store.read import StoredRun
 

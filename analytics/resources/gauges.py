@@ -7,7 +7,7 @@ import psutil
 import psycopg
 
 from analytics.resources.schema import SampleDocument
-from monitor.refusals import Refusal
+from monitor.lib.refusals import Refusal
 
 ACTIVITY = """
     SELECT count(*) FILTER (WHERE state = 'active'), count(*) FILTER (WHERE wait_event_type = 'Lock')

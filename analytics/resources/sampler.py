@@ -14,7 +14,7 @@ from django.utils import timezone
 from analytics.resources.gauges import HostGauge, PostgresGauge
 from analytics.resources.schema import MAX_SAMPLES, SAMPLES, SampleDocument
 from analytics.resources.store import store_samples
-from monitor.refusals import Refusal
+from monitor.lib.refusals import Refusal
 
 MOST_KEPT = 100_000
 

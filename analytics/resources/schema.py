@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from monitor.documents.schema import NO_NUL, ShortName, strict_keys
 from monitor.documents.validation import YEARS
-from monitor.refusals import Refusal
+from monitor.lib.refusals import Refusal
 
 MAX_SAMPLES = 10_000
 MAX_BYTES = 10_000_000

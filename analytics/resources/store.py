@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from analytics.models import Sample, Series
 from analytics.resources.schema import SampleDocument
-from monitor.postgres import as_tuple, fetch
-from monitor.refusals import Refusal, quote
+from monitor.lib.postgres import as_tuple, fetch
+from monitor.lib.refusals import Refusal, quote
 from monitor.store.announcing import CHANNEL, notify
 
 TOPIC = "samples"

@@ -8,15 +8,15 @@ import numpy as np
 from analytics.history.lateness import Lateness, Parts, lateness, parts_of
 from analytics.history.reference import ENOUGH_RUNS
 from analytics.history.trend import trend
-from analytics.reference import load_reference
+from analytics.runs.reference import load_reference
 from analytics.stats.window import runs_of
 from analytics.stats.wording import verdict_text
 from monitor.analysis.summary import PastRun
+from monitor.documents.states import ACTIVE_RUN_STATES, SUCCESSES
+from monitor.lib.wording import INSTANT, count, duration
 from monitor.models import Task
-from monitor.states import ACTIVE_RUN_STATES, SUCCESSES
 from monitor.store.history import summary_so_far, timings_of_one_task
 from monitor.store.read import shared_run
-from monitor.wording import INSTANT, count, duration
 
 OPENINGS = {"slower": "Slower", "started_late": "Started late", "retried": "Retried"}
 

@@ -8,7 +8,7 @@ from statistics import median
 
 from analytics.history.trend import FEWEST_POINTS, Step, Trend
 from monitor.analysis.summary import PastRun
-from monitor.wording import count, duration, listing, plain
+from monitor.lib.wording import count, duration, listing, plain
 
 NOTABLE = 0.1
 

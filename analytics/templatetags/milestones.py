@@ -7,12 +7,12 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from analytics.advice.best import LATE, ForCards
 from analytics.advice.report import Advice
+from analytics.explaining.best_advice import LATE, ForCards
 from analytics.milestones.card import Card, chance_text
+from monitor.lib.wording import plain
 from monitor.models import Run
 from monitor.templatetags.console import NOTHING, clock, icon
-from monitor.wording import plain
 
 register = template.Library()
 register.filter("chance", chance_text)

@@ -25,9 +25,9 @@ from analytics.functions.metrics import performance, trends
 from analytics.functions.scope import Scope
 from analytics.functions.slowest import SlowRun, slowest_runs
 from monitor.filters import NO_VERSION
+from monitor.lib.wording import count
 from monitor.models import NamedTask, Run, Scenario
 from monitor.models.runs import NEWEST_FIRST
-from monitor.wording import count
 
 PERIODS = (1, 4, 24, 7 * 24, 30 * 24, 90 * 24, 365 * 24, 3650 * 24)
 MOST_SCENARIOS, MOST_TASKS, MOST_RUNS = 10, 20, 5

@@ -6,18 +6,18 @@ from django.db.models import F, Func, IntegerField, Value
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from analytics.advice.best import for_cards
 from analytics.charts import parallelism
-from analytics.current import current_runs
 from analytics.dashboard import cards, errors, runs
+from analytics.explaining.best_advice import for_cards
+from analytics.runs.current import current_runs
 from analytics.views.run import cards_context
-from monitor.addresses import ids
+from monitor.documents.states import CHIPS
 from monitor.following.status import stale_sources
+from monitor.lib.refusals import Refusal
+from monitor.lib.urls import ids
 from monitor.live.pages import is_refresh, live_page
 from monitor.live.trailing import trailing
 from monitor.models import Run, Task
-from monitor.refusals import Refusal
-from monitor.states import CHIPS
 from monitor.views.listing import MOST_CHOSEN_RUNS
 
 FIRST_RUNS, MOST_RUNS = runs.MOST_EXPLAINED, 500

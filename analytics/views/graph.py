@@ -9,10 +9,11 @@ from django.shortcuts import render
 
 from analytics.explaining.explanation import Explanation
 from analytics.graph.drawing import drawing
+from analytics.milestones.outlook import prediction_of
 from analytics.views.run import run_context
-from monitor.addresses import ids
 from monitor.analysis.critical import CriticalPath
 from monitor.analysis.relatives import with_ancestors, with_descendants
+from monitor.lib.urls import ids
 from monitor.live.pages import live_page
 from monitor.models import Task
 from monitor.views.panel import task_panel
@@ -32,7 +33,7 @@ def graph_page(request: HttpRequest, run_id: int) -> HttpResponse:
         if named
         else None
     )
-    context["panel"] = panel = task and task_panel(task, query)
+    context["panel"] = panel = task and task_panel(task, query, prediction_of)
     explanation: Explanation = context["it"]
     if explanation.run.dependencies_known and explanation.run.tasks:
         context |= _graph(explanation, query, (panel and panel["path"]) or explanation.path)

@@ -21,12 +21,12 @@ from analytics.whatif.model import gate_of
 from monitor.analysis.critical import CriticalPath
 from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import INSTANT
 from monitor.live.pages import live_page
 from monitor.models import Run
 from monitor.models.runs import NEWEST_FIRST
-from monitor.refusals import Refusal
 from monitor.store.lookup import find_other
-from monitor.wording import INSTANT
 
 MOST_OFFERED, MOST_NAMES = 40, 3000
 

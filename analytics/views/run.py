@@ -8,14 +8,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
-from analytics.advice.best import advised, for_cards
 from analytics.charts.parallelism import asked_stretch, chart_of_run
 from analytics.charts.timeline import timeline
+from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import looking_ahead, shared_explanation
 from analytics.milestones.outlook import outlook_at_hand, shared_outlook
+from monitor.lib.refusals import Refusal
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run
-from monitor.refusals import Refusal
 
 TABS = (
     ("run", "Timeline"),

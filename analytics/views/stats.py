@@ -15,7 +15,7 @@ from analytics.stats.scenario import RunFigures, ScenarioStats, scenario_stats
 from analytics.stats.task import TaskInRun, TaskStats, task_stats
 from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS, MOST_RUNS
 from analytics.views.csv_export import as_csv
-from monitor.addresses import ids
+from monitor.lib.urls import ids
 from monitor.models import Run, Scenario, Task
 from monitor.models.runs import NEWEST_FIRST
 

@@ -15,11 +15,11 @@ from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.analysis.path import PathEnd
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
+from monitor.documents.states import COMPLETED, SUCCESSES
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import Sentence, count, duration, plain
 from monitor.models import Run
-from monitor.refusals import Refusal
-from monitor.states import COMPLETED, SUCCESSES
 from monitor.store.read import StoredRun
-from monitor.wording import Sentence, count, duration, plain
 
 NOTHING = 0.002  # of the run: a smaller change is none
 DOUBTFUL = 0.05

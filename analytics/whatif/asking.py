@@ -11,9 +11,9 @@ from analytics.milestones.situation import DEFAULT_MILESTONE
 from analytics.whatif.changes import PAIRS, Change, Kind
 from monitor.analysis.limits import members
 from monitor.analysis.snapshot import Snapshot
-from monitor.expectations import milestones_of
+from monitor.lib.refusals import Refusal, place, quote
 from monitor.models import Expectation, Run
-from monitor.refusals import Refusal, place, quote
+from monitor.store.expectations import milestones_of
 from monitor.store.lookup import find_task
 
 KINDS: tuple[Kind, ...] = get_args(Kind)

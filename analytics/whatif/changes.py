@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Literal
 
 from analytics.whatif.model import Model, Piece
-from monitor.dispatch.admission import Gate
-from monitor.wording import Sentence, TaskName, duration
+from monitor.admission.admit import Gate
+from monitor.lib.wording import Sentence, TaskName, duration
 
 Kind = Literal[
     "limit",

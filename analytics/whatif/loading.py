@@ -14,10 +14,10 @@ from monitor.analysis.prediction import continued
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, Records, aligned, typical_work
 from monitor.dispatch.plans import TYPICAL_OF_RUNS
+from monitor.documents.states import ACTIVE_RUN_STATES, FAILURES
+from monitor.lib.cache import shared
+from monitor.lib.refusals import Refusal
 from monitor.models import Attempt, Run
-from monitor.refusals import Refusal
-from monitor.sharing import shared
-from monitor.states import ACTIVE_RUN_STATES, FAILURES
 from monitor.store.history import runs_around, timings_of
 from monitor.store.read import StoredRun, shared_run
 

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Literal, NamedTuple, cast
 
 from analytics.history.clashes import Clash
+from monitor.admission import levers
+from monitor.admission.admit import Gate
 from monitor.analysis.limits import Limit, limit_named_in
 from monitor.analysis.precedence import Node, Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, Span
 from monitor.analysis.spans import Curve, common, joined, total
-from monitor.dispatch import levers
-from monitor.dispatch.admission import Gate
 from monitor.documents.schema import TaskDocument, WaitDocument
 from monitor.sources.airflow.naming import BY_REST
 

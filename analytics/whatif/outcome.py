@@ -9,7 +9,7 @@ from analytics.whatif.playing import Played
 from monitor.analysis.snapshot import Attempt, Snapshot, Task
 from monitor.documents.limits import set_limits
 from monitor.documents.schema import LimitsDocument
-from monitor.states import Outcome
+from monitor.documents.states import Outcome
 
 
 def snapshot_of_played(played: Played, run: Snapshot) -> tuple[Snapshot, dict[str, str]]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from analytics.forecast.simulator import Plan, simulate
 from analytics.whatif.model import Model, Piece
-from monitor.dispatch import levers
-from monitor.dispatch.admission import Needs
+from monitor.admission import levers
+from monitor.admission.admit import Needs
 
 
 @dataclass(frozen=True, slots=True)

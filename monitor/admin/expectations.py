@@ -12,13 +12,13 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
+from monitor.documents.schedules import Schedule
 from monitor.documents.schema import MAX_MILESTONES
 from monitor.documents.values import valid_deadline, valid_schedule, valid_zone
-from monitor.expectations import changing, zone_of
+from monitor.lib.refusals import quote
 from monitor.models import Expectation, Milestone, NamedTask, Scenario
-from monitor.refusals import quote
-from monitor.schedules import Schedule
 from monitor.store.announcing import announce
+from monitor.store.expectations import changing, zone_of
 
 
 def checked(text: str, check: Callable[[str], str]) -> str:

@@ -10,8 +10,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
-from monitor import wording
 from monitor.filters import scenarios_called
+from monitor.lib import wording
 from monitor.models import Attempt, NamedTask, Run, Scenario, Task
 
 MOST_COUNTED = 10_000

@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.utils.text import capfirst
 
 from monitor.following import saving
+from monitor.lib.refusals import Refusal
 from monitor.models import Source
-from monitor.refusals import Refusal
 from monitor.sources.airflow.credentials import checked_url
 
 OF_AIRFLOW = (

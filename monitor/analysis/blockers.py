@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from monitor.analysis.snapshot import Snapshot, Task
-from monitor.states import COMPLETED
+from monitor.documents.states import COMPLETED
 
 
 @dataclass(frozen=True, slots=True)

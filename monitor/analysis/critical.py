@@ -11,8 +11,8 @@ from monitor.analysis.reasons import Reason, WaitSplitter
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.slack import Replay
 from monitor.analysis.snapshot import Snapshot
-from monitor.states import COMPLETED
-from monitor.wording import Sentence, TaskName, listing
+from monitor.documents.states import COMPLETED
+from monitor.lib.wording import Sentence, TaskName, listing
 
 LIMIT_BOUND_SHARE = 0.2
 

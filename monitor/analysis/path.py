@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from monitor.analysis.blockers import standing_of
 from monitor.analysis.precedence import Node, Precedence
 from monitor.analysis.snapshot import Snapshot, Task
-from monitor.wording import Sentence
+from monitor.lib.wording import Sentence
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from monitor.analysis.snapshot import Attempt, Snapshot, Task
-from monitor.states import SUCCESSES
+from monitor.documents.states import SUCCESSES
 
 CLOCK_SKEW = 1.0000005  # a second, and half the resolution of a stored time
 

@@ -8,8 +8,8 @@ from monitor.analysis.path import path_end
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Attempt, Snapshot, Span, Task
-from monitor.states import COMPLETED
-from monitor.wording import Sentence
+from monitor.documents.states import COMPLETED
+from monitor.lib.wording import Sentence
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import islice
 
+from monitor.admission.levers import partners
 from monitor.analysis.limits import Limit, limit_named_in
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Attempt, Span, Task
 from monitor.analysis.spans import common, joined, total, without
-from monitor.dispatch.levers import partners
 from monitor.documents.schema import WaitReason
 
 OFTEN_FULL = 1 / 3

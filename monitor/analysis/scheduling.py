@@ -10,7 +10,7 @@ from monitor.analysis.limits import WHOLE, Limit, Part, members, running_curve, 
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.snapshot import Span, Task, timed_attempts
 from monitor.analysis.spans import Curve, joined, touches, without
-from monitor.states import COMPLETED
+from monitor.documents.states import COMPLETED
 
 ENOUGH_GAPS = 3
 LONGEST_HANDOVER = 60.0  # some schedulers look for work once a minute

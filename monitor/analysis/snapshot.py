@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from monitor.analysis.levels import levels
+from monitor.documents.levels import levels
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
-from monitor.states import ACTIVE_RUN_STATES, FAILURES, Outcome, TaskState
-from monitor.wording import TaskName, without_colours
+from monitor.documents.states import ACTIVE_RUN_STATES, FAILURES, Outcome, TaskState
+from monitor.lib.wording import TaskName, without_colours
 
 Span = tuple[float, float]
 

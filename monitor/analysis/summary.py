@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.admission.levers import partners
 from monitor.analysis.limits import Scope
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Task, timed_attempts
-from monitor.dispatch.levers import partners
-from monitor.states import SUCCESSES, RunState
+from monitor.documents.states import SUCCESSES, RunState
 
 # Both are stored as they lie in memory: a change of either needs a migration.
 # Times are seconds since the run's start, and NaN where unknown.

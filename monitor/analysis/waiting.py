@@ -6,7 +6,7 @@ from monitor.analysis.precedence import Precedence
 from monitor.analysis.reasons import WaitSplitter
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Task
-from monitor.wording import Sentence, duration, listing
+from monitor.lib.wording import Sentence, duration, listing
 
 BLOCKING = {"error": "failed", "cancelled": "was cancelled", "held": "is held"}
 

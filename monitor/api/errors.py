@@ -5,8 +5,8 @@ from django.core.exceptions import TooManyFieldsSent, TooManyFilesSent
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from monitor.refusals import Overloaded, Refusal
-from monitor.sources.report import Conflict
+from monitor.importing.report import Conflict
+from monitor.lib.refusals import Overloaded, Refusal
 
 
 def with_refusals(error: Exception, context: dict[str, Any]) -> Response | None:

@@ -6,17 +6,17 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from monitor import removing
 from monitor.api import schemas
 from monitor.api.operating import LOGGED, REASON, ActionSerializer
 from monitor.api.paging import LatestFirst
 from monitor.api.parameters import Reasoned
-from monitor.locks import patiently
+from monitor.importing import removing
+from monitor.importing.forms import OptionsForm, uploaded_files
+from monitor.importing.importer import Importer
+from monitor.lib.locks import patiently
+from monitor.lib.refusals import Refusal
 from monitor.models import Import
-from monitor.refusals import Refusal
 from monitor.sources.context import FORMATS
-from monitor.sources.forms import OptionsForm, uploaded_files
-from monitor.sources.importing import Importer
 
 
 class ImportRequest(serializers.Serializer[None]):

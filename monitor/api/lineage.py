@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from monitor.api import schemas
 from monitor.following import folding, lineage, status
-from monitor.refusals import MAX_REQUEST_BYTES, Refusal
+from monitor.lib.refusals import MAX_REQUEST_BYTES, Refusal
 from monitor.sources.openlineage.facts import read_events
 
 RECEIPT = {"type": "object", "properties": {"events": {"type": "integer"}}}

@@ -12,18 +12,17 @@ from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from monitor import restored
 from monitor.api.paging import ById, LatestFirst
 from monitor.api.parameters import Reasoned
 from monitor.api.rows import as_json
 from monitor.api.schemas import REFUSAL, schema_of
-from monitor.dispatch import actions, capacities
+from monitor.dispatch import actions, capacities, restored
 from monitor.dispatch.holdups import Waiting, holdups_of
 from monitor.dispatch.starting import start_runs
 from monitor.filters import ActionFilter
-from monitor.locks import patiently
+from monitor.lib.locks import patiently
+from monitor.lib.refusals import Refusal
 from monitor.models import Action, Attempt, Capacity, Output, Run, Scenario, Task
-from monitor.refusals import Refusal
 from monitor.store.write import Receipt
 
 MOST_TASKS = 1000

@@ -5,7 +5,7 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from monitor.refusals import check_names
+from monitor.lib.refusals import check_names
 
 
 class Parameters(serializers.Serializer[None]):

@@ -8,7 +8,8 @@ from pydantic.json_schema import JsonSchemaMode
 from typing_extensions import TypedDict
 
 from monitor.documents.schema import RunDocument
-from monitor.sources.report import ImportedRun, Remark, TablePreview
+from monitor.importing.report import ImportedRun, Remark
+from monitor.sources.context import TablePreview
 
 
 class ImportReport(TypedDict):

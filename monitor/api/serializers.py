@@ -4,8 +4,8 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from monitor.documents.states import RUN_STATES, TASK_STATES
 from monitor.models import Attempt, NamedTask, Program, Run, Scenario, Task, choices
-from monitor.states import RUN_STATES, TASK_STATES
 
 RUN_STATE_CHOICES, TASK_STATE_CHOICES = choices(RUN_STATES), choices(TASK_STATES)
 

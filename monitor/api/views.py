@@ -7,7 +7,6 @@ from rest_framework import generics
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.reverse import reverse
 
 from monitor.api import schemas
 from monitor.api.operating import LOGGED, REASON, ActionSerializer
@@ -20,11 +19,11 @@ from monitor.api.serializers import (
     TaskSerializer,
 )
 from monitor.filters import AnyTaskFilter, AttemptFilter, RunFilter
-from monitor.locks import patiently
+from monitor.importing.removing import remove_run
+from monitor.importing.stored import StoredRuns
+from monitor.lib.locks import patiently
 from monitor.models import Attempt, Run, Scenario, Task
-from monitor.removing import remove_run
 from monitor.sources.json_file import read_one_document
-from monitor.sources.stored import StoredRuns
 from monitor.store.read import load_run
 from monitor.store.write import store
 
@@ -32,27 +31,6 @@ RUNS = Run.objects.select_related("scenario")
 TASKS = Task.objects.select_related("named_task", "run").prefetch_related(
     Prefetch("attempts", Attempt.objects.order_by("number"))
 )
-
-
-@extend_schema(exclude=True)
-@api_view()
-def index(request: Request) -> Response:
-    names = (
-        "scenarios",
-        "runs",
-        "tasks",
-        "attempts",
-        "readiness",
-        "contexts",
-        "actions",
-        "limits",
-        "imports",
-        "lineage",
-        "sources",
-        "alerts",
-        "docs",
-    )
-    return Response({name: reverse(f"api-{name}", request=request) for name in names})
 
 
 class Scenarios(generics.ListAPIView[Scenario]):

@@ -11,17 +11,18 @@ from django.utils import timezone
 
 from monitor.analysis.blockers import blocked_tasks
 from monitor.analysis.relatives import with_descendants
-from monitor.dispatch import capacities, log
+from monitor.dispatch import capacities
 from monitor.dispatch.plans import Plan
 from monitor.dispatch.starting import program_of
 from monitor.documents.schema import TaskDocument
+from monitor.documents.states import ACTIVE_RUN_STATES, COMPLETED, FAILURES, TASK_STATES
+from monitor.lib.refusals import Refusal, quote
+from monitor.lib.wording import count, listing, plain
 from monitor.models import Action, Capacity, Execution, MissedTick, Program, Run, Scenario
-from monitor.refusals import Refusal, quote
-from monitor.states import ACTIVE_RUN_STATES, COMPLETED, FAILURES, TASK_STATES
+from monitor.store import audit_log
 from monitor.store.announcing import wake_dispatcher
 from monitor.store.read import StoredRun
 from monitor.store.write import revise
-from monitor.wording import count, listing, plain
 
 TaskAction = Literal["retry", "rerun", "resolve", "hold", "release", "cancel", "priority", "weight"]
 TASK_ACTIONS: tuple[TaskAction, ...] = get_args(TaskAction)
@@ -73,7 +74,7 @@ def act_on_tasks(
     names = list(dict.fromkeys(names))
     _edit(run, lambda stored: _TaskEdit(stored, value).apply(action, names))
     text = RULES[action].done.format(plain(listing(names)), value)
-    return log.record(who, action, text, run.scenario_id, run.id, names, reason)
+    return audit_log.record(who, action, text, run.scenario_id, run.id, names, reason)
 
 
 @transaction.atomic
@@ -85,7 +86,7 @@ def cancel_run(run: Run, who: str, reason: str = "") -> Action:
         _TaskEdit(stored, None).apply("cancel", open_tasks)
 
     _edit(run, cancel_all)
-    return log.record(
+    return audit_log.record(
         who, "cancel_run", f"cancelled the run {run.key}", run.scenario_id, run.id, reason=reason
     )
 
@@ -105,13 +106,15 @@ def set_paused(scenario: Scenario, paused: bool, who: str, reason: str = "") -> 
         Program.objects.filter(pk=program.pk).update(next_tick=first)
     wake_dispatcher([], settings=True)
     action = "pause" if paused else "resume"
-    return log.record(who, action, f"{action}d the scenario", scenario.id, reason=reason)
+    return audit_log.record(who, action, f"{action}d the scenario", scenario.id, reason=reason)
 
 
 @transaction.atomic
 def dismiss_missed(scenario: Scenario, who: str, reason: str = "") -> Action:
     number, _ = MissedTick.objects.filter(scenario=scenario).delete()
-    return log.record(who, "dismiss", f"dismissed {count(number, 'missed run')}", scenario.id, reason=reason)
+    return audit_log.record(
+        who, "dismiss", f"dismissed {count(number, 'missed run')}", scenario.id, reason=reason
+    )
 
 
 def _edit(run: Run, edit: Callable[[StoredRun], None]) -> None:

@@ -15,9 +15,9 @@ from monitor.dispatch.queue import ActiveRun, Queue, TaskLane
 from monitor.dispatch.schedules import SCHEDULE
 from monitor.documents.limits import limits_of, set_limits
 from monitor.documents.schema import LimitsDocument, RunDocument
+from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.postgres import fetch_prepared
 from monitor.models import Run, Task
-from monitor.postgres import fetch_prepared
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.read import StoredRun
 from monitor.store.write import revise
 

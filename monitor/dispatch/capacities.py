@@ -9,12 +9,12 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
 
-from monitor.dispatch import log
-from monitor.dispatch.admission import Gate
+from monitor.admission.admit import Gate
 from monitor.dispatch.files.schema import Levers, ScenarioFile
 from monitor.documents.schema import CapacityDocument, LimitsDocument
+from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.models import Capacity, Definition, Execution, Program, Run, Task
-from monitor.states import ACTIVE_RUN_STATES
+from monitor.store import audit_log
 from monitor.store.announcing import wake_dispatcher
 
 LEVERS = ("limit", "load")
@@ -71,7 +71,7 @@ def change(capacity_id: int, values: dict[str, Any], who: str, reason: str) -> C
         if (before := getattr(row, lever)) != value:
             setattr(row, lever, value)
             text = f"changed the {lever} of {row} from {_said(before)} to {_said(value)}"
-            log.record(who, "limit", text, row.scenario_id, reason=reason)
+            audit_log.record(who, "limit", text, row.scenario_id, reason=reason)
     row.save()
     wake_dispatcher([], settings=True)
     return row

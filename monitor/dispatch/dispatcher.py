@@ -20,10 +20,9 @@ from monitor.dispatch.executors import JOB, LocalExecutor, RemoteAttempts
 from monitor.dispatch.jobs import job_of
 from monitor.dispatch.queue import Queue, Running
 from monitor.dispatch.running.job import Job
-from monitor.dispatch.running.process import End
+from monitor.documents.states import ACTIVE_RUN_STATES, COMPLETED, End
 from monitor.functions.context import execution_contexts
 from monitor.models import Capacity, Execution, Holdup, Program
-from monitor.states import ACTIVE_RUN_STATES, COMPLETED
 from monitor.store.announcing import CHANNEL, RESULTS, SETTINGS, notify
 from monitor.store.progress import Progress, Start
 from monitor.store.write import revise

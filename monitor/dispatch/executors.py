@@ -14,10 +14,11 @@ from pydantic import TypeAdapter
 
 from monitor.dispatch.running.job import Job
 from monitor.dispatch.running.launcher import Launcher
-from monitor.dispatch.running.process import SPOOLS, End, Process
+from monitor.dispatch.running.process import SPOOLS, Process
 from monitor.dispatch.running.strays import kill_strays
+from monitor.documents.states import End
+from monitor.lib.postgres import fetch_prepared
 from monitor.models import Execution
-from monitor.postgres import fetch_prepared
 from monitor.store.announcing import CHANNEL
 
 JOB, END = TypeAdapter(Job), TypeAdapter(End)

@@ -8,11 +8,11 @@ from typing import Any, cast
 from monitor.analysis.blockers import Obstruction
 from monitor.dispatch.queue import lane_key
 from monitor.documents.schema import WaitReason
+from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.functions.readiness import Readiness, only_ready, readiness
+from monitor.lib.wording import listing, plain
 from monitor.models import Execution, Holdup, Run, Task
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.read import StoredRun
-from monitor.wording import listing, plain
 
 
 @dataclass(frozen=True, slots=True)

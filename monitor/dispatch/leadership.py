@@ -17,13 +17,13 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection, connections
 
-from monitor.dispatch import log
 from monitor.dispatch.dispatcher import Dispatcher
 from monitor.dispatch.executors import LocalExecutor
+from monitor.dispatch.restored import is_paused
 from monitor.dispatch.workers import sender
-from monitor.locks import DISPATCHER_LOCK, STANDBY_LOCK
-from monitor.postgres import direct_connection, fetch
-from monitor.restored import is_paused
+from monitor.lib.locks import DISPATCHER_LOCK, STANDBY_LOCK
+from monitor.lib.postgres import direct_connection, fetch
+from monitor.store import audit_log
 from monitor.store.announcing import CHANNEL, DISPATCH_CHANNEL, notify
 
 ASK_EVERY = 0.25  # seconds; whether to stop, and whether the lock is free
@@ -109,7 +109,7 @@ def _lead(
     gives_way: bool,
 ) -> bool:
     """Tells whether it was told to stop."""
-    notify(CHANNEL, [log.TOPIC])
+    notify(CHANNEL, [audit_log.TOPIC])
     socket, ask_at = database.fileno(), 0.0
     local.selector.register(socket, selectors.EVENT_READ)
     try:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from monitor.analysis.levels import levels
+from monitor.admission import levers
 from monitor.analysis.summary import aligned, typical_work
-from monitor.dispatch import levers
 from monitor.dispatch.files.schema import ScenarioFile, Task
+from monitor.documents.levels import levels
 from monitor.documents.schema import TaskDocument
 from monitor.models import Definition, NamedTask, Run
 from monitor.store.history import past_runs, timings_of

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
+from monitor.admission import levers
+from monitor.admission.admit import Gate, Lane, Needs, Obstacle, admit, occupy
 from monitor.analysis.limits import KEPT_FOR
-from monitor.dispatch import levers
-from monitor.dispatch.admission import Gate, Lane, Needs, Obstacle, admit, occupy
 from monitor.dispatch.plans import Plan
 from monitor.documents.schema import TaskDocument, WaitDocument
 from monitor.models import Holdup

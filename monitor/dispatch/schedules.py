@@ -5,10 +5,10 @@ from itertools import islice, takewhile
 
 from django.db import transaction
 
-from monitor.dispatch import log
 from monitor.dispatch.starting import Wanted, create_runs
+from monitor.documents.schedules import Schedule
 from monitor.models import MissedTick, Program, Run, Scenario
-from monitor.schedules import Schedule
+from monitor.store import audit_log
 from monitor.store.announcing import CHANNEL, notify
 
 SCHEDULE, SCHEDULED = "schedule", "scheduled"  # as an initiator, and as an iteration
@@ -80,7 +80,7 @@ def _fire(seen: Program, now: dt.datetime) -> bool:
     if wanted := [it for it in starting if it.key not in taken]:
         create_runs(program, wanted, SCHEDULE)
     for key in sorted(taken & {it.key for it in starting}):
-        log.record(SCHEDULE, "skip", f"made no run, since {key} had been started already", scenario.id)
+        audit_log.record(SCHEDULE, "skip", f"made no run, since {key} had been started already", scenario.id)
     missed = [it for it in due[: len(due) - len(starting)] if it.key not in taken]
     MissedTick.objects.bulk_create(
         (
@@ -91,5 +91,5 @@ def _fire(seen: Program, now: dt.datetime) -> bool:
         ),
         ignore_conflicts=True,
     )
-    notify(CHANNEL, [log.TOPIC])
+    notify(CHANNEL, [audit_log.TOPIC])
     return True

@@ -8,17 +8,18 @@ from zoneinfo import ZoneInfo
 from django.db import transaction
 from django.utils import timezone
 
-from monitor.dispatch import capacities, log
+from monitor.dispatch import capacities
 from monitor.dispatch.plans import Plan
 from monitor.documents.limits import set_limits
 from monitor.documents.schema import MilestoneDocument, RunDocument
 from monitor.documents.validation import YEARS
+from monitor.lib.refusals import Refusal, quote
+from monitor.lib.wording import listing, plain
 from monitor.models import MissedTick, Program, Scenario
-from monitor.refusals import Refusal, quote
+from monitor.store import audit_log
 from monitor.store.announcing import wake_dispatcher
 from monitor.store.names import lock_scenarios
 from monitor.store.write import Receipt, store
-from monitor.wording import listing, plain
 
 MOST_DATES, MOST_TASKS = 1000, 200_000
 ITERATION = re.compile(r"\w[\w:-]{0,49}")
@@ -67,7 +68,9 @@ def start_runs(
         raise Refusal(f"there is a run {plain(listing(taken))} already; another needs an iteration")
     receipts = create_runs(program, wanted, who)
     for receipt in receipts:
-        log.record(who, "start", f"started the run {receipt.key}", scenario.id, receipt.id, reason=reason)
+        audit_log.record(
+            who, "start", f"started the run {receipt.key}", scenario.id, receipt.id, reason=reason
+        )
     return receipts
 
 

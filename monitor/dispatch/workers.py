@@ -15,9 +15,10 @@ from django.conf import settings
 
 from monitor.dispatch.executors import END, JOB, SAVE_OUTPUT, own_spool
 from monitor.dispatch.running.launcher import Launcher
-from monitor.dispatch.running.process import End, Process
-from monitor.postgres import direct_connection
-from monitor.refusals import Refusal
+from monitor.dispatch.running.process import Process
+from monitor.documents.states import End
+from monitor.lib.postgres import direct_connection
+from monitor.lib.refusals import Refusal
 from monitor.store.announcing import CHANNEL, DISPATCH_CHANNEL, RESULTS
 
 if TYPE_CHECKING:

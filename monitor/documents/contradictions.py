@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 from monitor.documents.defaults import settle_outcomes
 from monitor.documents.merge import ids_agree, matched
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
-from monitor.refusals import quote
-from monitor.states import SUCCESSES
+from monitor.documents.states import SUCCESSES
+from monitor.lib.refusals import quote
 
 NEVER = datetime.max.replace(tzinfo=UTC)
 ENDINGS = {None: "", "finished": "succeeded", "warning": "warned", "error": "failed", "timeout": "timed out"}

@@ -4,10 +4,17 @@ import datetime as dt
 from collections import Counter
 from zoneinfo import ZoneInfo
 
-from monitor.analysis.levels import levels
+from monitor.documents.levels import levels
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
-from monitor.refusals import Refusal, check_size, quote
-from monitor.states import ACTIVE_RUN_STATES, COMPLETED, DEFAULT_RETRY_LIMIT, STATE_AFTER, RunState, TaskState
+from monitor.documents.states import (
+    ACTIVE_RUN_STATES,
+    COMPLETED,
+    DEFAULT_RETRY_LIMIT,
+    STATE_AFTER,
+    RunState,
+    TaskState,
+)
+from monitor.lib.refusals import Refusal, check_size, quote
 
 BEFORE_ALL = dt.datetime.min.replace(tzinfo=dt.UTC)
 

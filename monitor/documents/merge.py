@@ -6,9 +6,9 @@ from datetime import datetime
 from itertools import chain
 
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
+from monitor.documents.states import CHIPS
 from monitor.documents.validation import check_span
-from monitor.refusals import place, quote
-from monitor.states import CHIPS
+from monitor.lib.refusals import place, quote
 
 STEPS: dict[str | None, int] = {"waiting": 0, "running": 1}  # and then it ends
 Pairs = list[tuple[int | None, AttemptDocument]]

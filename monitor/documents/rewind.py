@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from monitor.analysis.levels import levels
 from monitor.documents.defaults import task_state
+from monitor.documents.levels import levels
 from monitor.documents.limits import set_limits
 from monitor.documents.schema import AttemptDocument, HoldDocument, RunDocument, TaskDocument
-from monitor.states import COMPLETED
+from monitor.documents.states import COMPLETED
 
 
 def rewound(document: RunDocument, moment: datetime) -> RunDocument:

@@ -14,8 +14,8 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
+from monitor.documents.states import Outcome, RunState, TaskState
 from monitor.documents.values import clean_message, valid_deadline, valid_schedule, valid_zone
-from monitor.states import Outcome, RunState, TaskState
 
 DEFAULT_NAMESPACE = "default"
 LONGEST_CAVEAT = 2000

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import TypeAdapter, ValidationError
 
 from monitor.documents.schema import DEFAULT_NAMESPACE, RunDocument, TaskDocument
-from monitor.refusals import Refusal, check_size, quote
+from monitor.lib.refusals import Refusal, check_size, quote
 
 DOCUMENT = TypeAdapter(RunDocument)
 RUN_TIMES = ("planned_at", "started_at", "finished_at", "observed_at", "heard_at")

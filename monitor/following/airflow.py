@@ -13,19 +13,19 @@ from django.db import InterfaceError, OperationalError
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.documents.validation import validated
 from monitor.following import status
 from monitor.following.catalogue import Catalogue
 from monitor.following.dag_run import KnownRun
+from monitor.lib.refusals import Refusal
 from monitor.models import Run, Source
 from monitor.models.runs import NEWEST_FIRST
-from monitor.refusals import Refusal
 from monitor.sources.airflow.client import Client, NotFound, NotSignedIn, Unavailable, api, parsed
 from monitor.sources.airflow.document import RUN_STATES, dag_fields, replacing
 from monitor.sources.airflow.naming import BY_REST
 from monitor.sources.airflow.replies import Dag, DagRun, RunId, Try
 from monitor.sources.airflow.zones import zone_of
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.write import Receipt, keep_alive, store
 
 # A row is stamped before it is committed, and by another machine's clock.

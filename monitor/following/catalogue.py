@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 
+from monitor.lib.refusals import Refusal
 from monitor.models import DagGraph, Source
-from monitor.refusals import Refusal
 from monitor.sources.airflow import replies
 from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, parsed
 from monitor.sources.airflow.document import Surroundings

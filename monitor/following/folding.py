@@ -13,9 +13,9 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 from monitor.duties import PASSING, on_duty
 from monitor.following import lineage, status
 from monitor.helper import Helper
+from monitor.lib.postgres import fetch
+from monitor.lib.refusals import Refusal
 from monitor.models import Source
-from monitor.postgres import fetch
-from monitor.refusals import Refusal
 from monitor.sources.openlineage.facts import Group
 
 MOST_NEWS = 50_000

@@ -14,9 +14,9 @@ from django.db import connection
 from monitor.duties import leading, on_duty
 from monitor.following import status
 from monitor.following.airflow import Mirror
-from monitor.locks import FOLLOWER_LOCK
+from monitor.lib.locks import FOLLOWER_LOCK
+from monitor.lib.refusals import Refusal
 from monitor.models import Source
-from monitor.refusals import Refusal
 from monitor.sources.airflow.client import Client, NotSignedIn, Unavailable
 from monitor.sources.airflow.credentials import credentials_for
 from monitor.store.write import Receipt

@@ -11,9 +11,9 @@ from pydantic_core import to_json
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
+from monitor.lib.postgres import as_tuple, fetch, fetch_prepared
+from monitor.lib.refusals import place, quote
 from monitor.models import LineageFact, Run, Scenario, Source
-from monitor.postgres import as_tuple, fetch, fetch_prepared
-from monitor.refusals import place, quote
 from monitor.sources.airflow.naming import BY_EVENTS, BY_REST
 from monitor.sources.openlineage import jobs
 from monitor.sources.openlineage.dag_runs import run_of_dag

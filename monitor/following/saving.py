@@ -7,8 +7,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from monitor.following.status import TOPIC
+from monitor.lib.refusals import Refusal
 from monitor.models import Source
-from monitor.refusals import Refusal
 from monitor.sources.airflow.credentials import PREFIX, checked_url, credentials_for, origin
 from monitor.store.announcing import CHANNEL, notify
 

@@ -7,8 +7,8 @@ from django.db.models import Count, F, Prefetch, QuerySet
 from django.utils import timezone
 
 from monitor.documents.values import clean_message
+from monitor.lib.postgres import fetch
 from monitor.models import Source, UnreadRun
-from monitor.postgres import fetch
 from monitor.store.announcing import CHANNEL, notify
 
 TOPIC = "sources"

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from monitor.postgres import Row, fetch
-from monitor.tallies import timed
+from monitor.lib.counters import timed
+from monitor.lib.postgres import Row, fetch
 
 
 def call(row: Callable[..., Row], function: str, *arguments: object) -> list[Row]:

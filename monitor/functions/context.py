@@ -6,7 +6,7 @@ from typing import Literal
 
 from monitor.functions.calling import call
 from monitor.functions.readiness import Status
-from monitor.postgres import fetch
+from monitor.lib.postgres import fetch
 
 ExecutionStatus = Literal[
     "has_ready_steps", "processing", "blocked_by_failures", "all_complete", "waiting_for_dependencies"

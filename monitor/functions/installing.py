@@ -4,7 +4,7 @@ import re
 
 from django.db.migrations import RunSQL
 
-from tasker_site.assets import DATA
+from monitor.lib.assets import DATA
 
 DEFINITION = re.compile(r"^CREATE (FUNCTION|VIEW) (\w+)", re.MULTILINE)
 

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import computed_field
 
 from monitor.functions.calling import call
-from monitor.postgres import fetch
+from monitor.lib.postgres import fetch
 
 Status = Literal["pending", "in_progress", "complete", "resolved_manually", "error", "cancelled"]
 BlockingReason = Literal["dependencies_not_satisfied", "retry_not_eligible", "invalid_state"]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from cachetools import TTLCache
 
+from monitor.lib.asgi_types import Application, Message, Receive, Send
 from monitor.live.pages import AS_OF, AUDIENCE
-from tasker_site.asgi_types import Application, Message, Receive, Send
 
 KNOWN_SECONDS, KEPT_SECONDS = 10, 2
 MOST_VIEWERS, MOST_BYTES = 10_000, 50_000_000

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import psycopg
 from django.db import connection
 
-from monitor.postgres import direct_connection
+from monitor.lib.postgres import direct_connection
 from monitor.store.announcing import CHANNEL
 
 EVERYTHING, CLOCK = "*", "clock"

@@ -10,8 +10,8 @@ from django.utils import timezone
 from django.utils.cache import patch_cache_control, patch_vary_headers
 from django.views.decorators.http import require_safe
 
-from monitor.postgres import fetch
-from tasker_site.accounts.roles import role_of
+from monitor.accounts.roles import role_of
+from monitor.lib.postgres import fetch
 
 AS_OF = "Tasker-As-Of"  # on a refresh, the moment that the reply must reach; on the reply, the one it does
 AUDIENCE = "Tasker-Audience"  # the same for all users to whom the page looks the same

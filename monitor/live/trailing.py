@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from django.db import connection
 from django.utils import timezone
 
-from monitor.sharing import peek, shared
+from monitor.lib.cache import peek, shared
 
 Value = TypeVar("Value")
 

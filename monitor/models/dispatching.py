@@ -8,8 +8,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from monitor.documents.schedules import Schedule
 from monitor.models.runs import Scenario, choices
-from monitor.schedules import Schedule
 
 LARGEST = MaxValueValidator(1_000_000_000)
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import F, Q
@@ -9,8 +10,8 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
 
-from monitor.addresses import path_of
-from monitor.states import ACTIVE_RUN_STATES, BLOCKING_STATES, OUTCOMES, RUN_STATES, TASK_STATES
+from monitor.documents.states import ACTIVE_RUN_STATES, BLOCKING_STATES, OUTCOMES, RUN_STATES, TASK_STATES
+from monitor.lib.urls import path_of
 
 NEWEST_FIRST = ("-listed_at", "-id")
 # No attempt of any other run has failed.
@@ -141,7 +142,7 @@ class Run(models.Model):
         return f"{self.scenario}/{self.key}"
 
     def get_absolute_url(self) -> str:
-        return path_of("run", self.id)
+        return path_of(settings.RUN_PAGE, self.id)
 
     def neighbour(self, later: bool) -> "Run | None":
         """The scenario's run just before or after this one."""

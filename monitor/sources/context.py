@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from monitor.documents.schema import DEFAULT_NAMESPACE, RunDocument
 from monitor.documents.values import given
-from monitor.sources.report import TablePreview
 
 Format = Literal["json", "csv", "dbt", "openlineage"]
 FORMATS: tuple[Format, ...] = get_args(Format)
@@ -43,6 +42,32 @@ class Options:
     def run_fields(self) -> dict[str, Any]:
         """What the options say of every run, whatever its format."""
         return given({"namespace": self.namespace, "key": self.key, "limit": self.limit})
+
+
+@dataclass(slots=True)
+class TablePreview:
+    file: str
+    sheet: str | None
+    signature: str
+    header: list[str]
+    roles: list[str]  # our name for each column
+    rows: list[list[str]] = field(default_factory=list)  # the first few
+    possible_states: list[int] = field(default_factory=list)  # positions in the header
+    remembered: bool = False
+    zone: str | None = None  # in which its times are read, unless they all name their own
+
+    @property
+    def columns(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "header": header,
+                "role": role,
+                "is_used": role not in ("", "ignore"),
+                "may_be_state": at in self.possible_states,
+                "place": f"{at}:",
+            }
+            for at, (header, role) in enumerate(zip(self.header, self.roles, strict=True))
+        ]
 
 
 class RunSpan(NamedTuple):

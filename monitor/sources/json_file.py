@@ -9,7 +9,7 @@ from typing import Any
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
 from monitor.documents.values import given
-from monitor.refusals import Refusal, quote
+from monitor.lib.refusals import Refusal, quote
 from monitor.sources.context import Context, InputFile, Reading, Stored
 
 NOT_SPACE = re.compile(r"\S")

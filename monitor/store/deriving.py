@@ -17,7 +17,7 @@ from monitor.analysis.snapshot import Snapshot, Task, snapshot_of, timed_attempt
 from monitor.analysis.summary import summarise
 from monitor.documents.defaults import default_date
 from monitor.documents.schema import AttemptDocument, RunDocument
-from monitor.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES, SUCCESSES
+from monitor.documents.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES, SUCCESSES
 from monitor.store.rows import AttemptRow, Identity, Rows, RunRow, SummaryRow, TaskRow
 
 RUN_DETAILS = frozenset(

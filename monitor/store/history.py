@@ -10,9 +10,9 @@ from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import SPAN, TIMING, PastRun, Records, Summary, summarise
+from monitor.lib.postgres import as_tuple, fetch, fetch_binary, fetch_rows
 from monitor.models import Run
 from monitor.models.runs import NEWEST_FIRST
-from monitor.postgres import as_tuple, fetch, fetch_binary, fetch_rows
 from monitor.store.read import StoredRun
 
 

@@ -1,9 +1,9 @@
 """Finds the run or task that a person means."""
 
 from monitor.analysis.snapshot import Snapshot
+from monitor.lib.refusals import Refusal, quote
 from monitor.models import Run, Scenario
 from monitor.models.runs import NEWEST_FIRST
-from monitor.refusals import Refusal, quote
 
 MOST_SUGGESTIONS = 5
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from django.db import connection
 
+from monitor.lib.refusals import Refusal, quote
 from monitor.models import NamedTask, Scenario
-from monitor.refusals import Refusal, quote
 from monitor.store import bulk
 
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from monitor.dispatch.running.process import End
 from monitor.documents.schema import WaitDocument
-from monitor.postgres import fetch_prepared
-from monitor.states import COMPLETED, TaskState
+from monitor.documents.states import COMPLETED, End, TaskState
+from monitor.lib.postgres import fetch_prepared
 from monitor.store.announcing import CHANNEL, payloads
 
 

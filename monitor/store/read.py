@@ -22,9 +22,9 @@ from monitor.documents.schema import (
     WaitDocument,
 )
 from monitor.functions.readiness import stuck_task_ids
+from monitor.lib.cache import shared
+from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
-from monitor.postgres import as_tuple, fetch
-from monitor.sharing import shared
 
 SHARED_SECONDS = 60
 TASK = TypeAdapter(TaskDocument)

@@ -3,9 +3,9 @@
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
+from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.refusals import Refusal, quote
 from monitor.models import Action, Execution, NamedTask, Output, Run, Scenario
-from monitor.refusals import Refusal, quote
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.announcing import announce, wake_dispatcher
 
 

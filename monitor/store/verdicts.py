@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from monitor.documents.states import BLOCKING_STATES
 from monitor.functions.readiness import Readiness, readiness_batch, stuck_task_ids
-from monitor.states import BLOCKING_STATES
 from monitor.store.rows import RunRow
 
 

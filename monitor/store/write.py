@@ -14,9 +14,9 @@ from django.utils import timezone
 from monitor.documents.defaults import end_blocked, settle, spell_out, use_up_tries
 from monitor.documents.merge import merged
 from monitor.documents.schema import RunDocument
+from monitor.documents.states import ACTIVE_RUN_STATES, RunState
+from monitor.lib.refusals import Refusal, quote
 from monitor.models import Run, Task
-from monitor.refusals import Refusal, quote
-from monitor.states import ACTIVE_RUN_STATES, RunState
 from monitor.store import bulk
 from monitor.store.announcing import announce
 from monitor.store.changes import RowChanges

@@ -9,11 +9,11 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from pydantic_core import to_json
 
-from monitor import wording
+from monitor.documents.states import CHIPS
 from monitor.functions.context import ExecutionContext
+from monitor.lib import wording
+from monitor.lib.terminal import command_name
 from monitor.models import Run
-from monitor.states import CHIPS
-from tasker_site.terminal import command_name
 
 register = template.Library()
 register.filter(wording.without_colours)

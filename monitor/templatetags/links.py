@@ -8,13 +8,13 @@ from django import template
 from django.utils.html import conditional_escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
-from monitor.addresses import path_of
 from monitor.analysis.critical import CriticalPath, describe
 from monitor.analysis.reasons import Reason
 from monitor.analysis.snapshot import Snapshot
+from monitor.lib.urls import path_of
+from monitor.lib.wording import Sentence, TaskName
 from monitor.store.read import StoredRun
 from monitor.templatetags.console import shortened
-from monitor.wording import Sentence, TaskName
 
 register = template.Library()
 

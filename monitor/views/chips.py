@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from monitor.states import CHIPS
+from monitor.documents.states import CHIPS
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,17 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from monitor.addresses import ids
+from monitor.documents.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
+from monitor.lib.urls import ids
 from monitor.live.pages import live_page
 from monitor.models import Run, Scenario
-from monitor.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
 from monitor.views.listing import MOST_CHOSEN_RUNS, chosen_task, latest_of_each_scenario, run_list, task_list
-from monitor.views.panel import task_panel
+from monitor.views.panel import Predictor, task_panel
 
 
 @live_page
-def console(request: HttpRequest) -> HttpResponse:
-    """The address holds every filter and the selection."""
+def console(request: HttpRequest, predict: Predictor) -> HttpResponse:
+    """The URL holds every filter and the selection."""
     query = request.GET
     runs = run_list(query)
     listed_ids = [run.id for run in runs["runs"].items]
@@ -22,7 +22,7 @@ def console(request: HttpRequest) -> HttpResponse:
     scenarios = list(Scenario.objects.order_by("namespace", "name"))
     context = {
         **runs,
-        **task_list(query, in_scope),
+        **task_list(query, in_scope, predict),
         "scenarios": scenarios,
         "owners": _options({name for it in scenarios for name in it.owners}, query.get("owner")),
         "tags": _options({name for it in scenarios for name in it.tags}, query.get("tag")),
@@ -31,7 +31,7 @@ def console(request: HttpRequest) -> HttpResponse:
         "chosen": chosen,
         "chosen_ids": chosen_ids,
         "scope_ids": [run.id for run in in_scope],
-        "panel": task and task_panel(task, query),
+        "panel": task and task_panel(task, query, predict),
         "anything_going": any(
             run.state in ACTIVE_RUN_STATES and not run.stale
             for run in (*runs["runs"].items, *chosen, *([task.run] if task else ()))

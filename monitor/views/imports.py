@@ -13,20 +13,20 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
-from monitor import removing
-from monitor.addresses import ids
+from monitor.accounts.roles import may_operate
+from monitor.accounts.views import zone_choices
+from monitor.importing import removing
+from monitor.importing.forms import OptionsForm, uploaded_files
+from monitor.importing.importer import Importer
+from monitor.importing.progress import under_way
+from monitor.importing.report import Conflict, Report
+from monitor.lib.refusals import MAX_REQUEST_BYTES, Refusal
+from monitor.lib.urls import ids
+from monitor.lib.wording import count
 from monitor.models import Action, Import
-from monitor.refusals import MAX_REQUEST_BYTES, Refusal
 from monitor.sources.context import Options
 from monitor.sources.csv.columns import IGNORE, ROLES
-from monitor.sources.forms import OptionsForm, uploaded_files
-from monitor.sources.importing import Importer
-from monitor.sources.progress import under_way
-from monitor.sources.report import Conflict, Report
 from monitor.views.listing import MOST_CHOSEN_RUNS
-from monitor.wording import count
-from tasker_site.accounts.roles import may_operate
-from tasker_site.accounts.views import zone_choices
 
 MOST_NOTES, MOST_LISTED = 10, 10
 TICKET = re.compile(r"[0-9a-f]{1,16}")
@@ -135,6 +135,6 @@ def _show_runs(request: HttpRequest, report: Report) -> HttpResponse:
 
 def _address_of(report: Report) -> str:
     if len(report.runs) == 1:
-        return reverse("run", args=[report.runs[0].id])
+        return reverse(settings.RUN_PAGE, args=[report.runs[0].id])
     chosen = "&".join(f"run={run.id}" for run in report.runs[-MOST_CHOSEN_RUNS:])
     return f"{reverse('monitor')}?{f'imported={report.id}&run=all' if report.id else chosen}"

@@ -10,17 +10,17 @@ from django.db.models.functions import Coalesce, Extract, Lower, Now
 from django.http import QueryDict
 from django.utils import timezone
 
-from monitor.addresses import ids
 from monitor.dispatch.actions import RULES, allowed
 from monitor.dispatch.holdups import holdups_of
+from monitor.documents.states import CHIPS, URGENCY
 from monitor.filters import RunFilter, TaskFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
 from monitor.functions.readiness import stuck_task_ids
+from monitor.lib.urls import ids
 from monitor.models import Run, Task
 from monitor.models.runs import NEWEST_FIRST
-from monitor.predictions import prediction_for
-from monitor.states import CHIPS, URGENCY
 from monitor.views.chips import chips_of
+from monitor.views.panel import Predictor
 
 RUNS_PER_PAGE, TASKS_PER_PAGE = 25, 50
 MOST_CHOSEN_RUNS, MOST_PREDICTED_RUNS = 50, 5
@@ -107,7 +107,7 @@ def latest_of_each_scenario(runs: list[Run]) -> list[Run]:
     )
 
 
-def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
+def task_list(query: QueryDict, runs: list[Run], predict: Predictor) -> dict[str, Any]:
     in_scope = Task.objects.filter(run_id__in=[run.id for run in runs])
     filtered = TaskFilter(query, in_scope)
     of_any_chip = TaskFilter(query.dict() | {"chip": ""}, in_scope) if query.get("chip") else filtered
@@ -129,7 +129,7 @@ def task_list(query: QueryDict, runs: list[Run]) -> dict[str, Any]:
         "holdups": holdups_of(page.items),
         "allowed": _allowed(page.items),
         "task_actions": RULES.items(),
-        "estimates": _estimates(page.items),
+        "estimates": _estimates(page.items, predict),
         "task_total": sum(
             chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}
         ),
@@ -153,11 +153,11 @@ def _allowed(tasks: list[Task]) -> dict[int, str]:
     return {task.id: " ".join(allowed(task.state, task.id in stuck, task.run.state)) for task in ours}
 
 
-def _estimates(tasks: list[Task]) -> dict[int, tuple[datetime, datetime]]:
+def _estimates(tasks: list[Task], predict: Predictor) -> dict[int, tuple[datetime, datetime]]:
     """By task id, for those that have not started."""
     waiting = [task for task in tasks if task.state == "waiting" and not task.started_at]
     runs = list(dict.fromkeys(task.run for task in waiting if not task.run.finished_at))[:MOST_PREDICTED_RUNS]
-    predictions, now = {run.id: prediction_for(run) for run in runs}, timezone.now()
+    predictions, now = {run.id: predict(run) for run in runs}, timezone.now()
     return {
         task.id: estimate
         for task in waiting

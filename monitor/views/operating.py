@@ -9,8 +9,8 @@ from django.shortcuts import get_object_or_404
 from monitor.dispatch.actions import RULES, allowed
 from monitor.dispatch.holdups import holdups_of
 from monitor.dispatch.leadership import has_leader
+from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.models import Action, Execution, Output, Program, Task
-from monitor.states import ACTIVE_RUN_STATES
 
 MOST_ACTIONS = 10
 SHOWN_OUTPUT = 20_000  # characters; the panel is sent again with every change

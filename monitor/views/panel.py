@@ -1,10 +1,10 @@
 """What a task's detail panel shows."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.http import QueryDict
 
-from monitor.addresses import ids
 from monitor.analysis import snapshot
 from monitor.analysis.blockers import blocked_tasks
 from monitor.analysis.critical import critical_path
@@ -13,23 +13,25 @@ from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import Prediction, continued, is_predicted, predicted_path
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.waiting import waiting_for
+from monitor.documents.states import COMPLETED, URGENCY
 from monitor.functions.readiness import readiness
-from monitor.models import Task
-from monitor.predictions import prediction_for
-from monitor.states import COMPLETED, URGENCY
+from monitor.lib.urls import ids
+from monitor.lib.wording import duration
+from monitor.models import Run, Task
 from monitor.store.read import shared_run
 from monitor.views.operating import operating
-from monitor.wording import duration
 
 MOST_RELATIVES = 12
 MOST_ATTEMPTS = 200
 
+Predictor = Callable[[Run], Prediction | None]  # the forecast is a layer above, so the caller brings it
 
-def task_panel(row: Task, query: QueryDict) -> dict[str, Any]:
+
+def task_panel(row: Task, query: QueryDict, predict: Predictor) -> dict[str, Any]:
     stored = shared_run(row.run)
     run = stored.snapshot()
     task, graph, blocked = run.tasks[row.named_task.name], Precedence(run), blocked_tasks(run)
-    prediction = prediction_for(row.run) if task.state not in COMPLETED else None
+    prediction = predict(row.run) if task.state not in COMPLETED else None
     children = [other for other in run.tasks.values() if task.name in other.parents]
     (verdict,) = readiness(row.run_id, [row.id])
     return {

@@ -9,10 +9,10 @@ from django.shortcuts import render
 
 from monitor.dispatch import capacities
 from monitor.dispatch.leadership import has_leader
+from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.live.pages import live_page
 from monitor.models import Action, MissedTick, Program, Run
 from monitor.models.runs import NEWEST_FIRST
-from monitor.states import ACTIVE_RUN_STATES
 
 MOST_ACTIONS, MOST_MISSED = 50, 5
 

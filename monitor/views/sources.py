@@ -3,9 +3,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from monitor.following import status
+from monitor.lib.wording import count, listing, plain
 from monitor.live.pages import live_page
 from monitor.models import Source
-from monitor.wording import count, listing, plain
 
 TROUBLES = ("failing", "silent")
 

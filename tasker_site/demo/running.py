@@ -18,10 +18,10 @@ from monitor.dispatch.actions import cancel_run, set_paused
 from monitor.dispatch.files.applying import apply_files
 from monitor.dispatch.leadership import dispatch
 from monitor.dispatch.starting import start_runs
+from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.assets import DATA
+from monitor.lib.refusals import Refusal
 from monitor.models import Execution, Program, Run, Scenario
-from monitor.refusals import Refusal
-from monitor.states import ACTIVE_RUN_STATES
-from tasker_site.assets import DATA
 from tasker_site.demo.simulate import NAMESPACE
 
 WHO = "the demo"

@@ -5,7 +5,7 @@ from analytics.explaining.findings import findings
 from analytics.history.overload import Level, LoadCurve
 from monitor.analysis.critical import critical_path
 from monitor.analysis.figures import figures
-from monitor.wording import plain
+from monitor.lib.wording import plain
 from tests.builders import at, attempt, scheduling_of, task
 
 

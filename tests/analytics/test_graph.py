@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from analytics.graph.folding import fold
 from analytics.graph.layout import layout, spaced
-from monitor.analysis.levels import levels
 from monitor.analysis.relatives import with_ancestors, with_descendants
+from monitor.documents.levels import levels
 from tests.builders import save, scheduling_of, task, text_of
 
 

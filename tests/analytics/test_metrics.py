@@ -1,7 +1,7 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 from analytics.milestones.upkeep import refresh_outlooks
-from monitor import tallies
+from monitor.lib import counters
 from monitor.models import Source
 from tests.builders import at, save, since_start, task
 
@@ -26,7 +26,7 @@ def test_metrics_describe_runs_limits_milestones_functions_and_sources(viewer):
     Source.objects.create(name="events", kind="openlineage", delay=1.5)
     while refresh_outlooks():
         pass
-    tallies.take()
+    counters.take()
     scrape(viewer)
     found = scrape(viewer)
     expected = {

@@ -4,11 +4,11 @@ import pytest
 from django.utils import timezone
 from hypothesis import given, settings
 
+from monitor.accounts.models import Profile
 from monitor.documents.validation import validated
 from monitor.models import Run
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
-from tasker_site.accounts.models import Profile
 from tests.builders import at, save, task, text_of
 from tests.strategies import runs
 

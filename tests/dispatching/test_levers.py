@@ -7,9 +7,9 @@ from analytics.explaining.explanation import explain
 from analytics.milestones.outlook import outlook
 from monitor.dispatch import capacities
 from monitor.dispatch.actions import set_paused
+from monitor.lib.wording import plain
 from monitor.models import Capacity, Execution
 from monitor.store.read import load_run
-from monitor.wording import plain
 from tests.dispatching.rig import work
 from tests.processes import until
 from tests.scenarios import attempts, outcomes, started, states, step

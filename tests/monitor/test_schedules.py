@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from monitor.schedules import Schedule, deadline_after
+from monitor.documents.schedules import Schedule, deadline_after
 
 
 def time(text):

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.wording import duration, listing, plain
+from monitor.lib.wording import duration, listing, plain
 
 
 @pytest.mark.parametrize(

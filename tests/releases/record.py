@@ -36,7 +36,7 @@ SETTINGS = """
 from django.contrib.auth.models import User
 from analytics.models import Receiver
 from monitor.models import Expectation, Scenario
-from tasker_site.accounts.roles import set_role
+from monitor.accounts.roles import set_role
 
 for role in "admin", "operator", "viewer":
     set_role(User.objects.create_user(role, password={password!r}), role)

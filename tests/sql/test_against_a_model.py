@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from analytics.explaining.explanation import explain
+from monitor.documents.states import RUN_STATES, TASK_STATES
 from monitor.models import Run
-from monitor.states import RUN_STATES, TASK_STATES
 from monitor.store.removal import remove_runs
 from tests.builders import HOUR, START, database_now, rows, save, task
 

@@ -6,8 +6,8 @@ import pytest
 from django.core.management import call_command
 from django.db import connection, transaction
 
+from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
-from monitor.postgres import as_tuple, fetch
 from tests.builders import ROOT, rows
 from tests.history import repeat, store_last_day, store_old_runs
 

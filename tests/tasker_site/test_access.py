@@ -3,8 +3,8 @@ from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.test import Client
 
-from tasker_site.accounts.models import Token
-from tasker_site.accounts.roles import ensure_admin, role_of
+from monitor.accounts.models import Token
+from monitor.accounts.roles import ensure_admin, role_of
 from tests.builders import document, save, task, text_of
 
 

@@ -15,7 +15,7 @@ import httpx
 import psycopg
 import pytest
 
-from monitor.refusals import MAX_REQUEST_BYTES
+from monitor.lib.refusals import MAX_REQUEST_BYTES
 from tasker_site.cluster import Cluster
 from tests.builders import ROOT, document, task
 from tests.processes import Installation

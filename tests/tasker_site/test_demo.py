@@ -3,8 +3,8 @@ from django.utils import timezone
 
 from analytics.models import Series
 from monitor.dispatch.files.applying import apply_files
+from monitor.lib.refusals import Refusal
 from monitor.models import Capacity, Run, Scenario
-from monitor.refusals import Refusal
 from monitor.store.lookup import find_scenario
 from tasker_site.demo.data import remove_examples, store_history
 from tests.builders import ROOT, save, task

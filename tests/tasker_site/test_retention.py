@@ -6,8 +6,8 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from analytics.models import Alert, Sample, Series
+from monitor.lib.refusals import Refusal
 from monitor.models import Attempt, Run
-from monitor.refusals import Refusal
 from tasker_site import retention
 from tests.builders import save, since_start, task
 

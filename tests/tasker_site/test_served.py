@@ -22,7 +22,7 @@ ROLES = "nobody", "viewer", "operator", "admin"
 PUBLIC = "/accounts/login/", "/accounts/logout/", "/admin/login/", "/admin/logout/", "/health/"
 USERS = """
 from django.test import Client
-from tasker_site.accounts.roles import set_role
+from monitor.accounts.roles import set_role
 for role in "viewer", "operator", "admin":
     set_role(user := User.objects.create_user(f"the {role}"), role)
     (client := Client()).force_login(user)

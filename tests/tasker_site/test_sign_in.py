@@ -6,8 +6,8 @@ from django.contrib.auth.models import User
 from django.db.models import F
 from django.test import Client
 
-from tasker_site.accounts.models import SignInTry, Token
-from tasker_site.accounts.roles import role_of
+from monitor.accounts.models import SignInTry, Token
+from monitor.accounts.roles import role_of
 
 SECRET = "s" * 20
 
@@ -58,7 +58,7 @@ def test_a_proxy_names_the_user_only_when_switched_on_and_with_its_secret(db, se
     settings.TASKER_PROXY_USER_HEADER, settings.TASKER_PROXY_SECRET = "X-Forwarded-User", SECRET
     settings.AUTHENTICATION_BACKENDS = [
         *settings.AUTHENTICATION_BACKENDS,
-        "tasker_site.accounts.backends.ProxyBackend",
+        "monitor.accounts.backends.ProxyBackend",
     ]
     assert status(**both | {"Tasker-Proxy-Secret": "guess"}) == status(**{"X-Forwarded-User": "ana"}) == 302
     assert not User.objects.exists()

@@ -9,8 +9,8 @@ from django.core.management import call_command
 from analytics.alerts.watcher import checks
 from analytics.milestones.upkeep import refresh_outlooks
 from analytics.models import Alert, Receiver, Series
+from monitor.accounts.models import Token
 from monitor.models import Run, Source, Task
-from tasker_site.accounts.models import Token
 from tests.builders import at, document, every_address, since_start, task
 
 MARKUP = "<img src=x onerror=alert(1)>"

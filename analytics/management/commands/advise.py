@@ -8,9 +8,9 @@ from analytics.advice.report import Report
 from analytics.advice.search import finishes
 from analytics.api.levers_json import report_json
 from analytics.management.levers import GoalCommand
-from monitor.refusals import Refusal
-from monitor.wording import count
-from tasker_site.terminal import printable, styled
+from monitor.lib.refusals import Refusal
+from monitor.lib.terminal import printable, styled
+from monitor.lib.wording import count
 
 
 class Command(GoalCommand):

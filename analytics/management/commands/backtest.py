@@ -10,11 +10,11 @@ from rich.text import Text
 
 from analytics.forecast.simulator import simulate_each
 from analytics.milestones.backtest import POINTS, Score, runs_to_try, scores, trials_at
-from monitor.refusals import Refusal, quote
+from monitor.lib import terminal
+from monitor.lib.refusals import Refusal, quote
+from monitor.lib.wording import count, duration
 from monitor.store.lookup import find_scenario
 from monitor.store.read import load_run
-from monitor.wording import count, duration
-from tasker_site import terminal
 
 
 class Command(terminal.Command):

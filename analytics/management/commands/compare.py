@@ -6,10 +6,10 @@ from analytics.api.levers_json import comparison_json
 from analytics.compare.causes import worth_showing
 from analytics.compare.comparing import compare
 from analytics.management.levers import GoalCommand
+from monitor.lib.terminal import plain_table, printable, styled
+from monitor.lib.wording import count
 from monitor.store.lookup import find_other
 from monitor.templatetags.console import duration, signed
-from monitor.wording import count
-from tasker_site.terminal import plain_table, printable, styled
 
 MOST_TASKS = 8
 

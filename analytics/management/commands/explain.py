@@ -7,21 +7,21 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from analytics.advice.best import advised, for_cards
 from analytics.advice.search import finishes
 from analytics.api.explain_json import as_json
+from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import Explanation, explain, looking_ahead
 from analytics.forecast.simulator import simulate_each
 from analytics.milestones.card import Card, chance_text
 from analytics.milestones.outlook import outlook
 from monitor.analysis.critical import CriticalPath, describe
 from monitor.analysis.snapshot import Snapshot
+from monitor.lib import terminal
+from monitor.lib.terminal import printable, styled
+from monitor.lib.wording import count, duration
 from monitor.store.lookup import find_run
 from monitor.store.read import load_run
 from monitor.templatetags.console import clock, share, share_in_percent
-from monitor.wording import count, duration
-from tasker_site import terminal
-from tasker_site.terminal import printable, styled
 
 MOST_ROWS = 60
 COLOURS = {"late": "red", "blocked": "red", "missed": "red", "at_risk": "yellow", "met": "green"}

@@ -7,19 +7,19 @@ from rich.table import Table
 from rich.text import Text
 
 from analytics.explaining.explanation import explain
-from monitor.refusals import Refusal
-from monitor.sources.context import FORMATS
+from monitor.importing.files import files_at, local_file
+from monitor.importing.forms import OptionsForm
+from monitor.importing.importer import Importer
+from monitor.importing.progress import Progress
+from monitor.importing.report import Conflict, Report
+from monitor.lib import terminal
+from monitor.lib.console_url import how_to_open
+from monitor.lib.refusals import Refusal
+from monitor.lib.terminal import printable, styled
+from monitor.lib.wording import count, duration, excerpt
+from monitor.sources.context import FORMATS, TablePreview
 from monitor.sources.csv.columns import IGNORE
-from monitor.sources.files import files_at, local_file
-from monitor.sources.forms import OptionsForm
-from monitor.sources.importing import Importer
-from monitor.sources.progress import Progress
-from monitor.sources.report import Conflict, Report, TablePreview
 from monitor.store.read import load_run
-from monitor.wording import count, duration, excerpt
-from tasker_site import terminal
-from tasker_site.address import how_to_open
-from tasker_site.terminal import printable, styled
 
 MOST_DIAGNOSED = 50
 

@@ -8,9 +8,9 @@ from analytics.management.levers import GoalCommand
 from analytics.whatif.answer import WhatIf, what_if
 from analytics.whatif.asking import FORMS
 from monitor.analysis.critical import CriticalPath
+from monitor.lib.terminal import plain_table, printable, styled
+from monitor.lib.wording import duration, listing
 from monitor.templatetags.console import clock, signed
-from monitor.wording import duration, listing
-from tasker_site.terminal import plain_table, printable, styled
 
 MOST_STEPS = 12
 

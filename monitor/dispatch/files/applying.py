@@ -6,19 +6,20 @@ from pathlib import Path
 from django.db import transaction
 from django.utils import timezone
 
-from monitor.dispatch import capacities, log
+from monitor.dispatch import capacities
 from monitor.dispatch.files.checks import check
 from monitor.dispatch.files.schema import MAX_BYTES, Connection, Levers, ScenarioFile
 from monitor.dispatch.files.shape import shaped
 from monitor.dispatch.files.tree import Tree, read_tree
 from monitor.dispatch.starting import program_of
-from monitor.locks import APPLY_LOCK, take_turn
+from monitor.lib.locks import APPLY_LOCK, take_turn
+from monitor.lib.refusals import Refusal, quote
+from monitor.lib.wording import count
 from monitor.models import Definition, Program, Scenario
-from monitor.refusals import Refusal, quote
+from monitor.store import audit_log
 from monitor.store.announcing import announce, wake_dispatcher
 from monitor.store.names import lock_scenarios, name_tasks
 from monitor.store.removal import check_none_is_going
-from monitor.wording import count
 
 MOST_MISTAKES = 200
 LEVERS = ("limit", "load", "priority", "weight", "exclusive", "retry_limit")
@@ -69,7 +70,7 @@ def retire(scenario: Scenario, who: str, reason: str = "") -> None:
     program.delete()
     scenario.missed_ticks.all().delete()
     capacities.drop_unused()
-    log.record(who, "retire", "retired the scenario", scenario.id, reason=reason)
+    audit_log.record(who, "retire", "retired the scenario", scenario.id, reason=reason)
     announce([], [scenario.id], ["*"])
     wake_dispatcher([], settings=True)
 
@@ -144,7 +145,7 @@ def _store(
     name_tasks({scenario_id: dict.fromkeys(task.name for task in file.tasks)})
     capacities.follow_file(scenario_id, ScenarioFile(**current.content) if current else None, file)
     _store_program(file, scenario_id, version)
-    log.record(who, "apply", f"applied version {version} from {where}", scenario_id)
+    audit_log.record(who, "apply", f"applied version {version} from {where}", scenario_id)
     return Applied(file.namespace, file.scenario, version, True, len(file.tasks))
 
 

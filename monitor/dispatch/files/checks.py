@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 
-from monitor.analysis.levels import levels
 from monitor.dispatch.files.schema import Connection, Levers, ScenarioFile, Task
 from monitor.dispatch.files.tree import Place, Tree
 from monitor.dispatch.running.job import SQL_PARAMETER, SQL_PARAMETERS, is_our_setting
-from monitor.refusals import MAX_EDGES, Refusal, quote
+from monitor.documents.levels import levels
+from monitor.lib.refusals import MAX_EDGES, Refusal, quote
 
 PYTHON_NAME = re.compile(r"[^\W\d]\w*(\.\w+)*:\w+(\.\w+)*")
 SQL_TEXT = re.compile(

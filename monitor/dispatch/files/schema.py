@@ -22,8 +22,8 @@ from monitor.documents.schema import (
     Positive,
     ShortName,
 )
+from monitor.documents.states import DEFAULT_RETRY_LIMIT
 from monitor.documents.values import valid_deadline, valid_schedule, valid_zone
-from monitor.states import DEFAULT_RETRY_LIMIT
 
 MAX_TASKS = 20_000
 MAX_BYTES = 10_000_000

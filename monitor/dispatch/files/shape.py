@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from monitor.dispatch.files.schema import MAX_TASKS, Connection, Group, Milestone, ScenarioFile, Task
 from monitor.dispatch.files.tree import Place, Tree
-from monitor.refusals import quote
+from monitor.lib.refusals import quote
 
 OTHERS_WORDS = {
     "retries": "retry_limit",

@@ -8,7 +8,6 @@ import socket
 import time
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
@@ -18,25 +17,13 @@ from monitor.dispatch.running.job import Job
 from monitor.dispatch.running.launcher import Launcher
 from monitor.dispatch.running.report import read_report
 from monitor.dispatch.running.strays import kill_strays
-from monitor.states import Outcome
-from monitor.wording import duration
+from monitor.documents.states import End, Outcome
+from monitor.lib.wording import duration
 
 MESSAGE_LINES, MESSAGE_LENGTH = 5, 2000
 TOLD_OF_THE_END = {"output", "report", "stop", "ignored", "outlived"}
 LONGEST_FILE = 1_000_000
 SPOOLS = "attempts"  # the folder in TASKER_HOME
-
-
-@dataclass(slots=True)
-class End:
-    token: str
-    outcome: Outcome
-    finished_at: dt.datetime
-    started_at: dt.datetime | None = None  # where it began later than it was handed out
-    message: str | None = None
-    output: str | None = None
-    backoff_seconds: int | None = None
-    final: bool = False  # it is not tried again unasked
 
 
 class Process:

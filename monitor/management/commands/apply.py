@@ -5,8 +5,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from monitor.dispatch.files.applying import apply_files
-from monitor.wording import count
-from tasker_site import terminal
+from monitor.lib import terminal
+from monitor.lib.wording import count
 
 
 class Command(terminal.Command):

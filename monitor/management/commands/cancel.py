@@ -4,9 +4,9 @@ from django.core.management.base import CommandParser
 
 from monitor.dispatch.actions import cancel_run
 from monitor.dispatch.leadership import dispatch, has_leader
+from monitor.lib import terminal
 from monitor.models import Execution
 from monitor.store.lookup import find_run
-from tasker_site import terminal
 
 
 class Command(terminal.Command):

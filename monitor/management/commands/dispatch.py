@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from monitor.dispatch.leadership import dispatch
-from tasker_site import terminal
+from monitor.lib import terminal
 
 
 class Command(terminal.Command):

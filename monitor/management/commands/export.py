@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from monitor.lib import terminal
 from monitor.store.lookup import find_run
 from monitor.store.read import load_run
-from tasker_site import terminal
 
 
 class Command(terminal.Command):

@@ -3,12 +3,12 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.db import transaction
 
+from monitor.importing.removing import remove_import, remove_run
+from monitor.lib import terminal
+from monitor.lib.refusals import Refusal, quote
+from monitor.lib.terminal import printable
 from monitor.models import Import, Run
-from monitor.refusals import Refusal, quote
-from monitor.removing import remove_import, remove_run
 from monitor.store.lookup import find_run
-from tasker_site import terminal
-from tasker_site.terminal import printable
 
 
 class Command(terminal.Command):

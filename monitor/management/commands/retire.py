@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from monitor.dispatch.files.applying import retire
-from monitor.refusals import Refusal, quote
+from monitor.lib import terminal
+from monitor.lib.refusals import Refusal, quote
 from monitor.store.lookup import find_scenario
-from tasker_site import terminal
 
 
 class Command(terminal.Command):

@@ -9,16 +9,16 @@ from django.core.management.base import CommandParser
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from monitor.dispatch.leadership import dispatch, has_leader
+from monitor.dispatch.restored import is_paused
 from monitor.dispatch.schedules import next_key
 from monitor.dispatch.starting import start_runs
+from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib import terminal
+from monitor.lib.refusals import Refusal, quote
+from monitor.lib.terminal import command_name, printable
+from monitor.lib.wording import duration, listing, plain
 from monitor.models import Holdup, Run, Scenario, Task
-from monitor.refusals import Refusal, quote
-from monitor.restored import is_paused
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.lookup import find_scenario
-from monitor.wording import duration, listing, plain
-from tasker_site import terminal
-from tasker_site.terminal import command_name, printable
 
 
 class Command(terminal.Command):

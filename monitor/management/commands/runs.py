@@ -6,12 +6,12 @@ from rich import box
 from rich.table import Column, Table
 
 from monitor.api.serializers import RunSerializer
+from monitor.lib import terminal
+from monitor.lib.terminal import command_name, printable
 from monitor.models import Run
 from monitor.models.runs import NEWEST_FIRST
 from monitor.store.lookup import find_run
 from monitor.templatetags.console import clock, duration
-from tasker_site import terminal
-from tasker_site.terminal import command_name, printable
 
 
 class Command(terminal.Command):

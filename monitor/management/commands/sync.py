@@ -10,18 +10,18 @@ from django.core.management.base import CommandParser
 from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
+from monitor.documents.schedules import UNITS
 from monitor.duties import RETRY_SECONDS
 from monitor.following import status
 from monitor.following.following import follow, sync_once
 from monitor.following.saving import source_of_command
+from monitor.lib import terminal
+from monitor.lib.console_url import how_to_open
+from monitor.lib.refusals import Refusal
+from monitor.lib.terminal import printable
+from monitor.lib.wording import count
 from monitor.models import Source
-from monitor.refusals import Refusal
-from monitor.schedules import UNITS
 from monitor.store.write import Receipt
-from monitor.wording import count
-from tasker_site import terminal
-from tasker_site.address import how_to_open
-from tasker_site.terminal import printable
 
 MOST_LISTED = 20
 

@@ -5,10 +5,10 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
+from monitor.dispatch.restored import is_paused
 from monitor.dispatch.workers import TASK, Worker, celery_app
-from monitor.refusals import Refusal
-from monitor.restored import is_paused
-from tasker_site import terminal
+from monitor.lib import terminal
+from monitor.lib.refusals import Refusal
 
 
 class Command(terminal.Command):

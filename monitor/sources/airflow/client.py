@@ -12,7 +12,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from monitor.documents.values import clean_message
-from monitor.refusals import Refusal
+from monitor.lib.refusals import Refusal
 from monitor.sources.airflow.credentials import Credentials
 
 PAGE, TIMEOUT_SECONDS = 100, 20.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from monitor.refusals import Refusal
+from monitor.lib.refusals import Refusal
 
 PREFIX = re.compile(r"AIRFLOW(_[A-Z0-9]+)*")
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from monitor.analysis.levels import levels
+from monitor.documents.levels import levels
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
+from monitor.documents.states import RunState
 from monitor.documents.validation import validated
 from monitor.documents.values import given
 from monitor.sources.airflow import naming
@@ -15,7 +16,6 @@ from monitor.sources.airflow.graph import Node, expand, group_of, join_task
 from monitor.sources.airflow.replies import Dag, DagRun
 from monitor.sources.airflow.tries import Tries
 from monitor.sources.airflow.zones import is_an_offset, zone_of
-from monitor.states import RunState
 
 RUN_STATES: dict[str, RunState] = {"queued": "waiting", "success": "finished", "failed": "error"}
 PLAIN_STATES = (None, "running", "success", "failed", "skipped")

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from monitor.documents.schema import AttemptDocument, WaitDocument
+from monitor.documents.states import Outcome, TaskState
 from monitor.sources.airflow.replies import Try
-from monitor.states import Outcome, TaskState
 
 OUTCOMES: dict[str | None, Outcome] = {
     "success": "finished",

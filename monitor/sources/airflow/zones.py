@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from monitor.schedules import Schedule
+from monitor.documents.schedules import Schedule
 from monitor.sources.airflow.naming import calendar
 
 # Their signs are the other way round.

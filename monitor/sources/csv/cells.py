@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from monitor.refusals import Refusal, quote
+from monitor.lib.refusals import Refusal, quote
 from monitor.sources.csv.table import normal
 
 NOTHING = frozenset(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from monitor.refusals import Refusal, quote
+from monitor.lib.refusals import Refusal, quote
 from monitor.sources.csv.cells import NOTHING, OF_FAILURE, OF_SUCCESS, STATES, UNITS, read_code, words_of
 from monitor.sources.csv.table import Table, normal
 

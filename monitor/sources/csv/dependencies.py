@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from monitor.refusals import Refusal, place, quote
+from monitor.lib.refusals import Refusal, place, quote
 from monitor.sources.context import InputFile
 from monitor.sources.csv.cells import NOTHING
 from monitor.sources.csv.columns import SPELLINGS

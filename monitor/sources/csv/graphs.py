@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from monitor.analysis.levels import Cycle, levels
+from monitor.documents.levels import Cycle, levels
 from monitor.documents.schema import TaskDocument
-from monitor.refusals import Refusal, check_size
+from monitor.lib.refusals import Refusal, check_size
 from monitor.sources.context import Context
 from monitor.sources.csv.dependencies import Parents, parent_names, present_parents
 from monitor.sources.csv.rows import Row

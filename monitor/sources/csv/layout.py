@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from typing import NamedTuple
 
-from monitor.refusals import Refusal, place, quote
-from monitor.sources.context import Context, InputFile
+from monitor.lib.refusals import Refusal, place, quote
+from monitor.lib.wording import excerpt
+from monitor.sources.context import Context, InputFile, TablePreview
 from monitor.sources.csv import workbook
 from monitor.sources.csv.columns import (
     IGNORE,
@@ -21,8 +22,6 @@ from monitor.sources.csv.columns import (
 from monitor.sources.csv.sql_agent import in_plain_terms
 from monitor.sources.csv.table import HeaderScore, Table, signature
 from monitor.sources.csv.text import text_table
-from monitor.sources.report import TablePreview
-from monitor.wording import excerpt
 
 PREVIEWED_ROWS = 5
 ENOUGH = False, 3, 0  # as a score: a task, a start and an end

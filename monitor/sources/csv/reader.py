@@ -8,9 +8,10 @@ from pathlib import PurePath
 from typing import Any
 
 from monitor.documents.schema import TaskDocument
+from monitor.documents.states import DEFAULT_RETRY_LIMIT, FAILURES, OUTCOMES
 from monitor.documents.validation import validated
 from monitor.documents.values import given
-from monitor.refusals import Refusal, check_size, place, quote
+from monitor.lib.refusals import Refusal, check_size, place, quote
 from monitor.sources.context import Context, InputFile, Reading
 from monitor.sources.csv.dependencies import read_dependencies
 from monitor.sources.csv.graphs import Runs, graphs_of
@@ -19,7 +20,6 @@ from monitor.sources.csv.placing import UnderWay, placed, run_under_way
 from monitor.sources.csv.rows import READING_SHARE, Row, read_rows, zone_of
 from monitor.sources.csv.splitting import check_is_one_pipeline, split_into_runs
 from monitor.sources.csv.sql_agent import without_totals
-from monitor.states import DEFAULT_RETRY_LIMIT, FAILURES, OUTCOMES
 
 AFTER_ALL = datetime.max.replace(tzinfo=UTC)
 

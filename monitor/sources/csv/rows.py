@@ -8,7 +8,7 @@ from functools import cache
 from zoneinfo import ZoneInfo
 
 from monitor.documents.validation import check_span
-from monitor.refusals import Refusal, quote
+from monitor.lib.refusals import Refusal, quote
 from monitor.sources.context import Context, Options
 from monitor.sources.csv.cells import (
     NOTHING,

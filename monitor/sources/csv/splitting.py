@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median, median_low
 
-from monitor.refusals import Refusal, quote
+from monitor.lib.refusals import Refusal, quote
+from monitor.lib.wording import count
 from monitor.sources.csv.rows import Row
-from monitor.wording import count
 
 SUCCEEDED = (None, "finished", "warning")
 NIGHTLY = timedelta(days=1)

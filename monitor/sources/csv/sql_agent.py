@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from monitor.refusals import Refusal
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import count
 from monitor.sources.csv.cells import read_number
 from monitor.sources.csv.rows import Row
 from monitor.sources.csv.table import Records, Table
-from monitor.wording import count
 
 OWN_COLUMNS = ("step_id", "step_name", "run_date", "run_time", "run_status")
 STATUSES = {"0": "failed", "1": "succeeded", "2": "retry", "3": "cancelled", "4": "in progress"}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from monitor.refusals import Refusal, quote
+from monitor.lib.refusals import Refusal, quote
 
 LINES_ABOVE_HEADER = 50
 # What psql, sqlcmd and the like print under the header and after the last row.

@@ -9,7 +9,7 @@ from itertools import islice
 import chardet
 from chardet import EncodingEra
 
-from monitor.refusals import MAX_FILE_BYTES, Refusal, quote
+from monitor.lib.refusals import MAX_FILE_BYTES, Refusal, quote
 from monitor.sources.csv.table import LINES_ABOVE_HEADER, HeaderScore, Records, Table
 
 SEPARATORS = ",;\t|"

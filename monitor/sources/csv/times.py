@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import lru_cache
 
 from monitor.documents.validation import YEARS
-from monitor.refusals import Refusal, quote
+from monitor.lib.refusals import Refusal, quote
 
 NUMBER = re.compile(r"\d+([.,]\d+)?")
 DAY_AND_MONTH = re.compile(r"(?<![\d./:-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")

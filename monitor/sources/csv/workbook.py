@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from zipfile import ZipFile
 
-from monitor.refusals import MAX_FILE_BYTES, Refusal
+from monitor.lib.refusals import MAX_FILE_BYTES, Refusal
 from monitor.sources.csv.table import LINES_ABOVE_HEADER, HeaderScore, Table
 
 SIGNATURE = b"PK\x03\x04"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationError
 
-from monitor.refusals import Refusal, check_size, place, quote
+from monitor.lib.refusals import Refusal, check_size, place, quote
 from monitor.sources.context import InputFile
 from monitor.sources.json_file import read_json
 

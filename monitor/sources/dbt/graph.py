@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from monitor.analysis.levels import levels
-from monitor.refusals import check_size
+from monitor.documents.levels import levels
+from monitor.lib.refusals import check_size
 
 Graph = dict[str, set[str]]  # each node's parents
 

@@ -3,20 +3,20 @@
 from datetime import datetime
 from typing import Any
 
-from monitor.analysis.levels import levels
 from monitor.analysis.spans import Curve
+from monitor.documents.levels import levels
 from monitor.documents.schema import LONGEST_CAVEAT, RunDocument
+from monitor.documents.states import Outcome
 from monitor.documents.validation import validated
 from monitor.documents.values import given
-from monitor.refusals import place
+from monitor.lib.refusals import place
+from monitor.lib.wording import count, listing, plain
 from monitor.sources.context import Context, InputFile, PassedOver, Reading, Scope
 from monitor.sources.dbt.artifacts import Manifest, Result, RunResults, read_artifact
 from monitor.sources.dbt.destination import destination
 from monitor.sources.dbt.graph import Graph, add_hooks, among, dbt_graph, kind
 from monitor.sources.dbt.naming import short_name, variant
 from monitor.sources.dbt.selection import never_reported
-from monitor.states import Outcome
-from monitor.wording import count, listing, plain
 
 RAN_NOTHING = {"generate": "docs generate", "docs.generate": "docs generate", "compile": "compile"}
 UNREPORTED = "unreported"  # as a status

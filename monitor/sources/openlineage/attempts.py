@@ -4,8 +4,8 @@ from collections.abc import Collection
 from datetime import datetime
 
 from monitor.documents.schema import AttemptDocument
+from monitor.documents.states import Outcome
 from monitor.sources.openlineage.facts import Heard
-from monitor.states import Outcome
 
 OUTCOMES: dict[str, Outcome] = {"COMPLETE": "finished", "ABORT": "cancelled", "FAIL": "error"}
 GRAVITY = list(OUTCOMES)

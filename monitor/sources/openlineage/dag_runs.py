@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from monitor.analysis.levels import levels
 from monitor.documents.defaults import BEFORE_ALL
+from monitor.documents.levels import levels
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
+from monitor.documents.states import COMPLETED, STATE_AFTER, TaskState
 from monitor.documents.values import given
-from monitor.refusals import Refusal, quote
+from monitor.lib.refusals import Refusal, quote
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task, parents_from
 from monitor.sources.airflow.naming import UNMAPPED, Instance
 from monitor.sources.openlineage.attempts import OUTCOMES, attempt_of, ending
 from monitor.sources.openlineage.facts import Fact, Group, Heard
-from monitor.states import COMPLETED, STATE_AFTER, TaskState
 
 FINAL_STATES: dict[str | None, TaskState] = {"success": "finished", "skipped": "skipped", "failed": "error"}
 ONLY_BY_REST = ("connection", "weight", "priority", "backoff_seconds", "label")

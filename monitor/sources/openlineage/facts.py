@@ -11,7 +11,7 @@ from uuid import UUID
 from pydantic import TypeAdapter, ValidationError
 
 from monitor.documents.schema import DEFAULT_NAMESPACE
-from monitor.refusals import Refusal, quote
+from monitor.lib.refusals import Refusal, quote
 from monitor.sources.airflow import naming
 from monitor.sources.json_file import read_json
 from monitor.sources.openlineage.events import AirflowDagRun, Dataset, Event, EventType

@@ -6,7 +6,7 @@ from typing import Any
 
 from monitor.documents.defaults import BEFORE_ALL
 from monitor.documents.schema import AttemptDocument
-from monitor.refusals import check_size
+from monitor.lib.refusals import check_size
 from monitor.sources.airflow.naming import labels
 from monitor.sources.openlineage.attempts import attempt_of, began
 from monitor.sources.openlineage.facts import Fact, Group, Heard, JobKey

@@ -1,6 +1,6 @@
 """A file of events, under the options of an import."""
 
-from monitor.refusals import Refusal
+from monitor.lib.refusals import Refusal
 from monitor.sources.context import InputFile, Options, PassedOver
 from monitor.sources.openlineage.facts import Notice, read_events
 

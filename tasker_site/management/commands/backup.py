@@ -4,7 +4,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.template.defaultfilters import filesizeformat
 
-from tasker_site import backups, terminal
+from monitor.lib import terminal
+from tasker_site import backups
 
 
 class Command(terminal.Command):

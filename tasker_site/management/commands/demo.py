@@ -3,8 +3,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.utils import timezone
 
-from monitor.wording import count
-from tasker_site import server, terminal
+from monitor.lib import terminal
+from monitor.lib.wording import count
+from tasker_site import server
 from tasker_site.demo.data import remove_examples, store_history
 from tasker_site.demo.running import examples_running
 from tasker_site.demo.simulate import NAMESPACE

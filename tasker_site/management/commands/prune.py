@@ -4,9 +4,10 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from monitor.refusals import Refusal
-from monitor.wording import count, listing, plain
-from tasker_site import retention, terminal
+from monitor.lib import terminal
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import count, listing, plain
+from tasker_site import retention
 
 
 class Command(terminal.Command):

@@ -4,9 +4,10 @@ from typing import Any
 from django.core.management import call_command
 from django.core.management.base import CommandParser
 
+from monitor.lib import terminal
+from monitor.lib.wording import count
 from monitor.models import Run
-from monitor.wording import count
-from tasker_site import backups, terminal
+from tasker_site import backups
 
 
 class Command(terminal.Command):

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from monitor import restored
-from tasker_site import terminal
+from monitor.dispatch import restored
+from monitor.lib import terminal
 
 
 class Command(terminal.Command):

@@ -2,8 +2,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from monitor.refusals import Refusal
-from tasker_site import server, terminal
+from monitor.lib import terminal
+from monitor.lib.refusals import Refusal
+from tasker_site import server
 
 
 class Command(terminal.Command):

@@ -5,10 +5,10 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import CommandParser
 from django.db import transaction
 
-from monitor.refusals import Refusal, quote
-from tasker_site import terminal
-from tasker_site.accounts.models import Token
-from tasker_site.accounts.roles import ROLES, role_of, set_role
+from monitor.accounts.models import Token
+from monitor.accounts.roles import ROLES, role_of, set_role
+from monitor.lib import terminal
+from monitor.lib.refusals import Refusal, quote
 
 
 class Command(terminal.Command):

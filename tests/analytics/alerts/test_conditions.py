@@ -5,9 +5,9 @@ from django.utils import timezone
 
 from analytics.alerts import horizon
 from analytics.models import Alert, StoredOutlook
-from monitor import tallies
+from monitor.lib import counters
+from monitor.lib.cache import forget_all
 from monitor.models import Program, Scenario, Source
-from monitor.sharing import forget_all
 from monitor.store.write import store
 from tests.analytics.milestones.nights import DAY, history, night
 from tests.builders import START, at, save, since_start, task
@@ -192,8 +192,8 @@ def test_no_dispatcher_matters_only_when_something_needs_one(watch):
 
 def test_a_function_is_slow_by_the_mean_of_several_calls(watch):
     def calls(number, seconds):
-        tallies.add("calls", "f", number)
-        tallies.add("seconds", "f", number * seconds)
+        counters.add("calls", "f", number)
+        counters.add("seconds", "f", number * seconds)
         return watch()
 
     watch()

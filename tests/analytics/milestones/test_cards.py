@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.documents.validation import validated
+from monitor.lib.cache import forget_all
 from monitor.models import Run
-from monitor.sharing import forget_all
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
 from tests.analytics.milestones.nights import card, explained, history, night

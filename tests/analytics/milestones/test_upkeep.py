@@ -10,8 +10,8 @@ from django.utils import timezone
 from analytics.milestones.upkeep import Backtests, refresh_outlooks
 from analytics.models import StoredOutlook, StoredTrial
 from monitor.documents.validation import validated
+from monitor.lib.refusals import Refusal
 from monitor.models import Expectation, Run, Scenario
-from monitor.refusals import Refusal
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
 from tests.analytics.milestones.nights import DAY, card, explained, history, night

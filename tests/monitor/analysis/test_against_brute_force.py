@@ -3,8 +3,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from monitor.analysis.figures import figures
-from monitor.analysis.levels import levels
 from monitor.analysis.spans import Curve, common, joined, without
+from monitor.documents.levels import levels
 from tests.builders import path_of, scheduling_of, shares
 from tests.monitor.analysis.brute_force import Model
 from tests.strategies import runs

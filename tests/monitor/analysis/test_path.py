@@ -5,7 +5,7 @@ import pytest
 
 from monitor.analysis.figures import figures
 from monitor.analysis.path import PathEnd
-from monitor.wording import plain
+from monitor.lib.wording import plain
 from tests.builders import HOUR, MINUTE, ROOT, at, attempt, path_of, scheduling_of, shares, task
 
 

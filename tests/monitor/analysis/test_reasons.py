@@ -2,7 +2,7 @@ import pytest
 
 from monitor.analysis.critical import describe
 from monitor.analysis.waiting import waiting_for
-from monitor.wording import plain
+from monitor.lib.wording import plain
 from tests.builders import HOUR, at, attempt, path_of, scheduling_of, task
 
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.dispatch import levers
-from monitor.dispatch.admission import Gate, Lane, admit, occupy
+from monitor.admission import levers
+from monitor.admission.admit import Gate, Lane, admit, occupy
 
 
 def decide(ready, running=(), installation=None, earlier=(), unfinished=(), **run):

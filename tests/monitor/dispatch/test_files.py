@@ -7,8 +7,8 @@ from monitor.dispatch import capacities
 from monitor.dispatch.actions import cancel_run
 from monitor.dispatch.files.applying import apply_files, retire
 from monitor.dispatch.files.schema import MAX_BYTES
+from monitor.lib.refusals import Refusal
 from monitor.models import Capacity, Definition, Scenario
-from monitor.refusals import Refusal
 from monitor.store.read import load_run
 from tests.scenarios import applied, started, step
 

@@ -10,7 +10,7 @@ from monitor.dispatch.running.masking import Masker
 from monitor.dispatch.running.output import KeptOutput
 from monitor.dispatch.running.report import masked_report
 from monitor.dispatch.workers import celery_app
-from monitor.refusals import Refusal
+from monitor.lib.refusals import Refusal
 
 
 @pytest.mark.parametrize(

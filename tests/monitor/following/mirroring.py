@@ -2,11 +2,11 @@ from analytics.explaining.explanation import explain
 from monitor.following.airflow import Mirror
 from monitor.following.following import sync_once
 from monitor.following.saving import source_of_command
+from monitor.lib.wording import plain
 from monitor.models import Run, Source
 from monitor.sources.airflow.client import Client
 from monitor.sources.airflow.credentials import credentials_for
 from monitor.store.read import load_run
-from monitor.wording import plain
 from tests.airflow import recorded_events
 from tests.builders import by_name, file, imported
 

@@ -8,10 +8,10 @@ from django.core.management import call_command
 from analytics.explaining.explanation import explain
 from monitor.following import airflow as mirroring
 from monitor.following.following import follow
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import plain
 from monitor.models import Run, Scenario, Source
-from monitor.refusals import Refusal
 from monitor.sources.airflow import client
-from monitor.wording import plain
 from tests.airflow import PASSWORD, RUN_1, RUN_2, RUN_3, Airflow, listening, moment
 from tests.builders import by_name, text_of
 from tests.monitor.following.mirroring import mirror_of, stored, sync, tasks

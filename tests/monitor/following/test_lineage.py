@@ -9,13 +9,13 @@ from django.test import Client
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from monitor.accounts.models import Token
 from monitor.following.folding import fold_news
+from monitor.lib.refusals import Refusal
 from monitor.models import LineageFact, LineageNews, Run, Scenario, Source
-from monitor.refusals import Refusal
 from monitor.sources.airflow.graph import Node, expand
 from monitor.store.read import load_run
 from monitor.store.removal import remove_runs
-from tasker_site.accounts.models import Token
 from tests.airflow import RUN_1, RUN_2, RUN_3, moment, recorded_events
 from tests.builders import START, at, by_name, file, imported, signed_in, text_of
 from tests.monitor.following.mirroring import import_events, path, stored, tasks

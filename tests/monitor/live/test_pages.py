@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from monitor.sharing import shared
+from monitor.lib.cache import shared
 from tests.builders import save, signed_in, task, text_of
 
 REFRESH = {"HX-Request": "true", "Tasker-As-Of": "1"}

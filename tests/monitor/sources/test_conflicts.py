@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.documents.contradictions import Comparison
+from monitor.importing.report import Conflict
 from monitor.models import Action, Run
-from monitor.sources.report import Conflict
 from monitor.store.read import load_runs
 from monitor.store.removal import remove_runs
 from tests.airflow import recorded_events

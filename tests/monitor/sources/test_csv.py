@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.lib.refusals import Refusal
 from monitor.models import Run
-from monitor.refusals import Refusal
 from monitor.sources.csv.cells import read_duration
 from monitor.sources.csv.times import TimeReader
 from monitor.store.removal import remove_runs

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from analytics.explaining.explanation import explain
+from monitor.importing.files import files_at
+from monitor.importing.importer import Importer
+from monitor.lib.refusals import Refusal
 from monitor.models import Run
-from monitor.refusals import Refusal
 from monitor.sources.context import Options
 from monitor.sources.dbt.graph import among, dbt_graph
-from monitor.sources.files import files_at
-from monitor.sources.importing import Importer
 from monitor.store.read import load_run
 from tests.builders import ROOT, at, by_name, file, imported
 

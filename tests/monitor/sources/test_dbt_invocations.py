@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from monitor.importing.report import Conflict
 from monitor.models import Run
 from monitor.sources.dbt.artifacts import Manifest, RunResults, read_artifact
 from monitor.sources.dbt.selection import selection
-from monitor.sources.report import Conflict
 from tests.builders import ROOT, by_name, file, imported, report_of
 
 pytestmark = pytest.mark.django_db

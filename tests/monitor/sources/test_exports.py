@@ -6,8 +6,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 
+from monitor.lib.refusals import Refusal
 from monitor.models import Run, Scenario
-from monitor.refusals import Refusal
 from monitor.sources.csv import workbook
 from monitor.store.removal import remove_runs
 from tests.builders import HOUR, ROOT, at, by_name, file, imported, report_of

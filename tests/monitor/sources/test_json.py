@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from monitor.importing.files import files_at
+from monitor.lib.refusals import MAX_FILE_BYTES, Refusal
 from monitor.models import Run, Scenario
-from monitor.refusals import MAX_FILE_BYTES, Refusal
-from monitor.sources.files import files_at
 from tests.builders import ROOT, attempt, document, file, imported, task
 
 pytestmark = pytest.mark.django_db

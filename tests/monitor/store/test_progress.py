@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.dispatch.dispatcher import Dispatcher
-from monitor.dispatch.running.process import End
 from monitor.documents.defaults import settle
+from monitor.documents.states import ACTIVE_RUN_STATES, End
 from monitor.models import Execution, Run, Task
-from monitor.states import ACTIVE_RUN_STATES
 from monitor.store.deriving import rows_of
 from monitor.store.read import load_run
 from monitor.store.rows import Identity

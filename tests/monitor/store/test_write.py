@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from monitor.documents.rewind import rewound
 from monitor.documents.validation import validated
 from monitor.functions.context import active_run_ids
+from monitor.lib.refusals import Refusal
 from monitor.models import Attempt, NamedTask, Run, Scenario, Task
-from monitor.refusals import Refusal
 from monitor.store.announcing import CHANNEL
 from monitor.store.lookup import find_run
 from monitor.store.read import load_run

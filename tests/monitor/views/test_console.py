@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from analytics.models import StoredAdvice
 from monitor.documents.validation import validated
-from monitor.sharing import forget_all
+from monitor.lib.cache import forget_all
 from monitor.store.write import store
 from tests.builders import at, attempt, document, save, task, text_of
 

@@ -1,0 +1,61 @@
+"""Who may use the REST API."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.utils import timezone
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework.authentication import BaseAuthentication, get_authorization_header
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.permissions import SAFE_METHODS, BasePermission
+from rest_framework.request import Request
+
+from monitor.accounts.models import Profile, Token
+from monitor.accounts.roles import may_operate
+from monitor.following.folding import catch_up_for
+from monitor.lib.postgres import fetch_prepared
+
+USE_NOTED_EVERY = timedelta(minutes=10)
+# By hand, because the ORM would take longer to write this than an event takes to store.
+OWNER = """
+SELECT t.id, t.last_used_at, u.id, u.username, u.is_superuser, p.is_operator FROM accounts_token t
+JOIN auth_user u ON u.id = t.user_id AND u.is_active LEFT JOIN accounts_profile p ON p.user_id = u.id
+WHERE t.digest = %s
+"""
+
+
+class BearerAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, None] | None:
+        scheme, _, secret = get_authorization_header(request).partition(b" ")
+        if scheme.lower() != b"bearer":
+            return None
+        found = fetch_prepared(OWNER, [Token.digest_of(secret.strip())])
+        if not found:
+            raise AuthenticationFailed("This token is unknown or revoked. `tasker token USER` makes one.")
+        token_id, last_used_at, user_id, username, is_admin, is_operator = found[0]
+        if last_used_at is None or timezone.now() - last_used_at > USE_NOTED_EVERY:
+            Token.objects.filter(id=token_id).update(last_used_at=timezone.now())
+        user = User(id=user_id, username=username, is_superuser=is_admin)
+        user.profile = Profile(is_operator=bool(is_operator))
+        if request.method in SAFE_METHODS:
+            catch_up_for(username)
+        return user, None
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = BearerAuthentication
+    name = "token"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class ViewersReadOperatorsWrite(BasePermission):
+    message = "This needs the operator or admin role."
+
+    def has_permission(self, request: Request, view: Any) -> bool:
+        return request.user.is_authenticated and (request.method in SAFE_METHODS or may_operate(request.user))

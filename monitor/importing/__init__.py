@@ -1,0 +1,1 @@
+"""Imports files through the sources' readers, compares them with what is stored, and removes runs."""
