@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from analytics.whatif.answer import what_if
-from analytics.whatif.asking import Goal
+from analytics.whatif.parsing import Goal
 from bench.harness import verdict
 from monitor.importing.files import files_at
 from monitor.importing.importer import Importer

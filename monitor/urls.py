@@ -1,6 +1,6 @@
 from django.urls import path
 
-from monitor.api import imports, lineage, operating, sources, standing
+from monitor.api import imports, lineage, operating, readiness, sources
 from monitor.api import views as api
 from monitor.views.imports import import_page, import_progress
 from monitor.views.operating import output_page
@@ -18,11 +18,11 @@ urlpatterns = [
     path("api/v1/runs/<int:id>/", api.OneRun.as_view()),
     path("api/v1/runs/<int:id>/export/", api.export, name="api-export"),
     path("api/v1/runs/<int:id>/tasks/", api.TasksOfRun.as_view()),
-    path("api/v1/runs/<int:id>/readiness/", standing.readiness_of_run),
-    path("api/v1/runs/<int:id>/context/", standing.context_of_run),
-    path("api/v1/runs/<int:id>/levels/", standing.levels_of_run),
-    path("api/v1/readiness/", standing.readiness_of_runs, name="api-readiness"),
-    path("api/v1/contexts/", standing.contexts_of_runs, name="api-contexts"),
+    path("api/v1/runs/<int:id>/readiness/", readiness.readiness_of_run),
+    path("api/v1/runs/<int:id>/context/", readiness.context_of_run),
+    path("api/v1/runs/<int:id>/levels/", readiness.levels_of_run),
+    path("api/v1/readiness/", readiness.readiness_of_runs, name="api-readiness"),
+    path("api/v1/contexts/", readiness.contexts_of_runs, name="api-contexts"),
     path("api/v1/tasks/", api.Tasks.as_view(), name="api-tasks"),
     path("api/v1/tasks/<int:id>/", api.OneTask.as_view()),
     path("api/v1/tasks/<int:id>/attempts/", api.AttemptsOfTask.as_view()),

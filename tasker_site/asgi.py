@@ -15,7 +15,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tasker_site.settings")
 django.setup(set_prefix=False)
 
 # These need Django to be set up.
-from monitor.live.crowd import Crowd  # noqa: E402
+from monitor.live.shared_responses import SharedResponses  # noqa: E402
 from monitor.live.socket import LiveSocket  # noqa: E402
 from tasker_site.handler import Handler  # noqa: E402
 from tasker_site.lifespan import lifespan  # noqa: E402
@@ -24,7 +24,7 @@ sockets: list[Any] = [path("live/", LiveSocket.as_asgi()), re_path("", Websocket
 
 application = ProtocolTypeRouter(
     {
-        "http": with_static_files(with_size_limit(Crowd(Handler()))),
+        "http": with_static_files(with_size_limit(SharedResponses(Handler()))),
         "websocket": CookieMiddleware(URLRouter(sockets)),
         "lifespan": lifespan,
     }

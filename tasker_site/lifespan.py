@@ -9,7 +9,7 @@ from typing import Any
 from analytics.advice.adviser import advising
 from analytics.alerts.sending import sending
 from analytics.alerts.watcher import watching
-from analytics.metrics.totals import reporting
+from analytics.metrics.counter_totals import reporting
 from analytics.milestones.forecaster import forecasting
 from monitor.following.folding import folding
 from monitor.following.following import following

@@ -13,14 +13,14 @@ from django.db import connection
 from django.db.models import Q
 from django.utils import timezone
 
-from analytics.advice.advising import Progress, advise
+from analytics.advice.advise import Progress, advise
 from analytics.advice.report import REPORT, Report
 from analytics.advice.search import Try, finishes
 from analytics.milestones.worker import aside
 from analytics.models import StoredAdvice
-from analytics.whatif.asking import Goal, goal_of
 from analytics.whatif.changes import Change
 from analytics.whatif.model import Model
+from analytics.whatif.parsing import Goal, goal_of
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.duties import PASSING, on_duty
 from monitor.lib.cache import turn_for

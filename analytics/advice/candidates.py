@@ -6,7 +6,7 @@ from heapq import nlargest
 
 from analytics.whatif.changes import Change, subject_of
 from analytics.whatif.model import Model, gate_of
-from analytics.whatif.playing import priorities
+from analytics.whatif.replay import priorities
 from monitor.admission.levers import partners, remaining_chains
 from monitor.analysis.critical import CriticalPath
 from monitor.analysis.limits import WHOLE, Limit

@@ -15,7 +15,7 @@ TASK_KEYS = {"priority": "priority", "weight": "weight", "exclusive": "exclusive
 
 def definition_of(row: Run) -> Definition | None:
     """As it is now, since that is the file to change."""
-    current = Definition.objects.filter(scenario_id=row.scenario_id, scenario__program__isnull=False)
+    current = Definition.objects.filter(scenario_id=row.scenario_id, scenario__applied__isnull=False)
     return current.order_by("-version").first() if row.dispatched else None
 
 

@@ -7,7 +7,7 @@ from statistics import fmean
 from analytics.advice.candidates import Candidates, retries
 from analytics.whatif.changes import Change, changed
 from analytics.whatif.model import Model
-from analytics.whatif.playing import play
+from analytics.whatif.replay import play
 from monitor.analysis.limits import Limit
 
 WORTH_SAYING = 0.01  # of the time to the goal

@@ -12,13 +12,13 @@ from django.utils import timezone
 from analytics.alerts.conditions import QUIET, Condition
 from analytics.alerts.horizon import news_since
 from analytics.functions.metrics import performance
-from analytics.metrics.totals import Totals, totals
+from analytics.metrics.counter_totals import Totals, totals
 from monitor.dispatch.leadership import has_leader
 from monitor.following.status import stale_sources
 from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import readiness_batch
 from monitor.lib.wording import count, duration, listing, plain
-from monitor.models import Program, Run, Task
+from monitor.models import AppliedScenario, Run, Task
 
 LOOKS_BACK, FEWEST_CALLS = 5, 3  # checks, which are a minute apart
 
@@ -31,7 +31,9 @@ def silences() -> Iterator[Condition]:
         title, page = f"The source {source} is silent", reverse("sources")
         yield Condition("source_silent", str(source.id), title, cause, page, source.name, again_after=QUIET)
     waiting = Run.objects.filter(id__in=active_run_ids(), dispatched=True, scenario__is_example=False).count()
-    scheduled = Program.objects.filter(paused=False, scenario__is_example=False).exclude(schedule="").count()
+    scheduled = (
+        AppliedScenario.objects.filter(paused=False, scenario__is_example=False).exclude(schedule="").count()
+    )
     if (waiting or scheduled) and not has_leader():
         affected = f"{count(waiting, 'run')} and {count(scheduled, 'schedule')}"
         cause = f"No task starts until one is up. That affects {affected}."

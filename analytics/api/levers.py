@@ -13,7 +13,7 @@ from analytics.advice.adviser import advice_for
 from analytics.api import levers_json
 from analytics.compare.comparing import compare
 from analytics.whatif.answer import what_if
-from analytics.whatif.asking import FORMS, Goal, goal_of
+from analytics.whatif.parsing import FORMS, Goal, goal_of
 from monitor.api.schemas import REFUSAL, schema_of
 from monitor.lib.refusals import Refusal, check_names
 from monitor.models import Run

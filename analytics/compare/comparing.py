@@ -8,8 +8,8 @@ from analytics.compare.differences import Difference, graph_changed, settings_ch
 from analytics.compare.effects import Effect, effect_of_the_last_change
 from analytics.runs.reference import Reference, load_reference
 from analytics.whatif.answer import is_reached, path_to
-from analytics.whatif.asking import Goal
 from analytics.whatif.loading import whole_run
+from analytics.whatif.parsing import Goal
 from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling
 from monitor.lib.refusals import Refusal

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from analytics.compare.differences import Difference, settings_changed
-from analytics.whatif.asking import Goal
 from analytics.whatif.changes import Change, changed
 from analytics.whatif.loading import load_history, load_replay
-from analytics.whatif.playing import play
+from analytics.whatif.parsing import Goal
+from analytics.whatif.replay import play
 from monitor.analysis.summary import PastRun, aligned
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.lib.refusals import Refusal

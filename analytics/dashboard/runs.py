@@ -20,8 +20,8 @@ from monitor.lib.wording import count
 from monitor.models import Run, Task
 from monitor.views.chips import Chip, chips_of
 
-# The order of the list, and how the headline counts each standing.
-STANDINGS = {
+# The order of the list, and how the headline counts each status.
+STATUSES = {
     "blocked": ("is blocked", "are blocked"),
     "error": ("failed", "failed"),
     "late": ("is taking longer than usual", "are taking longer than usual"),
@@ -41,7 +41,7 @@ OLD = timedelta(days=7)
 @dataclass(slots=True)
 class RunLine:
     run: Run
-    standing: str
+    status: str
     usual: float | None = None
     explanation: Explanation | None = None
 
@@ -59,16 +59,16 @@ def lines_of(runs: list[Run], late: Collection[int]) -> list[RunLine]:
     lines = [
         RunLine(run, "blocked" if run.id in blocked else "stale" if run.stale else run.state) for run in runs
     ]
-    running = sorted((line for line in lines if line.standing == "running"), key=lambda it: it.run.listed_at)
+    running = sorted((line for line in lines if line.status == "running"), key=lambda it: it.run.listed_at)
     for line in running[:MOST_COMPARED]:
         line.usual = usual_duration(line.run)
-        line.standing = "late" if line.is_long else "running"
-    order, long_ago = list(STANDINGS), timezone.now() - OLD
+        line.status = "late" if line.is_long else "running"
+    order, long_ago = list(STATUSES), timezone.now() - OLD
 
     def rank(line: RunLine) -> tuple[bool, bool, int, float]:
         run = line.run
         old = (run.finished_at or run.known_until) < long_ago
-        return old, run.id not in late, order.index(line.standing), -run.listed_at.timestamp()
+        return old, run.id not in late, order.index(line.status), -run.listed_at.timestamp()
 
     return sorted(lines, key=rank)
 
@@ -92,11 +92,11 @@ def add_details(lines: list[RunLine], may_lag: bool) -> None:
 def _recent_explanation(run: Run) -> Explanation | None:
     """None if the run has since ended, or gained or lost a task that needs a person."""
 
-    def standing(row: Run) -> tuple[object, ...]:
+    def status(row: Run) -> tuple[object, ...]:
         return row.state, *map(row.task_states.get, ("error", *CHIPS["manual"]))
 
     last = last_explanation(run)
-    return last if last and last.age < LONGEST_LAG and standing(last.stored.row) == standing(run) else None
+    return last if last and last.age < LONGEST_LAG and status(last.stored.row) == status(run) else None
 
 
 def usual_duration(run: Run) -> float | None:
@@ -108,11 +108,11 @@ def usual_duration(run: Run) -> float | None:
 
 
 def headline(lines: list[RunLine]) -> list[tuple[str, str]]:
-    """Each standing with its words, as in "2 runs are running"."""
-    counts = Counter(line.standing for line in lines)
+    """Each status with its words, as in "2 runs are running"."""
+    counts = Counter(line.status for line in lines)
     return [
-        (standing, f"{f'{number:,}' if at else count(number, 'run')} {STANDINGS[standing][number > 1]}")
-        for at, (standing, number) in enumerate(counts.items())
+        (status, f"{f'{number:,}' if at else count(number, 'run')} {STATUSES[status][number > 1]}")
+        for at, (status, number) in enumerate(counts.items())
     ]
 
 

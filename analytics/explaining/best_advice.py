@@ -8,7 +8,7 @@ from analytics.advice.report import Advice, Report
 from analytics.advice.search import Try
 from analytics.explaining.explanation import Explanation
 from analytics.milestones.card import Card
-from analytics.whatif.asking import Goal, goal_of
+from analytics.whatif.parsing import Goal, goal_of
 from monitor.models import Run
 from monitor.store.read import shared_run
 

@@ -21,7 +21,7 @@ from monitor.analysis.prediction import Prediction, continued, predicted_path
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import Summary
-from monitor.dispatch.holdups import obstructions
+from monitor.dispatch.waits import obstructions
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.documents.validation import YEARS
 from monitor.lib.cache import peek, shared

@@ -48,22 +48,22 @@ def simulate(
     # An event is the end of a task; as ~task, its arrival in the queue; and from `count` on, an outside one.
     events = [(since + delays[task], ~task) for task, since in plan.ready_since.items()]
     events = sorted(events + [(at, count + number) for number, (at, _, _) in enumerate(plan.outside)])
-    crowd = _Crowd(plan.slowdown, plan.now) if plan.slowdown else None
+    clock = _SharedClock(plan.slowdown, plan.now) if plan.slowdown else None
 
     def begin(task: int, start: float) -> None:
         occupy(in_use, lane_of[task].needs, 1)
         starts[task], end = start, start + lengths[task]
         if task in passive:
             end = max(end, passive[task])
-        if crowd:
-            crowd.expect(task, start, end, slowed=task not in passive)
+        if clock:
+            clock.expect(task, start, end, slowed=task not in passive)
         else:
             heappush(events, (end, task))
 
     for task in plan.running:
         begin(task, plan.now)
     place, step, now = 0, count * plan.first_come, plan.now
-    while (crowd and crowd.advance(events)) or events:
+    while (clock and clock.advance(events)) or events:
         now, arrived = max(events[0][0], now), []
         while events and events[0][0] <= now:
             task = heappop(events)[1]
@@ -95,7 +95,7 @@ def simulate(
     return starts, ends
 
 
-class _Crowd:
+class _SharedClock:
     """Running tasks all slow down alike, so one clock of work done tells which ends next."""
 
     def __init__(self, slowdown: Sequence[float], now: float) -> None:

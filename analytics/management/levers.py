@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from analytics.whatif.asking import Goal, goal_of
+from analytics.whatif.parsing import Goal, goal_of
 from monitor.lib import terminal
 from monitor.models import Run
 from monitor.store.lookup import find_run

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from analytics.dashboard.cards import every_card
 from analytics.functions.metrics import Performance, performance
-from analytics.metrics.totals import Totals, totals
+from analytics.metrics.counter_totals import Totals, totals
 from analytics.models import Alert, Delivery, Receiver
 from analytics.models.alerts import KINDS
 from analytics.runs.current import current_runs

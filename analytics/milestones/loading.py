@@ -15,7 +15,7 @@ from analytics.runs.reference import Reference, load_reference
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, aligned
-from monitor.dispatch.holdups import obstructions
+from monitor.dispatch.waits import obstructions
 from monitor.documents.defaults import BEFORE_ALL, default_date
 from monitor.documents.rewind import rewound
 from monitor.documents.schedules import EARLY

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 from analytics.forecast.estimate import Simulator, forecast
 from analytics.milestones.backtest import track_records
 from analytics.milestones.card import Card
+from analytics.milestones.card_builder import CardBuilder
 from analytics.milestones.loading import load_situation
-from analytics.milestones.maker import CardMaker
 from analytics.milestones.worker import simulate_aside
 from analytics.models import StoredOutlook
 from monitor.analysis.prediction import Prediction
@@ -37,7 +37,7 @@ def outlook(stored: StoredRun, at: datetime | None = None, simulator: Simulator 
     found = (
         forecast(it.scheduling, it.past, it.dispatched, simulator) if it.run.active and not it.stale else None
     )
-    cards = CardMaker(it, found).cards()
+    cards = CardBuilder(it, found).cards()
     records = track_records(stored.row, it.now, cards)
     for card in cards:
         card.backtest = records.get(card.name)

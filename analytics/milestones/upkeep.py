@@ -20,7 +20,7 @@ from analytics.runs.current import current_runs, latest_whole_runs, recent_failu
 from monitor.dispatch.schedules import run_for
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.wording import duration
-from monitor.models import Expectation, Holdup, Program, Run
+from monitor.models import AppliedScenario, Expectation, QueueWait, Run
 from monitor.store.announcing import CHANNEL, notify
 from monitor.store.expectations import schedule_of
 from monitor.store.read import shared_run
@@ -73,7 +73,7 @@ def refresh_outlooks() -> bool:
 def _subjects() -> Iterator[Subject]:
     expectations = {it.scenario_id: it for it in Expectation.objects.all()}
     # These waits begin and end with no write to the run that waits.
-    waits = hash(frozenset(Holdup.objects.exclude(reason="limit").values_list("lane", "subject")))
+    waits = hash(frozenset(QueueWait.objects.exclude(reason="limit").values_list("lane", "subject")))
 
     def subject(run: Run, expected_at: datetime | None = None) -> Subject:
         expectation, waiting = expectations.get(run.scenario_id), run.dispatched and not run.finished_at
@@ -85,18 +85,18 @@ def _subjects() -> Iterator[Subject]:
     yield from map(
         subject, [*recent_failures(), *(run for run in whole if run.scenario_id not in going), *current]
     )
-    programs = Program.objects.in_bulk()
+    applied_by_id = AppliedScenario.objects.in_bulk()
     for run in whole:
-        program, expectation = programs.get(run.scenario_id), expectations.get(run.scenario_id)
-        retired = run.dispatched and not program
-        if not retired and (schedule := schedule_of(run, expectation, program)):
+        applied, expectation = applied_by_id.get(run.scenario_id), expectations.get(run.scenario_id)
+        retired = run.dispatched and not applied
+        if not retired and (schedule := schedule_of(run, expectation, applied)):
             served = (
                 run.planned_at
                 or schedule.tick_of(run.listed_at, vars(run)["previous_start"])
                 or run.listed_at
             )
             tick = schedule.missed(served, timezone.now())
-            if tick and not (program and run.scenario.runs.filter(key=run_for(schedule, tick).key).exists()):
+            if tick and not (applied and run.scenario.runs.filter(key=run_for(schedule, tick).key).exists()):
                 yield subject(run, tick)
 
 

@@ -1,6 +1,6 @@
 from analytics.models.alerts import Alert, Delivery, Horizon, Receiver, Silence
-from analytics.models.resources import Sample, Series, Tally
-from analytics.models.worked_out import StoredAdvice, StoredOutlook, StoredTrial
+from analytics.models.resources import Sample, Series, StoredCounter
+from analytics.models.results import StoredAdvice, StoredOutlook, StoredTrial
 
 __all__ = [
     "Alert",
@@ -11,7 +11,7 @@ __all__ = [
     "Series",
     "Silence",
     "StoredAdvice",
+    "StoredCounter",
     "StoredOutlook",
     "StoredTrial",
-    "Tally",
 ]

@@ -28,13 +28,16 @@ class Sample(models.Model):
         return f"{self.value:g} at {self.at}"
 
 
-class Tally(models.Model):
+class StoredCounter(models.Model):
     """A counter that all processes add to."""
 
     pk = models.CompositePrimaryKey("name", "label")
     name = models.TextField()
     label = models.TextField()
     value = models.FloatField()
+
+    class Meta:
+        db_table = "analytics_tally"
 
     def __str__(self) -> str:
         return f"{self.name} of {self.label}"

@@ -61,7 +61,7 @@ def recent_failures(with_those_made_good: bool = False) -> list[Run]:
         listed_at__gt=OuterRef("listed_at"),
         date=OuterRef("date"),
         iteration=None,
-        scenario__program=None,
+        scenario__applied=None,
     )
     failed = Run.objects.filter(Q(listed_at__gte=since) | Q(finished_at__gte=since), state="error")
     runs = failed.annotate(made_good=Exists(later)).select_related("scenario").defer("details")

@@ -15,8 +15,8 @@ from monitor.documents.states import CHIPS
 from monitor.following.status import stale_sources
 from monitor.lib.refusals import Refusal
 from monitor.lib.urls import ids
+from monitor.live.lazy_refresh import trailing
 from monitor.live.pages import is_refresh, live_page
-from monitor.live.trailing import trailing
 from monitor.models import Run, Task
 from monitor.views.listing import MOST_CHOSEN_RUNS
 

@@ -15,9 +15,9 @@ from analytics.compare.comparing import Comparison, compare
 from analytics.explaining.explanation import Explanation
 from analytics.views.run import run_context
 from analytics.whatif.answer import WhatIf, path_to, what_if
-from analytics.whatif.asking import Goal, goal_of, milestone_goals, query_of
 from analytics.whatif.changes import subject_of
 from analytics.whatif.model import gate_of
+from analytics.whatif.parsing import Goal, goal_of, milestone_goals, query_of
 from monitor.analysis.critical import CriticalPath
 from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling

@@ -6,11 +6,11 @@ from datetime import datetime
 from functools import cached_property
 
 from analytics.milestones.outlook import outlook_at_hand, shared_outlook
-from analytics.whatif.asking import Goal, Refused, changes_of, milestone_goals
 from analytics.whatif.changes import Change, changed
 from analytics.whatif.loading import Replay, shared_replay
 from analytics.whatif.outcome import snapshot_of_played
-from analytics.whatif.playing import Played, as_it_was, play
+from analytics.whatif.parsing import Goal, Refused, changes_of, milestone_goals
+from analytics.whatif.replay import Played, as_it_was, play
 from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.analysis.path import PathEnd
 from monitor.analysis.precedence import Precedence

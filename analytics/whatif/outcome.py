@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from analytics.whatif.model import Model
-from analytics.whatif.playing import Played
+from analytics.whatif.replay import Played
 from monitor.analysis.snapshot import Attempt, Snapshot, Task
 from monitor.documents.limits import set_limits
 from monitor.documents.schema import LimitsDocument

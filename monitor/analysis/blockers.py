@@ -7,7 +7,7 @@ from monitor.documents.states import COMPLETED
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class Blockage:
     open_parents: list[Task]
     blockers: list[Task]  # ancestors that need a person: failed for good, cancelled or held
 
@@ -41,7 +41,7 @@ def blocked_tasks(run: Snapshot) -> set[str]:
     return blocked
 
 
-def standing_of(run: Snapshot, task: Task) -> Standing:
+def blockage_of(run: Snapshot, task: Task) -> Blockage:
     blockers = []
     pending, seen = [task], {task.name}
     while pending:
@@ -56,4 +56,4 @@ def standing_of(run: Snapshot, task: Task) -> Standing:
     open_parents = [
         run.tasks[name] for name in sorted(task.parents) if run.tasks[name].state not in COMPLETED
     ]
-    return Standing(open_parents, sorted(blockers, key=lambda blocker: blocker.name))
+    return Blockage(open_parents, sorted(blockers, key=lambda blocker: blocker.name))

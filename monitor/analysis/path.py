@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from monitor.analysis.blockers import standing_of
+from monitor.analysis.blockers import blockage_of
 from monitor.analysis.precedence import Node, Precedence
 from monitor.analysis.snapshot import Snapshot, Task
 from monitor.lib.wording import Sentence
@@ -63,7 +63,7 @@ def _end_for_task_without_times(graph: Precedence, run: Snapshot, task: Task) ->
         return PathEnd(None, [task.title, " was skipped, so nothing decided when it finished."])
     if task.attempts or task.state not in ("waiting", "held", "cancelled"):
         return PathEnd(None, ["The source gives no times for ", task.title, "."])
-    failed = [blocker for blocker in standing_of(run, task).blockers if blocker.name in graph.of_task]
+    failed = [blocker for blocker in blockage_of(run, task).blockers if blocker.name in graph.of_task]
     if failed:
         node = graph.of_task[failed[0].name][-1]
         return PathEnd(

@@ -1,6 +1,6 @@
 """Says what a task that is not done is waiting for."""
 
-from monitor.analysis.blockers import is_stuck, standing_of
+from monitor.analysis.blockers import blockage_of, is_stuck
 from monitor.analysis.critical import describe
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.reasons import WaitSplitter
@@ -23,14 +23,14 @@ def waiting_for(graph: Precedence, task: Task, ready: bool, backing_off: bool) -
     if backing_off and run.active:
         return ["It waits for its next try."]
 
-    standing = standing_of(run, task)
-    if blockers := standing.blockers:
+    blockage = blockage_of(run, task)
+    if blockers := blockage.blockers:
         state = BLOCKING[blockers[0].state] if len(blockers) == 1 else "need a person"
         return ["It is blocked by ", *listing([blocker.title for blocker in blockers]), f", which {state}."]
     if not run.active:
         return ["The run ended before it could start."]
-    if standing.open_parents:
-        return ["It waits for ", *listing([parent.title for parent in standing.open_parents]), " to finish."]
+    if blockage.open_parents:
+        return ["It waits for ", *listing([parent.title for parent in blockage.open_parents]), " to finish."]
     if not ready:
         return ["It has no try left, so it needs a person."]
     if task.state == "error":

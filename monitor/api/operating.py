@@ -17,8 +17,8 @@ from monitor.api.parameters import Reasoned
 from monitor.api.rows import as_json
 from monitor.api.schemas import REFUSAL, schema_of
 from monitor.dispatch import actions, capacities, restored
-from monitor.dispatch.holdups import Waiting, holdups_of
 from monitor.dispatch.starting import start_runs
+from monitor.dispatch.waits import Waiting, queue_waits_of
 from monitor.filters import ActionFilter
 from monitor.lib.locks import patiently
 from monitor.lib.refusals import Refusal
@@ -171,7 +171,7 @@ def waits(request: Request, id: int) -> Response:
         .select_related("named_task")
     )
     return Response(
-        {"results": list(map(as_json, holdups_of(tasks.defer("parents").order_by("position")).values()))}
+        {"results": list(map(as_json, queue_waits_of(tasks.defer("parents").order_by("position")).values()))}
     )
 
 

@@ -1,29 +1,28 @@
 from functools import cached_property
 from typing import Any
 
-from drf_spectacular.utils import extend_schema_field
+from drf_spectacular.utils import extend_schema_field, extend_schema_serializer
 from rest_framework import serializers
 
 from monitor.documents.states import RUN_STATES, TASK_STATES
-from monitor.models import Attempt, NamedTask, Program, Run, Scenario, Task, choices
+from monitor.models import AppliedScenario, Attempt, NamedTask, Run, Scenario, Task, choices
 
 RUN_STATE_CHOICES, TASK_STATE_CHOICES = choices(RUN_STATES), choices(TASK_STATES)
 
 
-class ProgramSerializer(serializers.ModelSerializer[Program]):
+@extend_schema_serializer(component_name="Program")
+class AppliedScenarioSerializer(serializers.ModelSerializer[AppliedScenario]):
     missed = serializers.ListField(
         source="scenario.missed_ticks.all", child=serializers.CharField(), help_text="The keys of the runs."
     )
 
     class Meta:
-        model = Program
+        model = AppliedScenario
         fields = ("version", "schedule", "timezone", "catch_up", "next_tick", "paused", "missed")
 
 
 class ScenarioSerializer(serializers.ModelSerializer[Scenario]):
-    applied = ProgramSerializer(
-        source="program", allow_null=True, help_text="Null for one that is only mirrored."
-    )
+    applied = AppliedScenarioSerializer(allow_null=True, help_text="Null for one that is only mirrored.")
 
     class Meta:
         model = Scenario

@@ -8,7 +8,7 @@ from rest_framework import generics, serializers
 from monitor.api.paging import ById
 from monitor.following import status
 from monitor.models import Source, UnreadRun
-from monitor.models.sources import Standing
+from monitor.models.sources import Status
 
 
 class UnreadRunSerializer(serializers.ModelSerializer[UnreadRun]):
@@ -18,7 +18,7 @@ class UnreadRunSerializer(serializers.ModelSerializer[UnreadRun]):
 
 
 class SourceSerializer(serializers.ModelSerializer[Source]):
-    standing = serializers.ChoiceField(get_args(Standing))
+    standing = serializers.ChoiceField(get_args(Status), source="status")
     stale = serializers.BooleanField()
     lag = serializers.FloatField(allow_null=True)
     unread = UnreadRunSerializer(many=True, source="latest_unread", help_text="The latest of them.")

@@ -34,7 +34,7 @@ TASKS = Task.objects.select_related("named_task", "run").prefetch_related(
 
 
 class Scenarios(generics.ListAPIView[Scenario]):
-    queryset = Scenario.objects.select_related("program").prefetch_related("missed_ticks")
+    queryset = Scenario.objects.select_related("applied").prefetch_related("missed_ticks")
     serializer_class, pagination_class = ScenarioSerializer, ById
     filterset_fields = ("namespace", "name")
 

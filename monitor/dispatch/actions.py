@@ -13,12 +13,12 @@ from monitor.analysis.blockers import blocked_tasks
 from monitor.analysis.relatives import with_descendants
 from monitor.dispatch import capacities
 from monitor.dispatch.plans import Plan
-from monitor.dispatch.starting import program_of
+from monitor.dispatch.starting import applied_scenario
 from monitor.documents.schema import TaskDocument
 from monitor.documents.states import ACTIVE_RUN_STATES, COMPLETED, FAILURES, TASK_STATES
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import count, listing, plain
-from monitor.models import Action, Capacity, Execution, MissedTick, Program, Run, Scenario
+from monitor.models import Action, AppliedScenario, Capacity, Execution, MissedTick, Run, Scenario
 from monitor.store import audit_log
 from monitor.store.announcing import wake_dispatcher
 from monitor.store.read import StoredRun
@@ -93,17 +93,17 @@ def cancel_run(run: Run, who: str, reason: str = "") -> Action:
 
 @transaction.atomic
 def set_paused(scenario: Scenario, paused: bool, who: str, reason: str = "") -> Action:
-    program = program_of(scenario)
-    if not Program.objects.filter(pk=program.pk, paused=not paused).update(paused=paused):
+    applied = applied_scenario(scenario)
+    if not AppliedScenario.objects.filter(pk=applied.pk, paused=not paused).update(paused=paused):
         raise Refusal(
             f"the scenario {quote(str(scenario))} is {'paused already' if paused else 'not paused'}"
         )
     if (
         not paused
-        and program.catch_up
+        and applied.catch_up
         and (first := scenario.missed_ticks.aggregate(first=Min("tick"))["first"])
     ):
-        Program.objects.filter(pk=program.pk).update(next_tick=first)
+        AppliedScenario.objects.filter(pk=applied.pk).update(next_tick=first)
     wake_dispatcher([], settings=True)
     action = "pause" if paused else "resume"
     return audit_log.record(who, action, f"{action}d the scenario", scenario.id, reason=reason)
@@ -120,7 +120,7 @@ def dismiss_missed(scenario: Scenario, who: str, reason: str = "") -> Action:
 def _edit(run: Run, edit: Callable[[StoredRun], None]) -> None:
     if not run.dispatched:
         raise Refusal(f"the run {quote(str(run))} is only mirrored here; act on it in its own scheduler")
-    program_of(run.scenario)
+    applied_scenario(run.scenario)
     revise([run.id], edit)
     wake_dispatcher([run.id])
 

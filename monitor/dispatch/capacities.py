@@ -13,7 +13,7 @@ from monitor.admission.admit import Gate
 from monitor.dispatch.files.schema import Levers, ScenarioFile
 from monitor.documents.schema import CapacityDocument, LimitsDocument
 from monitor.documents.states import ACTIVE_RUN_STATES
-from monitor.models import Capacity, Definition, Execution, Program, Run, Task
+from monitor.models import AppliedScenario, Capacity, Definition, Execution, Run, Task
 from monitor.store import audit_log
 from monitor.store.announcing import wake_dispatcher
 
@@ -55,7 +55,7 @@ def drop_unused() -> None:
         for it, version in still_open.values_list("scenario", "version").distinct().order_by()
     }
     used: set[tuple[object, ...]] = {("installation", None, "")}
-    for scenario_id, version in versions | set(Program.objects.values_list("pk", "version")):
+    for scenario_id, version in versions | set(AppliedScenario.objects.values_list("pk", "version")):
         content = Definition.objects.get(scenario_id=scenario_id, version=version).content
         used.add(("scenario", scenario_id, ""))
         used |= {("group", scenario_id, task.get("group")) for task in content["tasks"]}
@@ -110,7 +110,7 @@ def as_limits(rows: Iterable[Capacity]) -> LimitsDocument:
 
 
 def _connections_declared() -> set[str]:
-    return {name for its in Program.objects.values_list("connections", flat=True) for name in its}
+    return {name for its in AppliedScenario.objects.values_list("connections", flat=True) for name in its}
 
 
 def _declared(file: ScenarioFile) -> dict[tuple[str, str], Levers]:

@@ -22,7 +22,7 @@ from monitor.dispatch.queue import Queue, Running
 from monitor.dispatch.running.job import Job
 from monitor.documents.states import ACTIVE_RUN_STATES, COMPLETED, End
 from monitor.functions.context import execution_contexts
-from monitor.models import Capacity, Execution, Holdup, Program
+from monitor.models import AppliedScenario, Capacity, Execution, QueueWait
 from monitor.store.announcing import CHANNEL, RESULTS, SETTINGS, notify
 from monitor.store.progress import Progress, Start
 from monitor.store.write import revise
@@ -44,7 +44,7 @@ class Dispatcher:
         self._changed_scenarios: set[int] = set()
         self._maybe_over: set[int] = set()
         self._cancelled: set[str] = set()
-        self._holdups: list[dict[str, object]] | None = None
+        self._queue_waits: list[dict[str, object]] | None = None
         self._next_tick: datetime | None = None
         self._tend_at, self._check_at = 0.0, time.monotonic() + SAFETY_NET
         self._reconfigure, self._must_admit = True, False
@@ -86,7 +86,7 @@ class Dispatcher:
 
     def _configure(self) -> None:
         capacities.of_installation()
-        paused = Program.objects.filter(paused=True).values_list("pk", flat=True)
+        paused = AppliedScenario.objects.filter(paused=True).values_list("pk", flat=True)
         self._queue.configure(capacities.gates(Capacity.objects.all()), paused)
         for token in self._queue.running.keys() - set(Execution.objects.values_list("token", flat=True)):
             running = self._queue.free(token)  # its run was removed
@@ -242,13 +242,13 @@ class Dispatcher:
 
     def _tend(self) -> None:
         self._local.tend(self._cancelled)
-        holdups = self._queue.holdups()
-        if (shown := list(map(model_to_dict, holdups))) != self._holdups:
+        queue_waits = self._queue.queue_waits()
+        if (shown := list(map(model_to_dict, queue_waits))) != self._queue_waits:
             with transaction.atomic():
-                Holdup.objects.all().delete()
-                Holdup.objects.bulk_create(holdups)
+                QueueWait.objects.all().delete()
+                QueueWait.objects.bulk_create(queue_waits)
                 notify(CHANNEL, [WAITS_TOPIC])
-            self._holdups = shown
+            self._queue_waits = shown
         now = time.monotonic()
         if now >= self._check_at:
             self._reconfigure, self._check_at = True, now + SAFETY_NET

@@ -14,7 +14,7 @@ from monitor.admission.admit import Gate, Lane, Needs, Obstacle, admit, occupy
 from monitor.analysis.limits import KEPT_FOR
 from monitor.dispatch.plans import Plan
 from monitor.documents.schema import TaskDocument, WaitDocument
-from monitor.models import Holdup
+from monitor.models import QueueWait
 
 MOST_HOLDERS, MOST_SPELLS = 5, 20
 
@@ -92,7 +92,7 @@ class Ready(NamedTuple):
 
 
 def lane_key(scenario_id: int, version: object, run_id: int | None, task: Mapping[str, Any]) -> str:
-    """Equal for the tasks that have the same needs. The Monitor finds a task's holdup by it.
+    """Equal for the tasks that have the same needs. The Monitor finds a task's wait by it.
 
     Without a run, it is the key of a multiday task's backlog.
     """
@@ -182,13 +182,13 @@ class Queue:
 
     def admit(self, now: dt.datetime) -> list[tuple[Ready, list[WaitDocument]]]:
         """Takes those that may start out of the queue, each with the record of its wait."""
-        standing = {
+        in_force = {
             gate: 1.0
             for lane in self.lanes.values()
             for gate in lane.needs.avoids
             if gate.kind != "exclusive"
         }
-        starts, obstacles = admit(self.lanes.values(), self._in_use | standing, self._capacity)
+        starts, obstacles = admit(self.lanes.values(), self._in_use | in_force, self._capacity)
         admitted = [(ready, self._waits(ready, now)) for _, ready in starts]
         for lane in list(self.lanes.values()):
             self._note(lane, obstacles.get(lane), now)
@@ -198,7 +198,7 @@ class Queue:
         self._freed.clear()
         return admitted
 
-    def holdups(self) -> list[Holdup]:
+    def queue_waits(self) -> list[QueueWait]:
         found = []
         for lane in self.lanes.values():
             if spell := lane.open_spell:
@@ -210,7 +210,7 @@ class Queue:
                 if spell.gate.kind == "earlier_date" and lane.earlier:
                     listed = [[lane.earlier[0], None, spell.gate.name, lane.earlier[1]]]
                 found.append(
-                    Holdup(
+                    QueueWait(
                         lane=lane.key,
                         reason=_reason(spell.gate),
                         subject=spell.subject,

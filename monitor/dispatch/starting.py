@@ -15,7 +15,7 @@ from monitor.documents.schema import MilestoneDocument, RunDocument
 from monitor.documents.validation import YEARS
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import listing, plain
-from monitor.models import MissedTick, Program, Scenario
+from monitor.models import AppliedScenario, MissedTick, Scenario
 from monitor.store import audit_log
 from monitor.store.announcing import wake_dispatcher
 from monitor.store.names import lock_scenarios
@@ -35,9 +35,9 @@ class Wanted(NamedTuple):
         return f"{self.date}.{self.iteration}" if self.iteration else str(self.date)
 
 
-def program_of(scenario: Scenario) -> Program:
-    if program := Program.objects.filter(scenario=scenario).select_related("scenario").first():
-        return program
+def applied_scenario(scenario: Scenario) -> AppliedScenario:
+    if applied := AppliedScenario.objects.filter(scenario=scenario).select_related("scenario").first():
+        return applied
     raise Refusal(f"the scenario {quote(str(scenario))} is not run by this console; see `tasker apply`")
 
 
@@ -52,8 +52,8 @@ def start_runs(
 ) -> list[Receipt]:
     """A run for each date from the first to the last. By default, for today in the scenario's zone."""
     lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
-    program, now = program_of(scenario), timezone.now()
-    first = first or now.astimezone(ZoneInfo(program.timezone)).date()
+    applied, now = applied_scenario(scenario), timezone.now()
+    first = first or now.astimezone(ZoneInfo(applied.timezone)).date()
     days = ((last or first) - first).days + 1
     if days < 1:
         raise Refusal(f"the last date, {last}, is before the first, {first}")
@@ -66,7 +66,7 @@ def start_runs(
     wanted = [Wanted(first + dt.timedelta(days=day), iteration, now) for day in range(days)]
     if taken := sorted(scenario.runs.filter(key__in=[it.key for it in wanted]).values_list("key", flat=True)):
         raise Refusal(f"there is a run {plain(listing(taken))} already; another needs an iteration")
-    receipts = create_runs(program, wanted, who)
+    receipts = create_runs(applied, wanted, who)
     for receipt in receipts:
         audit_log.record(
             who, "start", f"started the run {receipt.key}", scenario.id, receipt.id, reason=reason
@@ -74,9 +74,9 @@ def start_runs(
     return receipts
 
 
-def create_runs(program: Program, wanted: list[Wanted], initiator: str) -> list[Receipt]:
+def create_runs(applied: AppliedScenario, wanted: list[Wanted], initiator: str) -> list[Receipt]:
     """The caller holds the scenario's lock, and has seen that the keys are free."""
-    plan, scenario = Plan(program.pk, program.version), program.scenario
+    plan, scenario = Plan(applied.pk, applied.version), applied.scenario
     if len(wanted) * len(plan.tasks) > MOST_TASKS:
         raise Refusal(
             f"that is over {MOST_TASKS:,} tasks; start {MOST_TASKS // len(plan.tasks):,} dates at a time"
@@ -95,14 +95,14 @@ def create_runs(program: Program, wanted: list[Wanted], initiator: str) -> list[
             "planned_at": it.planned_at,
             "initiator": initiator[:250],
             "source_system": "tasker",
-            "timezone": program.timezone,
+            "timezone": applied.timezone,
             "tasks": [plan.document(task) for task in plan.file.tasks],
         }
         set_limits(document, limits)
         if milestones:
             document["milestones"] = milestones
-        if program.schedule:
-            document["schedule"] = program.schedule
+        if applied.schedule:
+            document["schedule"] = applied.schedule
         documents.append(document)
     receipts = store(documents, scenario.is_example, dispatched=True)
     MissedTick.objects.filter(scenario=scenario, key__in=[it.key for it in wanted]).delete()

@@ -145,7 +145,7 @@ def _remove(scenario_id: int, key: str) -> None:
     """Its events have turned out to belong to another run."""
     runs = Run.objects.filter(scenario_id=scenario_id, key=key, source_system=jobs.SOURCE_SYSTEM)
     remove_runs(runs, with_events=False)
-    unused = Scenario.objects.filter(named_tasks=None, runs=None, expectation=None, program=None)
+    unused = Scenario.objects.filter(named_tasks=None, runs=None, expectation=None, applied=None)
     unused.filter(id=scenario_id).delete()
 
 
@@ -182,7 +182,7 @@ def _began_anew(old: RunDocument, new: RunDocument) -> bool:
 
 def _is_followed(run: RunDocument) -> bool:
     sources = Source.objects.filter(active=True, namespace=run["namespace"]).exclude(kind="openlineage")
-    return any(it.standing == "current" and run.get("url", "").startswith(it.link) for it in sources)
+    return any(it.status == "current" and run.get("url", "").startswith(it.link) for it in sources)
 
 
 def _has_news(stored: RunDocument, document: RunDocument) -> bool:

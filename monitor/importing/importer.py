@@ -18,7 +18,7 @@ from monitor.importing.stored import StoredRuns
 from monitor.lib.locks import IMPORT_LOCK, patiently
 from monitor.lib.refusals import Refusal, place
 from monitor.lib.wording import listing, plain
-from monitor.models import Import, Program, Run
+from monitor.models import AppliedScenario, Import, Run
 from monitor.sources.context import Context, InputFile, Options, PassedOver, Reading
 from monitor.sources.csv.reader import read_table
 from monitor.sources.dbt.artifacts import ended_at
@@ -98,7 +98,7 @@ class Importer:
     def _stamp_applied_scenarios(self) -> None:
         """The dispatcher leaves the stamp to whoever holds a scenario, and ours may have been taken back."""
         names = {name[1] for name in self._reconciler.written_by}
-        announce([], Program.objects.filter(scenario__name__in=names).values_list("pk", flat=True))
+        announce([], AppliedScenario.objects.filter(scenario__name__in=names).values_list("pk", flat=True))
 
     def _write_all(self) -> None:
         jobs, events = _jobs(self._files, self._options), list[Notice]()

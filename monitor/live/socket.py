@@ -18,19 +18,19 @@ USER_CHECKED_EVERY = 60
 
 
 class LiveSocket(AsyncJsonWebsocketConsumer):
-    _duties: tuple[asyncio.Task[None], ...] = ()
+    _tasks: tuple[asyncio.Task[None], ...] = ()
 
     async def connect(self) -> None:
         if not (self._from_our_own_page() and await self._signed_in()):
             await self.close()
             return
         await self.accept()
-        self._duties = (asyncio.create_task(self._send_changes()), asyncio.create_task(self._watch_user()))
+        self._tasks = (asyncio.create_task(self._send_changes()), asyncio.create_task(self._watch_user()))
 
     async def disconnect(self, code: int) -> None:
-        for duty in self._duties:
-            duty.cancel()
-        await asyncio.gather(*self._duties, return_exceptions=True)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def receive(self, *args: Any, **kwargs: Any) -> None:
         """Pages have nothing to say."""

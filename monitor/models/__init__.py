@@ -1,20 +1,21 @@
 from monitor.models.dispatching import (
     Action,
+    AppliedScenario,
     Capacity,
     Definition,
     Execution,
-    Holdup,
     MissedTick,
     Output,
-    Program,
+    QueueWait,
 )
 from monitor.models.expectations import Expectation, Milestone
 from monitor.models.imports import ColumnMapping, Import
 from monitor.models.runs import Attempt, NamedTask, Run, RunSummary, Scenario, Task, choices
-from monitor.models.sources import DagGraph, LineageFact, LineageNews, Source, UnreadRun
+from monitor.models.sources import DagGraph, LineageFact, PendingEvent, Source, UnreadRun
 
 __all__ = [
     "Action",
+    "AppliedScenario",
     "Attempt",
     "Capacity",
     "ColumnMapping",
@@ -22,15 +23,14 @@ __all__ = [
     "Definition",
     "Execution",
     "Expectation",
-    "Holdup",
     "Import",
     "LineageFact",
-    "LineageNews",
     "Milestone",
     "MissedTick",
     "NamedTask",
     "Output",
-    "Program",
+    "PendingEvent",
+    "QueueWait",
     "Run",
     "RunSummary",
     "Scenario",

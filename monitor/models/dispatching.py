@@ -31,10 +31,10 @@ class Definition(models.Model):
         return f"{self.scenario}, version {self.version}"
 
 
-class Program(models.Model):
-    """How a scenario that was applied stands."""
+class AppliedScenario(models.Model):
+    """A scenario that `tasker apply` has stored, with its present version and schedule."""
 
-    scenario = models.OneToOneField(Scenario, models.CASCADE, primary_key=True, related_name="program")
+    scenario = models.OneToOneField(Scenario, models.CASCADE, primary_key=True, related_name="applied")
     version = models.IntegerField(help_text="The one that new runs get.")
     schedule = models.TextField(blank=True)
     timezone = models.TextField()
@@ -42,6 +42,9 @@ class Program(models.Model):
     connections = models.JSONField(help_text="Those that it uses, each as it declares it, or null.")
     next_tick = models.DateTimeField(null=True)
     paused = models.BooleanField(default=False)
+
+    class Meta:
+        db_table = "monitor_program"
 
     def __str__(self) -> str:
         return str(self.scenario)
@@ -125,7 +128,7 @@ class Output(models.Model):
         return f"output of attempt {self.attempt_id}"
 
 
-class Holdup(models.Model):
+class QueueWait(models.Model):
     """Why the ready tasks of one kind are waiting now."""
 
     lane = models.TextField(primary_key=True)
@@ -135,6 +138,9 @@ class Holdup(models.Model):
         help_text="The first tasks in the way, each as its run's id, its own, and a name."
     )
     holder_count = models.IntegerField()
+
+    class Meta:
+        db_table = "monitor_holdup"
 
     def __str__(self) -> str:
         return self.subject

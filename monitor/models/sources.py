@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models.functions import Now
 from django.utils import timezone
 
-Standing = Literal["current", "starting", "failing", "silent", "paused", "idle"]
+Status = Literal["current", "starting", "failing", "silent", "paused", "idle"]
 KINDS = {"airflow": "Airflow", "sync": "Airflow, by the sync command", "openlineage": "OpenLineage"}
 
 
@@ -85,7 +85,7 @@ class Source(models.Model):
         return max((timezone.now() - self.current_as_of).total_seconds(), 0)
 
     @property
-    def standing(self) -> Standing:
+    def status(self) -> Status:
         if not self.active:
             return "idle" if self.kind == "sync" else "paused"
         if self.failing:
@@ -143,7 +143,7 @@ class LineageFact(models.Model):
         return str(self.digest)
 
 
-class LineageNews(models.Model):
+class PendingEvent(models.Model):
     """An event has been taken, and its run has yet to show it."""
 
     namespace = models.TextField()
@@ -153,6 +153,9 @@ class LineageNews(models.Model):
     sender = models.TextField()
     happened_at = models.DateTimeField()
     received_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        db_table = "monitor_lineagenews"
 
     def __str__(self) -> str:
         return f"{self.scenario}/{self.key}"

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from monitor.documents.schedules import Schedule
 from monitor.documents.schema import MilestoneDocument
-from monitor.models import Expectation, Program, Run
+from monitor.models import AppliedScenario, Expectation, Run
 from monitor.store.announcing import announce
 
 
@@ -17,10 +17,12 @@ def zone_of(run: Run, expectation: Expectation | None) -> ZoneInfo:
     return ZoneInfo((expectation and expectation.timezone) or run.timezone or "UTC")
 
 
-def schedule_of(run: Run, expectation: Expectation | None, program: Program | None = None) -> Schedule | None:
-    """A program speaks for now, and a run for the time when it was made."""
-    if program and not (expectation and expectation.schedule):
-        return None if program.paused else program.timetable
+def schedule_of(
+    run: Run, expectation: Expectation | None, applied: AppliedScenario | None = None
+) -> Schedule | None:
+    """An applied scenario has today's schedule, and a run has the one that it was made with."""
+    if applied and not (expectation and expectation.schedule):
+        return None if applied.paused else applied.timetable
     cron = (expectation and expectation.schedule) or (run.details or {}).get("schedule")
     return Schedule(cron, zone_of(run, expectation)) if cron else None
 

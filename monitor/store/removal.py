@@ -30,7 +30,7 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True) -> int:
         cursor.execute("DELETE FROM monitor_runsummary WHERE run_id = ANY(%s)", [run_ids])
         cursor.execute("DELETE FROM monitor_run WHERE id = ANY(%s)", [run_ids])
     emptied = Scenario.objects.filter(id__in=scenario_ids, runs=None).filter(
-        Q(expectation=None, program=None) | Q(is_example=True)
+        Q(expectation=None, applied=None) | Q(is_example=True)
     )
     NamedTask.objects.filter(scenario__in=emptied).delete()
     emptied.delete()

@@ -11,7 +11,7 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from monitor.dispatch.actions import RULES, allowed
-from monitor.dispatch.holdups import holdups_of
+from monitor.dispatch.waits import queue_waits_of
 from monitor.documents.states import CHIPS, URGENCY
 from monitor.filters import RunFilter, TaskFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
@@ -126,7 +126,7 @@ def task_list(query: QueryDict, runs: list[Run], predict: Predictor) -> dict[str
     pairs = list(in_scope.values_list("group", "connection").distinct())
     return {
         "tasks": page,
-        "holdups": holdups_of(page.items),
+        "queue_waits": queue_waits_of(page.items),
         "allowed": _allowed(page.items),
         "task_actions": RULES.items(),
         "estimates": _estimates(page.items, predict),

@@ -7,10 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from monitor.dispatch.actions import RULES, allowed
-from monitor.dispatch.holdups import holdups_of
 from monitor.dispatch.leadership import has_leader
+from monitor.dispatch.waits import queue_waits_of
 from monitor.documents.states import ACTIVE_RUN_STATES
-from monitor.models import Action, Execution, Output, Program, Task
+from monitor.models import Action, AppliedScenario, Execution, Output, Task
 
 MOST_ACTIONS = 10
 SHOWN_OUTPUT = 20_000  # characters; the panel is sent again with every change
@@ -28,11 +28,11 @@ def operating(task: Task, stuck: bool, attempt_number: int | None) -> dict[str, 
     log = Action.objects.filter(run_id=task.run_id).filter(
         Q(tasks__contains=[task.named_task.name]) | Q(action="cancel_run")
     )
-    program = Program.objects.filter(pk=task.run.scenario_id).first()
+    applied = AppliedScenario.objects.filter(pk=task.run.scenario_id).first()
     return {
-        "newer_version": program and str(program.version) != task.run.version and program.version,
-        "actions": [(name, RULES[name]) for name in allowed(task.state, stuck, task.run.state) if program],
-        "holdup": holdups_of([task]).get(task.id),
+        "newer_version": applied and str(applied.version) != task.run.version and applied.version,
+        "actions": [(name, RULES[name]) for name in allowed(task.state, stuck, task.run.state) if applied],
+        "queue_wait": queue_waits_of([task]).get(task.id),
         "no_leader": task.run.state in ACTIVE_RUN_STATES and not has_leader(),
         "execution": execution,
         "attempt": attempt,

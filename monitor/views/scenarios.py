@@ -11,7 +11,7 @@ from monitor.dispatch import capacities
 from monitor.dispatch.leadership import has_leader
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.live.pages import live_page
-from monitor.models import Action, MissedTick, Program, Run
+from monitor.models import Action, AppliedScenario, MissedTick, Run
 from monitor.models.runs import NEWEST_FIRST
 
 MOST_ACTIONS, MOST_MISSED = 50, 5
@@ -20,8 +20,8 @@ MOST_ACTIONS, MOST_MISSED = 50, 5
 @live_page
 def scenarios_page(request: HttpRequest) -> HttpResponse:
     latest = Run.objects.filter(scenario=OuterRef("pk")).order_by(*NEWEST_FIRST)
-    programs = (
-        Program.objects.select_related("scenario")
+    scenarios = (
+        AppliedScenario.objects.select_related("scenario")
         .annotate(last_id=Subquery(latest.values("id")[:1]), last_state=Subquery(latest.values("state")[:1]))
         .order_by("scenario__namespace", "scenario__name")
     )
@@ -38,7 +38,7 @@ def scenarios_page(request: HttpRequest) -> HttpResponse:
     for tick in ticks.filter(place__lte=MOST_MISSED).order_by("tick"):
         missed[tick.scenario_id].append(tick)
     context = {
-        "lines": [(program, going.get(program.pk), missed[program.pk]) for program in programs],
+        "lines": [(applied, going.get(applied.pk), missed[applied.pk]) for applied in scenarios],
         "has_leader": has_leader(),
         "limits": capacities.in_use(),
         "log": Action.objects.select_related("scenario").annotate(run_key=key).order_by("-id")[:MOST_ACTIONS],

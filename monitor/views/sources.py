@@ -12,7 +12,7 @@ TROUBLES = ("failing", "silent")
 
 @live_page
 def sources_page(request: HttpRequest) -> HttpResponse:
-    sources = sorted(status.sources(), key=lambda it: (it.standing not in TROUBLES, not it.active, it.name))
+    sources = sorted(status.sources(), key=lambda it: (it.status not in TROUBLES, not it.active, it.name))
     context = {
         "sources": sources,
         "headline": _headline(sources),
@@ -22,9 +22,9 @@ def sources_page(request: HttpRequest) -> HttpResponse:
 
 
 def _headline(sources: list[Source]) -> str:
-    if troubled := [it.name for it in sources if it.standing in TROUBLES]:
+    if troubled := [it.name for it in sources if it.status in TROUBLES]:
         return f"The data from {plain(listing(troubled))} is not current."
-    if starting := [it.name for it in sources if it.standing == "starting"]:
+    if starting := [it.name for it in sources if it.status == "starting"]:
         return f"Waiting for the first word from {plain(listing(starting))}."
     active = sum(it.active for it in sources)
     if not active:

@@ -21,7 +21,7 @@ from monitor.dispatch.starting import start_runs
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.assets import DATA
 from monitor.lib.refusals import Refusal
-from monitor.models import Execution, Program, Run, Scenario
+from monitor.models import AppliedScenario, Execution, Run, Scenario
 from tasker_site.demo.simulate import NAMESPACE
 
 WHO = "the demo"
@@ -71,8 +71,10 @@ def _keep_going(stopped: threading.Event) -> None:
 
 def _stop_examples() -> None:
     """A later `serve` must not go on with them, and no process of theirs may stay behind."""
-    for program in Program.objects.filter(scenario__is_example=True, paused=False).exclude(schedule=""):
-        set_paused(program.scenario, True, WHO, "It has stopped.")
+    for applied in AppliedScenario.objects.filter(scenario__is_example=True, paused=False).exclude(
+        schedule=""
+    ):
+        set_paused(applied.scenario, True, WHO, "It has stopped.")
     going = list(Run.objects.filter(scenario__is_example=True, dispatched=True, state__in=ACTIVE_RUN_STATES))
     for run in going:
         with suppress(Refusal):  # it has ended meanwhile

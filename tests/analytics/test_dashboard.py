@@ -32,7 +32,7 @@ def morning(db):
 
 
 def listed(client, **query):
-    return [(line.run.scenario.name, line.standing) for line in client.get("/", query).context["lines"]]
+    return [(line.run.scenario.name, line.status) for line in client.get("/", query).context["lines"]]
 
 
 def test_it_has_each_scenarios_current_or_latest_run_and_trouble_first(viewer, morning):

@@ -13,8 +13,8 @@ from django.db import connection
 from psycopg.conninfo import make_conninfo
 
 from monitor.dispatch.actions import act_on_tasks
-from monitor.dispatch.holdups import holdups_of
 from monitor.dispatch.leadership import has_leader
+from monitor.dispatch.waits import queue_waits_of
 from monitor.models import Run
 from tests.processes import TASKER, Installation, until
 from tests.scenarios import applied, started, step, task_of
@@ -91,8 +91,8 @@ class Rig(Machine):
     def act(self, run, action, *names, **more):
         act_on_tasks(run, list(names), action, "tester", **more)
 
-    def holdup(self, run, name):
-        return until(lambda: next(iter(holdups_of([task_of(run, name)]).values()), None))
+    def queue_wait(self, run, name):
+        return until(lambda: next(iter(queue_waits_of([task_of(run, name)]).values()), None))
 
     def shut(self, *names):
         for name in names:

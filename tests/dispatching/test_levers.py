@@ -27,9 +27,9 @@ def test_a_limit_holds_over_all_runs_and_each_wait_is_recorded(rig):
     )
     first, second = started(scenario), started(scenario, 1)
     rig.has_begun("t0", "t1")
-    holdup = rig.holdup(second, "t0")
-    assert (holdup.reason, holdup.subject) == ("limit", "the limit of 2 on group g")
-    assert {(it.run_id, it.name) for it in holdup.holders} == {(first.id, "t0"), (first.id, "t1")}
+    queue_wait = rig.queue_wait(second, "t0")
+    assert (queue_wait.reason, queue_wait.subject) == ("limit", "the limit of 2 on group g")
+    assert {(it.run_id, it.name) for it in queue_wait.holders} == {(first.id, "t0"), (first.id, "t1")}
     rig.open("t1")
     rig.has_begun("t2")
     (wait,) = attempts(first, "t2")[0].waits
@@ -60,9 +60,9 @@ def test_a_load_is_kept_for_a_heavy_task(rig):
     )
     rig.has_begun(*light[:4])
     rig.open("first")
-    rig.holdup(run, "heavy")
+    rig.queue_wait(run, "heavy")
     rig.open(*light[:3])
-    until(lambda: rig.holdup(run, "l4").subject == "the load of 4 on group g, kept for heavy")
+    until(lambda: rig.queue_wait(run, "l4").subject == "the load of 4 on group g, kept for heavy")
     assert len(rig.begun) == 5
     rig.open("l3")
     rig.has_begun("heavy")
@@ -77,8 +77,8 @@ def test_exclusive_tasks_take_turns_across_runs(rig):
     first = started(scenario)
     rig.has_begun("a")
     second = started(scenario, 1)
-    holdup = rig.holdup(second, "b")
-    assert (holdup.reason, holdup.holders[0].name, "b" in rig.begun) == ("exclusive", "a", False)
+    queue_wait = rig.queue_wait(second, "b")
+    assert (queue_wait.reason, queue_wait.holders[0].name, "b" in rig.begun) == ("exclusive", "a", False)
     rig.open("a")
     assert rig.ended(first).state == rig.ended(second).state == "finished"
 
@@ -90,8 +90,8 @@ def test_later_dates_wait_for_a_failed_one_and_hold_no_slot(rig):
     first = rig.ended(started(scenario))
     second = started(scenario, 1)
     until(lambda: states(second)["d"] == "finished")
-    assert rig.holdup(second, "b").subject == "b of the earlier run 2026-03-14"
-    assert rig.holdup(second, "c").subject == "the earlier run 2026-03-14"
+    assert rig.queue_wait(second, "b").subject == "b of the earlier run 2026-03-14"
+    assert rig.queue_wait(second, "c").subject == "the earlier run 2026-03-14"
     assert not Execution.objects.exists()
     stopped = "b is waiting for b of the earlier run 2026-03-14, which has failed"
     assert stopped in diagnosis(second)[0]
@@ -113,7 +113,7 @@ def test_a_connections_slot_comes_back_after_a_cancel_a_kill_and_during_a_backof
     )
     rig.has_begun("cancelled")
     other = rig.start(work("last", **own), scenario="other")
-    assert rig.holdup(other, "last").subject == "the limit of 1 on connection c"
+    assert rig.queue_wait(other, "last").subject == "the limit of 1 on connection c"
     wait = "the limit of 1 on connection c"
     assert diagnosis(other) == [
         f"This run has not started: last is waiting for {wait}, held by cancelled of nightly/2026-03-14."
@@ -143,7 +143,7 @@ def test_a_pause_a_priority_and_a_limit_take_effect_while_a_run_is_going(rig):
     scenario = rig.apply(work("a"), work("b"), work("c"), limit=1)
     set_paused(scenario, True, "tester")
     run = started(scenario)
-    assert rig.holdup(run, "a").subject == "its scenario, which is paused"
+    assert rig.queue_wait(run, "a").subject == "its scenario, which is paused"
     rig.act(run, "priority", "c", value=5)
     set_paused(scenario, False, "tester")
     rig.has_begun("c")
@@ -160,7 +160,7 @@ def test_tasks_that_no_worker_has_taken_yet_count_against_the_limit(celery):
     for worker in celery.workers:
         worker.send_signal(signal.SIGSTOP)
     run = celery.start(*(work(f"t{n}", slots=3) for n in range(12)), limit=3)
-    assert celery.holdup(run, "t3").holder_count == Execution.objects.count() == 3
+    assert celery.queue_wait(run, "t3").holder_count == Execution.objects.count() == 3
     told = diagnosis(run)
     for worker in celery.workers:
         worker.send_signal(signal.SIGCONT)
@@ -180,7 +180,7 @@ def test_renaming_a_group_or_a_connection_lifts_no_limit_from_a_run_that_is_goin
     run = local.start(*tasks("old"), **limits("old"))
     local.apply(*tasks("new"), **limits("new"))
     local.dispatcher()
-    assert [local.holdup(run, it).subject for it in "bd"] == [
+    assert [local.queue_wait(run, it).subject for it in "bd"] == [
         "the limit of 1 on group old",
         "the limit of 1 on connection old",
     ]
@@ -195,6 +195,6 @@ def test_a_schedules_runs_of_one_day_keep_their_order(local):
     local.dispatcher()
     scenario = local.apply(work("a", slots=1, multiday="fully_processed"), schedule="* * * * * *")
     second = until(lambda: list(scenario.runs.order_by("planned_at")[1:2]))[0]
-    assert (local.holdup(second, "a").reason, local.begun) == ("earlier_date", ["a"])
+    assert (local.queue_wait(second, "a").reason, local.begun) == ("earlier_date", ["a"])
     local.open("a")
     assert local.ended(second).state == "finished"

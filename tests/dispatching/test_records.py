@@ -14,7 +14,7 @@ from psycopg.conninfo import make_conninfo
 
 from analytics.alerts import of_runs
 from monitor.dispatch.actions import cancel_run
-from monitor.models import Execution, Output, Program, Run
+from monitor.models import AppliedScenario, Execution, Output, Run
 from monitor.store.announcing import wake_dispatcher
 from tests.builders import rows
 from tests.dispatching.rig import PASSWORD, Rig, database_address, work
@@ -176,7 +176,7 @@ def test_a_scenario_that_is_being_imported_holds_up_no_other(rig):
     rig.has_begun("a")
     with psycopg.connect(database_address()) as importing:
         importing.execute("SELECT FROM monitor_scenario WHERE name = 'busy' FOR NO KEY UPDATE")
-        Program.objects.update(next_tick=timezone.now())
+        AppliedScenario.objects.update(next_tick=timezone.now())
         wake_dispatcher([], settings=True)
         rig.open("a")
         assert rig.ended(busy).state == rig.run(step("b"), scenario="other").state == "finished"
@@ -189,7 +189,7 @@ def test_a_task_never_waits_for_its_own_run(local):
     runs = [started(scenario, day) for day in range(4)]
     local.act(runs[0], "hold", "first")
     local.dispatcher()
-    assert local.holdup(runs[3], "load").subject == "load of the earlier run 2026-03-14"
+    assert local.queue_wait(runs[3], "load").subject == "load of the earlier run 2026-03-14"
     local.act(runs[0], "release", "first")
     waits = [attempts(local.ended(run), "load")[0].waits or [] for run in runs]
     assert [[it["subject"][-2:] for it in its] for its in waits] == [

@@ -6,7 +6,7 @@ from rich.table import Table
 from analytics.api.levers_json import what_if_json
 from analytics.management.levers import GoalCommand
 from analytics.whatif.answer import WhatIf, what_if
-from analytics.whatif.asking import FORMS
+from analytics.whatif.parsing import FORMS
 from monitor.analysis.critical import CriticalPath
 from monitor.lib.terminal import plain_table, printable, styled
 from monitor.lib.wording import duration, listing

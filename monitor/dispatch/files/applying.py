@@ -11,11 +11,11 @@ from monitor.dispatch.files.checks import check
 from monitor.dispatch.files.schema import MAX_BYTES, Connection, Levers, ScenarioFile
 from monitor.dispatch.files.shape import shaped
 from monitor.dispatch.files.tree import Tree, read_tree
-from monitor.dispatch.starting import program_of
+from monitor.dispatch.starting import applied_scenario
 from monitor.lib.locks import APPLY_LOCK, take_turn
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import count
-from monitor.models import Definition, Program, Scenario
+from monitor.models import AppliedScenario, Definition, Scenario
 from monitor.store import audit_log
 from monitor.store.announcing import announce, wake_dispatcher
 from monitor.store.names import lock_scenarios, name_tasks
@@ -65,9 +65,9 @@ def retire(scenario: Scenario, who: str, reason: str = "") -> None:
     """Its runs stay, and applying its file brings it back."""
     take_turn(APPLY_LOCK)
     lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
-    program = program_of(scenario)
+    applied = applied_scenario(scenario)
     check_none_is_going(scenario.runs.all())
-    program.delete()
+    applied.delete()
     scenario.missed_ticks.all().delete()
     capacities.drop_unused()
     audit_log.record(who, "retire", "retired the scenario", scenario.id, reason=reason)
@@ -100,11 +100,11 @@ def _connections(files: dict[Path, ScenarioFile], trees: dict[Path, Tree]) -> di
     """Connections are shared by name, so one may change only together with all the scenarios that use it."""
     replaced = {(file.namespace, file.scenario) for file in files.values()}
     found: dict[str, tuple[Connection, str]] = {}
-    for program in Program.objects.select_related("scenario"):
-        if (program.scenario.namespace, program.scenario.name) not in replaced:
+    for applied in AppliedScenario.objects.select_related("scenario"):
+        if (applied.scenario.namespace, applied.scenario.name) not in replaced:
             found |= {
-                name: (Connection(**it), f"the scenario {program}")
-                for name, it in program.connections.items()
+                name: (Connection(**it), f"the scenario {applied}")
+                for name, it in applied.connections.items()
             }
     for path, file in files.items():
         for name, own in file.connections.items():
@@ -121,7 +121,7 @@ def _connections(files: dict[Path, ScenarioFile], trees: dict[Path, Tree]) -> di
     # One that a file only borrows stays as it is, even if its declaration has gone.
     kept = {
         name: Connection(**it)
-        for its in Program.objects.values_list("connections", flat=True)
+        for its in AppliedScenario.objects.values_list("connections", flat=True)
         for name, it in its.items()
     }
     return kept | {name: connection for name, (connection, _) in found.items()}
@@ -137,14 +137,14 @@ def _store(
     file = file.model_copy(update={"connections": used})
     content, where = file.model_dump(mode="json", exclude_defaults=True), str(path.absolute())
     last = Definition.objects.filter(scenario_id=scenario_id).order_by("-version").first()
-    current = last if Program.objects.filter(pk=scenario_id).exists() else None
+    current = last if AppliedScenario.objects.filter(pk=scenario_id).exists() else None
     if last and current and (last.content, last.path) == (content, where):
         return Applied(file.namespace, file.scenario, last.version, False, len(file.tasks))
     version = last.version + 1 if last else 1
     Definition.objects.create(scenario_id=scenario_id, version=version, path=where, content=content)
     name_tasks({scenario_id: dict.fromkeys(task.name for task in file.tasks)})
     capacities.follow_file(scenario_id, ScenarioFile(**current.content) if current else None, file)
-    _store_program(file, scenario_id, version)
+    _store_applied(file, scenario_id, version)
     audit_log.record(who, "apply", f"applied version {version} from {where}", scenario_id)
     return Applied(file.namespace, file.scenario, version, True, len(file.tasks))
 
@@ -160,13 +160,15 @@ def _lines_of_levers(tree: Tree, file: ScenarioFile) -> dict[str, int]:
     return found
 
 
-def _store_program(file: ScenarioFile, scenario_id: int, version: int) -> None:
-    program = Program.objects.select_for_update().filter(pk=scenario_id).first() or Program(pk=scenario_id)
-    rescheduled = (program.schedule, program.timezone) != (file.schedule or "", file.timezone)
-    program.version, program.catch_up = version, file.catch_up
-    program.schedule, program.timezone = file.schedule or "", file.timezone
-    program.connections = {name: it.model_dump(exclude_none=True) for name, it in file.connections.items()}
+def _store_applied(file: ScenarioFile, scenario_id: int, version: int) -> None:
+    applied = AppliedScenario.objects.select_for_update().filter(pk=scenario_id).first() or AppliedScenario(
+        pk=scenario_id
+    )
+    rescheduled = (applied.schedule, applied.timezone) != (file.schedule or "", file.timezone)
+    applied.version, applied.catch_up = version, file.catch_up
+    applied.schedule, applied.timezone = file.schedule or "", file.timezone
+    applied.connections = {name: it.model_dump(exclude_none=True) for name, it in file.connections.items()}
     if rescheduled:
-        schedule = program.timetable
-        program.next_tick = next(schedule.ticks(timezone.now()), None) if schedule else None
-    program.save()
+        schedule = applied.timetable
+        applied.next_tick = next(schedule.ticks(timezone.now()), None) if schedule else None
+    applied.save()

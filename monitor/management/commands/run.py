@@ -17,7 +17,7 @@ from monitor.lib import terminal
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.terminal import command_name, printable
 from monitor.lib.wording import duration, listing, plain
-from monitor.models import Holdup, Run, Scenario, Task
+from monitor.models import QueueWait, Run, Scenario, Task
 from monitor.store.lookup import find_scenario
 
 
@@ -53,11 +53,11 @@ class Command(terminal.Command):
             scenario, terminal.user_name(), first, options["last"], options["iteration"], options["reason"]
         )
         ids, errors = [receipt.id for receipt in receipts], self.console(errors=True)
-        if scenario.program.paused:
+        if scenario.applied.paused:
             errors.print(
                 "The scenario is paused, so no task starts until someone resumes it.", style="yellow"
             )
-        if next_key(scenario.program) in {receipt.key for receipt in receipts}:
+        if next_key(scenario.applied) in {receipt.key for receipt in receipts}:
             errors.print(
                 "This takes the place of the next scheduled run; --iteration avoids that.", style="yellow"
             )
@@ -106,11 +106,11 @@ class Command(terminal.Command):
 
 
 def _earlier_runs_in_the_way(scenario: Scenario, ids: list[int]) -> set[str]:
-    holdups = {
-        it.holders[0][0]: it.subject for it in Holdup.objects.filter(reason="earlier_date") if it.holders
+    queue_waits = {
+        it.holders[0][0]: it.subject for it in QueueWait.objects.filter(reason="earlier_date") if it.holders
     }
-    in_the_way = scenario.runs.filter(id__in=holdups).exclude(id__in=ids, state__in=ACTIVE_RUN_STATES)
-    return {holdups[run.id] + ", which has failed" * (run.state == "error") for run in in_the_way}
+    in_the_way = scenario.runs.filter(id__in=queue_waits).exclude(id__in=ids, state__in=ACTIVE_RUN_STATES)
+    return {queue_waits[run.id] + ", which has failed" * (run.state == "error") for run in in_the_way}
 
 
 def _line(run: Run) -> str:

@@ -7,7 +7,7 @@ from analytics.alerts import horizon
 from analytics.models import Alert, StoredOutlook
 from monitor.lib import counters
 from monitor.lib.cache import forget_all
-from monitor.models import Program, Scenario, Source
+from monitor.models import AppliedScenario, Scenario, Source
 from monitor.store.write import store
 from tests.analytics.milestones.nights import DAY, history, night
 from tests.builders import START, at, save, since_start, task
@@ -184,7 +184,7 @@ def test_a_silent_source_is_one_alert_until_it_has_been_back_for_a_while(watch):
 def test_no_dispatcher_matters_only_when_something_needs_one(watch):
     assert watch() + watch(minutes=3) == []
     scenario = Scenario.objects.create(namespace="default", name="s")
-    Program.objects.create(
+    AppliedScenario.objects.create(
         scenario=scenario, version=1, schedule="@daily", timezone="UTC", catch_up=False, connections={}
     )
     assert (watch(), watch(minutes=3)) == ([], ["dispatcher_silent"])

@@ -6,7 +6,7 @@ import pytest
 from analytics.advice import adviser
 from analytics.history.clashes import Failure, clashes
 from analytics.models import StoredAdvice
-from analytics.whatif.asking import Goal
+from analytics.whatif.parsing import Goal
 from monitor.analysis.summary import TIMING
 from monitor.dispatch.files.applying import apply_files
 from monitor.models import Run

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from analytics.whatif.changes import Change, changed
 from analytics.whatif.model import model_of
-from analytics.whatif.playing import play
+from analytics.whatif.replay import play
 from monitor.models import Run
 from tests.analytics.levers.worlds import asked, loaded_history, played, refusal, run_of, stored, thrashing
 from tests.builders import ROOT, at, attempt, file, imported, scheduling_of, since_start, task, text_of

@@ -4,7 +4,7 @@ import pytest
 
 from monitor.dispatch.actions import set_paused
 from monitor.dispatch.schedules import fire_due
-from monitor.models import Action, MissedTick, Program, Run
+from monitor.models import Action, AppliedScenario, MissedTick, Run
 from tests.builders import save, task
 from tests.scenarios import applied, started, step
 
@@ -17,7 +17,7 @@ def utc(text):
 
 def scheduled(folder, cron, first_tick, **more):
     scenario = applied(folder, step("a"), schedule=cron, **more)
-    Program.objects.update(next_tick=utc(first_tick))
+    AppliedScenario.objects.update(next_tick=utc(first_tick))
     return scenario
 
 

@@ -287,7 +287,7 @@ def test_a_follower_shows_an_outage_and_then_catches_up(airflow):
     with pytest.raises(KeyboardInterrupt):
         follow(source, pause=pause)
     assert seen[1].startswith("cannot reach Airflow")
-    assert (stored(RUN_1).row.state, Source.objects.get().standing) == ("finished", "current")
+    assert (stored(RUN_1).row.state, Source.objects.get().status) == ("finished", "current")
 
 
 @pytest.mark.parametrize("fault", ["an error", "a row"])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from monitor.accounts.models import Token
 from monitor.following.folding import fold_news
 from monitor.lib.refusals import Refusal
-from monitor.models import LineageFact, LineageNews, Run, Scenario, Source
+from monitor.models import LineageFact, PendingEvent, Run, Scenario, Source
 from monitor.sources.airflow.graph import Node, expand
 from monitor.store.read import load_run
 from monitor.store.removal import remove_runs
@@ -275,7 +275,7 @@ def test_a_program_reads_what_it_has_just_sent_in_gzip():
     assert (reply.status_code, reply.json(), Run.objects.count()) == (200, {"events": 1}, 0)
     assert [it["state"] for it in program.get("/api/v1/runs/").json()["results"]] == ["running"]
     (source,) = program.get("/api/v1/sources/").json()["results"]
-    assert (source["name"], source["standing"], LineageNews.objects.count()) == ("lineage", "current", 0)
+    assert (source["name"], source["standing"], PendingEvent.objects.count()) == ("lineage", "current", 0)
 
 
 def test_taking_an_event_does_not_touch_its_run(operator, django_assert_max_num_queries):

@@ -1,7 +1,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-from monitor.live.crowd import Crowd
+from monitor.live.shared_responses import SharedResponses
 
 
 class Site:
@@ -24,25 +24,25 @@ class Site:
         await send({"type": "http.response.body", "body": role if known else b"sign in"})
 
 
-async def ask(crowd, cookie, as_of, method="GET"):
+async def ask(responses, cookie, as_of, method="GET"):
     """The body, and the cookie that was set."""
     headers = [(b"cookie", cookie), (b"hx-request", b"true"), (b"tasker-as-of", b"%d" % as_of)]
     sent = asyncio.Queue()
-    await crowd({"method": method, "path": "/", "query_string": b"", "headers": headers}, None, sent.put)
+    await responses({"method": method, "path": "/", "query_string": b"", "headers": headers}, None, sent.put)
     start, body = await sent.get(), await sent.get()
     return body["body"], dict(start["headers"]).get(b"Set-Cookie")
 
 
 def run(visit):
     with ThreadPoolExecutor(1) as pool:  # Playwright may keep a loop running in this thread
-        pool.submit(asyncio.run, visit(Crowd(site := Site()), site)).result()
+        pool.submit(asyncio.run, visit(SharedResponses(site := Site()), site)).result()
 
 
 def test_those_who_are_alike_share_one_rendering_until_it_is_older_than_a_change():
-    async def visit(crowd, site):
+    async def visit(responses, site):
         cookies = [b"viewer %d" % n for n in range(9)] + [b"admin"]
         for as_of, renderings in (0, 2), (1, 2), (3, 4):
-            replies = await asyncio.gather(*(ask(crowd, it, as_of) for it in cookies))
+            replies = await asyncio.gather(*(ask(responses, it, as_of) for it in cookies))
             assert ([body for body, _ in replies], site.renderings) == (
                 [b"viewer"] * 9 + [b"admin"],
                 renderings,
@@ -52,19 +52,19 @@ def test_those_who_are_alike_share_one_rendering_until_it_is_older_than_a_change
 
 
 def test_nobody_gets_a_shared_page_without_a_sign_in():
-    async def visit(crowd, site):
+    async def visit(responses, site):
         site.signed_out.add(b"viewer of old")
-        assert await ask(crowd, b"viewer 1", 0) == (b"viewer", None)
-        assert await ask(crowd, b"viewer of old", 0) == (b"sign in", None)
-        await ask(crowd, b"viewer 1", 0, "POST")
-        assert await ask(crowd, b"viewer 1", 0) == (b"sign in", None)
+        assert await ask(responses, b"viewer 1", 0) == (b"viewer", None)
+        assert await ask(responses, b"viewer of old", 0) == (b"sign in", None)
+        await ask(responses, b"viewer 1", 0, "POST")
+        assert await ask(responses, b"viewer 1", 0) == (b"sign in", None)
 
     run(visit)
 
 
 def test_a_renewed_cookie_goes_to_its_owner_alone():
-    async def visit(crowd, _):
+    async def visit(responses, _):
         for cookie in b"viewer due", b"viewer 1", b"viewer also due", b"viewer 2":
-            assert await ask(crowd, cookie, 0) == (b"viewer", cookie if cookie.endswith(b"due") else None)
+            assert await ask(responses, cookie, 0) == (b"viewer", cookie if cookie.endswith(b"due") else None)
 
     run(visit)

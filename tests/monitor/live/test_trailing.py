@@ -3,19 +3,19 @@ from itertools import count
 
 from django.utils import timezone
 
-from monitor.live.trailing import trailing
+from monitor.live.lazy_refresh import trailing
 from tests.processes import until
 
 
 def test_a_cheap_part_is_always_fresh(monkeypatch):
-    monkeypatch.setattr("monitor.live.trailing.CHEAP", 60)
+    monkeypatch.setattr("monitor.live.lazy_refresh.CHEAP", 60)
     numbers = count()
     assert [trailing("part", numbers.__next__) for _ in range(3)] == [0, 1, 2]
 
 
 def test_nobody_waits_for_the_next_of_a_costly_part_and_it_is_in_their_zone(monkeypatch):
     for name, value in ("CHEAP", 0), ("REST", 0), ("OLDEST", 600):
-        monkeypatch.setattr(f"monitor.live.trailing.{name}", value)
+        monkeypatch.setattr(f"monitor.live.lazy_refresh.{name}", value)
     may_end = threading.Event()
 
     def slowly():

@@ -8,11 +8,11 @@ from analytics.advice.report import Advice, Report
 from analytics.advice.search import Try, finishes, search
 from analytics.advice.wording import Wording
 from analytics.whatif.answer import caveats, is_reached, path_to
-from analytics.whatif.asking import Goal, query_of
 from analytics.whatif.changes import Change
 from analytics.whatif.loading import Replay, load_replay, shared_replay
 from analytics.whatif.model import Model
-from analytics.whatif.playing import as_it_was
+from analytics.whatif.parsing import Goal, query_of
+from analytics.whatif.replay import as_it_was
 from monitor.analysis.critical import CriticalPath
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import INSTANT, duration

@@ -1,4 +1,4 @@
-"""Answers a crowd's refreshes of one page with one request to Django, and no thread for the others."""
+"""Answers many viewers' refreshes of one page with one request to Django, and no thread for the others."""
 
 import asyncio
 from collections.abc import Hashable
@@ -27,7 +27,7 @@ class _Reply:
         await send({"type": "http.response.body", "body": self.body})
 
 
-class Crowd:
+class SharedResponses:
     """Django says which audience a viewer belongs to. That is believed of their cookies for a moment."""
 
     def __init__(self, application: Application) -> None:

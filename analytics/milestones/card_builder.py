@@ -28,7 +28,7 @@ NOTABLE_PACE = 0.15
 LATE_START = timedelta(minutes=1)
 
 
-class CardMaker:
+class CardBuilder:
     def __init__(self, situation: Situation, forecast: Forecast | None) -> None:
         self.it, self.run, self.forecast = situation, situation.run, forecast
 

@@ -1,4 +1,4 @@
-"""Adds each process's tallies up in the database, so that any process can give the totals."""
+"""Adds each process's counters up in the database, so that any process can give the totals."""
 
 import threading
 from collections import defaultdict
@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 
 from django.db import connection
 
-from analytics.models import Tally
+from analytics.models import StoredCounter
 from monitor.duties import on_duty
 from monitor.lib import counters
 
@@ -38,6 +38,6 @@ def report() -> None:
 def totals() -> Totals:
     report()
     found: Totals = defaultdict(dict)
-    for tally in Tally.objects.order_by("label"):
-        found[tally.name][tally.label] = tally.value
+    for counter in StoredCounter.objects.order_by("label"):
+        found[counter.name][counter.label] = counter.value
     return found

@@ -11,7 +11,7 @@ from monitor.documents.schema import WaitReason
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.functions.readiness import Readiness, only_ready, readiness
 from monitor.lib.wording import listing, plain
-from monitor.models import Execution, Holdup, Run, Task
+from monitor.models import Execution, QueueWait, Run, Task
 from monitor.store.read import StoredRun
 
 
@@ -33,13 +33,13 @@ class Waiting:
     holder_count: int
 
 
-def holdups_of(tasks: Iterable[Task]) -> dict[int, Waiting]:
+def queue_waits_of(tasks: Iterable[Task]) -> dict[int, Waiting]:
     """By task id. The tasks come with their runs and names."""
     waiting = [task for task in tasks if task.run.dispatched and task.state in ("waiting", "error")]
     published = zip(waiting, _published([(task.run, _levers(task)) for task in waiting]), strict=True)
-    held_up = {task: holdup for task, holdup in published if holdup}
+    held_up = {task: queue_wait for task, queue_wait in published if queue_wait}
     ready = {it.task_id for it in _readiness(list(held_up)) if it.ready_for_execution}
-    return {task.id: _waiting(task, holdup) for task, holdup in held_up.items() if task.id in ready}
+    return {task.id: _waiting(task, queue_wait) for task, queue_wait in held_up.items() if task.id in ready}
 
 
 def obstructions(stored: StoredRun) -> list[Obstruction]:
@@ -48,13 +48,13 @@ def obstructions(stored: StoredRun) -> list[Obstruction]:
     if not (row.id and row.dispatched) or row.state not in ACTIVE_RUN_STATES:
         return []
     waiting = [task for task in stored.document["tasks"] if task["state"] in ("waiting", "error")]
-    for task, holdup in zip(waiting, _published([(row, task) for task in waiting]), strict=True):
-        if holdup:
-            lanes[holdup].append(task["name"])
+    for task, queue_wait in zip(waiting, _published([(row, task) for task in waiting]), strict=True):
+        if queue_wait:
+            lanes[queue_wait].append(task["name"])
     ready = {it.name for it in only_ready(readiness(row.id))} if lanes else set()
     found = [
-        _obstruction(holdup, names, row)
-        for holdup, its_tasks in lanes.items()
+        _obstruction(queue_wait, names, row)
+        for queue_wait, its_tasks in lanes.items()
         if (names := [name for name in its_tasks if name in ready])
     ]
     untaken = set(Execution.objects.filter(run_id=row.id, host="").values_list("task_id", flat=True))
@@ -63,17 +63,17 @@ def obstructions(stored: StoredRun) -> list[Obstruction]:
     return sorted(found, key=lambda it: (not it.needs_a_person, not it.outside, it.tasks))
 
 
-def _obstruction(holdup: Holdup, names: list[str], run: Run) -> Obstruction:
-    holders = [Holder(*it) for it in holdup.holders]
-    if holdup.reason == "hold":
-        return Obstruction(names, holdup.subject, outside=True, needs_a_person=True)
-    if holdup.reason == "earlier_date":
+def _obstruction(queue_wait: QueueWait, names: list[str], run: Run) -> Obstruction:
+    holders = [Holder(*it) for it in queue_wait.holders]
+    if queue_wait.reason == "hold":
+        return Obstruction(names, queue_wait.subject, outside=True, needs_a_person=True)
+    if queue_wait.reason == "earlier_date":
         failed = Run.objects.filter(id__in=[it.run_id for it in holders], state="error").exists()
-        return Obstruction(names, holdup.subject + ", which has failed" * failed, True, failed)
+        return Obstruction(names, queue_wait.subject + ", which has failed" * failed, True, failed)
     named = [it.name if it.run_id == run.id else f"{it.name} of {it.run}" for it in holders]
-    link = ", held by " if holdup.reason == "limit" else ", "
-    in_the_way = link + plain(listing(named, total=holdup.holder_count)) if named else ""
-    return Obstruction(names, holdup.subject + in_the_way, any(it.run_id != run.id for it in holders))
+    link = ", held by " if queue_wait.reason == "limit" else ", "
+    in_the_way = link + plain(listing(named, total=queue_wait.holder_count)) if named else ""
+    return Obstruction(names, queue_wait.subject + in_the_way, any(it.run_id != run.id for it in holders))
 
 
 def _readiness(tasks: list[Task]) -> Iterable[Readiness]:
@@ -81,7 +81,7 @@ def _readiness(tasks: list[Task]) -> Iterable[Readiness]:
         yield from readiness(run_id, [task.id for task in tasks if task.run_id == run_id])
 
 
-def _published(tasks: list[tuple[Run, Mapping[str, Any]]]) -> list[Holdup | None]:
+def _published(tasks: list[tuple[Run, Mapping[str, Any]]]) -> list[QueueWait | None]:
     """A multiday task has a lane of its own once its turn has come, and is in a backlog before."""
     keys = [
         [
@@ -90,7 +90,7 @@ def _published(tasks: list[tuple[Run, Mapping[str, Any]]]) -> list[Holdup | None
         ]
         for run, task in tasks
     ]
-    found = Holdup.objects.in_bulk({key for its in keys for key in its})
+    found = QueueWait.objects.in_bulk({key for its in keys for key in its})
     return [found.get(its[0]) or found.get(its[-1]) for its in keys]
 
 
@@ -104,13 +104,13 @@ def _levers(task: Task) -> dict[str, Any]:
     return levers | (task.details or {})
 
 
-def _waiting(task: Task, holdup: Holdup) -> Waiting:
-    holders = [Holder(*it) for it in holdup.holders]
+def _waiting(task: Task, queue_wait: QueueWait) -> Waiting:
+    holders = [Holder(*it) for it in queue_wait.holders]
     return Waiting(
         task.id,
         task.named_task.name,
-        cast(WaitReason, holdup.reason),
-        holdup.subject,
+        cast(WaitReason, queue_wait.reason),
+        queue_wait.subject,
         holders,
-        holdup.holder_count,
+        queue_wait.holder_count,
     )
