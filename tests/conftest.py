@@ -2,11 +2,10 @@ import os
 
 import pytest
 from django.conf import settings
-from django.core.cache import cache
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from monitor.lib.cache import forget_all
+from monitor.lib import cache
 from tasker_site.cluster import Cluster
 from tests.builders import signed_in
 
@@ -41,7 +40,6 @@ def django_db_keepdb():
 @pytest.fixture(autouse=True)
 def empty_cache():
     cache.clear()
-    forget_all()
 
 
 @pytest.fixture

@@ -10,11 +10,12 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 from django.utils import timezone
 
-from analytics.alerts import ledger, sending
+from analytics.alerts import sending
 from analytics.models import Receiver
 from analytics.models.alerts import KINDS
 from monitor.lib.console_url import link
 from monitor.lib.refusals import Refusal
+from monitor.lib.topics import Topic, publish
 from monitor.models import Scenario
 
 EXAMPLES = (
@@ -82,7 +83,7 @@ class ReceiverAdmin(admin.ModelAdmin[Receiver]):
         obj.save()
         if not obj.active:
             obj.deliveries.filter(sent_at=None).delete()
-        ledger.announce()
+        publish(Topic.ALERTS)
         names = [name for it in Scenario.objects.all() for name in (it.name, it.full_name)]
         for pattern in obj.scenarios:
             if not any(fnmatchcase(name, pattern) for name in names):

@@ -9,7 +9,7 @@ from analytics.advice.search import Try, finishes, search
 from analytics.advice.wording import Wording
 from analytics.whatif.answer import caveats, is_reached, path_to
 from analytics.whatif.changes import Change
-from analytics.whatif.loading import Replay, load_replay, shared_replay
+from analytics.whatif.loading import Replay, cached_replay, load_replay
 from analytics.whatif.model import Model
 from analytics.whatif.parsing import Goal, query_of
 from analytics.whatif.replay import as_it_was
@@ -28,7 +28,7 @@ Progress = Callable[[float], None]
 
 def advise(row: Run, goal: Goal, attempt: Try = finishes, progress: Progress = lambda share: None) -> Report:
     try:
-        return _advise(shared_replay(row), goal, _Counted(attempt, progress))
+        return _advise(cached_replay(row), goal, _Counted(attempt, progress))
     except Refusal as refusal:
         return Report(refusal=str(refusal))
 

@@ -23,13 +23,13 @@ from analytics.whatif.model import Model
 from analytics.whatif.parsing import Goal, goal_of
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.duties import PASSING, on_duty
-from monitor.lib.cache import turn_for
+from monitor.lib.cache import lock_for
 from monitor.lib.refusals import Refusal
+from monitor.lib.topics import Topic, publish
 from monitor.models import Run
-from monitor.store.announcing import CHANNEL, notify
-from monitor.store.read import shared_run
+from monitor.store.read import cached_run
+from monitor.store.versions import version_of
 
-TOPIC = "advice"
 GOOD_FOR, ABANDONED, KEPT_FOR = timedelta(seconds=30), timedelta(seconds=60), timedelta(days=7)
 PAGE_FIRST = 0.5  # seconds, for the page that asked in passing to get done
 
@@ -53,7 +53,7 @@ def advice_for(
     lenient: bool = False,
 ) -> Report:
     """Waits for it. If `lenient`, it may be half a minute behind, as on a page."""
-    with turn_for(("advice", row.id, goal.query)):
+    with lock_for(("advice", row.id, goal.query)):
         kept = StoredAdvice.objects.filter(run_id=row.id, goal=goal.query).first()
         if kept and _fits(kept, row) and (_is_current(kept, row) or (lenient and _is_recent(kept))):
             return REPORT.validate_python(kept.report)
@@ -106,10 +106,10 @@ def _work_out(run_id: int, asked: Goal) -> None:
         StoredAdvice.objects.filter(run_id=run_id, goal=asked.query).update(
             progress=share, claimed_at=timezone.now()
         )
-        notify(CHANNEL, [f"{TOPIC}-progress-{run_id}"])
+        publish(f"{Topic.ADVICE_PROGRESS}-{run_id}")
 
     try:
-        goal = goal_of(row, shared_run(row).snapshot(), **({asked.kind: asked.name} if asked.kind else {}))
+        goal = goal_of(row, cached_run(row).snapshot(), **({asked.kind: asked.name} if asked.kind else {}))
         report = advise(row, goal, _finishes_aside, progress)
     except Refusal as refusal:
         report = Report(refusal=str(refusal))
@@ -136,8 +136,7 @@ def _claim(row: Run, goal: Goal) -> bool:
 
 def _keep(row: Run, goal: Goal, report: Report) -> None:
     values = {
-        "revision": row.revision,
-        "scenario_changed_at": row.scenario.changed_at,
+        **version_of(row)._asdict(),
         "going": row.state in ACTIVE_RUN_STATES,
         "as_of": timezone.now(),
         "claimed_at": None,
@@ -150,15 +149,15 @@ def _keep(row: Run, goal: Goal, report: Report) -> None:
         update_fields=list(values),
         unique_fields=["run_id", "goal"],
     )
-    notify(CHANNEL, [TOPIC, f"{TOPIC}-{row.id}"])
+    publish(Topic.ADVICE, f"{Topic.ADVICE}-{row.id}")
 
 
 def _fits(kept: StoredAdvice, row: Run) -> bool:
-    return kept.report is not None and (kept.revision == row.revision or (kept.going and not row.finished_at))
+    return kept.report is not None and (kept.version.has_run(row) or (kept.going and not row.finished_at))
 
 
 def _is_current(kept: StoredAdvice, row: Run) -> bool:
-    return not kept.going and kept.scenario_changed_at == row.scenario.changed_at
+    return not kept.going and kept.version.is_fresh(row)
 
 
 def _is_recent(kept: StoredAdvice) -> bool:

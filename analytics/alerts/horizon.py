@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from analytics.models import Horizon
-from monitor.lib.cache import shared
+from monitor.lib.cache import cached
 
 RECENT, LONGEST_OUTAGE = timedelta(hours=1), timedelta(days=1)
 CATCHING_UP = 4  # times as fast as the clock, which leaves the sources a quarter of an hour to catch up
 
 
 def news_since() -> datetime:
-    now, stored = timezone.now(), shared("horizon", Horizon.objects.first, seconds=1, size=lambda _: 1)
+    now, stored = timezone.now(), cached("horizon", Horizon.objects.first, seconds=1)
     return max(min(stored.at, now - RECENT), now - LONGEST_OUTAGE) if stored else now - RECENT
 
 

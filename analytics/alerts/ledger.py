@@ -8,10 +8,8 @@ from django.utils import timezone
 
 from analytics.alerts.conditions import Condition
 from analytics.models import Alert, Delivery, Receiver, Silence
+from monitor.lib.topics import Topic, publish
 from monitor.models import Scenario
-from monitor.store.announcing import CHANNEL, notify
-
-TOPIC = "alerts"
 
 
 @transaction.atomic
@@ -36,7 +34,7 @@ def record(kinds: Collection[str], holding: Collection[Condition], ripe: Collect
             _raise(condition, now)
             changed += 1
     if changed + _wake_silenced(kinds):
-        announce()
+        publish(Topic.ALERTS)
 
 
 @transaction.atomic
@@ -47,21 +45,17 @@ def add_silence(silence: Silence) -> None:
     covered = [it.id for it in Alert.objects.filter(deliveries__in=unsent) if silence.covers(it)]
     unsent.filter(alert_id__in=covered).delete()
     Alert.objects.filter(id__in=covered).update(silenced=True)
-    announce()
+    publish(Topic.ALERTS)
 
 
 def end_silence(silence: Silence) -> None:
     silence.until = min(silence.until, timezone.now())
     silence.save()
-    announce()
+    publish(Topic.ALERTS)
 
 
 def silences() -> list[Silence]:
     return list(Silence.objects.filter(until__gt=timezone.now()).order_by("until"))
-
-
-def announce() -> None:
-    notify(CHANNEL, [TOPIC])
 
 
 def _is_new_episode(alert: Alert, condition: Condition, now: datetime) -> bool:

@@ -10,13 +10,13 @@ from typing import Any
 from django.db import connection, transaction
 from django.utils import timezone
 
-from analytics.alerts import ledger
 from analytics.models import Alert, Delivery, Receiver
 from monitor.dispatch.restored import is_paused
 from monitor.documents.values import clean_message
 from monitor.duties import on_duty
 from monitor.lib.console_url import link
 from monitor.lib.refusals import Refusal
+from monitor.lib.topics import Topic, publish
 from monitor.lib.wording import count
 
 TIMEOUT_SECONDS, POLL_SECONDS = 15, 2
@@ -105,13 +105,13 @@ def _serve(receiver: Receiver) -> bool:
         logger.warning("The receiver %s did not take an alert: %s", receiver, refusal)
         wait = timedelta(seconds=min(FIRST_RETRY * 2 ** min(receiver.failures, 10), LONGEST_RETRY))
         row.update(failures=receiver.failures + 1, error=str(refusal), due_at=timezone.now() + wait)
-        ledger.announce()
+        publish(Topic.ALERTS)
         return False
     with transaction.atomic():
         now = timezone.now()
         Delivery.objects.filter(id__in=[it.id for it in batch]).update(sent_at=now)
         row.update(failures=0, error="", sent_at=now, due_at=now)
-        ledger.announce()
+        publish(Topic.ALERTS)
     return True
 
 

@@ -12,9 +12,9 @@ from typing_extensions import TypedDict
 from analytics.api.explain_json import ExplanationJson, MilestoneJson, as_json, milestone_json
 from analytics.dashboard.cards import every_card
 from analytics.explaining.best_advice import advised, for_cards
-from analytics.explaining.explanation import shared_explanation
+from analytics.explaining.explanation import cached_explanation
 from analytics.milestones.card import Status
-from analytics.milestones.outlook import shared_outlook
+from analytics.milestones.outlook import cached_outlook
 from analytics.runs.current import current_runs
 from monitor.api.parameters import Parameters
 from monitor.api.schemas import REFUSAL, reply_of, schema_of
@@ -47,8 +47,8 @@ class CurrentMilestones(TypedDict):
 def explain_run(request: Request, id: int) -> Response:
     """Where the run's time went, and whether it will make its deadlines."""
     row = get_object_or_404(Run.objects.select_related("scenario"), id=id)
-    explanation = shared_explanation(row, request.query_params.get("task"), request.query_params.get("at"))
-    outlook = shared_outlook(row, explanation.at)
+    explanation = cached_explanation(row, request.query_params.get("task"), request.query_params.get("at"))
+    outlook = cached_outlook(row, explanation.at)
     advice = {} if explanation.at else for_cards(((row, it) for it in outlook.cards), wait=True)
     return Response(as_json(advised(explanation, wait=True), outlook, advice))
 

@@ -18,7 +18,7 @@ from monitor.api.schemas import REFUSAL, schema_of
 from monitor.lib.refusals import Refusal, check_names
 from monitor.models import Run
 from monitor.store.lookup import find_other
-from monitor.store.read import shared_run
+from monitor.store.read import cached_run
 
 GOAL = [
     OpenApiParameter("task", description="Count up to this task's end, not the run's."),
@@ -76,4 +76,4 @@ def compare_run(request: Request, id: int) -> Response:
 def _asked(request: Request, id: int, others: Iterable[str]) -> tuple[Run, Goal]:
     row, query = get_object_or_404(Run.objects.select_related("scenario"), id=id), request.query_params
     check_names(query, [*others, "task", "milestone"])
-    return row, goal_of(row, shared_run(row).snapshot(), query.get("task"), query.get("milestone"))
+    return row, goal_of(row, cached_run(row).snapshot(), query.get("task"), query.get("milestone"))

@@ -12,7 +12,7 @@ from analytics.charts.curves import PlacedRun
 from analytics.explaining.explanation import Explanation
 from monitor.analysis.summary import Summary
 from monitor.documents.states import ACTIVE_RUN_STATES
-from monitor.lib.cache import shared
+from monitor.lib.cache import cached
 from monitor.lib.postgres import fetch_rows
 from monitor.models import Run
 from monitor.store.history import activity_of, summary_so_far
@@ -78,7 +78,7 @@ def _overlapping(start: datetime, end: datetime) -> list[Listed]:
 def _summaries_so_far(runs: list[Listed]) -> dict[int, Summary]:
     """The chart ends a little before the present, so these need not be of the last moment."""
     ids = [run.id for run in runs]
-    return shared(
+    return cached(
         ("summaries so far", *ids),
         lambda: {it.row.id: summary_so_far(it) for it in load_runs(ids)},
         seconds=1,

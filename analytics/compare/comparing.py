@@ -15,7 +15,7 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import Sentence, duration
 from monitor.models import Run
-from monitor.store.read import StoredRun, load_runs, shared_run
+from monitor.store.read import StoredRun, cached_run, load_runs
 
 MIDDLE_RUNS, MOST_TASKS = 5, 20
 SAME = 0.002  # of the run
@@ -88,9 +88,9 @@ def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:
     """With no other run, against the reference."""
     if other and other.id == row.id:
         raise Refusal("choose another run to compare it with")
-    stored = shared_run(row)
+    stored = cached_run(row)
     reference = load_reference(row, list(stored.named_ids.values()))
-    others = [shared_run(other)] if other else _middle(reference)
+    others = [cached_run(other)] if other else _middle(reference)
     this, *theirs = (whole_run(it)[0] for it in (stored, *others))
     if not all(it.graph.nodes for it in (this, *theirs)):
         raise Refusal("a run in which no task has a known time cannot be compared")

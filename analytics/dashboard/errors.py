@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from analytics.history.errors import Failure, RecurringError, recurring
 from monitor.documents.states import FAILURES
-from monitor.lib.cache import shared
+from monitor.lib.cache import cached
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.lib.wording import without_colours
 from monitor.models import Run, Task
@@ -20,7 +20,7 @@ from monitor.models.runs import MAY_HAVE_FAILURES, NEWEST_FIRST
 
 DAYS = 7
 MOST_FAILURES = 5000
-SHARED_SECONDS = 10
+CACHED_SECONDS = 10
 # The ids stay text, as only PostgreSQL reads them.
 SUSPECTS = """
     SELECT array_agg(id) FILTER (WHERE going)::text, array_agg(id) FILTER (WHERE NOT going)::text,
@@ -102,7 +102,7 @@ def _failures(runs: QuerySet[Run]) -> list[Failure]:
     except EmptyResultSet:
         return []
     ((going, ended, revisions),) = fetch(as_tuple, SUSPECTS.format(runs=statement), *arguments)
-    settled = shared(("failures", ended, revisions), lambda: _failures_in(ended), SHARED_SECONDS, size=len)
+    settled = cached(("failures", ended, revisions), lambda: _failures_in(ended), CACHED_SECONDS, size=len)
     latest_first = sorted(
         [*settled, *_failures_in(going)], key=lambda it: (it.listed_at, it.run_id), reverse=True
     )

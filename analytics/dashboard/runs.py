@@ -10,12 +10,12 @@ from statistics import median
 from django.db.models import Count
 from django.utils import timezone
 
-from analytics.explaining.explanation import Explanation, last_explanation, shared_explanation
+from analytics.explaining.explanation import Explanation, cached_explanation, last_explanation
 from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS
 from analytics.runs.reference import HISTORY_SECONDS, comparable_runs
 from monitor.documents.states import ACTIVE_RUN_STATES, CHIPS
 from monitor.functions.context import execution_contexts
-from monitor.lib.cache import shared
+from monitor.lib.cache import cached
 from monitor.lib.wording import count
 from monitor.models import Run, Task
 from monitor.views.chips import Chip, chips_of
@@ -86,7 +86,7 @@ def add_details(lines: list[RunLine], may_lag: bool) -> None:
     until = time.monotonic() + EXPLAINING_SECONDS
     for line in sorted(explained, key=lambda it: it.explanation.made_at if it.explanation else 0):
         if not line.explanation or time.monotonic() < until:
-            line.explanation = shared_explanation(line.run)
+            line.explanation = cached_explanation(line.run)
 
 
 def _recent_explanation(run: Run) -> Explanation | None:
@@ -104,7 +104,7 @@ def usual_duration(run: Run) -> float | None:
         durations = [it.duration for it in comparable_runs(run)[-REFERENCE_RUNS:]]
         return median(durations) if len(durations) >= ENOUGH_RUNS else None
 
-    return shared(("usual duration", run.id), compute, HISTORY_SECONDS, size=lambda _: 1)
+    return cached(("usual duration", run.id), compute, HISTORY_SECONDS)
 
 
 def headline(lines: list[RunLine]) -> list[tuple[str, str]]:

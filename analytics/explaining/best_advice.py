@@ -10,7 +10,7 @@ from analytics.explaining.explanation import Explanation
 from analytics.milestones.card import Card
 from analytics.whatif.parsing import Goal, goal_of
 from monitor.models import Run
-from monitor.store.read import shared_run
+from monitor.store.read import cached_run
 
 LATE = ("late", "at_risk", "missed")
 MOST_WAITED_FOR, MOST_UNASKED = 5000, 20_000  # tasks; a larger run's advice has to be asked for
@@ -53,7 +53,7 @@ def _is_advisable(row: Run) -> bool:
 def _reports(wanted: list[tuple[Run, Goal]], wait: bool, attempt: Try | None) -> list[Report | None]:
     if not wait or any(row.task_count > MOST_WAITED_FOR for row, _ in wanted):
         return [it.report for it in advice_at_hand(wanted)]
-    goals = (goal_of(row, shared_run(row).snapshot(), milestone=goal.name) for row, goal in wanted)
+    goals = (goal_of(row, cached_run(row).snapshot(), milestone=goal.name) for row, goal in wanted)
     return [
         advice_for(row, goal, attempt, lenient=True) for (row, _), goal in zip(wanted, goals, strict=True)
     ]

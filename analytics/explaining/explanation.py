@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple
 
 from django.utils import timezone
 
@@ -24,15 +23,15 @@ from monitor.analysis.summary import Summary
 from monitor.dispatch.waits import obstructions
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.documents.validation import YEARS
-from monitor.lib.cache import peek, shared
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import Sentence
 from monitor.models import Run
 from monitor.store.history import summary_so_far
 from monitor.store.lookup import find_task
-from monitor.store.read import StoredRun, shared_run
+from monitor.store.read import StoredRun, cached_run
+from monitor.store.versions import cached_result, last_result
 
-SHARED_SECONDS, SHARED_WHILE_ACTIVE = 60, 1
+CACHED_WHILE_ACTIVE = 1  # seconds
 
 
 @dataclass(frozen=True)
@@ -64,12 +63,6 @@ class Explanation:
     @property
     def average(self) -> float:
         return self.figures.processing_time / self.run.duration if self.run.duration else 0
-
-
-class _Shared(NamedTuple):
-    explanation: Explanation
-    scenario_changed_at: datetime
-    revision: int
 
 
 def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -> Explanation:
@@ -109,26 +102,15 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
     )
 
 
-def shared_explanation(row: Run, task: str | None = None, at: str | None = None) -> Explanation:
-    """Worked out once for all who look at it, until its scenario is written or its clock moves on."""
-
-    def is_current(it: _Shared) -> bool:
-        fresh = row.state not in ACTIVE_RUN_STATES or it.explanation.age < SHARED_WHILE_ACTIVE
-        return fresh and it.scenario_changed_at == row.scenario.changed_at and it.revision >= row.revision
-
-    return shared(
-        ("explanation", row.id, task, at and moment_of(at)),
-        lambda: _Shared(explain(shared_run(row), task, at), row.scenario.changed_at, row.revision),
-        SHARED_SECONDS,
-        size=lambda it: 3 * it.explanation.figures.task_count,
-        usable=is_current,
-    ).explanation
+def cached_explanation(row: Run, task: str | None = None, at: str | None = None) -> Explanation:
+    key = "explanation", task, at and moment_of(at)
+    return cached_result(row, key, lambda: explain(cached_run(row), task, at), 3, CACHED_WHILE_ACTIVE)
 
 
 def last_explanation(row: Run) -> Explanation | None:
-    """It may be of an earlier revision."""
-    last: _Shared | None = peek(("explanation", row.id, None, None))
-    return last.explanation if last else None
+    """It may be of an earlier version."""
+    last = last_result(row, ("explanation", None, None))
+    return last.value if last else None
 
 
 def looking_ahead(explanation: Explanation, prediction: Prediction | None) -> Explanation:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from django.conf import settings
 
-from analytics.functions.caching import Cached, cached
+from analytics.functions.caching import Cached, cached_call
 from analytics.functions.scope import Scope
 from monitor.functions.calling import call
 
@@ -65,4 +65,4 @@ def try_counts(scope: Scope) -> Cached[tuple[TryCount, ...]]:
 
 def _kept(row: Callable[..., Row], function: str, *arguments: object) -> Cached[tuple[Row, ...]]:
     seconds = settings.TASKER_BOTTLENECKS_CACHE_SECONDS
-    return cached((function, arguments), lambda: tuple(call(row, function, *arguments)), seconds)
+    return cached_call((function, arguments), lambda: tuple(call(row, function, *arguments)), seconds)

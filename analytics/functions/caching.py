@@ -1,17 +1,15 @@
-"""Keeps the results of the costly functions in Django's cache."""
+"""Caches the results of the costly SQL functions."""
 
-import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Generic, TypeVar, cast
+from typing import Generic, TypeVar
 
-from django.core.cache import cache
 from django.utils.timezone import now
 
 from monitor.functions.calling import call
 from monitor.lib import counters
-from monitor.lib.cache import turn_for
+from monitor.lib.cache import cached
 
 Value = TypeVar("Value")
 
@@ -19,43 +17,43 @@ Value = TypeVar("Value")
 ACTIVITY_CHECKED_EVERY = timedelta(seconds=1.5)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cached(Generic[Value]):
     value: Value
     calculated_at: datetime
-    hit: bool
-    trusted_until: datetime
     activity_version: int | None
+    checked_at: datetime  # when that version was last found to be the current one
+    hit: bool = False
 
 
-def cached(
-    key: object, compute: Callable[[], Value], seconds: float, until_activity: bool = False
+def cached_call(
+    key: Hashable, compute: Callable[[], Value], seconds: float, until_activity: bool = False
 ) -> Cached[Value]:
     """`key` holds the function and every argument. Callers who miss together cause one query."""
-    entry = _entry(key, compute, seconds, until_activity)
-    counters.add("cache", "hit" if entry.hit else "miss")
-    return entry
+    hit = True
 
-
-def _entry(key: object, compute: Callable[[], Value], seconds: float, until_activity: bool) -> Cached[Value]:
-    name = f"tasker:{hashlib.sha256(repr(key).encode()).hexdigest()}"
-    entry: Cached[Value] | None = cache.get(name)
-    if entry and now() < entry.trusted_until:
-        return entry
-    with turn_for(name):
-        entry = cast("Cached[Value] | None", cache.get(name))
-        asked = now()
-        if entry and asked < entry.trusted_until:
-            return entry
+    def calculate() -> Cached[Value]:
+        nonlocal hit
         # Read before the figures, so that a write between the two only ends their life early.
-        version = activity_version() if until_activity else None
-        lifetime = timedelta(seconds=seconds)
-        if entry is None or entry.activity_version != version or asked >= entry.calculated_at + lifetime:
-            entry = Cached(compute(), asked, hit=False, trusted_until=asked, activity_version=version)
-        expiry = entry.calculated_at + lifetime
-        trusted_until = min(asked + ACTIVITY_CHECKED_EVERY, expiry) if until_activity else expiry
-        cache.set(name, replace(entry, hit=True, trusted_until=trusted_until), seconds)
-        return entry
+        hit, asked, version = False, now(), activity_version() if until_activity else None
+        return Cached(compute(), asked, version, asked)
+
+    def is_fresh(entry: Cached[Value]) -> bool:
+        if (asked := now()) >= entry.calculated_at + timedelta(seconds=seconds):
+            return False
+        if until_activity and asked >= entry.checked_at + ACTIVITY_CHECKED_EVERY:
+            if activity_version() != entry.activity_version:
+                return False
+            entry.checked_at = asked
+        return True
+
+    entry = cached(("function", key), calculate, seconds, _size, is_fresh)
+    counters.add("cache", "hit" if hit else "miss")
+    return replace(entry, hit=hit)
+
+
+def _size(entry: Cached[Value]) -> int:
+    return len(entry.value) if isinstance(entry.value, tuple) else 100
 
 
 def activity_version() -> int:

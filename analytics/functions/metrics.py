@@ -8,7 +8,7 @@ from django.conf import settings
 from django.utils import timezone
 from pydantic import TypeAdapter
 
-from analytics.functions.caching import cached
+from analytics.functions.caching import cached_call
 from analytics.functions.scope import Scope
 from monitor.documents.states import RunState
 from monitor.functions.calling import call
@@ -127,7 +127,9 @@ def performance(start: datetime | None = None, hours: int = 24) -> Performance:
         return PERFORMANCE.validate_python(dict(zip(Performance.__match_args__, columns, strict=True)))
 
     seconds = settings.TASKER_METRICS_CACHE_SECONDS
-    entry = cached(("performance", start and start.timestamp(), hours), compute, seconds, until_activity=True)
+    entry = cached_call(
+        ("performance", start and start.timestamp(), hours), compute, seconds, until_activity=True
+    )
     metadata = replace(entry.value.cache_metadata, ttl_seconds=seconds, hit=entry.hit)
     return replace(entry.value, cache_metadata=metadata)
 
@@ -139,6 +141,6 @@ def trends(scope: Scope) -> Trends:
         (columns,) = call(as_tuple, "tasker_trends", *scope.filters, scope.since, timezone.now())
         return TRENDS.validate_python(dict(zip(Trends.__match_args__, columns, strict=True)))
 
-    return cached(
+    return cached_call(
         ("trends", scope), compute, settings.TASKER_METRICS_CACHE_SECONDS, until_activity=True
     ).value

@@ -8,7 +8,7 @@ from analytics.whatif.parsing import Goal, goal_of
 from monitor.lib import terminal
 from monitor.models import Run
 from monitor.store.lookup import find_run
-from monitor.store.read import shared_run
+from monitor.store.read import cached_run
 
 
 class GoalCommand(terminal.Command):
@@ -20,4 +20,4 @@ class GoalCommand(terminal.Command):
 
     def asked(self, options: dict[str, Any]) -> tuple[Run, Goal]:
         row = find_run(options["run"])
-        return row, goal_of(row, shared_run(row).snapshot(), options["task"], options["milestone"])
+        return row, goal_of(row, cached_run(row).snapshot(), options["task"], options["milestone"])

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 import psycopg
 from django.db import connection
 
-from analytics.milestones.upkeep import TOPIC, Backtests, refresh_outlooks
+from analytics.milestones.upkeep import Backtests, refresh_outlooks
 from monitor.duties import leading
 from monitor.lib.locks import FORECASTER_LOCK
-from monitor.store.announcing import CHANNEL
+from monitor.lib.topics import PAGES, Topic
 
 PAUSE_SECONDS, LONGEST_SLEEP = 0.2, 2
 REST = 4  # times as long as it computed, which leaves requests most of this process
@@ -21,7 +21,7 @@ def forecasting() -> AbstractContextManager[None]:
 
 
 def _lead(database: psycopg.Connection, stopped: threading.Event) -> None:
-    database.execute(f"LISTEN {CHANNEL}")
+    database.execute(f"LISTEN {PAGES}")
     backtests = Backtests()
     while not stopped.is_set():
         began = time.thread_time()
@@ -37,4 +37,4 @@ def _lead(database: psycopg.Connection, stopped: threading.Event) -> None:
 
 def _news(database: psycopg.Connection) -> bool:
     topics = {it.payload for it in database.notifies(timeout=0)}
-    return any(not it.startswith((TOPIC, "samples", "sources", "advice", "alerts")) for it in topics)
+    return any(not it.startswith((Topic.CARDS, "samples", "sources", "advice", "alerts")) for it in topics)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from math import inf
 
 from django.db.models import TextField
 from django.db.models.functions import Cast
@@ -16,13 +17,14 @@ from analytics.milestones.worker import simulate_aside
 from analytics.models import StoredOutlook
 from monitor.analysis.prediction import Prediction
 from monitor.documents.states import ACTIVE_RUN_STATES
-from monitor.lib.cache import peek, shared
+from monitor.lib.cache import cached
 from monitor.models import Run
-from monitor.store.read import StoredRun, shared_run
+from monitor.store.read import StoredRun, cached_run
+from monitor.store.versions import Version, cached_result, last_result
 
 CARDS = TypeAdapter(list[Card])
 PREDICTION: TypeAdapter[Prediction | None] = TypeAdapter(Prediction | None)
-SHARED_WHILE_ACTIVE, SHARED_OTHERWISE = 2, 60  # seconds
+CACHED_WHILE_ACTIVE = 2  # seconds
 
 
 @dataclass(frozen=True)
@@ -44,23 +46,21 @@ def outlook(stored: StoredRun, at: datetime | None = None, simulator: Simulator 
     return Outlook(it.now, cards, found.prediction if found else None)
 
 
-def shared_outlook(row: Run, at: datetime | None = None) -> Outlook:
+def cached_outlook(row: Run, at: datetime | None = None) -> Outlook:
     """Waits for it."""
-    seconds = SHARED_WHILE_ACTIVE if row.state in ACTIVE_RUN_STATES and not at else SHARED_OTHERWISE
-    return shared(_key(row, at), lambda: outlook(shared_run(row), at), seconds, size=lambda _: row.task_count)
+    seconds = inf if at else CACHED_WHILE_ACTIVE
+    return cached_result(row, ("outlook", at), lambda: outlook(cached_run(row), at), 1, seconds)
 
 
 def outlook_at_hand(row: Run, at: datetime | None = None) -> Outlook | None:
-    """Never waits. For a run that is going, it may be a moment behind the run."""
-    found: Outlook | None = peek(_key(row, at))
-    if at or found:
-        return found
-    kept = StoredOutlook.objects.filter(run_id=row.id)
-    if row.state not in ACTIVE_RUN_STATES:
-        kept = kept.filter(revision=row.revision)
-    if (as_of := kept.values_list("as_of", flat=True).first()) is None:
+    """Never waits. For a run that is running, it may be a moment behind the run."""
+    last = last_result(row, ("outlook", at))
+    if last and last.is_fresh(row, inf if at else CACHED_WHILE_ACTIVE):
+        return last.value  # type: ignore[no-any-return]
+    kept = None if at else StoredOutlook.objects.filter(run_id=row.id).only("as_of", *Version._fields).first()
+    if kept is None or not (row.state in ACTIVE_RUN_STATES or kept.version.has_run(row)):
         return None
-    return shared(("stored outlook", row.id, as_of), lambda: _read(row.id), 30, size=lambda _: row.task_count)
+    return cached(("stored outlook", row.id, kept.as_of), lambda: _read(row.id), 30, lambda _: row.task_count)
 
 
 def prediction_of(run: Run) -> Prediction | None:
@@ -73,7 +73,3 @@ def _read(run_id: int) -> Outlook | None:
     for as_of, cards, prediction in StoredOutlook.objects.filter(run_id=run_id).values_list("as_of", *texts):
         return Outlook(as_of, CARDS.validate_json(cards), PREDICTION.validate_json(prediction or "null"))
     return None
-
-
-def _key(row: Run, at: datetime | None) -> tuple[object, ...]:
-    return "outlook", row.id, row.revision, row.scenario.changed_at, at

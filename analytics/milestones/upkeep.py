@@ -19,13 +19,13 @@ from analytics.models import StoredOutlook, StoredTrial
 from analytics.runs.current import current_runs, latest_whole_runs, recent_failures
 from monitor.dispatch.schedules import run_for
 from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.topics import Topic, publish
 from monitor.lib.wording import duration
 from monitor.models import AppliedScenario, Expectation, QueueWait, Run
-from monitor.store.announcing import CHANNEL, notify
 from monitor.store.expectations import schedule_of
-from monitor.store.read import shared_run
+from monitor.store.read import cached_run
+from monitor.store.versions import version_of
 
-TOPIC = "cards"
 CLOCK_STEP, SHORTEST_STEP = timedelta(seconds=15), timedelta(seconds=2)
 AFTER_A_FAULT = timedelta(minutes=5)
 BATCH_SECONDS = 0.5
@@ -66,7 +66,7 @@ def refresh_outlooks() -> bool:
         _refresh(subjects[key])
         done.append(key[1])
     if done or gone:
-        notify(CHANNEL, [TOPIC, *(f"{TOPIC}-{run_id}" for run_id in done)])
+        publish(Topic.CARDS, *(f"{Topic.CARDS}-{run_id}" for run_id in done))
     return len(done) < len(ranked)
 
 
@@ -104,10 +104,8 @@ def _urgency(subject: Subject, kept: StoredOutlook | None, now: datetime) -> tup
     """None if it is current. Those with a deadline go first, and then those that have waited longest."""
     if kept is None:
         return 1, subject.run.listed_at
-    changed = (kept.revision, kept.basis) != (subject.run.revision, subject.basis)
-    history_changed = (
-        kept.scenario_changed_at != subject.run.scenario.changed_at and now - kept.as_of > SHORTEST_STEP
-    )
+    changed = not kept.version.has_run(subject.run) or kept.basis != subject.basis
+    history_changed = not kept.version.is_fresh(subject.run) and now - kept.as_of > SHORTEST_STEP
     if changed or (kept.due_at and kept.due_at <= now):
         return 1, kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta())
     return (2, kept.as_of) if history_changed else None
@@ -116,7 +114,7 @@ def _urgency(subject: Subject, kept: StoredOutlook | None, now: datetime) -> tup
 def _refresh(subject: Subject) -> None:
     run = subject.run
     try:
-        stored = shared_run(run)
+        stored = cached_run(run)
         found = outlook(expected_run(stored, subject.expected_at) if subject.expected_at else stored)
         for card in found.cards if subject.expected_at else ():
             card.notes.append(
@@ -134,9 +132,8 @@ def _refresh(subject: Subject) -> None:
         found, due_at = Outlook(timezone.now(), [], None), timezone.now() + AFTER_A_FAULT
     values = {
         "expected_at": subject.expected_at,
-        "revision": run.revision,
+        **version_of(run)._asdict(),
         "basis": subject.basis,
-        "scenario_changed_at": run.scenario.changed_at,
         "as_of": found.as_of,
         "due_at": due_at,
         "has_deadline": any(card.deadline for card in found.cards),
@@ -204,7 +201,7 @@ def _try_one(scenario_id: int, basis: str) -> bool:
     ]
     for run, percent in left[:1]:
         try:
-            found = trials_at(shared_run(run), percent, simulate_aside)
+            found = trials_at(cached_run(run), percent, simulate_aside)
         except (DatabaseError, BrokenExecutor):
             raise
         except Exception:

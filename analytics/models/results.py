@@ -1,9 +1,23 @@
 """What can be worked out again at any time. So no foreign key ties a run or a scenario to it."""
 
+from typing import Any
+
 from django.db import models
 
+from monitor.store.versions import Version
 
-class StoredOutlook(models.Model):
+
+class Versioned:
+    revision: Any
+    scenario_changed_at: Any
+
+    @property
+    def version(self) -> Version:
+        """Of the run that it was worked out from."""
+        return Version(self.revision, self.scenario_changed_at)
+
+
+class StoredOutlook(Versioned, models.Model):
     """The cards of a scenario's current or latest run, or of one that is expected but absent."""
 
     scenario_id = models.IntegerField()
@@ -40,7 +54,7 @@ class StoredTrial(models.Model):
         return f"run {self.run_id} at {self.at_percent}%"
 
 
-class StoredAdvice(models.Model):
+class StoredAdvice(Versioned, models.Model):
     run_id = models.BigIntegerField()
     goal = models.TextField(help_text="As in an address; empty for the run's end.")
     revision = models.IntegerField(null=True)

@@ -14,9 +14,8 @@ from analytics.models import Sample, Series
 from analytics.resources.schema import SampleDocument
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.lib.refusals import Refusal, quote
-from monitor.store.announcing import CHANNEL, notify
+from monitor.lib.topics import Topic, publish
 
-TOPIC = "samples"
 CHART_POINTS = 500
 LONGEST_GAP = 4  # times the intervals beside it; the line breaks at a longer one
 
@@ -51,7 +50,7 @@ def store_samples(samples: Sequence[SampleDocument], examples: bool = False) -> 
             " ON CONFLICT (series_id, at) DO UPDATE SET value = excluded.value",
             [[series for series, _ in keys], [at for _, at in keys], [values[key] for key in keys]],
         )
-    notify(CHANNEL, [TOPIC])
+    publish(Topic.SAMPLES)
 
 
 def series_between(start: datetime, end: datetime) -> list[Series]:

@@ -11,7 +11,7 @@ from analytics.history.overload import HISTORY_RUNS, LoadCurve, load_curve
 from analytics.history.reference import REFERENCE_RUNS, comparable, has_most_tasks, usual_start
 from monitor.analysis.summary import PastRun, Records, aligned
 from monitor.documents.states import ACTIVE_RUN_STATES
-from monitor.lib.cache import shared
+from monitor.lib.cache import cached
 from monitor.models import Run
 from monitor.store.history import past_runs, timings_of
 
@@ -69,7 +69,7 @@ def load_curve_up_to(run: Run, named_ids: list[int], known_at: datetime | None =
     if known_at or run.state not in ACTIVE_RUN_STATES:
         return compute()
     # A run that is going is explained again at each change, and its history seldom changes meanwhile.
-    return shared(("load curve", run.id), compute, HISTORY_SECONDS, size=lambda _: 1)
+    return cached(("load curve", run.id), compute, HISTORY_SECONDS)
 
 
 def _runs_up_to(run: Run, known_at: datetime | None) -> QuerySet[Run]:

@@ -16,7 +16,7 @@ from monitor.documents.states import ACTIVE_RUN_STATES, SUCCESSES
 from monitor.lib.wording import INSTANT, count, duration
 from monitor.models import Task
 from monitor.store.history import summary_so_far, timings_of_one_task
-from monitor.store.read import shared_run
+from monitor.store.read import cached_run
 
 OPENINGS = {"slower": "Slower", "started_late": "Started late", "retried": "Retried"}
 
@@ -97,7 +97,7 @@ def _in_run(
 def _verdict(task: Task, timing: np.void | None) -> tuple[str, Lateness | None, int]:
     run = task.run
     if run.state in ACTIVE_RUN_STATES:
-        timing = summary_so_far(shared_run(run)).timings[task.position]
+        timing = summary_so_far(cached_run(run)).timings[task.position]
     named_ids = list(run.tasks.values_list("named_task_id", flat=True))
     reference, column = load_reference(run, named_ids), named_ids.index(task.named_task_id)
     usual: list[Parts] = [

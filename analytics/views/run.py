@@ -11,8 +11,8 @@ from django.utils import timezone
 from analytics.charts.parallelism import asked_stretch, chart_of_run
 from analytics.charts.timeline import timeline
 from analytics.explaining.best_advice import advised, for_cards
-from analytics.explaining.explanation import looking_ahead, shared_explanation
-from analytics.milestones.outlook import outlook_at_hand, shared_outlook
+from analytics.explaining.explanation import cached_explanation, looking_ahead
+from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from monitor.lib.refusals import Refusal
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run
@@ -53,7 +53,7 @@ def parallelism_page(request: HttpRequest, run_id: int) -> HttpResponse:
 
 
 def cards_context(request: HttpRequest, row: Run, at: datetime | None) -> dict[str, Any]:
-    outlook = outlook_at_hand(row, at) or (shared_outlook(row, at) if is_refresh(request) else None)
+    outlook = outlook_at_hand(row, at) or (cached_outlook(row, at) if is_refresh(request) else None)
     advice = for_cards((row, card) for card in outlook.cards) if outlook and not at else {}
     return {"outlook": outlook, "pending": outlook is None, "card_advice": advice}
 
@@ -71,9 +71,9 @@ def _slider(row: Run, at: datetime | None) -> dict[str, float] | None:
 def run_context(request: HttpRequest, run_id: int, task: str | None, rewinds: bool = True) -> dict[str, Any]:
     row, problem = get_object_or_404(Run.objects.select_related("scenario"), id=run_id), None
     try:
-        explanation = shared_explanation(row, task, request.GET.get("at") if rewinds else None)
+        explanation = cached_explanation(row, task, request.GET.get("at") if rewinds else None)
     except Refusal as refusal:
-        explanation, problem = shared_explanation(row), str(refusal)
+        explanation, problem = cached_explanation(row), str(refusal)
     kept = {
         name: value
         for name, value in (

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from analytics.milestones.outlook import outlook_at_hand, shared_outlook
+from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from analytics.whatif.changes import Change, changed
-from analytics.whatif.loading import Replay, shared_replay
+from analytics.whatif.loading import Replay, cached_replay
 from analytics.whatif.outcome import snapshot_of_played
 from analytics.whatif.parsing import Goal, Refused, changes_of, milestone_goals
 from analytics.whatif.replay import Played, as_it_was, play
@@ -91,7 +91,7 @@ class WhatIf:
 
     def milestones(self) -> list[MilestoneTimes]:
         row = self.replay.stored.row
-        deadlines = {it.name: it.deadline for it in (outlook_at_hand(row) or shared_outlook(row)).cards}
+        deadlines = {it.name: it.deadline for it in (outlook_at_hand(row) or cached_outlook(row)).cards}
         found = []
         for goal in milestone_goals(row, self.run):
             if is_reached(self.replay.scheduling, goal):
@@ -132,7 +132,7 @@ class WhatIf:
 def what_if(
     row: Run, given: Callable[[str], Iterable[str]], goal: Goal, refused: Refused | None = None
 ) -> WhatIf:
-    replay = shared_replay(row)
+    replay = cached_replay(row)
     if not is_reached(replay.scheduling, goal):
         raise Refusal(f"a failure or a person kept this run from {goal.name}")
     return WhatIf(replay, changes_of(given, replay.scheduling.run, refused), goal)

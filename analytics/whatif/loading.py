@@ -7,22 +7,22 @@ import numpy as np
 
 from analytics.history.clashes import Clash, Failure, clashes
 from analytics.history.overload import HISTORY_RUNS, LoadCurve, load_curve, slowdowns
-from analytics.milestones.outlook import outlook_at_hand, shared_outlook
+from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from analytics.whatif.model import Model, model_of, order_of
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import continued
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, Records, aligned, typical_work
 from monitor.dispatch.plans import TYPICAL_OF_RUNS
-from monitor.documents.states import ACTIVE_RUN_STATES, FAILURES
-from monitor.lib.cache import shared
+from monitor.documents.states import FAILURES
 from monitor.lib.refusals import Refusal
 from monitor.models import Attempt, Run
 from monitor.store.history import runs_around, timings_of
-from monitor.store.read import StoredRun, shared_run
+from monitor.store.read import StoredRun, cached_run
+from monitor.store.versions import cached_result
 
 MOST_AT_ONCE = 5000
-SHARED_WHILE_ACTIVE, SHARED_ONCE_ENDED = 2, 60  # seconds
+CACHED_WHILE_ACTIVE = 2  # seconds
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,8 @@ class Replay:
         return max([self.scheduling.running.peak, *(it.concurrency for it in self.history.load.levels)])
 
 
-def shared_replay(row: Run) -> Replay:
-    return shared(
-        ("replay", row.id, row.revision, row.scenario.changed_at),
-        lambda: load_replay(shared_run(row)),
-        SHARED_WHILE_ACTIVE if row.state in ACTIVE_RUN_STATES else SHARED_ONCE_ENDED,
-        size=lambda _: 4 * row.task_count,
-    )
+def cached_replay(row: Run) -> Replay:
+    return cached_result(row, "replay", lambda: load_replay(cached_run(row)), 4, CACHED_WHILE_ACTIVE)
 
 
 def load_replay(stored: StoredRun, history: History | None = None) -> Replay:
@@ -84,7 +79,7 @@ def whole_run(stored: StoredRun) -> tuple[Scheduling, float]:
     if not run.active:
         return Scheduling(Precedence(run)), 0
     outlook = outlook_at_hand(stored.row)
-    prediction = (outlook and outlook.prediction) or shared_outlook(stored.row).prediction
+    prediction = (outlook and outlook.prediction) or cached_outlook(stored.row).prediction
     if prediction is None:
         raise Refusal(
             "this run has not ended, and there is no forecast for the rest:"

@@ -16,6 +16,7 @@ from monitor.documents.schedules import Schedule
 from monitor.documents.schema import MAX_MILESTONES
 from monitor.documents.values import valid_deadline, valid_schedule, valid_zone
 from monitor.lib.refusals import quote
+from monitor.lib.topics import Topic
 from monitor.models import Expectation, Milestone, NamedTask, Scenario
 from monitor.store.announcing import announce
 from monitor.store.expectations import changing, zone_of
@@ -112,7 +113,7 @@ class ExpectationAdmin(admin.ModelAdmin[Expectation]):
         self.delete_queryset(request, Expectation.objects.filter(id=obj.id))
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Expectation]) -> None:
-        announce([], list(queryset.values_list("scenario_id", flat=True)), topics=["*"])
+        announce([], list(queryset.values_list("scenario_id", flat=True)), topics=[Topic.EVERYTHING])
         queryset.delete()
 
     @admin.display(description="Milestones")

@@ -22,14 +22,13 @@ from monitor.dispatch.queue import Queue, Running
 from monitor.dispatch.running.job import Job
 from monitor.documents.states import ACTIVE_RUN_STATES, COMPLETED, End
 from monitor.functions.context import execution_contexts
+from monitor.lib.topics import Topic, publish
 from monitor.models import AppliedScenario, Capacity, Execution, QueueWait
-from monitor.store.announcing import CHANNEL, RESULTS, SETTINGS, notify
 from monitor.store.progress import Progress, Start
 from monitor.store.write import revise
 
 BUSY_TICK, IDLE_TICK, SAFETY_NET = 0.25, 1, 60  # seconds
 CLOSED_AT_ONCE = 200
-WAITS_TOPIC = "waits"
 
 
 class Dispatcher:
@@ -61,12 +60,12 @@ class Dispatcher:
     def step(self, topics: set[str]) -> None:
         self._changed_runs |= {int(topic) for topic in topics if topic.isdecimal()}
         tending = time.monotonic() >= self._tend_at
-        if self._reconfigure or SETTINGS in topics:
+        if self._reconfigure or Topic.SETTINGS in topics:
             self._configure()
         if self._next_tick and self._next_tick <= timezone.now():
             self._next_tick = schedules.fire_due(timezone.now())
         ends = self._local.ends(thoroughly=tending) + (
-            self._remote.ends() if tending or RESULTS in topics else []
+            self._remote.ends() if tending or Topic.RESULTS in topics else []
         )
         self._round([end for end in ends if end.token in self._queue.running])
         self._close_runs()
@@ -247,7 +246,7 @@ class Dispatcher:
             with transaction.atomic():
                 QueueWait.objects.all().delete()
                 QueueWait.objects.bulk_create(queue_waits)
-                notify(CHANNEL, [WAITS_TOPIC])
+                publish(Topic.WAITS)
             self._queue_waits = shown
         now = time.monotonic()
         if now >= self._check_at:

@@ -18,17 +18,17 @@ from monitor.dispatch.running.process import SPOOLS, Process
 from monitor.dispatch.running.strays import kill_strays
 from monitor.documents.states import End
 from monitor.lib.postgres import fetch_prepared
+from monitor.lib.topics import PAGES, Topic
 from monitor.models import Execution
-from monitor.store.announcing import CHANNEL
 
 JOB, END = TypeAdapter(Job), TypeAdapter(End)
-SAVE_OUTPUT = """
+SAVE_OUTPUT = f"""
 WITH saved AS (
     INSERT INTO monitor_output (attempt_id, run_id, text)
     SELECT attempt_id, run_id, %(text)s FROM monitor_execution WHERE token = %(token)s FOR KEY SHARE
     ON CONFLICT (attempt_id) DO UPDATE SET text = excluded.text
 )
-SELECT pg_notify(%(channel)s, 'output-' || task_id) FROM monitor_execution WHERE token = %(token)s
+SELECT pg_notify('{PAGES}', '{Topic.OUTPUT}-' || task_id) FROM monitor_execution WHERE token = %(token)s
 """
 
 
@@ -102,7 +102,7 @@ class LocalExecutor:
             if token in cancelled:
                 process.cancel()
             if (text := process.new_output()) is not None:
-                fetch_prepared(SAVE_OUTPUT, {"text": text, "token": token, "channel": CHANNEL})
+                fetch_prepared(SAVE_OUTPUT, {"text": text, "token": token})
 
     def forget(self, token: str) -> None:
         if process := self.processes.pop(token, None):

@@ -23,8 +23,7 @@ from monitor.dispatch.restored import is_paused
 from monitor.dispatch.workers import sender
 from monitor.lib.locks import DISPATCHER_LOCK, STANDBY_LOCK
 from monitor.lib.postgres import direct_connection, fetch
-from monitor.store import audit_log
-from monitor.store.announcing import CHANNEL, DISPATCH_CHANNEL, notify
+from monitor.lib.topics import DISPATCHER, Topic, publish
 
 ASK_EVERY = 0.25  # seconds; whether to stop, and whether the lock is free
 HOLDERS = """
@@ -109,7 +108,7 @@ def _lead(
     gives_way: bool,
 ) -> bool:
     """Tells whether it was told to stop."""
-    notify(CHANNEL, [audit_log.TOPIC])
+    publish(Topic.SCENARIOS)
     socket, ask_at = database.fileno(), 0.0
     local.selector.register(socket, selectors.EVENT_READ)
     try:
@@ -149,7 +148,7 @@ def _own_connection() -> Iterator[psycopg.Connection]:
     try:
         with connection.cursor() as cursor:
             cursor.execute(SESSION.format(silence=round(settings.TASKER_LEASE_SECONDS * 1000 * 2 / 3)))
-            cursor.execute(f"LISTEN {DISPATCH_CHANNEL}")
+            cursor.execute(f"LISTEN {DISPATCHER}")
         yield connection.connection
     finally:
         connection.close()

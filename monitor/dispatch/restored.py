@@ -10,9 +10,9 @@ from django.utils import timezone
 from monitor.dispatch.executors import END, own_spool
 from monitor.documents.states import End
 from monitor.lib.refusals import Refusal
+from monitor.lib.topics import Topic, publish
 from monitor.models import Action, Execution
 from monitor.store import audit_log
-from monitor.store.announcing import CHANNEL, notify
 
 RESTORE, RESUME = "restore", "resume_restored"
 
@@ -33,7 +33,7 @@ def resume(who: str, reason: str = "") -> Action:
         end = End(execution.token, "lost", timezone.now(), message=message)
         execution.spool, execution.host, execution.result = "", "nobody", END.dump_python(end, mode="json")
         execution.save()
-    notify(CHANNEL, ["*"])
+    publish(Topic.EVERYTHING)
     return audit_log.record(who, RESUME, "resumed the restored copy", reason=reason)
 
 

@@ -7,9 +7,9 @@ from django.db import transaction
 
 from monitor.dispatch.starting import Wanted, create_runs
 from monitor.documents.schedules import Schedule
+from monitor.lib.topics import Topic, publish
 from monitor.models import AppliedScenario, MissedTick, Run, Scenario
 from monitor.store import audit_log
-from monitor.store.announcing import CHANNEL, notify
 
 SCHEDULE, SCHEDULED = "schedule", "scheduled"  # as an initiator, and as an iteration
 ASK_AGAIN = dt.timedelta(seconds=1)
@@ -91,5 +91,5 @@ def _fire(seen: AppliedScenario, now: dt.datetime) -> bool:
         ),
         ignore_conflicts=True,
     )
-    notify(CHANNEL, [audit_log.TOPIC])
+    publish(Topic.SCENARIOS)
     return True

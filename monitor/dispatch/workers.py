@@ -19,7 +19,7 @@ from monitor.dispatch.running.process import Process
 from monitor.documents.states import End
 from monitor.lib.postgres import direct_connection
 from monitor.lib.refusals import Refusal
-from monitor.store.announcing import CHANNEL, DISPATCH_CHANNEL, RESULTS
+from monitor.lib.topics import DISPATCHER, Topic
 
 if TYPE_CHECKING:
     from celery import Celery
@@ -97,7 +97,7 @@ class Worker:
             process.wait_until_started()
             end = self._follow(process)
             end.started_at = started_at
-            while self._ask(REPORT, [END.dump_json(end).decode(), token, DISPATCH_CHANNEL, RESULTS]) is None:
+            while self._ask(REPORT, [END.dump_json(end).decode(), token, DISPATCHER, Topic.RESULTS]) is None:
                 time.sleep(BEAT_SECONDS)
         finally:
             process.forget()
@@ -116,7 +116,7 @@ class Worker:
                 if rows[0][0]:
                     process.cancel()
             if (text := process.new_output()) is not None:
-                self._ask(SAVE_OUTPUT, {"text": text, "token": token, "channel": CHANNEL})
+                self._ask(SAVE_OUTPUT, {"text": text, "token": token})
         return end
 
     def _ask(self, statement: str, arguments: Any) -> list[Any] | None:

@@ -6,11 +6,10 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from monitor.following.status import TOPIC
 from monitor.lib.refusals import Refusal
+from monitor.lib.topics import Topic, publish
 from monitor.models import Source
 from monitor.sources.airflow.credentials import PREFIX, checked_url, credentials_for, origin
-from monitor.store.announcing import CHANNEL, notify
 
 SCOPE = {"url", "public_url", "namespace", "dags", "tags", "since"}
 
@@ -50,7 +49,7 @@ def save(source: Source, changed: set[str]) -> None:
     if changed & SCOPE:
         source.unread.all().delete()
         Source.objects.filter(id=source.id).update(history_until=None, history_read=False)
-    notify(CHANNEL, [TOPIC])
+    publish(Topic.SOURCES)
 
 
 def source_of_command(

@@ -8,10 +8,9 @@ from django.utils import timezone
 
 from monitor.documents.values import clean_message
 from monitor.lib.postgres import fetch
+from monitor.lib.topics import Topic, publish
 from monitor.models import Source, UnreadRun
-from monitor.store.announcing import CHANNEL, notify
 
-TOPIC = "sources"
 MOST_UNREAD = 10
 NOW_READ = """
     DELETE FROM monitor_unreadrun WHERE source_id = ANY (%s)
@@ -37,7 +36,7 @@ def record(source: Source, **fields: Any) -> None:
         setattr(source, name, value)
     Source.objects.filter(id=source.id, changed_at=source.changed_at).update(**fields)
     if turned:
-        notify(CHANNEL, [TOPIC])
+        publish(Topic.SOURCES)
 
 
 def record_error(source: Source, error: object, failing: bool = True, **fields: Any) -> None:
@@ -50,10 +49,10 @@ def record_unread(source: Source, scenario: str, key: str, error: object) -> Non
     UnreadRun.objects.update_or_create(
         **run, defaults={**outcome, "failures": F("failures") + 1}, create_defaults=outcome
     )
-    notify(CHANNEL, [TOPIC])
+    publish(Topic.SOURCES)
 
 
 def record_read(sources: Collection[Source], runs: Collection[tuple[str, str]]) -> None:
     """`runs` are scenarios with keys."""
     if fetch(int, NOW_READ, [it.id for it in sources], *map(list, zip(*runs, strict=True))):
-        notify(CHANNEL, [TOPIC])
+        publish(Topic.SOURCES)

@@ -1,4 +1,4 @@
-"""Lets the requests of one process share a costly result. Nobody may change what it gives."""
+"""The one in-memory cache of a process. Unlike Django's it copies nothing, so never change what it gives."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -9,7 +9,7 @@ from cachetools import TLRUCache
 
 Value = TypeVar("Value")
 
-CAPACITY = 250_000  # in tasks, each of which stands for about a kilobyte
+CAPACITY = 250_000  # a size is in kilobytes, which is about one for each task of a run
 
 
 class _Entry(NamedTuple):
@@ -18,48 +18,54 @@ class _Entry(NamedTuple):
     size: int
 
 
-_kept: TLRUCache[Hashable, _Entry] = TLRUCache(
+_entries: TLRUCache[Hashable, _Entry] = TLRUCache(
     CAPACITY, lambda _, entry, now: now + entry.seconds, getsizeof=lambda entry: entry.size
 )
-_turns: WeakValueDictionary[Hashable, threading.Semaphore] = WeakValueDictionary()
+_key_locks: WeakValueDictionary[Hashable, threading.Semaphore] = WeakValueDictionary()
 _lock = threading.Lock()
 
 
-def shared(
+def cached(
     key: Hashable,
     compute: Callable[[], Value],
     seconds: float,
-    size: Callable[[Value], int],
+    size: Callable[[Value], int] = lambda _: 1,
     usable: Callable[[Value], bool] = lambda _: True,
 ) -> Value:
-    """Callers who miss together cause one computation. Unlike Django's cache, this copies nothing."""
+    """Callers who miss together cause one computation."""
     if (entry := _entry(key)) is None or not usable(entry.value):
-        with turn_for(key):
+        with lock_for(key):
             if (entry := _entry(key)) is None or not usable(entry.value):
-                value = compute()
-                entry = _Entry(value, seconds, min(size(value) + 10, CAPACITY))
-                with _lock:
-                    _kept[key] = entry
-    found: Value = entry.value
-    return found
+                put(key, value := compute(), seconds, size(value))
+                return value
+    return entry.value  # type: ignore[no-any-return]
 
 
-def peek(key: Hashable) -> Any:
-    """What has been computed already, or None."""
+def get(key: Hashable) -> Any:
     entry = _entry(key)
     return entry and entry.value
 
 
-def turn_for(key: Hashable) -> threading.Semaphore:
+def put(key: Hashable, value: object, seconds: float, size: int = 1) -> None:
     with _lock:
-        return _turns.setdefault(key, threading.Semaphore())
+        _entries[key] = _Entry(value, seconds, min(size + 10, CAPACITY))
 
 
-def forget_all() -> None:
+def delete(key: Hashable) -> None:
     with _lock:
-        _kept.clear()
+        _entries.pop(key, None)
+
+
+def clear() -> None:
+    with _lock:
+        _entries.clear()
+
+
+def lock_for(key: Hashable) -> threading.Semaphore:
+    with _lock:
+        return _key_locks.setdefault(key, threading.Semaphore())
 
 
 def _entry(key: Hashable) -> _Entry | None:
     with _lock:
-        return _kept.get(key)
+        return _entries.get(key)

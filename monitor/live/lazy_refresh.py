@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from django.db import connection
 from django.utils import timezone
 
-from monitor.lib.cache import peek, shared
+from monitor.lib.cache import cached, get
 
 Value = TypeVar("Value")
 
@@ -32,7 +32,7 @@ class _Part(Generic[Value]):
 def trailing(key: Hashable, compute: Callable[[], Value]) -> Value:
     """While a costly one is asked for again and again, gives the last, and works out the next aside."""
     zone = timezone.get_current_timezone()
-    last: _Part[Value] | None = peek((key, zone))
+    last: _Part[Value] | None = get((key, zone))
     if last is None or last.took < CHEAP:
         return _renewed(key, zone, compute)
     if not last.renewing and time.monotonic() - last.made_at > min(REST * last.took, OLDEST / 2):
@@ -46,7 +46,7 @@ def _renewed(key: Hashable, zone: tzinfo, compute: Callable[[], Value]) -> Value
         began = time.monotonic()
         return _Part(compute(), time.monotonic() - began, time.monotonic())
 
-    return shared((key, zone), timed, OLDEST, size=lambda _: SIZE, usable=lambda _: False).value
+    return cached((key, zone), timed, OLDEST, size=lambda _: SIZE, usable=lambda _: False).value
 
 
 def _renew_aside(key: Hashable, zone: tzinfo, compute: Callable[[], object]) -> None:

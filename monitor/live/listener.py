@@ -10,9 +10,8 @@ import psycopg
 from django.db import connection
 
 from monitor.lib.postgres import direct_connection
-from monitor.store.announcing import CHANNEL
+from monitor.lib.topics import PAGES, Topic, topics_in
 
-EVERYTHING, CLOCK = "*", "clock"
 QUIET_SECONDS = 0.25  # the least time between two messages
 TICK_SECONDS = 5  # how often pages follow the clock, and the connection is checked
 RETRY_SECONDS = 1
@@ -31,7 +30,7 @@ class Subscription:
     def add(self, topics: Iterable[str]) -> None:
         self._topics.update(topics)
         if len(self._topics) > MOST_TOPICS:
-            self._topics = {EVERYTHING}
+            self._topics = {Topic.EVERYTHING}
         self._news.set()
 
     async def take(self) -> list[str]:
@@ -71,22 +70,23 @@ class Listener:
     async def _listen(self) -> None:
         database = await psycopg.AsyncConnection.connect(**direct_connection("listener"))
         async with database:
-            await database.execute(f"LISTEN {CHANNEL}")
+            await database.execute(f"LISTEN {PAGES}")
             # Whatever cut this connection has probably cut the pool's too.
             await asyncio.to_thread(connection.pool.check)  # type: ignore[attr-defined]
             self.listening = True
-            topics, tick = {EVERYTHING}, time.monotonic() + TICK_SECONDS
+            topics: set[str] = {Topic.EVERYTHING}
+            tick = time.monotonic() + TICK_SECONDS
             while True:
                 await self._pass_on(database, topics)
                 topics = await _announced(database, QUIET_SECONDS)
                 topics = topics or await _announced(database, max(tick - time.monotonic(), 0), stop_after=1)
                 if time.monotonic() >= tick:
-                    topics, tick = topics | {CLOCK}, time.monotonic() + TICK_SECONDS
+                    topics, tick = topics | {Topic.CLOCK}, time.monotonic() + TICK_SECONDS
 
     async def _pass_on(self, database: psycopg.AsyncConnection, topics: set[str]) -> None:
         clock = await database.execute("SELECT date_part('epoch', clock_timestamp())")
         ((self.as_of,),) = await clock.fetchall()
-        if topics - {CLOCK}:
+        if topics - {Topic.CLOCK}:
             self.changed_at = self.as_of
         self._tell(topics)
 
@@ -99,7 +99,7 @@ async def _announced(
     database: psycopg.AsyncConnection, seconds: float, stop_after: int | None = None
 ) -> set[str]:
     notices = database.notifies(timeout=seconds, stop_after=stop_after)
-    return {topic async for notice in notices for topic in notice.payload.split(",")}
+    return topics_in([notice async for notice in notices])
 
 
 listener = Listener()

@@ -4,13 +4,11 @@ import asyncio
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from cachetools import TTLCache
-
+from monitor.lib import cache
 from monitor.lib.asgi_types import Application, Message, Receive, Send
 from monitor.live.pages import AS_OF, AUDIENCE
 
 KNOWN_SECONDS, KEPT_SECONDS = 10, 2
-MOST_VIEWERS, MOST_BYTES = 10_000, 50_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +30,6 @@ class SharedResponses:
 
     def __init__(self, application: Application) -> None:
         self._application = application
-        self._audiences: TTLCache[bytes, bytes] = TTLCache(MOST_VIEWERS, KNOWN_SECONDS)
-        self._replies: TTLCache[Hashable, tuple[float, _Reply]] = TTLCache(
-            MOST_BYTES, KEPT_SECONDS, getsizeof=lambda it: min(len(it[1].body), MOST_BYTES)
-        )
         self._coming: dict[Hashable, asyncio.Event] = {}
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -43,9 +37,9 @@ class SharedResponses:
         cookies, wanted = headers.get(b"cookie", b""), _wanted(scope["method"], headers)
         if wanted is None or not cookies:
             await self._application(scope, receive, send)
-            self._audiences.pop(cookies, None)  # that may have been a sign-out, or a change of zone
+            cache.delete(cookies)  # that may have been a sign-out, or a change of zone
             return
-        known, renewed = self._audiences.get(cookies), []
+        known, renewed = cache.get(cookies), []
         # A page that another process has made may know of a change before we do.
         if not known or headers.get(AUDIENCE.lower().encode(), known) != known:
             renewed = (await self._ask(scope | {"method": "HEAD"}, cookies)).values("Set-Cookie")
@@ -53,10 +47,10 @@ class SharedResponses:
         await reply.send(send, renewed)
 
     async def _shared(self, scope: Message, cookies: bytes, wanted: float) -> _Reply:
-        if not (audience := self._audiences.get(cookies)):
+        if not (audience := cache.get(cookies)):
             return await self._ask(scope, cookies)
         key = dict(scope["headers"]).get(b"host"), scope["path"], scope["query_string"], audience
-        while (kept := self._replies.get(key)) is None or kept[0] < wanted:
+        while (kept := cache.get(key)) is None or kept[0] < wanted:
             if key in self._coming:
                 await self._coming[key].wait()
                 continue
@@ -64,20 +58,21 @@ class SharedResponses:
             try:
                 reply = await self._ask(scope, cookies)
                 if reply.values(AUDIENCE) == [audience] and not reply.values("Set-Cookie"):
-                    self._replies[key] = float(reply.values(AS_OF)[0]), reply
+                    as_of = float(reply.values(AS_OF)[0])
+                    cache.put(key, (as_of, reply), KEPT_SECONDS, len(reply.body) // 1000)
                 return reply
             finally:
                 self._coming.pop(key).set()
-        return kept[1]
+        return kept[1]  # type: ignore[no-any-return]
 
     async def _ask(self, scope: Message, cookies: bytes) -> _Reply:
         messages: asyncio.Queue[Message] = asyncio.Queue()
         await self._application(scope, _no_body, messages.put)
         start, *parts = (messages.get_nowait() for _ in range(messages.qsize()))
         reply = _Reply(start, b"".join(it.get("body", b"") for it in parts))
-        self._audiences.pop(cookies, None)
+        cache.delete(cookies)
         for audience in reply.values(AUDIENCE):
-            self._audiences[cookies] = audience
+            cache.put(cookies, audience, KNOWN_SECONDS, len(cookies) // 1000)
         return reply
 
 

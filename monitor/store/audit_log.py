@@ -1,9 +1,7 @@
 from collections.abc import Sequence
 
+from monitor.lib.topics import Topic, publish
 from monitor.models import Action
-from monitor.store.announcing import CHANNEL, notify
-
-TOPIC = "scenarios"
 
 
 def record(
@@ -15,7 +13,7 @@ def record(
     tasks: Sequence[str] = (),
     reason: str = "",
 ) -> Action:
-    notify(CHANNEL, [TOPIC])
+    publish(Topic.SCENARIOS)
     return Action.objects.create(
         who=who,
         action=action,

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from monitor.documents.schedules import Schedule
 from monitor.documents.schema import MilestoneDocument
+from monitor.lib.topics import Topic
 from monitor.models import AppliedScenario, Expectation, Run
 from monitor.store.announcing import announce
 
@@ -66,7 +67,7 @@ def changing(expectation: Expectation) -> Iterator[None]:
         expectation.milestones_since = now
     expectation.changed_at = now
     expectation.save()
-    announce([], [expectation.scenario_id], topics=["*"])
+    announce([], [expectation.scenario_id], topics=[Topic.EVERYTHING])
 
 
 def _documents(expectation: Expectation) -> list[MilestoneDocument]:

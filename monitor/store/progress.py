@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from monitor.documents.schema import WaitDocument
 from monitor.documents.states import COMPLETED, End, TaskState
 from monitor.lib.postgres import fetch_prepared
-from monitor.store.announcing import CHANNEL, payloads
+from monitor.lib.topics import PAGES, run_topics
 
 
 @dataclass(slots=True)
@@ -201,7 +201,7 @@ class Progress:
 
     def finish(self) -> None:
         if self._runs:
-            fetch_prepared(FINISH, [_json(list(self._runs.values())), CHANNEL, payloads(list(self._runs))])
+            fetch_prepared(FINISH, [_json(list(self._runs.values())), PAGES, run_topics(list(self._runs))])
 
     def _moved(self, run_id: int, before: str, after: str) -> _RunChange:
         run = self._runs.get(run_id) or self._runs.setdefault(run_id, _RunChange(run_id))

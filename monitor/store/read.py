@@ -22,11 +22,11 @@ from monitor.documents.schema import (
     WaitDocument,
 )
 from monitor.functions.readiness import stuck_task_ids
-from monitor.lib.cache import shared
+from monitor.lib.cache import cached
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
+from monitor.store.versions import CACHED_SECONDS, version_of
 
-SHARED_SECONDS = 60
 TASK = TypeAdapter(TaskDocument)
 LIMIT_CHANGES = TypeAdapter(list[LimitChangeDocument])
 WAITS = TypeAdapter(list[WaitDocument])
@@ -87,14 +87,14 @@ def load_run(run_id: int) -> StoredRun:
     return runs[0]
 
 
-def shared_run(row: Run) -> StoredRun:
+def cached_run(row: Run) -> StoredRun:
     """At least as new as `row`, and loaded once for all who look at it."""
-    return shared(
+    return cached(
         ("run", row.id),
         lambda: load_run(row.id),
-        SHARED_SECONDS,
+        CACHED_SECONDS,
         size=lambda it: 2 * it.row.task_count,
-        usable=lambda it: it.row.revision >= row.revision,
+        usable=lambda it: version_of(it.row).has_run(row),
     )
 
 

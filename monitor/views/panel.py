@@ -18,7 +18,7 @@ from monitor.functions.readiness import readiness
 from monitor.lib.urls import ids
 from monitor.lib.wording import duration
 from monitor.models import Run, Task
-from monitor.store.read import shared_run
+from monitor.store.read import cached_run
 from monitor.views.operating import operating
 
 MOST_RELATIVES = 12
@@ -28,7 +28,7 @@ Predictor = Callable[[Run], Prediction | None]  # the forecast is a layer above,
 
 
 def task_panel(row: Task, query: QueryDict, predict: Predictor) -> dict[str, Any]:
-    stored = shared_run(row.run)
+    stored = cached_run(row.run)
     run = stored.snapshot()
     task, graph, blocked = run.tasks[row.named_task.name], Precedence(run), blocked_tasks(run)
     prediction = predict(row.run) if task.state not in COMPLETED else None

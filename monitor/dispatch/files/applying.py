@@ -14,6 +14,7 @@ from monitor.dispatch.files.tree import Tree, read_tree
 from monitor.dispatch.starting import applied_scenario
 from monitor.lib.locks import APPLY_LOCK, take_turn
 from monitor.lib.refusals import Refusal, quote
+from monitor.lib.topics import Topic
 from monitor.lib.wording import count
 from monitor.models import AppliedScenario, Definition, Scenario
 from monitor.store import audit_log
@@ -55,7 +56,7 @@ def apply_files(paths: list[Path], who: str, examples_in: str | None = None) -> 
             lines = _lines_of_levers(trees[path], files[path])
             Definition.objects.filter(scenario_id=ids[name], version=it.version).update(lines=lines)
         capacities.drop_unused()
-        announce([], ids.values(), ["*"])
+        announce([], ids.values(), [Topic.EVERYTHING])
         wake_dispatcher([], settings=True)
     return applied
 
@@ -71,7 +72,7 @@ def retire(scenario: Scenario, who: str, reason: str = "") -> None:
     scenario.missed_ticks.all().delete()
     capacities.drop_unused()
     audit_log.record(who, "retire", "retired the scenario", scenario.id, reason=reason)
-    announce([], [scenario.id], ["*"])
+    announce([], [scenario.id], [Topic.EVERYTHING])
     wake_dispatcher([], settings=True)
 
 

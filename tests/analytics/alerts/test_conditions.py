@@ -5,8 +5,7 @@ from django.utils import timezone
 
 from analytics.alerts import horizon
 from analytics.models import Alert, StoredOutlook
-from monitor.lib import counters
-from monitor.lib.cache import forget_all
+from monitor.lib import cache, counters
 from monitor.models import AppliedScenario, Scenario, Source
 from monitor.store.write import store
 from tests.analytics.milestones.nights import DAY, history, night
@@ -204,7 +203,7 @@ def test_what_happened_during_an_outage_is_news_until_the_watcher_has_caught_up(
     def failed(name, hours):
         start = since_start(hours=hours) + watch.ahead.total_seconds()
         save(task("a", (start, start + 9, "error"), retry_limit=1), scenario=name, started_at=at(start))
-        forget_all()
+        cache.clear()
         return "run_blocked" in watch()
 
     horizon.move_on(timedelta())

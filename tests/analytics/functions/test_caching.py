@@ -95,7 +95,7 @@ def test_a_hundred_callers_who_miss_together_cause_one_query():
 
     def ask(_):
         arrived.release()
-        return caching.cached("key", query, 60)
+        return caching.cached_call("key", query, 60)
 
     with ThreadPoolExecutor(100) as pool:
         entries = list(pool.map(ask, range(100)))
@@ -104,5 +104,5 @@ def test_a_hundred_callers_who_miss_together_cause_one_query():
 
 def test_a_query_that_fails_is_not_kept_and_blocks_nobody():
     with pytest.raises(ZeroDivisionError):
-        caching.cached("key", lambda: 1 / 0, 60)
-    assert caching.cached("key", lambda: 7, 60).value == 7
+        caching.cached_call("key", lambda: 1 / 0, 60)
+    assert caching.cached_call("key", lambda: 7, 60).value == 7

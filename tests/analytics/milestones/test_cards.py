@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.documents.validation import validated
-from monitor.lib.cache import forget_all
+from monitor.lib import cache
 from monitor.models import Run
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
@@ -46,7 +46,7 @@ def test_the_same_state_gives_the_same_figures_whatever_came_later(viewer):
     first = card(viewer, night(0, (600, 900, 600)), 1000)
     remove_runs(Run.objects.filter(key="day 0"))
     store([night(day, (9000, 9000, 9000)) for day in range(1, 30)])
-    forget_all()
+    cache.clear()
     assert card(viewer, night(0, (600, 5000, 1)), 1000) == first
 
 

@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from monitor.lib.cache import shared
+from monitor.lib.cache import cached
 from tests.builders import save, signed_in, task, text_of
 
 REFRESH = {"HX-Request": "true", "Tasker-As-Of": "1"}
@@ -34,7 +34,7 @@ def test_callers_who_miss_together_compute_once():
 
     def ask(_):
         arrived.wait()
-        return shared("key", lambda: calls.append(sum(range(10**6))) or object(), 60, size=lambda _: 1)
+        return cached("key", lambda: calls.append(sum(range(10**6))) or object(), 60)
 
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(ask, range(8)))) == len(calls) == 1

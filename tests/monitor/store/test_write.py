@@ -13,8 +13,8 @@ from monitor.documents.rewind import rewound
 from monitor.documents.validation import validated
 from monitor.functions.context import active_run_ids
 from monitor.lib.refusals import Refusal
+from monitor.lib.topics import PAGES
 from monitor.models import Attempt, NamedTask, Run, Scenario, Task
-from monitor.store.announcing import CHANNEL
 from monitor.store.lookup import find_run
 from monitor.store.read import load_run
 from monitor.store.removal import remove_runs
@@ -327,7 +327,7 @@ def test_runs_are_found_by_id_key_or_scenario():
 @pytest.mark.django_db(transaction=True)
 def test_a_write_is_announced_once_it_is_committed():
     with psycopg.connect(**connection.get_connection_params(), autocommit=True) as listener:
-        listener.execute(f"LISTEN {CHANNEL}")
+        listener.execute(f"LISTEN {PAGES}")
         with pytest.raises(Refusal):
             imported(file("a.json", document(key="refused")), file("b.json", "{"))
         run = save(task("a"))

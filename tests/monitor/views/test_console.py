@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from analytics.models import StoredAdvice
 from monitor.documents.validation import validated
-from monitor.lib.cache import forget_all
+from monitor.lib import cache
 from monitor.store.write import store
 from tests.builders import at, attempt, document, save, task, text_of
 
@@ -174,7 +174,7 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
         ]
         counts = {}
         for number, address in enumerate(addresses):
-            forget_all()
+            cache.clear()
             StoredAdvice.objects.all().delete()
             with CaptureQueriesContext(connection) as captured:
                 assert admin.get(address).status_code == 200

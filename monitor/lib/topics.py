@@ -1,0 +1,51 @@
+"""Every topic that is sent through PostgreSQL's NOTIFY. Pages and services subscribe to them by name."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+import psycopg
+from django.db import connection
+
+PAGES, SERVICES, DISPATCHER = "tasker_runs", "tasker_services", "tasker_dispatch"  # the channels
+IDS_PER_NOTICE = 300  # a payload must stay under 8,000 bytes
+
+
+class Topic(StrEnum):
+    """A topic that is about one run or task ends with its id, as in `cards-12`."""
+
+    EVERYTHING = "*"
+    RUNS = "runs"  # sent as their bare ids
+    SCENARIOS = "scenarios"
+    WAITS = "waits"
+    OUTPUT = "output"
+    SOURCES = "sources"
+    CARDS = "cards"
+    ADVICE = "advice"
+    ADVICE_PROGRESS = "advice-progress"
+    ALERTS = "alerts"
+    SAMPLES = "samples"
+    CLOCK = "clock"  # each web process sends its own
+    # Pages are not told of these.
+    EVENTS = "events"
+    ADVICE_WANTED = "advice-wanted"
+    SETTINGS = "settings"
+    RESULTS = "results"
+
+
+def publish(*topics: str, channel: str = PAGES) -> None:
+    """Within a transaction, they are sent as it commits."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_notify(%s, it) FROM unnest(%s::text[]) AS it", [channel, list(topics)])
+
+
+def run_topics(run_ids: list[int]) -> list[str]:
+    firsts = range(0, len(run_ids), IDS_PER_NOTICE)
+    return [",".join(map(str, run_ids[first : first + IDS_PER_NOTICE])) for first in firsts]
+
+
+def topics_in(notices: Iterable[psycopg.Notify]) -> set[str]:
+    return {topic for notice in notices for topic in notice.payload.split(",")}
+
+
+def name_of(topic: str) -> str:
+    return topic.rstrip("-0123456789") or Topic.RUNS
