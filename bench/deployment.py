@@ -109,7 +109,7 @@ def use(tasker: Installation, address: str, trust: ssl.SSLContext) -> Iterator[t
     leaders = sql(
         "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND granted"
     )
-    yield "one dispatcher, forecaster, follower and watcher lead", leaders == [(4,)]
+    yield "one dispatcher, forecaster, follower, event folder and watcher lead", leaders == [(5,)]
     dump = tasker.home / "team.dump"
     yield "a backup goes round the pooler", tasker.run("backup", dump).returncode == 0
 

@@ -17,8 +17,8 @@ django.setup(set_prefix=False)
 # These need Django to be set up.
 from monitor.live.shared_responses import SharedResponses  # noqa: E402
 from monitor.live.socket import LiveSocket  # noqa: E402
+from tasker_site.background import lifespan  # noqa: E402
 from tasker_site.handler import Handler  # noqa: E402
-from tasker_site.lifespan import lifespan  # noqa: E402
 
 sockets: list[Any] = [path("live/", LiveSocket.as_asgi()), re_path("", WebsocketDenier.as_asgi())]  # type: ignore[arg-type]
 

@@ -124,6 +124,7 @@ def _has_data() -> bool:
         "django_content_type",
         "auth_permission",
         "monitor_capacity",
+        "monitor_heartbeat",
         "analytics_tally",
         "analytics_horizon",
     }

@@ -26,6 +26,7 @@ OUR_COMMANDS = (
     "cancel",
     "retire",
     "dispatch",
+    "background",
     "worker",
     "runs",
     "explain",

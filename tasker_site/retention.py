@@ -1,36 +1,31 @@
 """Removes what is older than an admin wants to keep, in transactions that are too short to hold anyone up."""
 
-import logging
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from analytics.models import Alert, Sample, Series, Silence
 from monitor.dispatch.restored import is_paused
 from monitor.documents.states import ACTIVE_RUN_STATES
-from monitor.duties import on_duty
 from monitor.lib.locks import PRUNING_LOCK, take_turn
 from monitor.lib.refusals import Refusal
 from monitor.models import Import, LineageFact, Run, Scenario
 from monitor.models.runs import NEWEST_FIRST
+from monitor.services.service import Service
 from monitor.store.removal import remove_runs
 
 NOUNS = {"runs": "run", "samples": "sample", "alerts": "alert", "events": "event"}
 FEWEST_DAYS, MOST_DAYS = 1, 36_500
 RUNS_AT_ONCE, ROWS_AT_ONCE = 200, 5000
 FIRST_AFTER, EVERY = 60, 3600  # seconds
-
-logger = logging.getLogger(__name__)
 
 
 def cutoff(days: float) -> datetime:
@@ -58,24 +53,17 @@ def prune(before: datetime) -> Iterator[tuple[str, int]]:
     Import.objects.filter(at__lt=before).delete()
 
 
-def pruning() -> AbstractContextManager[None]:
-    def work(stopped: threading.Event) -> None:
-        wait = FIRST_AFTER
-        while not stopped.wait(wait):
-            Session.objects.filter(expire_date__lt=timezone.now()).delete()
-            began = time.monotonic()
-            for _ in (
-                prune(cutoff(settings.TASKER_KEEP_DAYS))
-                if settings.TASKER_KEEP_DAYS and not is_paused()
-                else ()
-            ):
-                if stopped.wait(time.monotonic() - began):  # it rests as long as it worked
-                    return
-                began = time.monotonic()
-            connection.close()
-            wait = EVERY
+class Pruner(Service):
+    name, first_after = "pruner", FIRST_AFTER
 
-    return on_duty("pruner", work)
+    def step(self) -> float:
+        Session.objects.filter(expire_date__lt=timezone.now()).delete()
+        if settings.TASKER_KEEP_DAYS and not is_paused():
+            began = time.monotonic()
+            for _ in prune(cutoff(settings.TASKER_KEEP_DAYS)):
+                self.pause(time.monotonic() - began)  # it rests as long as it worked
+                began = time.monotonic()
+        return EVERY
 
 
 def _old_runs(before: datetime) -> QuerySet[Run]:

@@ -2,7 +2,6 @@
 
 import os
 import socket
-from contextlib import nullcontext
 from importlib import import_module
 
 import uvicorn
@@ -16,9 +15,10 @@ from monitor.dispatch.restored import is_paused
 from monitor.lib.console_url import address_noted
 from monitor.lib.refusals import Refusal
 from monitor.lib.terminal import command_name
+from monitor.services.coordinator import running
 from monitor.store.write import apply_stale_setting
 from tasker_site import retention
-from tasker_site.supervision import database_kept_up, dispatcher_beside
+from tasker_site.supervision import keepers
 
 LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -48,7 +48,7 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False, dispa
         retention.cutoff(settings.TASKER_KEEP_DAYS)  # refuses a wrong one now
     host, port = listener.getsockname()[:2]
     address = f"http://{_in_address(LOOPBACK.get(host, host))}:{port}"
-    with address_noted(address), database_kept_up(), dispatcher_beside() if dispatching else nullcontext():
+    with address_noted(address), running(*keepers(dispatching)):
         _greet(settings.TASKER_URL or address)
         if reload:
             ChangeReload(config, target=uvicorn.Server(config).run, sockets=[listener]).run()

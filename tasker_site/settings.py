@@ -30,6 +30,7 @@ TASKER_ALERT_RISK = env.float("TASKER_ALERT_RISK", 0.2)
 TASKER_ALERT_START_MINUTES = env.float("TASKER_ALERT_START_MINUTES", 15)
 TASKER_ALERT_SLOWER_PERCENT = env.float("TASKER_ALERT_SLOWER_PERCENT", 20)
 TASKER_ALERT_DISPATCHER_MINUTES = env.float("TASKER_ALERT_DISPATCHER_MINUTES", 2)
+TASKER_ALERT_SERVICE_MINUTES = env.float("TASKER_ALERT_SERVICE_MINUTES", 2)
 TASKER_ALERT_STALL_MINUTES = env.float("TASKER_ALERT_STALL_MINUTES", 5)
 TASKER_ALERT_BLOCKED_PERCENT = env.float("TASKER_ALERT_BLOCKED_PERCENT", 5)
 TASKER_ALERT_HEALTH = env.float("TASKER_ALERT_HEALTH", 90)
@@ -100,6 +101,7 @@ MIDDLEWARE = [
     "monitor.accounts.middleware.SignInRequiredMiddleware",
     "monitor.accounts.middleware.user_timezone",
     "monitor.accounts.middleware.lasting_sign_in",
+    "monitor.following.folding.read_your_events",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]

@@ -2,8 +2,10 @@ import os
 
 import pytest
 from django.conf import settings
+from django.db import connection
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
+from psycopg.conninfo import make_conninfo
 
 from monitor.lib import cache
 from tasker_site.cluster import Cluster
@@ -55,3 +57,11 @@ def operator(db):
 @pytest.fixture
 def admin(db):
     return signed_in("admin")
+
+
+@pytest.fixture
+def services(transactional_db, settings, monkeypatch):
+    """Lets this process run services on the tests' database, with quick heartbeats."""
+    name = connection.settings_dict["NAME"]
+    settings.TASKER_DIRECT_DATABASE_URL = make_conninfo(settings.DATABASE_ADDRESS, dbname=name)
+    monkeypatch.setattr("monitor.services.coordinator.BEAT_SECONDS", 0.3)

@@ -1,42 +1,37 @@
 """Keeps advice for all viewers of all processes. A page never waits for it: it asks, and is told."""
 
-import itertools
 import logging
-import threading
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from queue import Empty, PriorityQueue
+from typing import Any
 
-from django.db import connection
-from django.db.models import Q
+from django.db import transaction
 from django.utils import timezone
 
 from analytics.advice.advise import Progress, advise
 from analytics.advice.report import REPORT, Report
 from analytics.advice.search import Try, finishes
-from analytics.milestones.worker import aside
+from analytics.milestones.simulating import pooled_if_large
 from analytics.models import StoredAdvice
 from analytics.whatif.changes import Change
 from analytics.whatif.model import Model
 from analytics.whatif.parsing import Goal, goal_of
 from monitor.documents.states import ACTIVE_RUN_STATES
-from monitor.duties import PASSING, on_duty
 from monitor.lib.cache import lock_for
 from monitor.lib.refusals import Refusal
-from monitor.lib.topics import Topic, publish
+from monitor.lib.topics import SERVICES, Topic, publish
 from monitor.models import Run
+from monitor.services.service import OUTAGES, Service
 from monitor.store.read import cached_run
 from monitor.store.versions import version_of
 
 GOOD_FOR, ABANDONED, KEPT_FOR = timedelta(seconds=30), timedelta(seconds=60), timedelta(days=7)
-PAGE_FIRST = 0.5  # seconds, for the page that asked in passing to get done
+PAGE_FIRST = timedelta(seconds=0.5)  # for the page that asked in passing to get done
+IDLE_SECONDS = 10
 
 logger = logging.getLogger(__name__)
-_asked: PriorityQueue[tuple[bool, int, int, str, str]] = PriorityQueue()
-_queued: set[tuple[bool, int, str, str]] = set()
-_order = itertools.count()
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +52,7 @@ def advice_for(
         kept = StoredAdvice.objects.filter(run_id=row.id, goal=goal.query).first()
         if kept and _fits(kept, row) and (_is_current(kept, row) or (lenient and _is_recent(kept))):
             return REPORT.validate_python(kept.report)
-        report = advise(row, goal, attempt or _finishes_aside, progress)
+        report = advise(row, goal, attempt or _finishes_pooled, progress)
         _keep(row, goal, report)
         return report
 
@@ -69,51 +64,62 @@ def advice_at_hand(wanted: Sequence[tuple[Run, Goal]], urgent: bool = False) -> 
     for row, goal in wanted:
         it = kept.get((row.id, goal.query))
         report = REPORT.validate_python(it.report) if it and _fits(it, row) else None
-        if not (it and report and (_is_current(it, row) or _is_recent(it))):
+        if _should_ask(it, row, urgent):
             _ask(row.id, goal, urgent)
         found.append(AtHand(report, it.progress if it else 0))
     return found
 
 
-def advising() -> AbstractContextManager[None]:
-    return on_duty("adviser", _serve)
+class Adviser(Service):
+    """Every process has one. They take the requests from one queue, the urgent and the latest first."""
+
+    name, topics = "adviser", (Topic.ADVICE_WANTED,)
+
+    def step(self) -> float:
+        with transaction.atomic():
+            queue = StoredAdvice.objects.exclude(asked_at=None).order_by("-urgent", "-asked_at")
+            if (asked := queue.select_for_update(skip_locked=True).first()) is None:
+                return IDLE_SECONDS
+            if not asked.urgent and timezone.now() - asked.asked_at < PAGE_FIRST:  # type: ignore[operator]
+                return PAGE_FIRST.total_seconds()
+            queue.filter(id=asked.id).update(asked_at=None, urgent=False, claimed_at=timezone.now())
+        with suppress(Run.DoesNotExist):
+            _work_out(asked.run_id, Goal.of_query(asked.goal), self.pause)
+        return 0
+
+
+def _should_ask(kept: StoredAdvice | None, row: Run, urgent: bool) -> bool:
+    if kept is None:
+        return True
+    if kept.asked_at:
+        return urgent and not kept.urgent
+    if kept.claimed_at and timezone.now() - kept.claimed_at < ABANDONED:
+        return False
+    return not (_fits(kept, row) and (_is_current(kept, row) or _is_recent(kept)))
 
 
 def _ask(run_id: int, goal: Goal, urgent: bool) -> None:
-    if (key := (not urgent, run_id, goal.kind, goal.name)) not in _queued:
-        _queued.add(key)
-        _asked.put((not urgent, -next(_order), *key[1:]))
+    now = timezone.now()
+    _save(run_id, goal, {"asked_at": now, "urgent": urgent}, as_of=now)
+    publish(Topic.ADVICE_WANTED, channel=SERVICES)
 
 
-def _serve(stopped: threading.Event) -> None:
-    while not stopped.is_set():
-        with suppress(Empty):
-            later, _, run_id, kind, name = _asked.get(timeout=0.5)
-            stopped.wait(PAGE_FIRST if later else 0)
-            try:
-                _work_out(run_id, Goal(kind, name))
-            finally:
-                _queued.discard((later, run_id, kind, name))
-                connection.close()
-
-
-def _work_out(run_id: int, asked: Goal) -> None:
-    row = Run.objects.select_related("scenario").filter(id=run_id).first()
-    if row is None or not _claim(row, asked):
-        return
+def _work_out(run_id: int, asked: Goal, alive: Callable[[], None]) -> None:
+    row = Run.objects.select_related("scenario").get(id=run_id)
 
     def progress(share: float) -> None:
         StoredAdvice.objects.filter(run_id=run_id, goal=asked.query).update(
             progress=share, claimed_at=timezone.now()
         )
         publish(f"{Topic.ADVICE_PROGRESS}-{run_id}")
+        alive()
 
     try:
         goal = goal_of(row, cached_run(row).snapshot(), **({asked.kind: asked.name} if asked.kind else {}))
-        report = advise(row, goal, _finishes_aside, progress)
+        report = advise(row, goal, _finishes_pooled, progress)
     except Refusal as refusal:
         report = Report(refusal=str(refusal))
-    except (*PASSING, Run.DoesNotExist):
+    except (*OUTAGES, Run.DoesNotExist):
         raise
     except Exception:  # or every look at the page would ask again
         logger.exception("The advice for run %s could not be worked out", run_id)
@@ -122,34 +128,27 @@ def _work_out(run_id: int, asked: Goal) -> None:
     StoredAdvice.objects.filter(as_of__lt=timezone.now() - KEPT_FOR).delete()
 
 
-def _claim(row: Run, goal: Goal) -> bool:
-    """So that only one process works on it, and none on what has just been worked out."""
-    now = timezone.now()
-    blank = StoredAdvice(run_id=row.id, goal=goal.query, as_of=now - GOOD_FOR)
-    StoredAdvice.objects.bulk_create([blank], ignore_conflicts=True)
-    free = Q(claimed_at=None) | Q(claimed_at__lt=now - ABANDONED)
-    old = Q(as_of__lte=now - GOOD_FOR) | (
-        ~Q(revision=row.revision) & (Q() if row.finished_at else Q(going=False))
-    )
-    return bool(StoredAdvice.objects.filter(free, old, run_id=row.id, goal=goal.query).update(claimed_at=now))
-
-
 def _keep(row: Run, goal: Goal, report: Report) -> None:
     values = {
         **version_of(row)._asdict(),
         "going": row.state in ACTIVE_RUN_STATES,
         "as_of": timezone.now(),
+        "asked_at": None,
         "claimed_at": None,
         "progress": 0,
         "report": REPORT.dump_python(report, mode="json"),
     }
+    _save(row.id, goal, values)
+    publish(Topic.ADVICE, f"{Topic.ADVICE}-{row.id}")
+
+
+def _save(run_id: int, goal: Goal, values: dict[str, Any], **if_new: Any) -> None:
     StoredAdvice.objects.bulk_create(
-        [StoredAdvice(run_id=row.id, goal=goal.query, **values)],
+        [StoredAdvice(run_id=run_id, goal=goal.query, **values, **if_new)],
         update_conflicts=True,
         update_fields=list(values),
         unique_fields=["run_id", "goal"],
     )
-    publish(Topic.ADVICE, f"{Topic.ADVICE}-{row.id}")
 
 
 def _fits(kept: StoredAdvice, row: Run) -> bool:
@@ -164,5 +163,5 @@ def _is_recent(kept: StoredAdvice) -> bool:
     return timezone.now() - kept.as_of < GOOD_FOR
 
 
-def _finishes_aside(model: Model, changes: Sequence[Change], goal: Collection[str]) -> list[float]:
-    return aside(len(model.pieces) * len(changes), finishes, model, changes, goal)
+def _finishes_pooled(model: Model, changes: Sequence[Change], goal: Collection[str]) -> list[float]:
+    return pooled_if_large(len(model.pieces) * len(changes), finishes, model, changes, goal)

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from analytics.alerts.conditions import Condition
 from analytics.models import Alert, Delivery, Receiver, Silence
+from monitor.lib.locks import ALERTS_LOCK, take_turn
 from monitor.lib.topics import Topic, publish
 from monitor.models import Scenario
 
@@ -15,6 +16,7 @@ from monitor.models import Scenario
 @transaction.atomic
 def record(kinds: Collection[str], holding: Collection[Condition], ripe: Collection[str]) -> None:
     """`holding` is all that is true of these kinds. The `ripe` keys have held for long enough."""
+    take_turn(ALERTS_LOCK)
     now = timezone.now()
     by_key = {it.full_key: it for it in holding}
     known = Alert.objects.in_bulk(by_key, field_name="key")

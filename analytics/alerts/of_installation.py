@@ -18,7 +18,7 @@ from monitor.following.status import stale_sources
 from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import readiness_batch
 from monitor.lib.wording import count, duration, listing, plain
-from monitor.models import AppliedScenario, Run, Task
+from monitor.models import AppliedScenario, Heartbeat, Run, Task
 
 LOOKS_BACK, FEWEST_CALLS = 5, 3  # checks, which are a minute apart
 
@@ -40,6 +40,23 @@ def silences() -> Iterator[Condition]:
         patience = timedelta(minutes=settings.TASKER_ALERT_DISPATCHER_MINUTES)
         title, page = "No dispatcher is running", reverse("scenarios")
         yield Condition("dispatcher_silent", "", title, cause, page, patience=patience, again_after=QUIET)
+
+
+def services() -> Iterator[Condition]:
+    patience = timedelta(minutes=settings.TASKER_ALERT_SERVICE_MINUTES)
+    page = reverse("admin:monitor_heartbeat_changelist")
+    for name, (it, *_) in Heartbeat.objects.by_service().items():
+        if it.status == "stuck":
+            title, cause = "is stuck", f"It has made no progress for {duration(it.age)}, in {it.process}."
+        elif it.status == "failing":
+            title = "keeps failing"
+            cause = f"It has failed {it.failures:,} times in a row. The log of {it.process} says why."
+        elif it.status == "standing by":
+            title, cause = "is not running", "No process runs it. Is `tasker background` up?"
+        else:
+            continue
+        title = f"The {name} {title}"
+        yield Condition("service_down", name, title, cause, page, name, patience=patience, again_after=QUIET)
 
 
 def stall() -> Iterator[Condition]:

@@ -2,22 +2,22 @@
 
 import logging
 import re
-import threading
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from analytics.models import Alert, Delivery, Receiver
 from monitor.dispatch.restored import is_paused
 from monitor.documents.values import clean_message
-from monitor.duties import on_duty
+from monitor.lib.backoff import backoff
 from monitor.lib.console_url import link
 from monitor.lib.refusals import Refusal
 from monitor.lib.topics import Topic, publish
 from monitor.lib.wording import count
+from monitor.services.service import Service
 
 TIMEOUT_SECONDS, POLL_SECONDS = 15, 2
 CLAIM = timedelta(seconds=2 * TIMEOUT_SECONDS)
@@ -30,23 +30,24 @@ CHAT_MARKUP, VERBATIM = re.compile(r"[@<]|\](?=\()"), ("json", "xml", "form", "m
 logger = logging.getLogger(__name__)
 
 
-def sending() -> AbstractContextManager[None]:
-    def work(stopped: threading.Event) -> None:
-        while not stopped.wait(POLL_SECONDS):
-            while send_due() and not stopped.is_set():
-                pass
-            connection.close()
+class Sender(Service):
+    name, first_after = "alert sender", POLL_SECONDS
 
-    return on_duty("sender", work)
+    def step(self) -> float:
+        return 0 if send_due(self.pause) else POLL_SECONDS
 
 
-def send_due() -> bool:
+def send_due(alive: Callable[[], None] = lambda: None) -> bool:
     """One message to each receiver that is owed any. Tells whether one was taken."""
     owed = Delivery.objects.filter(sent_at=None).values("receiver_id")
     receivers = Receiver.objects.filter(active=True, due_at__lte=timezone.now(), id__in=owed)
     if is_paused():
         return False
-    return sum(_serve(it) for it in receivers.order_by("failures") if _claim(it)) > 0
+    taken = False
+    for receiver in receivers.order_by("failures"):
+        alive()
+        taken |= _claim(receiver) and _serve(receiver)
+    return taken
 
 
 def send(url: str, title: str, body: str, tone: str = "info") -> None:
@@ -103,7 +104,7 @@ def _serve(receiver: Receiver) -> bool:
             send(receiver.url, *_message([it.alert for it in batch]))
     except Refusal as refusal:
         logger.warning("The receiver %s did not take an alert: %s", receiver, refusal)
-        wait = timedelta(seconds=min(FIRST_RETRY * 2 ** min(receiver.failures, 10), LONGEST_RETRY))
+        wait = timedelta(seconds=backoff(receiver.failures + 1, FIRST_RETRY, LONGEST_RETRY))
         row.update(failures=receiver.failures + 1, error=str(refusal), due_at=timezone.now() + wait)
         publish(Topic.ALERTS)
         return False

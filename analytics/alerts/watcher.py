@@ -1,27 +1,20 @@
-"""The thread that looks for alerts. Every web process has one, and one of them leads."""
+"""The services that run the checks for alerts."""
 
 import itertools
-import logging
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-import psycopg
-from django.db import connection
 from django.utils import timezone
 
 from analytics.alerts import horizon, ledger, of_installation, of_milestones, of_runs
 from analytics.alerts.conditions import Condition
 from monitor.dispatch.restored import is_paused
-from monitor.duties import PASSING, leading
 from monitor.lib.locks import WATCHER_LOCK
+from monitor.services.service import OUTAGES, Service
 
 OFTEN, SELDOM = timedelta(seconds=5), timedelta(minutes=1)
 TICK_SECONDS, TICKS_PER_STEP = 1, 60
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -33,11 +26,12 @@ class Check:
     since: dict[str, datetime] = field(default_factory=dict)  # when each key began to hold
 
     def run(self) -> None:
-        self.ran_at = now = timezone.now()
+        now = timezone.now()
         holding = list(self.find())
         self.since = {it.full_key: self.since.get(it.full_key, now) for it in holding}
         ripe = {it.full_key for it in holding if now - self.since[it.full_key] >= it.patience}
         ledger.record(self.kinds.split(), holding, ripe)
+        self.ran_at = now
 
 
 def checks() -> list[Check]:
@@ -48,33 +42,49 @@ def checks() -> list[Check]:
         Check("run_blocked", of_runs.blocked),
         Check("run_slower", of_runs.Slowdowns()),
         Check("source_silent dispatcher_silent", of_installation.silences),
+        Check("service_down", of_installation.services),
         Check("stall", of_installation.stall),
         Check("many_blocked health", of_installation.health, SELDOM),
         Check("slow_function", of_installation.SlowFunctions(), SELDOM),
     ]
 
 
-def watching() -> AbstractContextManager[None]:
-    return leading("watcher", WATCHER_LOCK, _lead)
+class Watcher(Service):
+    name, lock, first_after = "alert watcher", WATCHER_LOCK, TICK_SECONDS
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.checks, self._ticks = checks(), itertools.count()
 
-def _lead(database: psycopg.Connection, stopped: threading.Event) -> None:
-    every = checks()
-    for tick in itertools.count():
-        if stopped.wait(TICK_SECONDS):
-            return
-        database.execute("SELECT 1")  # fails once the lock is lost
+    def step(self) -> float:
         if is_paused():
-            connection.close()
-            continue
-        for check in every:
+            return TICK_SECONDS
+        fault = None
+        for check in self.checks:
             if check.ran_at is None or timezone.now() - check.ran_at >= check.every:
                 try:
                     check.run()
-                except PASSING:
+                except OUTAGES:
                     raise
-                except Exception:  # one check must not cost the others their alerts
-                    logger.exception("The check for %s failed", check.kinds)
-        if tick % TICKS_PER_STEP == 0:
+                except Exception as error:  # one check must not cost the others their alerts
+                    fault = error
+        if (tick := next(self._ticks)) % TICKS_PER_STEP == 0:
             horizon.move_on(timedelta(seconds=TICK_SECONDS * min(tick, TICKS_PER_STEP)))
-        connection.close()
+        if fault:
+            raise fault
+        return TICK_SECONDS
+
+
+class Watchdog(Service):
+    """Every process checks the services, since the watcher may be the one that is stuck."""
+
+    name, first_after = "watchdog", OFTEN.total_seconds()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.check = Check("service_down", of_installation.services)
+
+    def step(self) -> float:
+        if not is_paused():
+            self.check.run()
+        return OFTEN.total_seconds()

@@ -1,14 +1,12 @@
 """Adds each process's counters up in the database, so that any process can give the totals."""
 
-import threading
 from collections import defaultdict
-from contextlib import AbstractContextManager
 
 from django.db import connection
 
 from analytics.models import StoredCounter
-from monitor.duties import on_duty
 from monitor.lib import counters
+from monitor.services.service import Service
 
 REPORT_SECONDS = 10
 ADD = """
@@ -20,13 +18,12 @@ ON CONFLICT (name, label) DO UPDATE SET value = t.value + excluded.value
 Totals = defaultdict[str, dict[str, float]]  # by name, and then by label
 
 
-def reporting() -> AbstractContextManager[None]:
-    def work(stopped: threading.Event) -> None:
-        while not stopped.wait(REPORT_SECONDS):
-            report()
-            connection.close()
+class CounterWriter(Service):
+    name, first_after = "counter writer", REPORT_SECONDS
 
-    return on_duty("reporter", work)
+    def step(self) -> float:
+        report()
+        return REPORT_SECONDS
 
 
 def report() -> None:

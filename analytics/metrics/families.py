@@ -15,12 +15,12 @@ from analytics.models import Alert, Delivery, Receiver
 from analytics.models.alerts import KINDS
 from analytics.runs.current import current_runs
 from monitor.dispatch import capacities
-from monitor.dispatch.leadership import has_leader
+from monitor.dispatch.leadership import DispatcherService, has_leader
 from monitor.dispatch.restored import is_paused
 from monitor.documents.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
 from monitor.functions.context import active_run_ids, execution_contexts
 from monitor.lib.counters import BOUNDS
-from monitor.models import Run, Source
+from monitor.models import Heartbeat, Run, Source
 
 Values = Mapping[tuple[str, ...], float]
 
@@ -32,7 +32,8 @@ class Installation(Collector):
         yield from _limits(day)
         yield from _milestones()
         yield from _counted(totals())
-        yield from _upkeep()
+        yield from _sources_and_alerts()
+        yield from _services()
 
 
 def _gauge(name: str, meaning: str, labels: str, values: Values) -> Metric:
@@ -99,13 +100,25 @@ def _counted(counts: Totals) -> Iterator[Metric]:
     yield cache
 
 
-def _upkeep() -> Iterator[Metric]:
+def _services() -> Iterator[Metric]:
+    services = Heartbeat.objects.by_service()
+    worst: dict[tuple[str, ...], Heartbeat] = {(name,): its[0] for name, its in services.items()}
+    up: Values = {key: it.status == "working" for key, it in worst.items()}
+    yield _gauge("service_up", "1 if it runs, and is neither stuck nor failing.", "service", up)
+    ages: Values = {key: it.age for key, it in worst.items() if it.active}
+    yield _gauge("service_heartbeat_age_seconds", "Since its last sign of life.", "service", ages)
+    failures: Values = {key: it.failures for key, it in worst.items()}
+    yield _gauge("service_failures", "Its failures in a row.", "service", failures)
+    works = any(it.status == "working" for it in services.get(DispatcherService.name, ())) and has_leader()
+    yield _gauge("dispatcher_up", "1 if a dispatcher leads, and is making progress.", "", {(): works})
+
+
+def _sources_and_alerts() -> Iterator[Metric]:
     sources = {(it.name, it.kind): it for it in Source.objects.filter(active=True)}
     lags: Values = {key: lag for key, it in sources.items() if (lag := it.lag) is not None}
     yield _gauge("source_lag_seconds", "How far behind a source we are.", "source kind", lags)
     silent: Values = {key: it.stale for key, it in sources.items()}
     yield _gauge("source_silent", "1 if it has gone silent.", "source kind", silent)
-    yield _gauge("dispatcher_up", "1 if a dispatcher leads.", "", {(): has_leader()})
     yield _gauge("paused", "1 while a restored copy waits to be resumed.", "", {(): is_paused()})
     kinds = dict(Alert.objects.filter(ended_at=None).values_list("kind").annotate(Count("id")))
     yield _gauge("alerts_open", "Alerts that still hold.", "kind", {(it,): kinds.get(it, 0) for it in KINDS})

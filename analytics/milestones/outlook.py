@@ -13,7 +13,7 @@ from analytics.milestones.backtest import track_records
 from analytics.milestones.card import Card
 from analytics.milestones.card_builder import CardBuilder
 from analytics.milestones.loading import load_situation
-from analytics.milestones.worker import simulate_aside
+from analytics.milestones.simulating import simulate_pooled
 from analytics.models import StoredOutlook
 from monitor.analysis.prediction import Prediction
 from monitor.documents.states import ACTIVE_RUN_STATES
@@ -34,7 +34,7 @@ class Outlook:
     prediction: Prediction | None
 
 
-def outlook(stored: StoredRun, at: datetime | None = None, simulator: Simulator = simulate_aside) -> Outlook:
+def outlook(stored: StoredRun, at: datetime | None = None, simulator: Simulator = simulate_pooled) -> Outlook:
     it = load_situation(stored, at)
     found = (
         forecast(it.scheduling, it.past, it.dispatched, simulator) if it.run.active and not it.stale else None

@@ -15,6 +15,7 @@ KINDS = {
     "run_slower": "Runs slower",
     "source_silent": "Source silent",
     "dispatcher_silent": "Dispatcher silent",
+    "service_down": "Background service down",
     "many_blocked": "Many runs blocked",
     "stall": "Stall",
     "health": "Low health score",

@@ -61,6 +61,8 @@ class StoredAdvice(Versioned, models.Model):
     scenario_changed_at = models.DateTimeField(null=True)
     going = models.BooleanField(default=False, help_text="The run had not ended.")
     as_of = models.DateTimeField(db_index=True)
+    asked_at = models.DateTimeField(null=True, db_index=True)  # it waits for an adviser
+    urgent = models.BooleanField(db_default=False)
     claimed_at = models.DateTimeField(null=True, help_text="A process is working on it.")
     progress = models.FloatField(default=0)
     report = models.JSONField(null=True)

@@ -15,7 +15,7 @@ from monitor.documents.states import CHIPS
 from monitor.following.status import stale_sources
 from monitor.lib.refusals import Refusal
 from monitor.lib.urls import ids
-from monitor.live.lazy_refresh import trailing
+from monitor.live.lazy_refresh import lazily_refreshed
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run, Task
 from monitor.views.listing import MOST_CHOSEN_RUNS
@@ -95,7 +95,7 @@ def _chart(request: HttpRequest, chosen: Run | None, lines: list[runs.RunLine]) 
     else:
         stretch = stretch or parallelism.stretch_of([it.run for it in lines])
         draw = partial(parallelism.chart_across, explained, request.GET, stretch)
-        drawn = trailing(("chart", request.get_full_path()), draw) if is_refresh(request) else draw()
+        drawn = lazily_refreshed(("chart", request.get_full_path()), draw) if is_refresh(request) else draw()
     return {"chart": drawn, "chart_problem": problem, "hours": parallelism.HOURS}
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import get_args
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 from analytics.milestones.situation import DEFAULT_MILESTONE
 from analytics.whatif.changes import PAIRS, Change, Kind
@@ -57,6 +57,11 @@ class Goal:
     @property
     def query(self) -> str:
         return urlencode({self.kind: self.name}) if self.kind else ""
+
+    @classmethod
+    def of_query(cls, query: str) -> "Goal":
+        """Without its tasks."""
+        return next((cls(kind, name) for kind, name in parse_qsl(query)), cls())
 
 
 def goal_of(row: Run, run: Snapshot, task: str | None = None, milestone: str | None = None) -> Goal:

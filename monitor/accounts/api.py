@@ -13,7 +13,6 @@ from rest_framework.request import Request
 
 from monitor.accounts.models import Profile, Token
 from monitor.accounts.roles import may_operate
-from monitor.following.folding import catch_up_for
 from monitor.lib.postgres import fetch_prepared
 
 USE_NOTED_EVERY = timedelta(minutes=10)
@@ -25,12 +24,16 @@ WHERE t.digest = %s
 """
 
 
+def bearer_secret(request: Any) -> bytes | None:
+    scheme, _, secret = get_authorization_header(request).partition(b" ")
+    return secret.strip() if scheme.lower() == b"bearer" else None
+
+
 class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, None] | None:
-        scheme, _, secret = get_authorization_header(request).partition(b" ")
-        if scheme.lower() != b"bearer":
+        if (secret := bearer_secret(request)) is None:
             return None
-        found = fetch_prepared(OWNER, [Token.digest_of(secret.strip())])
+        found = fetch_prepared(OWNER, [Token.digest_of(secret)])
         if not found:
             raise AuthenticationFailed("This token is unknown or revoked. `tasker token USER` makes one.")
         token_id, last_used_at, user_id, username, is_admin, is_operator = found[0]
@@ -38,8 +41,6 @@ class BearerAuthentication(BaseAuthentication):
             Token.objects.filter(id=token_id).update(last_used_at=timezone.now())
         user = User(id=user_id, username=username, is_superuser=is_admin)
         user.profile = Profile(is_operator=bool(is_operator))
-        if request.method in SAFE_METHODS:
-            catch_up_for(username)
         return user, None
 
     def authenticate_header(self, request: Request) -> str:

@@ -1,3 +1,3 @@
-from monitor.admin import dispatching, expectations, runs, sources
+from monitor.admin import dispatching, expectations, runs, services, sources
 
-__all__ = ["dispatching", "expectations", "runs", "sources"]
+__all__ = ["dispatching", "expectations", "runs", "services", "sources"]

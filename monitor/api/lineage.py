@@ -38,7 +38,7 @@ def events(request: Request) -> Response:
         status.record_error(folding.source_of(sender), f"An event was refused: {refusal}", failing=False)
         raise
     lineage.keep(notices, sender)
-    folding.expect(sender)
+    folding.wake_folder()
     return Response({"events": len(notices)})
 
 

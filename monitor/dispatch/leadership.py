@@ -9,21 +9,22 @@ import logging
 import selectors
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import psycopg
 from django.conf import settings
-from django.db import Error as DatabaseError
 from django.db import connection, connections
 
 from monitor.dispatch.dispatcher import Dispatcher
 from monitor.dispatch.executors import LocalExecutor
 from monitor.dispatch.restored import is_paused
-from monitor.dispatch.workers import sender
+from monitor.dispatch.workers import BrokerSender
 from monitor.lib.locks import DISPATCHER_LOCK, STANDBY_LOCK
 from monitor.lib.postgres import direct_connection, fetch
-from monitor.lib.topics import DISPATCHER, Topic, publish
+from monitor.lib.topics import DISPATCHER, Topic, publish, topics_in
+from monitor.services.coordinator import coordinated, running
+from monitor.services.service import Service, Stopped
 
 ASK_EVERY = 0.25  # seconds; whether to stop, and whether the lock is free
 HOLDERS = """
@@ -51,82 +52,80 @@ def dispatch(
     tell: Callable[[str], None] = logger.info,
 ) -> None:
     """Leads whenever it can, until `should_stop`. One with `only` some runs gives way to one with all."""
-    local, send = LocalExecutor(), sender() if settings.TASKER_BROKER_URL else None
-    trouble = None
-    while True:
-        try:
-            with _own_connection() as database:
-                if not _stand_by(local, should_stop, only, tell):
-                    return
-                tell("This dispatcher leads.")
-                trouble = None
-                if _lead(
-                    database, local, Dispatcher(local, send, only), should_stop, gives_way=only is not None
-                ):
-                    return
-        except (DatabaseError, psycopg.Error, TimeoutError) as error:
-            if type(error) is not trouble:
-                logger.warning("The dispatcher has lost its lead, and will try again: %s", str(error).strip())
-            trouble = type(error)
-        except Exception:
-            logger.exception("The dispatcher starts again")
-            time.sleep(2)
-        local.wait(2 * ASK_EVERY)
-        with suppress(DatabaseError):
-            if only is None and should_stop():
-                return
+    broker = BrokerSender() if settings.TASKER_BROKER_URL else None
+    service = DispatcherService(should_stop, only, tell, broker)
+    with coordinated(service), running(*[broker] if broker else []):
+        service.run()
 
 
-def _stand_by(
-    local: LocalExecutor, should_stop: Callable[[], bool], only: object, tell: Callable[[str], None]
-) -> bool:
-    if only is None:
-        fetch(str, "SELECT pg_advisory_lock_shared(%s)", STANDBY_LOCK)
-    for asked in itertools.count():
-        if should_stop():
-            return False
-        gives_way = only is not None and fetch(int, HOLDERS, STANDBY_LOCK)[0]
-        if (paused := is_paused()) and only is not None:
-            return False
-        if not (gives_way or paused) and fetch(bool, "SELECT pg_try_advisory_lock(%s)", DISPATCHER_LOCK)[0]:
-            break
-        if not asked:
-            why = "This restored copy is paused" if paused else "Another dispatcher leads"
-            tell(f"{why}; this one stands by.")
-        if asked % 4 == 0:
-            local.sweep()
-        local.wait(0)
-        time.sleep(ASK_EVERY)
-    return True
+class DispatcherService(Service):
+    """It takes its lock itself, because the lock must be on the connection that writes."""
 
+    name, longest_backoff = "dispatcher", 2
+    _database: psycopg.Connection | None
+    _dispatcher: Dispatcher | None
 
-def _lead(
-    database: psycopg.Connection,
-    local: LocalExecutor,
-    dispatcher: Dispatcher,
-    should_stop: Callable[[], bool],
-    gives_way: bool,
-) -> bool:
-    """Tells whether it was told to stop."""
-    publish(Topic.SCENARIOS)
-    socket, ask_at = database.fileno(), 0.0
-    local.selector.register(socket, selectors.EVENT_READ)
-    try:
-        while True:
-            if time.monotonic() >= ask_at:
-                # The query also shows PostgreSQL that this leader is alive.
-                others, ask_at = fetch(int, HOLDERS, STANDBY_LOCK)[0], time.monotonic() + ASK_EVERY
-                if (stop := should_stop()) or (gives_way and others):
-                    return stop
-            topics = _topics(database)
-            local.wait(0 if topics else min(dispatcher.rest(), ASK_EVERY))
-            dispatcher.step(topics or _topics(database))
-    finally:
-        local.selector.unregister(socket)
+    def __init__(
+        self,
+        should_stop: Callable[[], bool],
+        only: Collection[int] | None,
+        tell: Callable[[str], None],
+        broker: BrokerSender | None = None,
+    ) -> None:
+        super().__init__()
+        self._should_stop, self._only, self._tell = should_stop, only, tell
+        self._local, self._send = LocalExecutor(), broker.send if broker else None
+        self.stuck_after, self._held = settings.TASKER_LEASE_SECONDS, ExitStack()
+        self.close()
 
+    def step(self) -> float:
+        if self._only is None and self._should_stop():  # this needs no database, which may be away
+            raise Stopped
+        database = self._database = self._database or self._connect()
+        if self._only is not None and (self._should_stop() or (not self.active and is_paused())):
+            raise Stopped
+        # The query also shows PostgreSQL that a leader is alive.
+        gives_way = fetch(int, HOLDERS, STANDBY_LOCK)[0] and self._only is not None
+        if gives_way and self.active:
+            self.close()
+            return 0
+        if (dispatcher := self._dispatcher or self._try_to_lead(database, bool(gives_way))) is None:
+            return ASK_EVERY
+        until = time.monotonic() + ASK_EVERY
+        while time.monotonic() < until:
+            topics = topics_in(database.notifies(timeout=0))
+            self._local.wait(0 if topics else min(dispatcher.rest(), ASK_EVERY))
+            dispatcher.step(topics or topics_in(database.notifies(timeout=0)))
+        return 0
 
-def _topics(database: psycopg.Connection) -> set[str]:
-    return {topic for notice in database.notifies(timeout=0) for topic in notice.payload.split(",")}
+    def close(self) -> None:
+        self._held.close()
+        self._database = self._dispatcher = None
+        self.active, self._asked = False, itertools.count()
+
+    def _connect(self) -> psycopg.Connection:
+        database = self._held.enter_context(_own_connection())
+        if self._only is None:
+            fetch(str, "SELECT pg_advisory_lock_shared(%s)", STANDBY_LOCK)
+        return database
+
+    def _try_to_lead(self, database: psycopg.Connection, gives_way: bool) -> Dispatcher | None:
+        paused, asked = is_paused(), next(self._asked)
+        if gives_way or paused or not fetch(bool, "SELECT pg_try_advisory_lock(%s)", DISPATCHER_LOCK)[0]:
+            if not asked:
+                why = "This restored copy is paused" if paused else "Another dispatcher leads"
+                self._tell(f"{why}; this one stands by.")
+            if asked % 4 == 0:
+                self._local.sweep()
+            self._local.wait(0)
+            return None
+        self.active = True
+        self._tell("This dispatcher leads.")
+        self._dispatcher = Dispatcher(self._local, self._send, self._only)
+        publish(Topic.SCENARIOS)
+        self._local.selector.register(socket := database.fileno(), selectors.EVENT_READ)
+        self._held.callback(self._local.selector.unregister, socket)
+        return self._dispatcher
 
 
 @contextmanager

@@ -1,13 +1,10 @@
 """Celery: the broker carries only an attempt's token. The job, and the result, go through the database."""
 
-import logging
 import select
 import socket
 import threading
 import time
-from collections.abc import Callable
 from datetime import UTC, datetime
-from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 import psycopg
@@ -20,6 +17,7 @@ from monitor.documents.states import End
 from monitor.lib.postgres import direct_connection
 from monitor.lib.refusals import Refusal
 from monitor.lib.topics import DISPATCHER, Topic
+from monitor.services.service import Service
 
 if TYPE_CHECKING:
     from celery import Celery
@@ -34,8 +32,6 @@ WHERE token = %s AND host = '' AND NOT cancelled RETURNING job::text
 """
 BEAT = "UPDATE monitor_execution SET heard_at = now() WHERE token = %s RETURNING cancelled"
 REPORT = "UPDATE monitor_execution SET result = %s::jsonb WHERE token = %s RETURNING pg_notify(%s, %s)"
-
-logger = logging.getLogger(__name__)
 
 
 def celery_app() -> "Celery":
@@ -57,23 +53,27 @@ def celery_app() -> "Celery":
     return app
 
 
-def sender() -> Callable[[str], None]:
-    """Sends from a thread, since a broker that is away must not hold up the dispatcher."""
-    app, tokens = celery_app(), SimpleQueue[str]()
+class BrokerSender(Service):
+    """Apart from the dispatcher, since a broker that is away must not hold that up."""
 
-    def send_all() -> None:
-        troubled = False
-        while token := tokens.get():
+    name, longest_backoff = "broker sender", 1
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._app, self._tokens = celery_app(), dict[str, None]()
+
+    def send(self, token: str) -> None:
+        self._tokens[token] = None
+        self.wake()
+
+    def step(self) -> float:
+        for token in list(self._tokens):
             try:
-                app.send_task(TASK, [token], retry=False)
-                troubled = False
-            except Exception as error:  # each kind of broker has errors of its own
-                if not troubled:
-                    logger.warning("Attempts wait for the broker: %s", type(error).__name__)
-                troubled = True
-
-    threading.Thread(target=send_all, name="sender", daemon=True).start()
-    return tokens.put
+                self._app.send_task(TASK, [token], retry=False)
+            except Exception as error:  # each kind of broker has its own, which may quote the password
+                raise Refusal(f"attempts wait for the broker: {type(error).__name__}") from None
+            del self._tokens[token]
+        return 60
 
 
 class Worker:

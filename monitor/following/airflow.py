@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 from heapq import merge
 from typing import Any, TypeVar
 
-from django.db import InterfaceError, OperationalError
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -18,9 +17,11 @@ from monitor.documents.validation import validated
 from monitor.following import status
 from monitor.following.catalogue import Catalogue
 from monitor.following.dag_run import KnownRun
+from monitor.lib.backoff import backoff
 from monitor.lib.refusals import Refusal
 from monitor.models import Run, Source
 from monitor.models.runs import NEWEST_FIRST
+from monitor.services.service import OUTAGES
 from monitor.sources.airflow.client import Client, NotFound, NotSignedIn, Unavailable, api, parsed
 from monitor.sources.airflow.document import RUN_STATES, dag_fields, replacing
 from monitor.sources.airflow.naming import BY_REST
@@ -47,8 +48,8 @@ class Mirror:
         self._known: dict[RunId, KnownRun] = {}
         self._history: Iterator[DagRun] | None = None
         self._sweep_at = 0.0
-        # When each is tried again, and after what pause.
-        self._unread = {(it.scenario, it.key): (0.0, 0.0) for it in source.unread.all()}
+        # When each is tried again, and how often it has failed.
+        self._unread = {(it.scenario, it.key): (0.0, 0) for it in source.unread.all()}
 
     def poll(self) -> None:
         """The watermark moves only once all is stored or reported, so a poll that fails misses nothing."""
@@ -90,6 +91,9 @@ class Mirror:
                 self._history = history
                 return
         status.record(self.source, history_read=True)
+
+    def close(self) -> None:
+        self.client.close()
 
     def retry_unread(self) -> None:
         for run_id in list(self._unread):
@@ -153,7 +157,7 @@ class Mirror:
             return
         try:
             self._store(run_id, run, rows)
-        except (NotSignedIn, OperationalError, InterfaceError):
+        except (NotSignedIn, *OUTAGES):
             self._known.pop(run_id, None)
             raise
         except Exception as error:
@@ -203,8 +207,8 @@ class Mirror:
             store([validated(self._partial(run_id) | ended)])
 
     def _report(self, run_id: RunId, error: Exception) -> None:
-        pause = min(2 * self._unread.get(run_id, (0, 0))[1] or FIRST_RETRY, LONGEST_RETRY)
-        self._unread[run_id] = time.monotonic() + pause, pause
+        failures = self._unread.get(run_id, (0, 0))[1] + 1
+        self._unread[run_id] = time.monotonic() + backoff(failures, FIRST_RETRY, LONGEST_RETRY), failures
         status.record_unread(self.source, *run_id, error)
 
     def _partial(self, run_id: RunId) -> dict[str, Any]:

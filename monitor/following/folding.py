@@ -3,32 +3,50 @@
 import logging
 import threading
 from collections import defaultdict
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from datetime import datetime
-from functools import partial
 from typing import NamedTuple
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from rest_framework.permissions import SAFE_METHODS
 
-from monitor.duties import PASSING, on_duty
+from monitor.accounts.api import bearer_secret
+from monitor.accounts.models import Token
 from monitor.following import lineage, status
-from monitor.helper import Helper
-from monitor.lib.postgres import fetch
+from monitor.lib import cache
+from monitor.lib.locks import FOLDER_LOCK
+from monitor.lib.postgres import as_tuple, fetch, fetch_prepared
 from monitor.lib.refusals import Refusal
+from monitor.lib.topics import SERVICES, Topic, publish
 from monitor.models import Source
+from monitor.services.pool import run_in_pool
+from monitor.services.service import OUTAGES, Service
 from monitor.sources.openlineage.facts import Group
 
-MOST_NEWS = 50_000
-GATHER_SECONDS, CHECK_SECONDS = 0.15, 1
+MOST_EVENTS = 50_000
+GATHER_SECONDS, CHECK_SECONDS = 0.1, 1
+MANY_EVENTS, MANY_FACTS = 5, 500  # a flood, or a large run
+WORK = f"""
+SELECT (SELECT count(*) FROM monitor_lineagenews), count(*) FROM (
+    SELECT FROM (SELECT key, scenario FROM monitor_lineagenews LIMIT {MANY_EVENTS}) pending
+    JOIN monitor_lineagefact USING (key, scenario) LIMIT {MANY_FACTS}
+) facts
+"""
+HAS_PENDING = """
+SELECT 1 FROM monitor_lineagenews WHERE sender = (
+    SELECT username FROM auth_user u JOIN accounts_token t ON t.user_id = u.id WHERE is_active AND digest = %s
+) LIMIT 1
+"""
 SILENT_MINUTES = 25 * 60
 
+Responder = Callable[[HttpRequest], HttpResponse]
+
 logger = logging.getLogger(__name__)
-_arrived = threading.Event()
-_unfolded: dict[str, object] = {}  # by sender, a mark of the last request that this process took
 _turn = threading.Lock()
 
 
-class _News(NamedTuple):
+class _Event(NamedTuple):
     id: int
     namespace: str
     scenario: str
@@ -39,19 +57,37 @@ class _News(NamedTuple):
     received_at: datetime
 
 
-def expect(sender: str) -> None:
-    _unfolded[sender] = object()
-    _arrived.set()
+class EventFolder(Service):
+    """The events that come during one write, or the rest after it, share the next."""
+
+    name, lock, topics, least_rest = "event folder", FOLDER_LOCK, (Topic.EVENTS,), GATHER_SECONDS
+
+    def step(self) -> float:
+        ((events, facts),) = fetch(as_tuple, WORK)
+        if events >= MANY_EVENTS or facts >= MANY_FACTS:
+            run_in_pool(fold_pending, urgent=True)
+        elif events:
+            fold_pending()
+        return 0 if events else CHECK_SECONDS
 
 
-def catch_up_for(sender: str) -> None:
-    """A program that reads what it has just sent finds it there."""
-    if sender in _unfolded:
-        fold_news()
+def wake_folder() -> None:
+    """NOTIFY makes commits take turns, so a flood sends few. A folder that found work looks again anyway."""
+    if not cache.get(Topic.EVENTS):
+        cache.put(Topic.EVENTS, True, GATHER_SECONDS / 2)
+        publish(Topic.EVENTS, channel=SERVICES)
 
 
-def folding() -> AbstractContextManager[None]:
-    return on_duty("event folder", partial(_keep_folding, Helper()))
+def read_your_events(get_response: Responder) -> Responder:
+    """Middleware. A program that reads the API finds there the events that its user has just sent."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        secret = bearer_secret(request) if request.method in SAFE_METHODS else None
+        if secret and fetch_prepared(HAS_PENDING, [Token.digest_of(secret)]):
+            fold_pending()
+        return get_response(request)
+
+    return middleware
 
 
 def source_of(sender: str) -> Source:
@@ -59,44 +95,24 @@ def source_of(sender: str) -> Source:
     return Source.objects.get_or_create(kind="openlineage", name=sender, defaults=defaults)[0]
 
 
-def fold_news(helper: Helper | None = None) -> None:
+def fold_pending() -> None:
+    columns = ", ".join(_Event._fields)
     with _turn:
-        marks = _unfolded.copy()
-        helper.run(_fold_waiting) if helper else _fold_waiting()
-        for sender, mark in marks.items():
-            if _unfolded[sender] is mark:
-                del _unfolded[sender]
+        if events := fetch(
+            _Event, f"SELECT {columns} FROM monitor_lineagenews ORDER BY id LIMIT {MOST_EVENTS}"
+        ):
+            _fold(events)
 
 
-def _keep_folding(helper: Helper, stopped: threading.Event) -> None:
-    """The events that come during one write, or the rest after it, share the next."""
-    while not stopped.is_set():
-        _arrived.clear()
-        fold_news(helper)
-        connection.close()
-        stopped.wait(GATHER_SECONDS / 3 if helper.in_use else GATHER_SECONDS)
-        _arrived.wait(CHECK_SECONDS)  # another process may have left some
-
-
-def _fold_waiting() -> None:
-    columns = ", ".join(_News._fields)
-    try:
-        if news := fetch(_News, f"SELECT {columns} FROM monitor_lineagenews ORDER BY id LIMIT {MOST_NEWS}"):
-            _fold(news)
-    except PASSING:
-        connection.close()
-        raise
-
-
-def _fold(news: list[_News]) -> None:
-    latest = {it.sender: it for it in news}
+def _fold(events: list[_Event]) -> None:
+    latest = {it.sender: it for it in events}
     sources = {sender: source_of(sender) for sender in latest}
     of_group = defaultdict(list)
-    for it in news:
+    for it in events:
         of_group[Group(it.namespace, it.scenario, it.key)].append(it)
-    # First, so that a crash leaves the news that calls for these.
-    for groups in lineage.batches(lineage.touched_by({it.run_id for it in news}) - of_group.keys()):
-        _fold_runs(groups, dict.fromkeys(groups, sources[news[0].sender]))
+    # First, so that a crash leaves the events that calls for these.
+    for groups in lineage.batches(lineage.touched_by({it.run_id for it in events}) - of_group.keys()):
+        _fold_runs(groups, dict.fromkeys(groups, sources[events[0].sender]))
     senders = {group: sources[its[-1].sender] for group, its in of_group.items()}
     for groups in lineage.batches(of_group):
         with transaction.atomic():
@@ -115,7 +131,7 @@ def _fold_runs(groups: list[Group], senders: dict[Group, Source]) -> None:
         with transaction.atomic():
             lineage.fold(groups)
             status.record_read({senders[it] for it in groups}, [(it.scenario, it.key) for it in groups])
-    except (OperationalError, InterfaceError):
+    except OUTAGES:
         raise
     except Exception as error:
         if len(groups) > 1:

@@ -1,22 +1,19 @@
 """Keeps a mirror going through whatever fails on the other side: for `tasker sync`, and for `serve`."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing
 from datetime import datetime
-from functools import partial
 
-import psycopg
-from django.db import connection
-
-from monitor.duties import leading, on_duty
 from monitor.following import status
 from monitor.following.airflow import Mirror
+from monitor.lib.backoff import backoff
 from monitor.lib.locks import FOLLOWER_LOCK
 from monitor.lib.refusals import Refusal
+from monitor.lib.topics import Topic
 from monitor.models import Source
+from monitor.services.service import Service
 from monitor.sources.airflow.client import Client, NotSignedIn, Unavailable
 from monitor.sources.airflow.credentials import credentials_for
 from monitor.store.write import Receipt
@@ -31,13 +28,9 @@ Stored = Callable[[Receipt], None]
 logger = logging.getLogger(__name__)
 
 
-class _Stopped(BaseException):
-    pass
-
-
 def sync_once(source: Source, stored: Stored, pause: Pause = time.sleep) -> None:
     """Gives up at once if Airflow never answered, and else after several failures in a row."""
-    with _mirror(source, stored, pause) as mirror:
+    with closing(_mirror(source, stored, pause)) as mirror:
         failures = 0
         while True:
             try:
@@ -55,79 +48,67 @@ def sync_once(source: Source, stored: Stored, pause: Pause = time.sleep) -> None
                 ):
                     status.record_error(source, error)
                     raise
-                pause(2 ** (failures - 1))
+                pause(backoff(failures, 1, LONGEST_PAUSE))
 
 
-def follow(source: Source, stored: Stored = lambda _: None, pause: Pause = time.sleep) -> None:
-    """Ends only by an exception."""
-    with _mirror(source, stored, pause) as mirror:
-        failures = 0
-        while True:
-            try:
-                mirror.poll()
-                if source.history_read:
-                    pause(source.poll_seconds)
-                else:
-                    mirror.read_history(source.poll_seconds)
-                failures = 0
-            except Refusal as error:
-                if not failures:
-                    logger.warning("%s: %s", source, error)
-                failures += 1
-                status.record_error(
-                    source, error, contacted_at=mirror.client.answered_at or source.contacted_at
-                )
-                pause(
-                    SIGN_IN_PAUSE
-                    if isinstance(error, NotSignedIn)
-                    else min(2 ** (failures - 1), LONGEST_PAUSE)
-                )
+class SourceFollower(Service):
+    """A source that fails is no failure of this service: the Sources page and its own alert tell of it."""
 
+    def __init__(self, source: Source, stored: Stored = lambda _: None) -> None:
+        super().__init__()
+        self.name, self._source, self._stored = f"follower of {source}", source, stored
+        self._mirror: Mirror | None = None
+        self._refusals = 0
 
-def following() -> AbstractContextManager[None]:
-    return leading("follower", FOLLOWER_LOCK, _follow_saved_sources)
-
-
-@contextmanager
-def _mirror(source: Source, stored: Stored, pause: Pause) -> Iterator[Mirror]:
-    try:
-        credentials = credentials_for(source.url, source.credentials)
-    except Refusal as refusal:
-        status.record_error(source, refusal)
-        raise
-    with closing(Client(source.url, credentials, pause)) as client:
-        yield Mirror(source, client, stored)
-
-
-def _follow_saved_sources(database: psycopg.Connection, stopped: threading.Event) -> None:
-    """A thread for each, which starts afresh when an admin changes its source."""
-    going: dict[tuple[int, datetime], ExitStack] = {}
-    try:
-        while not stopped.is_set():
-            # On the connection that holds the lock, so that its loss is noticed.
-            saved = database.execute(
-                "SELECT id, changed_at FROM monitor_source WHERE kind = 'airflow' AND active"
-            )
-            wanted = set(saved.fetchall())
-            for key in going.keys() - wanted:
-                going.pop(key).close()
-            for key in wanted - going.keys():
-                going[key] = ExitStack()
-                going[key].enter_context(on_duty("follower", partial(_follow_saved, key[0])))
-            stopped.wait(CHECK_SECONDS)
-    finally:
-        for stack in going.values():
-            stack.close()
-
-
-def _follow_saved(source_id: int, stopped: threading.Event) -> None:
-    def pause(seconds: float) -> None:
-        connection.close()  # an Airflow that hangs must not keep one of the pool's
-        if stopped.wait(seconds):
-            raise _Stopped
-
-    with suppress(_Stopped, Source.DoesNotExist):
+    def step(self) -> float:
+        source = self._source
         try:
-            follow(Source.objects.get(id=source_id), pause=pause)
-        except Refusal:  # it has no credentials, as the Sources page says
-            pause(SIGN_IN_PAUSE)
+            self._mirror = self._mirror or _mirror(source, self._stored, self.pause)
+            self._mirror.poll()
+            if not (is_read := source.history_read):
+                self._mirror.read_history(source.poll_seconds)
+        except Refusal as error:
+            if not self._refusals:
+                logger.warning("%s: %s", source, error)
+            self._refusals += 1
+            answered_at = self._mirror and self._mirror.client.answered_at
+            status.record_error(source, error, contacted_at=answered_at or source.contacted_at)
+            cannot_sign_in = isinstance(error, NotSignedIn) or self._mirror is None
+            return SIGN_IN_PAUSE if cannot_sign_in else backoff(self._refusals, 1, LONGEST_PAUSE)
+        self._refusals = 0
+        return source.poll_seconds if is_read else 0
+
+    def close(self) -> None:
+        if self._mirror:
+            self._mirror.close()
+        self._mirror = None
+
+
+class Followers(Service):
+    """Keeps a follower for each saved source, which starts afresh when an admin changes its source."""
+
+    name, lock, topics = "follower of sources", FOLLOWER_LOCK, (Topic.SOURCES,)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._followers: dict[tuple[int, datetime], Service] = {}
+
+    def step(self) -> float:
+        wanted = {(it.id, it.changed_at): it for it in Source.objects.filter(kind="airflow", active=True)}
+        for key in self._followers.keys() - wanted:
+            self._followers.pop(key).stop()
+        for key in wanted.keys() - self._followers:
+            self._followers[key] = SourceFollower(wanted[key])
+            self._followers[key].start()
+        return CHECK_SECONDS
+
+    def children(self) -> list[Service]:
+        return list(self._followers.values())
+
+    def close(self) -> None:
+        while self._followers:
+            self._followers.popitem()[1].stop()
+
+
+def _mirror(source: Source, stored: Stored, pause: Pause) -> Mirror:
+    return Mirror(source, Client(source.url, credentials_for(source.url, source.credentials), pause), stored)

@@ -10,12 +10,13 @@ from typing import TypeVar
 from django.db import OperationalError, connection, transaction
 from psycopg.errors import LockNotAvailable
 
+from monitor.lib.backoff import backoff
 from monitor.lib.postgres import fetch
 from monitor.lib.refusals import Overloaded
 
 MIGRATION_LOCK, FIRST_ADMIN_LOCK, IMPORT_LOCK, FORECASTER_LOCK = range(0x7A5C_0001, 0x7A5C_0005)
 APPLY_LOCK, DISPATCHER_LOCK, STANDBY_LOCK, FOLLOWER_LOCK = range(0x7A5C_0005, 0x7A5C_0009)
-WATCHER_LOCK, PRUNING_LOCK = range(0x7A5C_0009, 0x7A5C_000B)
+WATCHER_LOCK, PRUNING_LOCK, FOLDER_LOCK, ALERTS_LOCK, IN_USE_LOCK = range(0x7A5C_0009, 0x7A5C_000E)
 
 MOST_WAITING, LONGEST_PAUSE = 64, 1  # each takes one of the threads that answer requests; seconds
 Result = TypeVar("Result")
@@ -51,5 +52,5 @@ def patiently(
                 place_in_line.callback(_waiting.release)
             connection.close()
             waiting()
-            time.sleep(min(0.05 * (tries + 1), LONGEST_PAUSE))
+            time.sleep(backoff(tries + 1, 0.05, LONGEST_PAUSE))
     raise AssertionError

@@ -1,16 +1,16 @@
-"""Lets a costly part of a live page trail behind, so that it does not hold back the rest."""
+"""Lets a costly part of a live page lag behind, so that it does not hold back the rest."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Generic, TypeVar
 
-from django.db import connection
 from django.utils import timezone
 
 from monitor.lib.cache import cached, get
+from monitor.services.service import Service
 
 Value = TypeVar("Value")
 
@@ -18,7 +18,22 @@ CHEAP, OLDEST = 0.02, 4  # seconds; the second is under the clock's tick, so a q
 REST = 10  # times as long as it took
 SIZE = 500
 
-_aside = ThreadPoolExecutor(1, "trailing")
+_wanted: deque[Callable[[], object]] = deque()
+
+
+class Refresher(Service):
+    """If one fails, the last one expires, and a request meets the same trouble."""
+
+    name = "page refresher"
+
+    def step(self) -> float:
+        while _wanted:
+            _wanted.popleft()()
+            self.pause()
+        return 60
+
+
+refresher = Refresher()
 
 
 @dataclass(slots=True)
@@ -29,15 +44,16 @@ class _Part(Generic[Value]):
     renewing: bool = False
 
 
-def trailing(key: Hashable, compute: Callable[[], Value]) -> Value:
-    """While a costly one is asked for again and again, gives the last, and works out the next aside."""
+def lazily_refreshed(key: Hashable, compute: Callable[[], Value]) -> Value:
+    """While a costly one is asked for again and again, gives the last, and has the next worked out."""
     zone = timezone.get_current_timezone()
     last: _Part[Value] | None = get((key, zone))
     if last is None or last.took < CHEAP:
         return _renewed(key, zone, compute)
     if not last.renewing and time.monotonic() - last.made_at > min(REST * last.took, OLDEST / 2):
         last.renewing = True
-        _aside.submit(_renew_aside, key, zone, compute)
+        _wanted.append(timezone.override(zone)(lambda: _renewed(key, zone, compute)))
+        refresher.wake()
     return last.value
 
 
@@ -47,12 +63,3 @@ def _renewed(key: Hashable, zone: tzinfo, compute: Callable[[], Value]) -> Value
         return _Part(compute(), time.monotonic() - began, time.monotonic())
 
     return cached((key, zone), timed, OLDEST, size=lambda _: SIZE, usable=lambda _: False).value
-
-
-def _renew_aside(key: Hashable, zone: tzinfo, compute: Callable[[], object]) -> None:
-    """If this fails, the last one expires, and a request meets the same trouble."""
-    try:
-        with timezone.override(zone):
-            _renewed(key, zone, compute)
-    finally:
-        connection.close()

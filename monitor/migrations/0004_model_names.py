@@ -2,7 +2,9 @@
 
 from django.db import migrations, models
 
-applied = models.OneToOneField("monitor.scenario", models.CASCADE, primary_key=True, related_name="applied")
+applied = models.OneToOneField(
+    "monitor.scenario", models.CASCADE, primary_key=True, related_name="applied", serialize=False
+)
 changes = [
     migrations.AlterModelTable("program", "monitor_program"),
     migrations.AlterModelTable("holdup", "monitor_holdup"),

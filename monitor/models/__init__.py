@@ -9,6 +9,7 @@ from monitor.models.dispatching import (
     QueueWait,
 )
 from monitor.models.expectations import Expectation, Milestone
+from monitor.models.heartbeats import Heartbeat
 from monitor.models.imports import ColumnMapping, Import
 from monitor.models.runs import Attempt, NamedTask, Run, RunSummary, Scenario, Task, choices
 from monitor.models.sources import DagGraph, LineageFact, PendingEvent, Source, UnreadRun
@@ -23,6 +24,7 @@ __all__ = [
     "Definition",
     "Execution",
     "Expectation",
+    "Heartbeat",
     "Import",
     "LineageFact",
     "Milestone",

@@ -1,15 +1,12 @@
 """Really runs the example scenarios while the demo serves."""
 
-import logging
 import os
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from django.conf import settings
-from django.db import DatabaseError, connection
 from django.utils import timezone
 
 from analytics.resources.gauges import HostGauge
@@ -22,6 +19,8 @@ from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.assets import DATA
 from monitor.lib.refusals import Refusal
 from monitor.models import AppliedScenario, Execution, Run, Scenario
+from monitor.services.coordinator import running
+from monitor.services.service import Service
 from tasker_site.demo.simulate import NAMESPACE
 
 WHO = "the demo"
@@ -37,14 +36,10 @@ def examples_running() -> Iterator[None]:
         _start(name)
     today = timezone.localdate()
     start_runs(_example("multiday"), WHO, today - timedelta(days=2), today)
-    stopped = threading.Event()
-    thread = threading.Thread(target=_keep_going, args=[stopped], daemon=True)
-    thread.start()
     try:
-        yield
+        with running(Examples()):
+            yield
     finally:
-        stopped.set()
-        thread.join()
         _stop_examples()
 
 
@@ -56,17 +51,19 @@ def _start(name: str) -> None:
     start_runs(_example(name), WHO, iteration=f"{timezone.localtime():%H%M%S}")
 
 
-def _keep_going(stopped: threading.Event) -> None:
-    gauge = HostGauge("this machine")
-    while not stopped.wait(STEP_SECONDS):
-        try:
-            store_samples(gauge.read(timezone.now()), examples=True)
+class Examples(Service):
+    name, first_after, must_close = "demo", STEP_SECONDS, True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._gauge = HostGauge("this machine")
+
+    def step(self) -> float:
+        store_samples(self._gauge.read(timezone.now()), examples=True)
+        with suppress(Refusal, Scenario.DoesNotExist):  # someone has retired or removed it
             if not _example("churn_scores").runs.filter(state__in=ACTIVE_RUN_STATES).exists():
                 _start("churn_scores")
-        except (DatabaseError, Refusal, Scenario.DoesNotExist) as error:
-            logging.getLogger(__name__).warning("The examples did not go on: %s", error)
-        finally:
-            connection.close()
+        return STEP_SECONDS
 
 
 def _stop_examples() -> None:

@@ -1,19 +1,10 @@
-from prometheus_client.parser import text_string_to_metric_families
-
-from analytics.milestones.upkeep import refresh_outlooks
+from analytics.milestones.stored_outlooks import refresh_outlooks
 from monitor.lib import counters
 from monitor.models import Source
 from tests.builders import at, save, since_start, task
+from tests.metrics import scrape
 
 NAME = 'odd "name" \\ {x}'
-
-
-def scrape(client):
-    families = text_string_to_metric_families(client.get("/metrics", headers={"Accept": "text/plain"}).text)
-    samples = [it for family in families for it in family.samples]
-    found = {(it.name.removeprefix("tasker_"), *it.labels.values()): it.value for it in samples}
-    assert len(found) == len(samples)
-    return found
 
 
 def test_metrics_describe_runs_limits_milestones_functions_and_sources(viewer):

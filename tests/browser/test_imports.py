@@ -24,7 +24,7 @@ def test_a_corrected_file_is_a_question_and_an_import_can_be_removed(console):
     choose(console, SAMPLES / "corrected/namefix.csv")
     expect(console.locator("#preview")).to_contain_text("the task 'report' in place of the stored 'reprot'")
     expect(console.locator("#send")).to_be_disabled()
-    console.get_by_label("Replace").check()
+    console.get_by_role("radio", name="Replace").check()
     expect(console.locator("#preview")).to_contain_text("1 replaced and 2 unchanged")
     console.get_by_role("button", name="Import 3 runs").click()
     console.get_by_role("link", name=re.compile("^Explain namefix")).click()

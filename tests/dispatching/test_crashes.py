@@ -5,15 +5,17 @@ import signal
 from pathlib import Path
 
 import psutil
+import psycopg
 import pytest
 from django.conf import settings
 from django.db import connection
 
 from monitor.dispatch.leadership import has_leader
-from monitor.models import Execution, Run
+from monitor.models import Execution, Heartbeat, Run
 from tasker_site.cluster import Cluster
 from tests.builders import rows
-from tests.dispatching.rig import work
+from tests.dispatching.rig import database_address, work
+from tests.metrics import scrape
 from tests.processes import until
 from tests.scenarios import outcomes, states
 
@@ -131,6 +133,18 @@ def test_ctrl_c_leaves_the_tasks_to_the_next_dispatcher(idle_rig):
     assert (psutil.pid_exists(rig.pid("a")), until(lambda: not has_leader())) == (True, True)
     rig.dispatcher()
     assert begun_by_the_end(rig, Run.objects.get(), "a") == ["a", "b"]
+
+
+def test_a_dispatcher_that_stands_still_is_not_up(local, viewer):
+    local.dispatcher()
+    until(lambda: scrape(viewer)["dispatcher_up",])
+    with psycopg.connect(database_address()) as blocker:
+        blocker.execute("LOCK monitor_execution IN EXCLUSIVE MODE")
+        run = local.start(work("a"))
+        until(lambda: not scrape(viewer)["dispatcher_up",])
+        assert (has_leader(), Heartbeat.objects.get(name="dispatcher").status) == (True, "stuck")
+    assert local.ended(run).state == "finished"
+    until(lambda: scrape(viewer)["dispatcher_up",])
 
 
 def worker_of(rig, name):

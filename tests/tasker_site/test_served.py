@@ -9,17 +9,19 @@ from pathlib import Path
 
 import httpx
 import pytest
-from psutil import Process
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from tasker_site.cluster import Cluster
 from tests.builders import ROOT, at, every_address, since_start, task
-from tests.processes import Installation, until
+from tests.metrics import scrape
+from tests.processes import TASKER, Installation, until
 from tests.receivers import webhook
 
 ROLES = "nobody", "viewer", "operator", "admin"
 PUBLIC = "/accounts/login/", "/accounts/logout/", "/admin/login/", "/admin/logout/", "/health/"
+# The pool's processes name their connections, so no list of processes, with its zombies, is needed.
+FROM_THE_POOL = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'tasker pool'"
 USERS = """
 from django.test import Client
 from monitor.accounts.roles import set_role
@@ -86,11 +88,11 @@ def test_every_address_and_the_socket_as_nobody_viewer_operator_and_admin(tasker
             assert spoke == (rank > 0 and path == "/live/")
 
 
-def test_a_flood_of_events_moves_to_a_helper_process_and_is_stored_whole(tasker, server):
+def test_a_flood_of_events_moves_to_the_pool_and_is_stored_whole(tasker, server):
     headers = {"Authorization": f"Bearer {tasker.run('token', 'flood', '--role', 'operator').stdout.strip()}"}
     sent = count()
 
-    def helped():
+    def pooled():
         events = [
             {
                 "eventType": "START",
@@ -103,12 +105,9 @@ def test_a_flood_of_events_moves_to_a_helper_process_and_is_stored_whole(tasker,
         httpx.post(
             f"{server.address}/api/v1/lineage", json=events, headers=headers, trust_env=False
         ).raise_for_status()
-        return any(
-            "popen_loky" in " ".join(it.cmdline())
-            for it in Process(server.process.pid).children(recursive=True)
-        )
+        return tasker.sql(FROM_THE_POOL)
 
-    until(helped)
+    until(pooled)
     stored = "SELECT count(*) FROM monitor_run WHERE source_system = 'openlineage'"
     total = next(sent)
     until(lambda: tasker.sql(stored) == [(total,)])
@@ -129,6 +128,29 @@ def test_an_alert_goes_out_once_from_two_processes_and_after_a_crash(tmp_path):
             until(lambda: tasker.sql("SELECT 1 FROM analytics_delivery WHERE sent_at IS NOT NULL"))
             assert tasker.sql("SELECT count(*) FROM analytics_alert") == [(1,)]
         assert [it["title"] for it in hook.taken] == ["nightly/1 is blocked"]
+
+
+def test_background_does_the_work_of_web_processes_that_leave_it_and_its_end_is_an_alert(tmp_path):
+    tasker = Installation(tmp_path / "home", TASKER_ALERT_SERVICE_MINUTES="0.05")
+    serve = "serve", "--port", "0", "--no-dispatcher", "--no-background", "--workers", "2"
+    with webhook() as hook, tasker.serving(*serve) as server:
+        client = server.signed_in()
+        run = tasker.store(task("a", (0, 10)), task("b", (10, 20)), limit=1, dependencies_known=True)
+        until(lambda: scrape(client).get(("service_up", "forecaster")) == 0)
+        assert "Trying changes" in client.get(f"/runs/{run}/whatif/").text
+        assert tasker.sql("SELECT 1 FROM analytics_storedoutlook") == []
+        with subprocess.Popen([TASKER, "background"], env=tasker.environment) as background:
+            try:
+                until(lambda: "Raise the limit" in client.get(f"/runs/{run}/whatif/").text)
+                until(lambda: tasker.sql("SELECT 1 FROM analytics_storedoutlook"))
+                until(lambda: all(it for key, it in scrape(client).items() if key[0] == "service_up"))
+                until(lambda: not tasker.sql("SELECT 1 FROM analytics_alert WHERE ended_at IS NULL"))
+                tasker.sql("DELETE FROM analytics_alert")
+                tasker.run("shell", "-c", f"Receiver.objects.create(name='team', url='{hook.url}')")
+            finally:
+                background.terminate()
+        assert background.returncode == 143
+        until(lambda: "The forecaster is not running" in str(hook.taken))
 
 
 def test_schemathesis_finds_no_server_error(tasker, server, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from django.core.management import call_command
 
 from analytics.alerts.watcher import checks
-from analytics.milestones.upkeep import refresh_outlooks
+from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.models import Alert, Receiver, Series
 from monitor.accounts.models import Token
 from monitor.models import Run, Source, Task

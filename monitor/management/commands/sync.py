@@ -1,19 +1,15 @@
-import logging
 import re
-import time
 from argparse import ArgumentTypeError
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.core.management.base import CommandParser
-from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from monitor.documents.schedules import UNITS
-from monitor.duties import RETRY_SECONDS
 from monitor.following import status
-from monitor.following.following import follow, sync_once
+from monitor.following.following import SourceFollower, sync_once
 from monitor.following.saving import source_of_command
 from monitor.lib import terminal
 from monitor.lib.console_url import how_to_open
@@ -21,6 +17,7 @@ from monitor.lib.refusals import Refusal
 from monitor.lib.terminal import printable
 from monitor.lib.wording import count
 from monitor.models import Source
+from monitor.services.coordinator import coordinated
 from monitor.store.write import Receipt
 
 MOST_LISTED = 20
@@ -105,13 +102,8 @@ class Command(terminal.Command):
         console.print(f"Following {source.url} (Ctrl-C stops it)")
         status.record(source, active=True)
         try:
-            while True:
-                try:
-                    follow(source, stored)
-                except (OperationalError, InterfaceError) as error:
-                    logging.getLogger(__name__).warning("Waiting for the database: %s", error)
-                    connection.close()
-                    time.sleep(RETRY_SECONDS)
+            with coordinated(service := SourceFollower(source, stored)):
+                service.run()
         finally:
             status.record(source, active=False)
 

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from analytics.alerts.watcher import checks
-from analytics.milestones.upkeep import refresh_outlooks
+from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.models import Alert
 
 

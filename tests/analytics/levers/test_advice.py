@@ -1,7 +1,9 @@
+from datetime import timedelta
 from random import Random
 
 import numpy as np
 import pytest
+from django.utils import timezone
 
 from analytics.advice import adviser
 from analytics.history.clashes import Failure, clashes
@@ -169,15 +171,26 @@ def test_our_own_scenarios_get_the_line_to_change(viewer, tmp_path):
 def test_a_page_does_not_wait_for_advice_and_only_one_process_works_it_out(viewer):
     run = run_of(dict.fromkeys("ab", 10), 1)
     assert "Trying changes…" in text_of(viewer.get(f"/runs/{run.id}/whatif/"))
-    assert adviser._claim(run, Goal())
-    adviser._work_out(run.id, Goal())
-    assert StoredAdvice.objects.get().report is None
-    StoredAdvice.objects.update(claimed_at=None)
-    adviser._work_out(run.id, Goal())
+    StoredAdvice.objects.update(asked_at=None, claimed_at=timezone.now())  # as another process takes it
+    viewer.get(f"/runs/{run.id}/whatif/")
+    assert (adviser.Adviser().step(), StoredAdvice.objects.get().report) == (adviser.IDLE_SECONDS, None)
+    StoredAdvice.objects.update(claimed_at=timezone.now() - adviser.ABANDONED)
+    viewer.get(f"/runs/{run.id}/whatif/")
+    assert [adviser.Adviser().step() for _ in range(2)] == [0, adviser.IDLE_SECONDS]
     assert "10 s Raise the limit from 1 to 2" in text_of(viewer.get(f"/runs/{run.id}/whatif/"))
     assert "Raise the limit from 1 to 2: that saves 10 s. All advice" in text_of(
         viewer.get(f"/runs/{run.id}/")
     )
+
+
+def test_advice_that_a_viewer_is_waiting_for_goes_first_and_then_the_latest(db, monkeypatch):
+    run, order = run_of(dict.fromkeys("abc", 10), 1), []
+    for name, urgent in ("a", False), ("b", True), ("c", False):
+        adviser.advice_at_hand([(run, Goal("task", name))], urgent)
+    monkeypatch.setattr(adviser, "PAGE_FIRST", timedelta())
+    while adviser.Adviser().step() == 0:
+        order += {it.goal for it in StoredAdvice.objects.exclude(report=None)} - set(order)
+    assert order == ["task=b", "task=c", "task=a"]
 
 
 def test_limits_that_bind_together_are_named_together(viewer):

@@ -7,7 +7,8 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from analytics.milestones.upkeep import Backtests, refresh_outlooks
+from analytics.milestones.forecaster import Backtests
+from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.models import StoredOutlook, StoredTrial
 from monitor.documents.validation import validated
 from monitor.lib.refusals import Refusal

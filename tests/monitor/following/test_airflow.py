@@ -7,7 +7,7 @@ from django.core.management import call_command
 
 from analytics.explaining.explanation import explain
 from monitor.following import airflow as mirroring
-from monitor.following.following import follow
+from monitor.following.following import SourceFollower
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import plain
 from monitor.models import Run, Scenario, Source
@@ -269,24 +269,18 @@ def test_a_timeout_is_survived(airflow, monkeypatch):
     done.set()
 
 
-def test_a_follower_shows_an_outage_and_then_catches_up(airflow):
+def test_a_follower_shows_an_outage_and_then_catches_up(airflow, monkeypatch):
+    monkeypatch.setattr(client, "RETRY_PAUSES", ())
     airflow.show_moment("run1/midflight_pool")
-    source, seen = Source.objects.create(name="prod", url=airflow.url), []
-
-    def pause(seconds):
-        if seconds == source.poll_seconds and not seen:
-            seen.append("polled")
-            airflow.fault = lambda path: (0, None)
-            airflow.show_end(RUN_1)
-        elif source.failing and len(seen) == 1:
-            seen.append(Source.objects.get().error)
-            airflow.fault, airflow.token = lambda path: None, "token-2"
-        elif len(seen) == 2 and not source.failing:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        follow(source, pause=pause)
-    assert seen[1].startswith("cannot reach Airflow")
+    source = Source.objects.create(name="prod", url=airflow.url)
+    follower = SourceFollower(source)
+    assert [follower.step() for _ in range(2)] == [0, source.poll_seconds]
+    airflow.fault = lambda path: (0, None)
+    airflow.show_end(RUN_1)
+    assert [follower.step() for _ in range(6)] == [1, 2, 4, 8, 15, 15]
+    assert Source.objects.get(failing=True).error.startswith("cannot reach Airflow")
+    airflow.fault, airflow.token = lambda path: None, "token-2"
+    assert follower.step() == source.poll_seconds
     assert (stored(RUN_1).row.state, Source.objects.get().status) == ("finished", "current")
 
 

@@ -10,7 +10,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from monitor.accounts.models import Token
-from monitor.following.folding import fold_news
+from monitor.following.folding import EventFolder, fold_pending
 from monitor.lib.refusals import Refusal
 from monitor.models import LineageFact, PendingEvent, Run, Scenario, Source
 from monitor.sources.airflow.graph import Node, expand
@@ -58,7 +58,7 @@ def after_sending(client, batches):
     with transaction.atomic():
         for batch in batches:
             assert send(client, batch, f"?namespace={namespace}").status_code == 200
-            fold_news()
+            fold_pending()
         assert not Source.objects.get().unread.exists()
         runs = Run.objects.filter(scenario__namespace=namespace).order_by("key", "scenario__name")
         exports = [load_run(run.id).exported() | {"namespace": ""} for run in runs]
@@ -160,7 +160,7 @@ def test_a_run_deleted_and_triggered_again_replaces_the_first():
 def test_two_airflows_with_one_run_name_are_not_mixed(operator):
     other = json.loads(json.dumps(of_run(RUN_1)[0]).replace("airflow-prod", "airflow-test"))
     send(operator, [*NIGHTLY, other])
-    fold_news()
+    fold_pending()
     assert {run.key for run in Run.objects.all()} == {RUN_2, RUN_3}
     assert "two Airflows, 'airflow-prod' and 'airflow-test'" in text_of(operator.get("/sources/"))
 
@@ -203,7 +203,7 @@ def test_steps_within_an_airflow_task_make_no_scenario_but_their_children_do(ope
         it["run"]["facets"]["parent"] = {"job": task["job"], "run": {"runId": task["run"]["runId"]}}
     for batch in step, ran("model", 5, 9, parent="dbt"), [task]:
         send(operator, batch)
-        fold_news()
+        fold_pending()
     assert sorted(it.name for it in Scenario.objects.all()) == ["dbt", "warehouse_nightly"]
     assert stored("dbt-1").row.duration == 50
 
@@ -276,6 +276,13 @@ def test_a_program_reads_what_it_has_just_sent_in_gzip():
     assert [it["state"] for it in program.get("/api/v1/runs/").json()["results"]] == ["running"]
     (source,) = program.get("/api/v1/sources/").json()["results"]
     assert (source["name"], source["standing"], PendingEvent.objects.count()) == ("lineage", "current", 0)
+
+
+def test_nobody_else_waits_for_a_senders_events_and_the_folder_shows_them(operator, viewer):
+    send(operator, event("START", "load", 0))
+    other = Client(headers={"Authorization": f"Bearer {Token.issue(viewer.user)}"})
+    assert other.get("/api/v1/runs/").json()["results"] == []
+    assert ([EventFolder().step() for _ in range(2)], Run.objects.count()) == ([0, 1], 1)
 
 
 def test_taking_an_event_does_not_touch_its_run(operator, django_assert_max_num_queries):

@@ -3,14 +3,13 @@ from itertools import count
 
 from django.utils import timezone
 
-from monitor.live.lazy_refresh import trailing
-from tests.processes import until
+from monitor.live.lazy_refresh import lazily_refreshed, refresher
 
 
 def test_a_cheap_part_is_always_fresh(monkeypatch):
     monkeypatch.setattr("monitor.live.lazy_refresh.CHEAP", 60)
     numbers = count()
-    assert [trailing("part", numbers.__next__) for _ in range(3)] == [0, 1, 2]
+    assert [lazily_refreshed("part", numbers.__next__) for _ in range(3)] == [0, 1, 2]
 
 
 def test_nobody_waits_for_the_next_of_a_costly_part_and_it_is_in_their_zone(monkeypatch):
@@ -22,7 +21,10 @@ def test_nobody_waits_for_the_next_of_a_costly_part_and_it_is_in_their_zone(monk
         return may_end.wait(60) and timezone.get_current_timezone_name()
 
     with timezone.override("Asia/Tokyo"):
-        assert [trailing("part", it) for it in (lambda: "first", slowly, slowly)] == ["first"] * 3
+        assert [lazily_refreshed("part", it) for it in (lambda: "first", slowly, slowly)] == ["first"] * 3
         may_end.set()
-        until(lambda: trailing("part", slowly) == "Asia/Tokyo")
-    assert trailing("part", slowly) == "UTC"
+    refresher.step()
+    with timezone.override("Asia/Tokyo"):
+        assert lazily_refreshed("part", slowly) == "Asia/Tokyo"
+    assert lazily_refreshed("part", slowly) == "UTC"
+    refresher.step()

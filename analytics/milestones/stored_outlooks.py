@@ -8,13 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import DatabaseError
-from django.db.models import Q
 from django.utils import timezone
 
-from analytics.milestones.backtest import POINTS, RUNS_ON_A_CARD, TRIALS, runs_to_try, trials_at
 from analytics.milestones.loading import expected_run
 from analytics.milestones.outlook import CARDS, PREDICTION, Outlook, outlook
-from analytics.milestones.worker import simulate_aside
 from analytics.models import StoredOutlook, StoredTrial
 from analytics.runs.current import current_runs, latest_whole_runs, recent_failures
 from monitor.dispatch.schedules import run_for
@@ -157,64 +154,3 @@ def _next_change(found: Outlook, going: bool) -> datetime | None:
             max(card.estimated_finish, found.as_of + SHORTEST_STEP) for card in ahead if card.estimated_finish
         ]
     return min(moments, default=None)
-
-
-class Backtests:
-    """Tries the forecast on the latest runs of each scenario that has a card to say it on."""
-
-    def __init__(self) -> None:
-        self._complete: dict[int, object] = {}  # by scenario, the state in which nothing was left to try
-
-    def step(self) -> bool:
-        """Makes one forecast. Tells whether there was one to make."""
-        wanted = StoredOutlook.objects.filter(Q(has_deadline=True) | Q(prediction__isnull=False))
-        settings = dict(Expectation.objects.values_list("scenario_id", "changed_at"))
-        for scenario_id, changed_at in wanted.order_by("-due_at").values_list(
-            "scenario_id", "scenario_changed_at"
-        ):
-            basis = str(settings.get(scenario_id))
-            if self._complete.get(scenario_id) != (changed_at, basis):
-                if _try_one(scenario_id, basis):
-                    return True
-                self._complete[scenario_id] = changed_at, basis
-        return False
-
-
-def _try_one(scenario_id: int, basis: str) -> bool:
-    runs = Run.objects.filter(id__in=[it.id for it in runs_to_try(scenario_id, RUNS_ON_A_CARD + 1)])
-    by_id, trials = (
-        runs.select_related("scenario").in_bulk(),
-        StoredTrial.objects.filter(scenario_id=scenario_id),
-    )
-    made = {(it.run_id, it.at_percent): it for it in trials.defer("trials")}
-    outdated = [
-        it.id
-        for it in made.values()
-        if it.run_id not in by_id or it.basis != f"{basis} {by_id[it.run_id].revision}"
-    ]
-    trials.filter(id__in=outdated).delete()
-    left = [
-        (run, at)
-        for run in by_id.values()
-        for at in POINTS
-        if (run.id, at) not in made or made[run.id, at].id in outdated
-    ]
-    for run, percent in left[:1]:
-        try:
-            found = trials_at(cached_run(run), percent, simulate_aside)
-        except (DatabaseError, BrokenExecutor):
-            raise
-        except Exception:
-            logger.exception("The forecast could not be tried on run %s", run.id)
-            found = []
-        StoredTrial.objects.create(
-            scenario_id=scenario_id,
-            run_id=run.id,
-            at_percent=percent,
-            basis=f"{basis} {run.revision}",
-            finished_at=run.finished_at or run.listed_at,
-            trials=TRIALS.dump_python(found),
-        )
-    if len(left) == 1:
-        StoredOutlook.objects.filter(scenario_id=scenario_id).update(due_at=timezone.now())
-    return bool(left)

@@ -1,0 +1,48 @@
+"""Which services there are, and which of them a web process runs."""
+
+import asyncio
+import gc
+import os
+import sys
+from contextlib import AbstractContextManager
+from typing import Any
+
+from analytics.advice.adviser import Adviser
+from analytics.alerts.sending import Sender
+from analytics.alerts.watcher import Watchdog, Watcher
+from analytics.metrics.counter_totals import CounterWriter
+from analytics.milestones.forecaster import Forecaster
+from monitor.following.folding import EventFolder
+from monitor.following.following import Followers
+from monitor.live.lazy_refresh import refresher
+from monitor.live.listener import listener
+from monitor.services.coordinator import running
+from monitor.services.service import Service
+from tasker_site.retention import Pruner
+
+MOVABLE: tuple[type[Service], ...] = Forecaster, Adviser, Followers, EventFolder, Watcher, Pruner
+# The last two are there to tell of a `tasker background` that has stopped.
+IN_EVERY_PROCESS: tuple[type[Service], ...] = CounterWriter, Watchdog, Sender
+NO_BACKGROUND = "TASKER_NO_BACKGROUND"  # how `serve` tells its workers
+
+
+def services(*more: Service, movable: bool = True) -> AbstractContextManager[None]:
+    # A large run is many small objects, so collections are rare, and leave out all that is loaded by now.
+    # Each second one also takes what has outlived the last, or expired results would pile up for hours.
+    gc.freeze()
+    gc.set_threshold(200_000, 1, 1)
+    # After each wait for the database, a thread waits this long for any other that computes.
+    sys.setswitchinterval(0.001)
+    here = [it() for it in IN_EVERY_PROCESS + MOVABLE * movable]
+    return running(*here, *more, elsewhere=[] if movable else [it.name for it in MOVABLE])
+
+
+async def lifespan(scope: Any, receive: Any, send: Any) -> None:
+    await receive()
+    listening = asyncio.create_task(listener.run())
+    with services(refresher, movable=not os.environ.get(NO_BACKGROUND)):
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+    listening.cancel()
+    await asyncio.wait([listening])
+    await send({"type": "lifespan.shutdown.complete"})
