@@ -23,10 +23,11 @@ from bench import HOME
 from bench.airflow import Airflow, running
 from bench.harness import serving, sql
 from monitor.accounts.models import Token
-from monitor.models import Run, Source
-from monitor.sources.airflow.naming import instance_of, task_name
+from monitor.documents.mapped import instance_of, task_name
+from monitor.models import Run
 from monitor.store.read import load_run
 from tasker_site.database import database
+from tests.builders import saved_source
 
 DAG = "warehouse_nightly"
 CHANNELS = {"default": "REST", "events": "OpenLineage"}
@@ -176,7 +177,7 @@ def main(venv: Path) -> bool:
             token = api.post(f"{airflow.url}/auth/token", json=account).json()["access_token"]
             api.base_url, api.timeout = f"{airflow.url}/api/v2", 60
             api.headers["Authorization"] = f"Bearer {token}"
-            Source.objects.create(name="bench", url=airflow.url)
+            saved_source(name="bench", url=airflow.url)
             (watcher := Watcher()).start()
             run_dags(airflow, api)
             time.sleep(6)  # for the last poll

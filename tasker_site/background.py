@@ -12,15 +12,16 @@ from analytics.alerts.sending import Sender
 from analytics.alerts.watcher import Watchdog, Watcher
 from analytics.metrics.counter_totals import CounterWriter
 from analytics.milestones.forecaster import Forecaster
-from monitor.following.folding import EventFolder
-from monitor.following.following import Followers
 from monitor.live.lazy_refresh import refresher
 from monitor.live.listener import listener
 from monitor.services.coordinator import running
 from monitor.services.service import Service
+from monitor.sources.following import Followers
+from monitor.sources.registry import SOURCES
 from tasker_site.retention import Pruner
 
-MOVABLE: tuple[type[Service], ...] = Forecaster, Adviser, Followers, EventFolder, Watcher, Pruner
+OF_SOURCES = [it.service for it in SOURCES.values() if it.service]
+MOVABLE: tuple[type[Service], ...] = (Forecaster, Adviser, Followers, Watcher, Pruner, *OF_SOURCES)
 # The last two are there to tell of a `tasker background` that has stopped.
 IN_EVERY_PROCESS: tuple[type[Service], ...] = CounterWriter, Watchdog, Sender
 NO_BACKGROUND = "TASKER_NO_BACKGROUND"  # how `serve` tells its workers

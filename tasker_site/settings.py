@@ -101,7 +101,7 @@ MIDDLEWARE = [
     "monitor.accounts.middleware.SignInRequiredMiddleware",
     "monitor.accounts.middleware.user_timezone",
     "monitor.accounts.middleware.lasting_sign_in",
-    "monitor.following.folding.read_your_events",
+    "monitor.sources.openlineage.folding.read_your_events",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]

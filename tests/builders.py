@@ -19,7 +19,7 @@ from monitor.analysis.snapshot import snapshot_of
 from monitor.documents.defaults import settle, spell_out
 from monitor.documents.validation import validated
 from monitor.importing.importer import Importer
-from monitor.models import Task
+from monitor.models import Source, Task
 from monitor.sources.context import InputFile, Options
 from monitor.store.read import load_run
 from monitor.store.write import store
@@ -79,6 +79,11 @@ def shares(path):
 def save(*tasks, **more):
     """Stores a run, and gives it back as loaded."""
     return load_run(store([validated(document(*tasks, **more))])[0].id)
+
+
+def saved_source(name="prod", system="airflow", **more):
+    fields = {"system": system, "kind": system, "credentials": system.upper(), **more}
+    return Source.objects.get_or_create(name=name, defaults=fields)[0]
 
 
 def file(name, content):

@@ -57,7 +57,7 @@ class Candidates:
         waits = {
             name: total(spans) for name, spans in self.scheduling.kept_waiting.items() if self.work[name]
         }
-        if self.model.order == "first_ready" or not any(waits.values()):
+        if self.model.traits.order == "first_ready" or not any(waits.values()):
             return []
         tasks = self.scheduling.run.tasks
         chains = remaining_chains({it: self.work[it] / 1000 for it in tasks}, self.scheduling.run.parents)

@@ -22,18 +22,13 @@ def definition_of(row: Run) -> Definition | None:
 def edit_for(change: Change, model: Model, definition: Definition | None, is_a_setting: bool) -> Edit | None:
     if definition:
         return _in_file(change, definition, is_a_setting)
-    value, gate = f"{change.value or 0:.10g}", change.gate
-    if model.order == "first_ready" and (change.kind, change.subject) == ("limit", ""):
-        return Edit(f"dbt … --threads {value}")
-    if model.order != "airflow" or not is_a_setting:
+    edits = model.traits.edits
+    of_run = edits.get("run limit") if (change.kind, change.subject) == ("limit", "") else None
+    if not (is_a_setting and (text := of_run or edits.get(change.kind))):
         return None
-    if change.kind == "priority":
-        more = (change.value or 0) - model.tasks[change.subject].get("priority", 0)
-        return Edit(f"priority_weight, {more:.0f} more than now")
-    if change.kind == "load":
-        return Edit(f"airflow pools set {shlex.quote(gate.name)} {value} DESCRIPTION")
-    settings = {"limit": f"max_active_tasks={value}", "weight": f"pool_slots={value}", "tries": "retries=0"}
-    return Edit(settings.get(change.kind, "a pool of one slot for both"))
+    value, task = change.value or 0, model.tasks.get(change.subject)
+    more = value - (task.get("priority", 0) if task else 0)
+    return Edit(text.format(value=f"{value:.10g}", more=f"{more:.0f}", name=shlex.quote(change.gate.name)))
 
 
 def is_in_file(change: Change, definition: Definition) -> bool:

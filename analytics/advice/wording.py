@@ -180,8 +180,8 @@ class Wording:
             it.change.kind == "priority" for it in self.findings.savings
         ):
             return
-        if self.model.order == "first_ready":
-            yield ["dbt has no priorities: it starts what was ready first."]
+        if self.model.traits.order == "first_ready":
+            yield [f"{self.model.traits.name} has no priorities: it starts what was ready first."]
         elif self.goal and self._needed_share >= NEEDS_NEARLY_ALL:
             yield [f"Priority cannot help: it needs {self._needed_share:.0%} of the run's work first."]
         else:

@@ -14,11 +14,11 @@ from analytics.alerts.horizon import news_since
 from analytics.functions.metrics import performance
 from analytics.metrics.counter_totals import Totals, totals
 from monitor.dispatch.leadership import has_leader
-from monitor.following.status import stale_sources
 from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import readiness_batch
 from monitor.lib.wording import count, duration, listing, plain
 from monitor.models import AppliedScenario, Heartbeat, Run, Task
+from monitor.sources.status import stale_sources
 
 LOOKS_BACK, FEWEST_CALLS = 5, 3  # checks, which are a minute apart
 

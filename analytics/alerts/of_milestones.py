@@ -18,6 +18,7 @@ from analytics.models import Alert, StoredOutlook
 from monitor.functions.context import active_run_ids
 from monitor.lib.wording import duration
 from monitor.models import Run
+from monitor.sources.registry import traits_of
 
 SAFE_AGAIN, SAFE_FOR = 0.25, timedelta(minutes=5)  # a share of the chance that raises it
 LONGER_THAN_LAST = 1.5
@@ -48,7 +49,7 @@ def _of_absent(row: StoredOutlook, tick: datetime, latest: Run) -> Iterator[Cond
     was_known = latest.scenario.changed_at < tick or is_recent(latest.finished_at) or latest.dispatched
     was_known = was_known or (latest.finished_at is None and latest.revision > 1)
     # Some runs are sent only as they end, and look absent until then.
-    unseen = not latest.dispatched and (latest.source_system == "dbt" or latest.revision == 1)
+    unseen = not latest.dispatched and (traits_of(latest).reports_at_end or latest.revision == 1)
     due = tick + _grace() + timedelta(seconds=LONGER_THAN_LAST * (latest.duration or 0) * unseen)
     page, now = reverse("home"), timezone.now()
     if now > due:

@@ -20,7 +20,7 @@ from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import stuck_task_ids
 from monitor.lib.wording import count, duration, excerpt, listing, plain
 from monitor.models import Attempt, Run, Scenario, Task
-from monitor.sources.openlineage.jobs import SOURCE_SYSTEM
+from monitor.sources.registry import traits_of
 
 LONGEST_MESSAGE = 300
 NEWS_FOR_RUNS = 10  # an earlier step is history
@@ -51,13 +51,13 @@ def _blocked(run: Run, stuck: list[Task]) -> Condition:
     found = Condition("run_blocked", key, f"{run} is blocked", cause, page, run.scenario, is_news)
     if vars(run).get("made_good"):
         return replace(found, title=f"{run} failed", cause=f"{cause} A later run has finished.", is_over=True)
-    may_retry = run.source_system == SOURCE_SYSTEM and run.finished_at is None
+    may_retry = not traits_of(run).knows_retry_limits and run.finished_at is None
     return replace(found, patience=TIME_FOR_A_RETRY) if may_retry else found
 
 
 def _failure(run: Run, tasks: list[Task]) -> str:
     first, names = tasks[0], plain(listing([str(task) for task in tasks]))
-    cause = f"{names} failed{'' if run.source_system == SOURCE_SYSTEM else ', with no try left'}."
+    cause = f"{names} failed{', with no try left' if traits_of(run).knows_retry_limits else ''}."
     if below := Task.objects.filter(run_id=first.run_id, blocked=True).count():
         cause += f" That holds up {count(below, 'task')}."
     message = Attempt.objects.filter(task=first).order_by("-number").values_list("message", flat=True).first()

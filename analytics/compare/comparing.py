@@ -15,6 +15,7 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import Sentence, duration
 from monitor.models import Run
+from monitor.sources.registry import traits_of
 from monitor.store.read import StoredRun, cached_run, load_runs
 
 MIDDLE_RUNS, MOST_TASKS = 5, 20
@@ -106,7 +107,7 @@ def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:
         other_seconds=fmean(it.total for it in accounts),
         causes=causes(own, accounts, this.run),
         tasks=task_differences(own, accounts)[:MOST_TASKS],
-        settings=settings_changed(theirs[0].run, this.run),
+        settings=settings_changed(theirs[0].run, this.run, traits_of(row)),
         graph=graph_changed(theirs[0].run, this.run),
         effect=effect_of_the_last_change(stored, other, goal),
     )

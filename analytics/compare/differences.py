@@ -10,8 +10,8 @@ from monitor.admission.levers import partners
 from monitor.analysis.limits import Limit, members, stated_limits
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.spans import total
+from monitor.analysis.traits import Traits
 from monitor.lib.wording import Sentence, count, listing
-from monitor.sources.airflow.naming import BY_REST
 
 CEILING_SHARE = 0.2
 
@@ -22,8 +22,8 @@ class Difference:
     change: Change | None = None  # that what-if would make to the earlier run
 
 
-def settings_changed(old: Snapshot, new: Snapshot) -> list[Difference]:
-    return [*_limits(old, new), *_levers(old, new), *_exclusions(old, new), *_dropped(old, new)]
+def settings_changed(old: Snapshot, new: Snapshot, traits: Traits) -> list[Difference]:
+    return [*_limits(old, new), *_levers(old, new, traits), *_exclusions(old, new), *_dropped(old, new)]
 
 
 def graph_changed(old: Snapshot, new: Snapshot) -> list[Sentence]:
@@ -60,11 +60,10 @@ def _is_real(*limits: Limit | None) -> bool:
     return total(lower.no_room(1, 0, inf)) >= CEILING_SHARE * total(busy)
 
 
-def _levers(old: Snapshot, new: Snapshot) -> Iterator[Difference]:
+def _levers(old: Snapshot, new: Snapshot, traits: Traits) -> Iterator[Difference]:
     both = [(old.tasks[name], task) for name, task in new.tasks.items() if name in old.tasks]
     moved = {task.name for was, task in both if was.details.get("priority") != task.details.get("priority")}
-    if new.details.get("source_system") == BY_REST:
-        # Airflow adds up the weights of all that follows a task, so most change only because another did.
+    if traits.sums_priorities:  # then most change only because a later task did
         moved -= {parent for name in moved for parent in new.tasks[name].parents}
         moved = moved if old.tasks.keys() == new.tasks.keys() and not _edges_only_in(old, new) else set()
     for was, task in both:

@@ -18,7 +18,7 @@ from monitor.lib.postgres import as_tuple, fetch
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import Sentence, count, duration
 from monitor.models import Run
-from monitor.sources.airflow.naming import BY_REST
+from monitor.sources.registry import TRAITS, traits_of
 from monitor.store.history import runs_around, timings_of
 from monitor.store.read import StoredRun, load_runs
 
@@ -26,10 +26,10 @@ Verdict = Literal["came_true", "better", "worse", "unclear", "not_predicted"]
 
 EACH_SIDE, LOOK_BACK, MOST_TURNS, REPLAYS = 10, 30, 3, 3
 CLOSE_ENOUGH, NEGLIGIBLE = 0.25, 0.02  # of the predicted saving, and of the run
-# What tells runs with other settings apart, short of loading them. Airflow's tasks vary with their mapping.
+# What tells runs with other settings apart, short of loading them. Mapped tasks vary from run to run.
 SETTINGS = """
 SELECT id, concat(details - '{url, caveat, limit_changes, milestones, tags, owners, schedule}'::text[], CASE
-    WHEN source_system = %s THEN version
+    WHEN source_system = ANY (%s) THEN version
     ELSE (
         SELECT concat(sum(total_parents), md5(string_agg(
             concat_ws(' ', named_task_id, weight, priority, details -> 'exclusive'), ','
@@ -97,7 +97,7 @@ class Effect:
 
 def effect_of_the_last_change(this: StoredRun, other: Run | None, goal: Goal) -> Effect | None:
     """The change from `other` if that had other settings, or else the latest before this run."""
-    periods = _periods(this.row)
+    periods, traits = _periods(this.row), traits_of(this.row)
     own = next((at for at, runs in enumerate(periods) if this.row.id in (it.id for it in runs)), None)
     if own is None:
         return None
@@ -106,7 +106,7 @@ def effect_of_the_last_change(this: StoredRun, other: Run | None, goal: Goal) ->
         earlier = chosen
     for at, before in enumerate(earlier[:MOST_TURNS]):
         stored = load_runs([it.id for it in before[-REPLAYS:]])
-        if stored and (differences := settings_changed(stored[-1].snapshot(), this.snapshot())):
+        if stored and (differences := settings_changed(stored[-1].snapshot(), this.snapshot(), traits)):
             # The periods in between differed only in their graphs.
             after = [it for runs in reversed(earlier[:at]) for it in runs] + after
             sides = _timed(before[-EACH_SIDE:], this, goal), _timed(after[:EACH_SIDE], this, goal)
@@ -120,7 +120,8 @@ def _periods(row: Run) -> list[list[PastRun]]:
     """The finished runs around this one, in stretches that had the same settings."""
     runs = Run.objects.filter(scenario_id=row.scenario_id, state="finished")
     around = runs_around(runs, row, LOOK_BACK + EACH_SIDE, EACH_SIDE)
-    settings = dict(fetch(as_tuple, SETTINGS, BY_REST, [it.id for it in around]))
+    by_version = [system for system, it in TRAITS.items() if it.version_covers_settings]
+    settings = dict(fetch(as_tuple, SETTINGS, by_version, [it.id for it in around]))
     return [list(its) for _, its in groupby(around, lambda it: settings.get(it.id))]
 
 

@@ -20,9 +20,9 @@ from monitor.analysis.path import PathEnd, Step
 from monitor.analysis.reasons import Reason
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, timed_attempts
+from monitor.analysis.traits import Traits
 from monitor.documents.states import SUCCESSES
 from monitor.lib.wording import Sentence, count, duration, part_of
-from monitor.sources.airflow.naming import BY_EVENTS
 
 LEADING_SHARE = 0.2  # of the run: such a cause goes into the first sentence
 NOTABLE_SHARE = 0.05
@@ -49,6 +49,7 @@ def diagnose(
     scheduling: Scheduling,
     path: CriticalPath | PathEnd,
     counted: Figures,
+    traits: Traits,
     stale: bool,
     better: Level | None = None,
     obstructions: Sequence[Obstruction] = (),
@@ -59,7 +60,7 @@ def diagnose(
     if run.details["state"] == "waiting" and not counted.try_count:
         why = [": ", *waits[0], "."] if waits else [f". It has {count(counted.task_count, 'task')}."]
         return Diagnosis([["This run has not started", *why], *map(_sentence, waits[1:])], None)
-    causes = _causes(scheduling, path, counted)
+    causes = _causes(scheduling, path, counted, traits)
     leading = [cause for cause in causes if cause.seconds >= LEADING_SHARE * run.duration][:2]
     notable = [cause for cause in causes[len(leading) :] if cause.seconds >= NOTABLE_SHARE * run.duration]
     mostly_waiting = isinstance(path, CriticalPath) and path.work < path.length / 2 and leading
@@ -84,7 +85,7 @@ def diagnose(
         [["There is no critical path. ", *path.note]] if isinstance(path, PathEnd) else []
     )
     rest = map(_sentence, [*waits, *clauses[1:]])
-    sentences = [headline, *last_words(run), *going_on(run), *rest, *advice, *no_path, *caveats(run)]
+    sentences = [headline, *last_words(run), *going_on(run, traits), *rest, *advice, *no_path, *caveats(run)]
     return Diagnosis(sentences, advice[0] if advice else None)
 
 
@@ -114,7 +115,9 @@ def _opening(run: Snapshot, stale: bool) -> str:
     return opening
 
 
-def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures) -> list[Cause]:
+def _causes(
+    scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figures, traits: Traits
+) -> list[Cause]:
     """Time that went on something other than work. A limit that binds comes first, then the largest."""
     run = scheduling.run
     startup = scheduling.first_start if scheduling.graph.nodes else 0
@@ -132,10 +135,10 @@ def _causes(scheduling: Scheduling, path: CriticalPath | PathEnd, counted: Figur
         causes.append(Cause(path.retry, _retries(path)))
     reasons = [reason for reason in path.reasons() if reason.kind != "startup"]
     binding = [reason for reason in reasons if reason.kind == "limit"][: path.limit_bound]
-    causes += [_wait(run, path, reason) for reason in reasons[:MOST_REASONS] if reason not in binding]
-    return [_wait(run, path, reason)._replace(seconds=run.duration) for reason in binding] + _largest_first(
-        causes
-    )
+    causes += [_wait(run, path, reason, traits) for reason in reasons[:MOST_REASONS] if reason not in binding]
+    return [
+        _wait(run, path, reason, traits)._replace(seconds=run.duration) for reason in binding
+    ] + _largest_first(causes)
 
 
 def _losses(run: Snapshot, counted: Figures, idle: float) -> list[Cause]:
@@ -154,7 +157,7 @@ def _largest_first(causes: list[Cause]) -> list[Cause]:
     return sorted((cause for cause in causes if cause.seconds > 1e-6), key=lambda cause: -cause.seconds)
 
 
-def _wait(run: Snapshot, path: CriticalPath, reason: Reason) -> Cause:
+def _wait(run: Snapshot, path: CriticalPath, reason: Reason, traits: Traits) -> Cause:
     def its_seconds(link: Link) -> float:
         return sum(r.seconds for r in link.reasons if (r.kind, r.subject) == (reason.kind, reason.subject))
 
@@ -168,11 +171,7 @@ def _wait(run: Snapshot, path: CriticalPath, reason: Reason) -> Cause:
     if reason.kind == "sensor" and worst.step.task.details.get("sensor"):
         return Cause(reason.seconds, _sensing(worst.step))
     if reason.kind == "unexplained":
-        blind = run.details.get("source_system") == BY_EVENTS
-        why = (
-            "a reason that events do not carry, such as a pool" if blind else "no reason that the data shows"
-        )
-        return Cause(reason.seconds, [*waited, why])
+        return Cause(reason.seconds, [*waited, traits.unexplained_wait])
     if reason.kind == "limit" and reason.holders:
         subject = reason.subject or "a limit"
         return Cause(

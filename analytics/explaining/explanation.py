@@ -26,6 +26,7 @@ from monitor.documents.validation import YEARS
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import Sentence
 from monitor.models import Run
+from monitor.sources.registry import traits_of
 from monitor.store.history import summary_so_far
 from monitor.store.lookup import find_task
 from monitor.store.read import StoredRun, cached_run
@@ -82,6 +83,7 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
         scheduling,
         whole,
         counted,
+        traits_of(stored.row),
         stored.row.stale and not moment,
         load.best if overloaded else None,
         [] if moment else obstructions(stored),

@@ -2,6 +2,7 @@
 
 from monitor.analysis.blockers import Obstruction, blocked_tasks, is_stuck
 from monitor.analysis.snapshot import Snapshot, Task
+from monitor.analysis.traits import Traits
 from monitor.analysis.waiting import slot_for
 from monitor.lib.wording import Sentence, count, excerpt, listing
 
@@ -31,13 +32,12 @@ def last_words(run: Snapshot) -> list[Sentence]:
     return [[first.title, f" said: “{message}”"]]
 
 
-def going_on(run: Snapshot) -> list[Sentence]:
+def going_on(run: Snapshot, traits: Traits) -> list[Sentence]:
     if not run.active:
         return []
     scheduled = [task for task in run.tasks.values() if task.details.get("source_state") == "scheduled"]
-    slots: list[Sentence] = [["Waiting for ", slot_for(scheduled), ": ", *names(scheduled), "."]] * bool(
-        scheduled
-    )
+    slot: Sentence = ["Waiting for ", slot_for(scheduled, traits), ": ", *names(scheduled), "."]
+    slots = [slot] if scheduled else []
     if running := [task for task in run.tasks.values() if task.state == "running"]:
         return [["Still running: ", *names(sorted(running, key=_first_start)), "."], *slots]
     waiting = [task for task in run.tasks.values() if task.state == "waiting"]

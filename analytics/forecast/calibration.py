@@ -10,18 +10,19 @@ from analytics.forecast.simulator import simulate
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
+from monitor.analysis.traits import Order
 
 REPLAYS = 3
 
 
-def stretch(run: Snapshot, past: Past, dispatched: bool) -> float:
+def stretch(run: Snapshot, past: Past, order: Order) -> float:
     """The real length of the latest runs over that of their replay. 1 unless they all err the same way."""
     rows = [row for row in past.under_todays_limits if (past.timings[row]["task"] != 0).all()][-REPLAYS:]
     if len(rows) < REPLAYS or not run.dependencies_known:
         return 1
     tasks = {name: replace(task, state="waiting", attempts=[]) for name, task in run.tasks.items()}
     blank = replace(run, duration=0, tasks=tasks, stuck=(), details={**run.details, "started_at": run.origin})
-    setup = set_up(Scheduling(Precedence(blank)), past, dispatched)
+    setup = set_up(Scheduling(Precedence(blank)), past, order)
     columns, ratios = [past.column[task.name] for task in setup.tasks], []
     for row in rows:
         timings = past.timings[row, columns]

@@ -13,6 +13,7 @@ from analytics.forecast.simulator import Plan, simulate_each
 from monitor.analysis.prediction import Prediction
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import Numbers
+from monitor.analysis.traits import Order
 
 FEWEST_SIMULATIONS, MOST_SIMULATIONS = 24, 200
 BUDGET = 100_000  # simulated tasks, which take under half a second
@@ -54,12 +55,12 @@ class Forecast:
 
 
 def forecast(
-    scheduling: Scheduling, past: Past, dispatched: bool = False, simulator: Simulator = simulate_each
+    scheduling: Scheduling, past: Past, order: Order, simulator: Simulator = simulate_each
 ) -> Forecast | None:
     """None where there is nothing to simulate, or the history lacks most of it."""
     if not len(past.timings):
         return None
-    setup, run = set_up(scheduling, past, dispatched), scheduling.run
+    setup, run = set_up(scheduling, past, order), scheduling.run
     plan, names = setup.plan, [task.name for task in setup.tasks]
     if 2 * sum(past.known[past.column[name]] for name in names) < max(len(names), 1):
         return None
@@ -68,7 +69,7 @@ def forecast(
     starts, ends = simulator(plan, draws.lengths, draws.delays)
     # The error need not be spread evenly over the run, so each simulated run takes more or less of it.
     shares = np.append(np.random.default_rng(1).uniform(0.25, 1.75, len(ends) - 1), 1)[:, None]
-    factors = np.clip(stretch(run, past, dispatched), 0.5, 2) ** shares
+    factors = np.clip(stretch(run, past, order), 0.5, 2) ** shares
     starts, ends = (plan.now + (times - plan.now) * factors for times in (starts, ends))
 
     def spans(starts: Numbers, ends: Numbers) -> dict[str, tuple[float, float]]:

@@ -13,6 +13,7 @@ from monitor.admission.admit import Gate
 from monitor.analysis.blockers import is_stuck
 from monitor.analysis.scheduling import ENOUGH_GAPS, Scheduling
 from monitor.analysis.snapshot import Snapshot, Task
+from monitor.analysis.traits import Order
 from monitor.documents.states import COMPLETED
 
 RUN_LIMIT = Gate("limit", "scenario")
@@ -27,11 +28,11 @@ class Setup:
     fixed_delays: dict[str, float] | None  # with unknown dependencies, in place of those in the history
 
 
-def set_up(scheduling: Scheduling, past: Past, dispatched: bool = False) -> Setup:
+def set_up(scheduling: Scheduling, past: Past, queue_order: Order) -> Setup:
     run = scheduling.run
     parents, fixed_delays = past.parents(run), None if run.dependencies_known else past.usual_sequence[1]
-    first_come = run.details.get("source_system") == "dbt" and not dispatched
-    order = _dispatchers_order(run, past) if dispatched else _usual_order(past)
+    first_come = queue_order == "first_ready"
+    order = _dispatchers_order(run, past) if queue_order == "dispatcher" else _usual_order(past)
     tasks = sorted(_able_to_end(run, parents), key=lambda task: order[task.name])
     number = {task.name: at for at, task in enumerate(tasks)}
     running = [at for at, task in enumerate(tasks) if task.state == "running"]

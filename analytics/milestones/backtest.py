@@ -61,7 +61,7 @@ def trials_at(stored: StoredRun, percent: int, simulator: Simulator) -> list[Tri
     """Of the milestones that lay ahead at that point, if there was history to forecast from."""
     whole = stored.snapshot()
     it = load_situation(stored, whole.moment(whole.duration * percent / 100), todays_milestones=True)
-    if (found := forecast(it.scheduling, it.past, it.dispatched, simulator)) is None:
+    if (found := forecast(it.scheduling, it.past, it.order, simulator)) is None:
         return []
     ends = {name: task.attempts[-1].end for name, task in whole.tasks.items() if task.attempts}
     chains, trials = _longest_chains(it), []

@@ -20,6 +20,7 @@ from monitor.documents.defaults import BEFORE_ALL, default_date
 from monitor.documents.rewind import rewound
 from monitor.documents.schedules import EARLY
 from monitor.models import Expectation
+from monitor.sources.registry import traits_of
 from monitor.store.expectations import milestones_of, schedule_of, zone_of
 from monitor.store.history import activity_of, summary_so_far
 from monitor.store.read import StoredRun
@@ -56,6 +57,7 @@ def load_situation(
         declared=milestones_of(row, expectation, todays_milestones),
         task_ids=stored.task_ids,
         dispatched=row.dispatched,
+        order=traits_of(row).order,
         stale=row.stale and at is None,
         obstructions=in_the_way,
         silent_for=0 if at or row.dispatched else (timezone.now() - row.heard_at).total_seconds(),

@@ -36,9 +36,7 @@ class Outlook:
 
 def outlook(stored: StoredRun, at: datetime | None = None, simulator: Simulator = simulate_pooled) -> Outlook:
     it = load_situation(stored, at)
-    found = (
-        forecast(it.scheduling, it.past, it.dispatched, simulator) if it.run.active and not it.stale else None
-    )
+    found = forecast(it.scheduling, it.past, it.order, simulator) if it.run.active and not it.stale else None
     cards = CardBuilder(it, found).cards()
     records = track_records(stored.row, it.now, cards)
     for card in cards:

@@ -11,6 +11,7 @@ from monitor.analysis.blockers import Obstruction
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import Records
+from monitor.analysis.traits import Order
 from monitor.documents.schema import MilestoneDocument
 from monitor.documents.states import COMPLETED
 
@@ -28,6 +29,7 @@ class Situation:
     declared: list[MilestoneDocument]  # one with no tasks is of the whole run
     task_ids: dict[str, int]
     dispatched: bool = False
+    order: Order = "as_started"
     stale: bool = False
     obstructions: Sequence[Obstruction] = ()
     silent_for: float = 0  # seconds since its source was last heard from

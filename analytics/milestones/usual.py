@@ -8,11 +8,12 @@ import numpy as np
 
 from analytics.runs.reference import comparable_runs
 from monitor.documents.levels import levels
+from monitor.documents.mapped import UNMAPPED, instance_of, task_name
 from monitor.documents.schema import RunDocument, TaskDocument
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.refusals import Refusal
 from monitor.models import NamedTask, Run, Task
-from monitor.sources.airflow.naming import BY_EVENTS, BY_REST, UNMAPPED, instance_of, task_name
+from monitor.sources.registry import traits_of
 from monitor.store.history import timings_of
 from monitor.store.read import StoredRun
 
@@ -24,7 +25,7 @@ def with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:
     row = stored.row
     if row.state not in ACTIVE_RUN_STATES or row.dispatched:
         return stored
-    if row.source_system in (BY_REST, BY_EVENTS) and row.dependencies_known:
+    if traits_of(row).maps_tasks and row.dependencies_known:
         return _with_usual_indexes(stored, at)
     if row.dependencies_known and "waiting" in row.task_states:
         return stored
@@ -35,13 +36,13 @@ def with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:
 
 
 def _with_usual_indexes(stored: StoredRun, at: datetime | None) -> StoredRun:
-    """A mapped task is one task until it expands. Events tell of an index only once it starts."""
+    """A mapped task is one task until it expands. Some sources tell of an index only once it starts."""
     row, unexpanded, expanding = stored.row, set(), set()
     for task in stored.document["tasks"]:
         name, index = instance_of(task["name"])
         if index == UNMAPPED and task["state"] == "waiting" and not task["attempts"]:
             unexpanded.add(name)
-        elif index != UNMAPPED and task["state"] == "running" and row.source_system == BY_EVENTS:
+        elif index != UNMAPPED and task["state"] == "running" and traits_of(row).lists_indexes_late:
             expanding.add(name)
     firsts = NamedTask.objects.filter(
         scenario_id=row.scenario_id, name__in=[task_name(name, 0) for name in unexpanded | expanding]

@@ -12,12 +12,12 @@ from analytics.explaining.best_advice import for_cards
 from analytics.runs.current import current_runs
 from analytics.views.run import cards_context
 from monitor.documents.states import CHIPS
-from monitor.following.status import stale_sources
 from monitor.lib.refusals import Refusal
 from monitor.lib.urls import ids
 from monitor.live.lazy_refresh import lazily_refreshed
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run, Task
+from monitor.sources.status import stale_sources
 from monitor.views.listing import MOST_CHOSEN_RUNS
 
 FIRST_RUNS, MOST_RUNS = runs.MOST_EXPLAINED, 500

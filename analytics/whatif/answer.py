@@ -110,8 +110,12 @@ class WhatIf:
             notes.append(unseen(self.replay, peak))
         if self.replay.model.slowdown:
             notes.append("Tasks slow each other down here, and the replay follows the history in that.")
-        if self.replay.model.order == "first_ready" and any(it.kind == "priority" for it in self.changes):
-            notes.append("dbt has no priorities, so this order cannot be had there.")
+        if self.replay.model.traits.order == "first_ready" and any(
+            it.kind == "priority" for it in self.changes
+        ):
+            notes.append(
+                f"{self.replay.model.traits.name} has no priorities, so this order cannot be had there."
+            )
         notes += [
             f"It had {plain(it.described({}))} already."
             for it in self.changes

@@ -96,7 +96,7 @@ def _priority(model: Model, change: Change) -> Model:
     while pending:
         name = pending.pop()
         tasks[name] = tasks[name] | {"priority": tasks[name].get("priority", 0) + more}
-        if model.order == "airflow":  # it adds a task's weight to that of all its ancestors
+        if model.traits.sums_priorities:
             pending += set(tasks[name]["after"]) - moved
             moved.update(tasks[name]["after"])
     return replace(model, tasks=tasks)

@@ -8,7 +8,7 @@ import numpy as np
 from analytics.history.clashes import Clash, Failure, clashes
 from analytics.history.overload import HISTORY_RUNS, LoadCurve, load_curve, slowdowns
 from analytics.milestones.outlook import cached_outlook, outlook_at_hand
-from analytics.whatif.model import Model, model_of, order_of
+from analytics.whatif.model import Model, model_of
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import continued
 from monitor.analysis.scheduling import Scheduling
@@ -17,6 +17,7 @@ from monitor.dispatch.plans import TYPICAL_OF_RUNS
 from monitor.documents.states import FAILURES
 from monitor.lib.refusals import Refusal
 from monitor.models import Attempt, Run
+from monitor.sources.registry import traits_of
 from monitor.store.history import runs_around, timings_of
 from monitor.store.read import StoredRun, cached_run
 from monitor.store.versions import cached_result
@@ -65,11 +66,11 @@ def load_replay(stored: StoredRun, history: History | None = None) -> Replay:
     scheduling, now = whole_run(stored)
     if not any(node.attempt and node.end > node.start for node in scheduling.graph.nodes):
         raise Refusal("no task of this run has a known length, so it cannot be replayed")
-    history, order = history or load_history(stored), order_of(scheduling.run, stored.row.dispatched)
-    typical = history.typical_before(stored.row) if order == "dispatcher" else None
+    history, traits = history or load_history(stored), traits_of(stored.row)
+    typical = history.typical_before(stored.row) if traits.order == "dispatcher" else None
     slowdown = slowdowns(history.load, min(stored.row.try_count + stored.row.task_count, MOST_AT_ONCE))
     return Replay(
-        stored, scheduling, model_of(scheduling, order, now, typical, slowdown, history.clashes), history
+        stored, scheduling, model_of(scheduling, traits, now, typical, slowdown, history.clashes), history
     )
 
 

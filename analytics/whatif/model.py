@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from analytics.history.clashes import Clash
 from monitor.admission import levers
@@ -12,14 +12,13 @@ from monitor.admission.admit import Gate
 from monitor.analysis.limits import Limit, limit_named_in
 from monitor.analysis.precedence import Node, Precedence
 from monitor.analysis.scheduling import Scheduling
-from monitor.analysis.snapshot import Snapshot, Span
+from monitor.analysis.snapshot import Span
 from monitor.analysis.spans import Curve, common, joined, total
+from monitor.analysis.traits import Traits
 from monitor.documents.schema import TaskDocument, WaitDocument
-from monitor.sources.airflow.naming import BY_REST
 
-Order = Literal["dispatcher", "first_ready", "airflow", "as_started"]
 LEVERS = ("name", "after", "own_after", "group", "connection", "weight", "priority", "exclusive", "slotless")
-INSTANT = 0.001  # Airflow's empty tasks take microseconds, and no slot
+INSTANT = 0.001  # an empty task takes microseconds
 LONGEST_LEAD = 10  # times the longest hand-over: past that, the task did not wait for this slot
 
 
@@ -45,7 +44,7 @@ class Model:
     tasks: dict[str, TaskDocument]  # their levers, parents first
     stand_ins: dict[str, int]  # by task that never ran
     capacity: dict[Gate, float]
-    order: Order
+    traits: Traits
     closing: float  # from the last task's end to the run's
     now: float  # of a run that is going: what began before it stays as it is
     chains: Mapping[str, float] = field(default_factory=dict)  # the dispatcher's, by typical durations
@@ -59,14 +58,9 @@ def gate_of(limit: Limit) -> Gate:
     return Gate(limit.lever, "scenario" if limit.scope == "run" else limit.scope, limit.name)
 
 
-def order_of(run: Snapshot, dispatched: bool) -> Order:
-    orders: dict[str | None, Order] = {"dbt": "first_ready", BY_REST: "airflow", "tasker": "dispatcher"}
-    return "dispatcher" if dispatched else orders.get(run.details.get("source_system"), "as_started")
-
-
 def model_of(
     scheduling: Scheduling,
-    order: Order,
+    traits: Traits,
     now: float = 0,
     typical: Mapping[str, float] | None = None,
     slowdown: Sequence[float] = (),
@@ -80,7 +74,7 @@ def model_of(
         for name, task in run.tasks.items()
     }
     for name, nodes in graph.of_task.items():
-        if order == "airflow" and all(node.end - node.start < INSTANT for node in nodes):
+        if not traits.empty_tasks_take_slots and all(node.end - node.start < INSTANT for node in nodes):
             tasks[name]["slotless"] = True
     after = run.parents
     return Model(
@@ -88,7 +82,7 @@ def model_of(
         tasks=tasks,
         stand_ins={name: join.position for name in run.tasks if (join := graph.join_of(name))},
         capacity={gate_of(limit): limit.value for limit in scheduling.limits},
-        order=order,
+        traits=traits,
         closing=0 if now else run.duration - max((node.end for node in graph.nodes), default=0),
         now=now,
         chains=levers.remaining_chains({it: typical.get(it, 0) for it in after}, after) if typical else {},

@@ -54,7 +54,7 @@ def play(model: Model) -> Played:
     needs, lane = _lanes(model, ahead)
     plan = Plan(
         *(now, 0, model.capacity, needs, lane, children, open_parents, ready_since, running),
-        first_come=model.order == "first_ready" and not _has_priorities(model),
+        first_come=model.traits.order == "first_ready" and not _has_priorities(model),
         slowdown=model.slowdown,
         passive=passive,
         outside=model.outside,
@@ -67,7 +67,7 @@ def play(model: Model) -> Played:
 
 def priorities(model: Model) -> dict[str, int]:
     own = {name: task.get("priority", 0) for name, task in model.tasks.items()}
-    if model.order == "airflow" or not _has_priorities(model):  # Airflow's already count what comes after
+    if model.traits.sums_priorities or not _has_priorities(model):
         return own
     after = {name: task.get("own_after", task["after"]) for name, task in model.tasks.items()}
     return levers.inherited_priorities(own, after)
@@ -79,7 +79,7 @@ def _has_priorities(model: Model) -> bool:
 
 def _rank(model: Model) -> Callable[[int], Any]:
     pieces, priority = model.pieces, priorities(model)
-    if model.order == "dispatcher":
+    if model.traits.order == "dispatcher":
         chains, positions = model.chains, model.positions
         ranks = {it: levers.rank(priority[it], None, chains.get(it, 0), positions[it]) for it in priority}
         return lambda at: ranks[pieces[at].task]

@@ -6,12 +6,13 @@ from monitor.analysis.precedence import Precedence
 from monitor.analysis.reasons import WaitSplitter
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Task
+from monitor.analysis.traits import Traits
 from monitor.lib.wording import Sentence, duration, listing
 
 BLOCKING = {"error": "failed", "cancelled": "was cancelled", "held": "is held"}
 
 
-def waiting_for(graph: Precedence, task: Task, ready: bool, backing_off: bool) -> Sentence:
+def waiting_for(graph: Precedence, task: Task, ready: bool, backing_off: bool, traits: Traits) -> Sentence:
     """Names what is behind the readiness function's verdict. Empty for a task that runs or is done."""
     run = graph.run
     if task.state == "held":
@@ -39,23 +40,23 @@ def waiting_for(graph: Precedence, task: Task, ready: bool, backing_off: bool) -
         return ["The source does not say what it waits for."]
     if run.details["state"] == "waiting":
         return ["It waits for the run to start."]
-    return _ready(graph, task)
+    return _ready(graph, task, traits)
 
 
-def slot_for(scheduled: list[Task]) -> str:
-    """Airflow says that they wait for a slot. Which limit it was shows only once they have one."""
-    pools = sorted({it.details.get("connection", "default_pool") for it in scheduled} - {"default_pool"})
-    return f"a slot of the pool {' or '.join(pools[:3])}" if pools else "a slot under Airflow's limits"
+def slot_for(scheduled: list[Task], traits: Traits) -> str:
+    """The source says that they wait for a slot. Which limit it was shows only once they have one."""
+    pools = sorted({it.details.get("connection", "") for it in scheduled} - {"", traits.default_pool})
+    return f"a slot of the pool {' or '.join(pools[:3])}" if pools else f"a slot under {traits.name}'s limits"
 
 
-def _ready(graph: Precedence, task: Task) -> Sentence:
+def _ready(graph: Precedence, task: Task, traits: Traits) -> Sentence:
     run = graph.run
     since = max([graph.ready_since(task), *(node.end for node in graph.of_task.get(task.name, ()))])
     ready = f"It has been ready for {duration(run.duration - since)}"
     reasons = WaitSplitter(Scheduling(graph)).split(task, None, since, run.duration)
     if not reasons or reasons[0].kind in ("unexplained", "handover", "startup"):
         if task.details.get("source_state") == "scheduled":
-            return [ready, f", waiting for {slot_for([task])}."]
+            return [ready, f", waiting for {slot_for([task], traits)}."]
         return [ready, ", and its scheduler has not started it."]
     inferred = " (inferred from what ran meanwhile)" if reasons[0].inferred else ""
     return [ready, ", waiting for ", *describe(run, reasons[0]), f"{inferred}."]

@@ -16,14 +16,14 @@ from monitor.importing.importer import Importer
 from monitor.lib.locks import patiently
 from monitor.lib.refusals import Refusal
 from monitor.models import Import
-from monitor.sources.context import FORMATS
+from monitor.sources.registry import READERS
 
 
 class ImportRequest(serializers.Serializer[None]):
     """The files and options of `tasker import`. A file may be sent under any field name."""
 
     files = serializers.ListField(child=serializers.FileField())
-    format = serializers.ChoiceField(FORMATS, required=False)
+    format = serializers.ChoiceField(list(READERS), required=False)
     scenario = serializers.CharField(required=False)
     namespace = serializers.CharField(required=False)
     key = serializers.CharField(required=False)

@@ -11,8 +11,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from monitor.api import schemas
-from monitor.following import folding, lineage, status
 from monitor.lib.refusals import MAX_REQUEST_BYTES, Refusal
+from monitor.sources import status
+from monitor.sources.openlineage import folding, storage
 from monitor.sources.openlineage.facts import read_events
 
 RECEIPT = {"type": "object", "properties": {"events": {"type": "integer"}}}
@@ -37,7 +38,7 @@ def events(request: Request) -> Response:
     except Refusal as refusal:
         status.record_error(folding.source_of(sender), f"An event was refused: {refusal}", failing=False)
         raise
-    lineage.keep(notices, sender)
+    storage.keep(notices, sender)
     folding.wake_folder()
     return Response({"events": len(notices)})
 

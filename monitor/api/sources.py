@@ -6,9 +6,10 @@ from django.db.models import QuerySet
 from rest_framework import generics, serializers
 
 from monitor.api.paging import ById
-from monitor.following import status
 from monitor.models import Source, UnreadRun
-from monitor.models.sources import Status
+from monitor.models.sources import BY_COMMAND, Status
+from monitor.sources import status
+from monitor.sources.registry import SOURCES
 
 
 class UnreadRunSerializer(serializers.ModelSerializer[UnreadRun]):
@@ -19,6 +20,9 @@ class UnreadRunSerializer(serializers.ModelSerializer[UnreadRun]):
 
 class SourceSerializer(serializers.ModelSerializer[Source]):
     standing = serializers.ChoiceField(get_args(Status), source="status")
+    kind = serializers.ChoiceField(
+        [*(it.name for it in SOURCES.values() if it.follower or it.service), BY_COMMAND]
+    )
     stale = serializers.BooleanField()
     lag = serializers.FloatField(allow_null=True)
     unread = UnreadRunSerializer(many=True, source="latest_unread", help_text="The latest of them.")

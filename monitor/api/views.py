@@ -23,7 +23,7 @@ from monitor.importing.removing import remove_run
 from monitor.importing.stored import StoredRuns
 from monitor.lib.locks import patiently
 from monitor.models import Attempt, Run, Scenario, Task
-from monitor.sources.json_file import read_one_document
+from monitor.sources.run_documents.source import read_one_document
 from monitor.store.read import load_run
 from monitor.store.write import store
 

@@ -4,6 +4,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable
 from datetime import datetime
 from itertools import chain
+from typing import Any
 
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.documents.states import CHIPS
@@ -61,6 +62,13 @@ def keep_milestones(stored: RunDocument, whole: RunDocument) -> None:
     names = {task["name"] for task in whole["tasks"]}
     if kept := [it for it in stored.get("milestones", ()) if names.issuperset(it["tasks"])]:
         whole["milestones"] = kept
+
+
+def recomputed(stored: RunDocument, incoming: RunDocument) -> RunDocument:
+    """For a run that is worked out afresh from all that its source has ever said."""
+    keep_milestones(stored, incoming)
+    kept: Any = {key: value for key, value in stored.items() if key in ("limit", "timezone")}
+    return kept | incoming  # type: ignore[no-any-return]
 
 
 def copy_messages(origin: RunDocument, target: RunDocument) -> None:

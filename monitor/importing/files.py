@@ -1,43 +1,30 @@
-"""Finds the files behind the paths that a user gives, and tells their formats apart."""
+"""Finds the files behind the paths that a user gives, and gives each to its reader."""
 
-import json
-import re
 import sys
 from functools import partial
-from pathlib import Path, PurePath
-from typing import Literal
+from itertools import groupby
+from pathlib import Path
 
 from monitor.lib.refusals import MAX_FILE_BYTES, Refusal
-from monitor.sources.context import Format, InputFile
+from monitor.sources.base import Part, Reader
+from monitor.sources.context import InputFile, Options
+from monitor.sources.registry import READERS
 
-Kind = Literal["json", "csv", "openlineage", "results", "manifest", "other_artifact"]
-
-RESULTS, MANIFEST = "run_results.json", "manifest.json"
-JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx"}
-DBT_SCHEMA = re.compile(r'"dbt_schema_version"\s*:\s*"[^"]*/dbt\\?/([\w-]+)')
-EVENT_KEY = re.compile(r'"(eventTime|eventType|runId|_producer)"\s*:')
-DBT_KINDS: dict[str, Kind] = {"run-results": "results", "manifest": "manifest"}
-BESIDE_RESULTS = {
-    *("graph_summary.json", "semantic_manifest.json", "osi_document.json", "perf_info.json"),
-    *("graph.gpickle", "partial_parse.msgpack", "index.html"),
-}
 LOCK_FILE = "~$"  # Excel keeps one beside a workbook that is open
-HEAD_BYTES = 4096
 
 
-def files_at(paths: list[str], format: Format | None) -> list[InputFile]:
+def files_at(paths: list[str], format: str | None) -> list[InputFile]:
     found: dict[Path, InputFile] = {}
     for path in map(Path, paths):
         for each in _files_in(path, format) if path.is_dir() else [path]:
             found.setdefault(each.resolve(), local_file(each))
-    kinds = {file: kind_of(file, format) for file in found.values()}
-    with_manifest = {file.folder for file, kind in kinds.items() if kind == "manifest"}
-    for file, kind in kinds.items():
-        manifest = Path(file.name).with_name(MANIFEST)
-        if kind == "results" and file.folder not in with_manifest and manifest.is_file():
-            found[manifest.resolve()] = local_file(manifest)
+    for reader, files in _by_reader(list(found.values()), format):
+        found |= {path.resolve(): local_file(path) for path in reader.companions(files)}
     return list(found.values())
+
+
+def parts_of(files: list[InputFile], options: Options) -> list[Part]:
+    return [part for reader, its in _by_reader(files, options.format) for part in reader.parts(its, options)]
 
 
 def local_file(path: Path) -> InputFile:
@@ -52,42 +39,26 @@ def local_file(path: Path) -> InputFile:
     return InputFile(str(path), partial(_read, path), str(path.absolute().parent))
 
 
-def kind_of(file: InputFile, format: Format | None) -> Kind:
-    if format == "json" or format == "csv" or format == "openlineage":
-        return format
-    path = PurePath(file.name.lower())
-    if path.name in BESIDE_RESULTS:
-        return "other_artifact"
-    data = file.read(HEAD_BYTES)
-    head = data.decode(json.detect_encoding(data), errors="ignore")
-    is_json = path.suffix in JSON_SUFFIXES or re.match(r"\s*(\{|\[\s*[{\]])", head)
-    if is_json and (schema := DBT_SCHEMA.search(head)):
-        return DBT_KINDS.get(schema[1], "other_artifact")
-    if is_json and '"scenario"' not in head and path.stem.startswith(("run_results", "manifest")):
-        return "results" if path.stem.startswith("run_results") else "manifest"
-    if format == "dbt":
-        return "results"
-    if is_json and '"scenario"' not in head and EVENT_KEY.search(head):
-        return "openlineage"
-    return "json" if is_json else "csv"
+def reader_of(file: InputFile) -> Reader:
+    head = file.head()
+    return next(it for it in READERS.values() if it.recognises(head))
 
 
-def _files_in(folder: Path, format: Format | None) -> list[Path]:
-    if folder.name in ("compiled", "run") and folder.with_name(MANIFEST).exists():
-        return []  # dbt's SQL, which `target/*` brings along
-    # A dbt project is full of seeds and other JSON, none of which is a run.
-    files = sorted(folder.rglob(RESULTS)) if format in (None, "dbt") else []
-    if not files and format != "dbt":
-        suffixes = {"csv": TABLE_SUFFIXES, None: JSON_SUFFIXES | TABLE_SUFFIXES}.get(format, JSON_SUFFIXES)
-        files = sorted(
-            path
-            for path in folder.iterdir()
-            if path.suffix.lower() in suffixes and path.is_file() and not path.name.startswith(LOCK_FILE)
-        )
-    if format in (None, "dbt") and folder / MANIFEST in files:
-        raise Refusal(f"{folder}: it has no {RESULTS}, which dbt writes at the end of a build, run or test")
-    if not files:
-        raise Refusal(f"{folder}: it has no {RESULTS} at any depth, and no CSV, .xlsx or JSON file")
+def _by_reader(files: list[InputFile], format: str | None) -> list[tuple[Reader, list[InputFile]]]:
+    readers = {file: READERS[format] if format else reader_of(file) for file in files}
+    in_turn = sorted(files, key=lambda file: readers[file].turn)
+    return [(reader, list(its)) for reader, its in groupby(in_turn, readers.__getitem__)]
+
+
+def _files_in(folder: Path, format: str | None) -> list[Path]:
+    readers = [READERS[format]] if format else list(READERS.values())
+    for reader in readers:
+        if (files := reader.files_in(folder)) is not None:
+            return files
+    suffixes = {suffix for reader in readers for suffix in reader.suffixes}
+    paths = (it for it in folder.iterdir() if it.suffix.lower() in suffixes and it.is_file())
+    if not (files := sorted(it for it in paths if not it.name.startswith(LOCK_FILE))):
+        raise Refusal(f"{folder}: it has no run_results.json at any depth, and no CSV, .xlsx or JSON file")
     return files
 
 

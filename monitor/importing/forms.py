@@ -8,8 +8,9 @@ from django.utils.datastructures import MultiValueDict
 
 from monitor.documents.values import valid_zone
 from monitor.lib.refusals import Refusal, quote
-from monitor.sources.context import FORMATS, InputFile, Options
+from monitor.sources.context import InputFile, Options
 from monitor.sources.csv.columns import parse_mapping
+from monitor.sources.registry import READERS
 
 
 class LinesWidget(forms.Textarea):
@@ -21,7 +22,7 @@ class LinesWidget(forms.Textarea):
 
 class OptionsForm(forms.Form):
     format = forms.ChoiceField(
-        choices=[("", "Detect it"), *zip(FORMATS, FORMATS, strict=True)], required=False
+        choices=[("", "Detect it"), *zip(READERS, READERS, strict=True)], required=False
     )
     scenario = forms.CharField(max_length=250, required=False)
     namespace = forms.CharField(max_length=250, required=False)

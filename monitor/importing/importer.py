@@ -1,15 +1,13 @@
 """Imports a set of files: all of them or, if any is refused, none."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import nullcontext
 from functools import partial
 
 from django.db import transaction
 
 from monitor.documents.values import clean_message
-from monitor.following import lineage
-from monitor.importing.files import Kind, kind_of
+from monitor.importing.files import parts_of
 from monitor.importing.progress import Meter, Watcher
 from monitor.importing.reconciling import Reconciler
 from monitor.importing.removing import REPLACED
@@ -20,23 +18,10 @@ from monitor.lib.refusals import Refusal, place
 from monitor.lib.wording import listing, plain
 from monitor.models import AppliedScenario, Import, Run
 from monitor.sources.context import Context, InputFile, Options, PassedOver, Reading
-from monitor.sources.csv.reader import read_table
-from monitor.sources.dbt.artifacts import ended_at
-from monitor.sources.dbt.reader import read_invocation
-from monitor.sources.json_file import read_documents
-from monitor.sources.openlineage.facts import Notice
-from monitor.sources.openlineage.reader import read_file
 from monitor.store import audit_log
 from monitor.store.announcing import announce
 
 TASKS_PER_BATCH = 20_000
-
-
-@dataclass(frozen=True, slots=True)
-class _Job:
-    file: InputFile
-    kind: Kind
-    manifest: InputFile | None = None
 
 
 class Importer:
@@ -101,82 +86,29 @@ class Importer:
         announce([], AppliedScenario.objects.filter(scenario__name__in=names).values_list("pk", flat=True))
 
     def _write_all(self) -> None:
-        jobs, events = _jobs(self._files, self._options), list[Notice]()
-        meter = Meter(len(jobs), self._ticket, self._watcher)
-        for meter.file, job in enumerate(jobs):
+        parts = parts_of(self._files, self._options)
+        meter = Meter(len(parts), self._ticket, self._watcher)
+        for meter.file, part in enumerate(parts):
             meter.advance(0)
             try:
-                with place(job.file.name):
-                    if job.kind == "openlineage":
-                        events += read_file(job.file, self._options)
-                        continue
-                    for batch, tasks in _batches(_read(job, self._context(job.file, meter))):
+                with place(part.name) if part.name else nullcontext():
+                    readings = part.read(self._context(part.name, meter))
+                    for batch, tasks in () if readings is None else _batches(readings):
                         self._reconciler.store(batch)
                         meter.tasks += tasks
             except PassedOver as reason:
-                self.report.passed_over.append(Remark(job.file.name, str(reason)))
-        if events:  # the file transport writes a file for each, so they are taken together
-            self._write_events(events)
+                self.report.passed_over += [Remark(part.name, str(reason))] if part.name else []
 
-    def _write_events(self, events: list[Notice]) -> None:
-        options = self._options
-        if options.conflicts == "replace":
-            lineage.forget({it.group for it in events})
-        lineage.keep(events)
-        settings = {name: it for name, it in (("limit", options.limit), ("timezone", options.timezone)) if it}
-        for groups in lineage.batches(lineage.touched_by({it.run_id for it in events})):
-            self._reconciler.count(lineage.fold(groups, settings, self._reconciler.with_events))
-
-    def _context(self, file: InputFile, meter: Meter) -> Context:
+    def _context(self, file: str, meter: Meter) -> Context:
         stored = StoredRuns(self._reconciler.written_by if self._options.conflicts == "replace" else None)
         notes, tables = self.report.notes, self.report.tables
         return Context(
             self._options,
             stored,
-            lambda text: notes.append(Remark(file.name, text)),
+            lambda text: notes.append(Remark(file, text)),
             tables.append,
             meter.advance,
         )
-
-
-def _read(job: _Job, context: Context) -> Iterable[Reading]:
-    match job.kind:
-        case "json":
-            return read_documents(job.file, context)
-        case "csv":
-            return read_table(job.file, context)
-        case "results":
-            return [read_invocation(job.file, job.manifest, context)]
-        case "manifest":
-            raise Refusal("a manifest holds the graph but no run; add the run_results.json that goes with it")
-        case _:
-            raise PassedOver("this dbt artifact holds no run")
-
-
-def _jobs(files: list[InputFile], options: Options) -> list[_Job]:
-    kinds = [(file, kind_of(file, options.format)) for file in files]
-    folders: defaultdict[str, tuple[list[InputFile], list[InputFile]]] = defaultdict(lambda: ([], []))
-    for file, kind in kinds:
-        if kind in ("results", "manifest"):
-            folders[file.folder][kind == "manifest"].append(file)
-    invocations = [job for results, manifests in folders.values() for job in _paired(results, manifests)]
-    if len(invocations) > 1:
-        # Oldest first, so that a retry finds the run that it belongs to.
-        invocations.sort(key=lambda job: ended_at(job.file) if job.kind == "results" else 0)
-    return invocations + [_Job(file, kind) for file, kind in kinds if kind not in ("results", "manifest")]
-
-
-def _paired(results: list[InputFile], manifests: list[InputFile]) -> list[_Job]:
-    if not results:
-        return [_Job(manifests[0], "manifest")]
-    if len(manifests) <= 1:
-        return [_Job(file, "results", manifests[0] if manifests else None) for file in results]
-    if len(manifests) != len(results):
-        raise Refusal(
-            f"there are {len(results)} dbt results and {len(manifests)} manifests;"
-            " give one manifest for all, or one for each in the same order"
-        )
-    return [_Job(file, "results", manifest) for file, manifest in zip(results, manifests, strict=True)]
 
 
 def _batches(readings: Iterable[Reading]) -> Iterator[tuple[list[Reading], int]]:

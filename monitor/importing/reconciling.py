@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from zoneinfo import ZoneInfo
 
 from monitor.documents.contradictions import Comparison, agree, clock, source_differences
-from monitor.documents.merge import ids_agree, keep_milestones, merged
+from monitor.documents.merge import ids_agree, keep_milestones, merged, recomputed
 from monitor.documents.schema import AttemptDocument, RunDocument
-from monitor.following import lineage
 from monitor.importing.report import ImportedRun
 from monitor.importing.stored import StoredRuns
 from monitor.lib.refusals import quote
@@ -42,23 +41,14 @@ class Reconciler:
             self._batch[id(reading.document)] = reading, self.written_by.get(name)
             self.written_by[name] = reading.origin
             superseded += [(*name[:2], it.key) for it in reading.rivals if self._supersedes(reading, it)]
-        self.count(store([it.document for it in readings], combine=self._combine))
+        self._count(store([it.document for it in readings], combine=self._combine))
         for namespace, scenario in {it[:2] for it in superseded}:
             keys = [it[2] for it in superseded if it[:2] == (namespace, scenario)]
             remove_runs(
                 Run.objects.filter(scenario__namespace=namespace, scenario__name=scenario, key__in=keys)
             )
 
-    def with_events(self, stored: RunDocument, incoming: RunDocument) -> RunDocument:
-        """A run is worked out from all of its events, so they cannot be added to another source's."""
-        if stored.get("source_system") not in lineage.SOURCE_SYSTEMS:
-            self._differences[_name(incoming)] += source_differences(stored, incoming) or [
-                "the stored run comes from a run document, and the file has events"
-            ]
-            (self._replaced if self._conflicts == "replace" else self._unsettled).add(_name(incoming))
-        return lineage.replacing(stored, incoming)
-
-    def count(self, receipts: Iterable[Receipt]) -> None:
+    def _count(self, receipts: Iterable[Receipt]) -> None:
         for it in receipts:
             name = it.namespace, it.scenario, it.key
             if (run := self._runs.get(name)) is None:
@@ -90,8 +80,20 @@ class Reconciler:
             self._unsettled.add(name)
         return False
 
+    def _recomputed(self, stored: RunDocument, reading: Reading) -> RunDocument:
+        """A run that is worked out from all of its events cannot be added to another source's."""
+        incoming = reading.document
+        if stored.get("source_system") not in reading.replaces:
+            self._differences[_name(incoming)] += source_differences(stored, incoming) or [
+                "the stored run comes from a run document, and the file has events"
+            ]
+            (self._replaced if self._conflicts == "replace" else self._unsettled).add(_name(incoming))
+        return recomputed(stored, incoming)
+
     def _combine(self, stored: RunDocument, incoming: RunDocument) -> RunDocument:
         name, (reading, earlier) = _name(incoming), self._batch[id(incoming)]
+        if reading.replaces:
+            return self._recomputed(stored, reading)
         if reading.scope == "sequel" or earlier is reading.origin:  # a file may be a stream of updates
             return merged(stored, incoming)
         comparison = Comparison(stored, incoming, reading.scope == "whole")

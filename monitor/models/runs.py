@@ -90,6 +90,10 @@ class Run(models.Model):
     )
     revision = models.IntegerField(help_text="Rises with every write.")
     initiator = models.TextField(null=True)
+    # No constraint, so that a source can be deleted while its follower is writing.
+    source = models.ForeignKey(
+        "Source", models.SET_NULL, null=True, related_name="runs", db_constraint=False, db_index=False
+    )
     source_system = models.TextField(null=True)
     timezone = models.TextField(null=True)
     dispatched = models.BooleanField(db_default=False, help_text="Run by this console, not mirrored.")
@@ -130,6 +134,7 @@ class Run(models.Model):
                 condition=Q(dispatched=True, state__in=(*ACTIVE_RUN_STATES, "error")),
             ),
             models.Index(name="run_with_failures", fields=["listed_at"], condition=MAY_HAVE_FAILURES),
+            models.Index(name="run_of_source", fields=["source"], condition=Q(source__isnull=False)),
             models.Index(name="run_by_date", fields=["date"]),
             models.Index(F("duration").desc(nulls_last=True), name="run_by_duration"),
             models.Index(name="run_by_iteration", fields=["iteration"], condition=Q(iteration__isnull=False)),

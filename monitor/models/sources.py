@@ -3,46 +3,28 @@
 from datetime import datetime, timedelta
 from typing import Literal
 
-from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
 Status = Literal["current", "starting", "failing", "silent", "paused", "idle"]
-KINDS = {"airflow": "Airflow", "sync": "Airflow, by the sync command", "openlineage": "OpenLineage"}
+BY_COMMAND = "sync"
 
 
 class Source(models.Model):
     name = models.CharField(max_length=250)
-    kind = models.TextField(choices=KINDS, default="airflow")
+    system = models.TextField()  # its type, in `monitor.sources.registry`
+    kind = models.TextField()  # the same, unless the sync command made it
     active = models.BooleanField(default=True, help_text="It is followed, and its silence is a fault.")
-    url = models.CharField(
-        "address", max_length=1000, help_text="Of Airflow's API server, such as https://airflow.example.com."
-    )
+    url = models.CharField("address", max_length=1000)  # empty for one that sends to us
     public_url = models.CharField(
         "address in a browser", max_length=1000, blank=True, help_text="For links, if it is another."
     )
-    credentials = models.CharField(
-        "prefix of its variables",
-        max_length=60,
-        default="AIRFLOW",
-        help_text="With AIRFLOW, the server reads AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or AIRFLOW_TOKEN,"
-        " from its environment. Give each Airflow its own, such as AIRFLOW_TEST.",
-    )
+    credentials = models.CharField("prefix of its variables", max_length=60)
     namespace = models.CharField(max_length=250, default="default")
-    dags = ArrayField(
-        models.CharField(max_length=250),
-        verbose_name="DAGs",
-        blank=True,
-        default=list,
-        help_text="Separated by commas; * stands for anything. Empty means all.",
-    )
-    tags = ArrayField(
-        models.CharField(max_length=250), blank=True, default=list, help_text="Only DAGs with one of these."
-    )
-    since = models.DateTimeField(
-        "history since", null=True, blank=True, help_text="Empty reads every run that Airflow has."
-    )
+    options = models.JSONField(default=dict)  # the settings that only its type has
+    since = models.DateTimeField("history since", null=True, blank=True)
     poll_seconds = models.PositiveSmallIntegerField("seconds between polls", default=2)
     silent_minutes = models.PositiveIntegerField(
         "stale after minutes", default=2, help_text="Of silence. The Dashboard then says so."
@@ -53,7 +35,7 @@ class Source(models.Model):
     current_as_of = models.DateTimeField(null=True, help_text="We have all that happened before this.")
     delay = models.FloatField(null=True, help_text="Seconds that its last event took to get here.")
     requests = models.IntegerField(null=True, help_text="Of the last poll.")
-    watermark = models.DateTimeField(null=True, help_text="`current_as_of`, by Airflow's clock.")
+    cursor = models.JSONField(null=True)  # where its follower goes on from
     history_until = models.DateTimeField(null=True, help_text="Runs planned after this have been read.")
     history_read = models.BooleanField(default=False)
     failing = models.BooleanField(default=False)
@@ -65,6 +47,11 @@ class Source(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def peers(self) -> "models.QuerySet[Source]":
+        """It, and those that read the same scheduler into the same namespace. They share their runs."""
+        same_link = Q(public_url=self.link) | Q(public_url="", url=self.link)
+        return Source.objects.filter(same_link, system=self.system, namespace=self.namespace)
 
     @property
     def link(self) -> str:
@@ -80,14 +67,14 @@ class Source(models.Model):
 
     @property
     def lag(self) -> float | None:
-        if self.kind == "openlineage" or self.current_as_of is None:
+        if not self.url or self.current_as_of is None:
             return self.delay
         return max((timezone.now() - self.current_as_of).total_seconds(), 0)
 
     @property
     def status(self) -> Status:
         if not self.active:
-            return "idle" if self.kind == "sync" else "paused"
+            return "idle" if self.kind == BY_COMMAND else "paused"
         if self.failing:
             return "failing"
         return "silent" if self.stale else "current" if self.current_as_of else "starting"

@@ -1,1 +1,1 @@
-"""Each source turns foreign data into run documents, and does nothing else."""
+"""A folder for each source, behind the interface in `base.py`. `registry.py` lists them."""

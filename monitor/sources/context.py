@@ -1,15 +1,19 @@
 """What a source is given besides its file."""
 
+import json
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Protocol, get_args
+from pathlib import PurePath
+from typing import Any, Literal, NamedTuple, Protocol
 
 from monitor.documents.schema import DEFAULT_NAMESPACE, RunDocument
 from monitor.documents.values import given
 
-Format = Literal["json", "csv", "dbt", "openlineage"]
-FORMATS: tuple[Format, ...] = get_args(Format)
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+HEAD_BYTES = 4096
+
 Conflicts = Literal["refuse", "replace", "add"]  # what to do with a run that contradicts the stored one
 # A whole reading has all that its source knew of the tasks that it lists. A sequel goes on with a stored run.
 Scope = Literal["whole", "partial", "sequel"]
@@ -23,10 +27,29 @@ class InputFile:
     read: Callable[[int], bytes]  # from its beginning; -1 reads all
     folder: str = ""  # a dbt result takes its manifest from the same one
 
+    def head(self) -> "Head":
+        data = self.read(HEAD_BYTES)
+        return Head(PurePath(self.name.lower()), data.decode(json.detect_encoding(data), errors="ignore"))
+
+
+class Head(NamedTuple):
+    """What a reader recognises a file by."""
+
+    path: PurePath
+    text: str
+
+    @property
+    def is_json(self) -> bool:
+        return self.path.suffix in JSON_SUFFIXES or bool(re.match(r"\s*(\{|\[\s*[{\]])", self.text))
+
+    @property
+    def is_foreign_json(self) -> bool:
+        return self.is_json and '"scenario"' not in self.text
+
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    format: Format | None = None
+    format: str | None = None
     scenario: str | None = None
     namespace: str | None = None
     key: str | None = None
@@ -93,6 +116,7 @@ class Reading(NamedTuple):
     rivals: Sequence[RunSpan] = ()  # stored runs that seem to be this one, under other keys
     scenario_guessed: bool = False  # only the file's name gives it
     doubts: Sequence[str] = ()  # contradictions that only its source can see
+    replaces: Collection[str] = ()  # it is all that is known, so it replaces a run from one of these systems
 
 
 class Stored(Protocol):

@@ -121,6 +121,7 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         revision=ids.revision,
         dispatched=ids.dispatched,
         initiator=document.get("initiator") or None,
+        source_id=ids.source,
         source_system=document.get("source_system") or None,
         timezone=document.get("timezone"),
         dependencies_known=document["dependencies_known"],

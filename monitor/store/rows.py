@@ -24,6 +24,7 @@ class RunRow(NamedTuple):
     revision: int
     dispatched: bool
     initiator: str | None
+    source_id: int | None
     source_system: str | None
     timezone: str | None
     dependencies_known: bool
@@ -102,6 +103,7 @@ class Identity:
     scenario: int
     tasks: dict[str, int]
     named_tasks: dict[str, int]
+    source: int | None = None
 
 
 class Rows(NamedTuple):

@@ -16,7 +16,7 @@ from monitor.documents.merge import merged
 from monitor.documents.schema import RunDocument
 from monitor.documents.states import ACTIVE_RUN_STATES, RunState
 from monitor.lib.refusals import Refusal, quote
-from monitor.models import Run, Task
+from monitor.models import Run, Source, Task
 from monitor.store import bulk
 from monitor.store.announcing import announce
 from monitor.store.changes import RowChanges
@@ -59,10 +59,12 @@ def store(
     examples: bool = False,
     dispatched: bool = False,
     combine: Combine = merged,
+    source_of: Callable[[RunDocument], int | None] = lambda _: None,
 ) -> list[Receipt]:
     """Takes validated documents, and completes them in place. Gives a receipt for each run.
 
     A source that knows the whole run passes its own `combine`: what that leaves out is removed.
+    `source_of` gives the id of the `Source` that read a run. With None, the run keeps the one that it has.
     """
     scenarios = lock_scenarios({(doc["namespace"], doc["scenario"]) for doc in documents}, examples)
     keys = [(scenarios[doc["namespace"], doc["scenario"]], doc["key"]) for doc in documents]
@@ -71,6 +73,7 @@ def store(
     before = {key: _stored_rows(it.before, identities[key]) for key, it in changes.items() if it.before}
     writes, written = RowChanges(), {}
     for key, change in changes.items():
+        identities[key].source = source_of(change.document) or identities[key].source
         written[key] = change.rows(identities[key])
         writes.add(before.get(key), written[key])
     writes.write()
@@ -119,6 +122,10 @@ def keep_alive(runs: QuerySet[Run]) -> None:
     )
     if revived:
         announce([run for run, _ in revived], {scenario for _, scenario in revived})
+
+
+def hand_over_runs(source: Source, heir: Source | None) -> None:
+    source.runs.update(source=heir)
 
 
 def apply_stale_setting() -> None:
@@ -195,6 +202,7 @@ def _identities(changes: dict[RunKey, _Change], dispatched: bool) -> dict[RunKey
             scenario=key[0],
             tasks=_task_ids(change, task_ids),
             named_tasks=named[key[0]],
+            source=change.before.row.source_id if change.before else None,
         )
         for key, change in changes.items()
     }

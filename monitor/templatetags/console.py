@@ -1,11 +1,12 @@
 """Tags and filters that keep figures and states the same on every screen."""
 
+import re
 from datetime import datetime
 from functools import cache
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html, format_html_join
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from pydantic_core import to_json
 
@@ -14,6 +15,7 @@ from monitor.functions.context import ExecutionContext
 from monitor.lib import wording
 from monitor.lib.terminal import command_name
 from monitor.models import Run
+from monitor.sources.registry import traits_of
 
 register = template.Library()
 register.filter(wording.without_colours)
@@ -190,3 +192,11 @@ def progress(task_states: dict[str, int]) -> SafeString:
     return format_html(
         '<span class="progress" role="img" aria-label="{0}" title="{0}">{1}</span>', label, bars
     )
+
+
+register.filter("traits", traits_of)
+
+
+@register.filter
+def with_code(text: str) -> SafeString:
+    return mark_safe(re.sub("`(.*?)`", r"<code>\1</code>", escape(text)))

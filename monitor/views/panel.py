@@ -18,6 +18,7 @@ from monitor.functions.readiness import readiness
 from monitor.lib.urls import ids
 from monitor.lib.wording import duration
 from monitor.models import Run, Task
+from monitor.sources.registry import traits_of
 from monitor.store.read import cached_run
 from monitor.views.operating import operating
 
@@ -41,7 +42,7 @@ def task_panel(row: Task, query: QueryDict, predict: Predictor) -> dict[str, Any
         "task": task,
         "readiness": verdict,
         "waiting_for": waiting_for(
-            graph, task, verdict.ready_for_execution, verdict.next_retry_at is not None
+            graph, task, verdict.ready_for_execution, verdict.next_retry_at is not None, traits_of(row.run)
         ),
         **_path(graph, task, prediction, bool(query.get("path"))),
         "operating": row.run.dispatched

@@ -2,10 +2,11 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from monitor.following import status
 from monitor.lib.wording import count, listing, plain
 from monitor.live.pages import live_page
 from monitor.models import Source
+from monitor.sources import status
+from monitor.sources.registry import FOLLOWERS, SOURCES
 
 TROUBLES = ("failing", "silent")
 
@@ -14,11 +15,18 @@ TROUBLES = ("failing", "silent")
 def sources_page(request: HttpRequest) -> HttpResponse:
     sources = sorted(status.sources(), key=lambda it: (it.status not in TROUBLES, not it.active, it.name))
     context = {
-        "sources": sources,
+        "sources": [(it, SOURCES[it.system], _choice(it)) for it in sources],
+        "setups": [
+            f"monitor/sources/{name}.html" for name, it in SOURCES.items() if it.follower or it.service
+        ],
         "headline": _headline(sources),
         "console_url": settings.TASKER_URL or request.build_absolute_uri("/").rstrip("/"),
     }
     return render(request, "monitor/sources.html", context)
+
+
+def _choice(source: Source) -> str:
+    return FOLLOWERS[source.system].form.describe(source.options) if source.url else ""
 
 
 def _headline(sources: list[Source]) -> str:

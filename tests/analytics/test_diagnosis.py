@@ -5,6 +5,7 @@ from analytics.explaining.findings import findings
 from analytics.history.overload import Level, LoadCurve
 from monitor.analysis.critical import critical_path
 from monitor.analysis.figures import figures
+from monitor.analysis.traits import Traits
 from monitor.lib.wording import plain
 from tests.builders import at, attempt, scheduling_of, task
 
@@ -14,7 +15,7 @@ def said(*tasks, **more):
     return [
         plain(it)
         for it in diagnose(
-            scheduling, critical_path(scheduling), figures(scheduling.run), stale=False
+            scheduling, critical_path(scheduling), figures(scheduling.run), Traits(), stale=False
         ).sentences
     ]
 

@@ -1,7 +1,6 @@
 from analytics.milestones.stored_outlooks import refresh_outlooks
 from monitor.lib import counters
-from monitor.models import Source
-from tests.builders import at, save, since_start, task
+from tests.builders import at, save, saved_source, since_start, task
 from tests.metrics import scrape
 
 NAME = 'odd "name" \\ {x}'
@@ -14,7 +13,7 @@ def test_metrics_describe_runs_limits_milestones_functions_and_sources(viewer):
     save(*tasks, scenario=NAME, limit=3, started_at=at(start), milestones=[milestone])
     save(task("a", (start, start + 1, "error"), retry_limit=1), state="running")
     save(task("a", (start, start + 1)), key="2")
-    Source.objects.create(name="events", kind="openlineage", delay=1.5)
+    saved_source(name="events", system="openlineage", delay=1.5)
     while refresh_outlooks():
         pass
     counters.take()

@@ -22,6 +22,14 @@ SELECT table_name, string_agg(quote_ident(column_name), ', ') FROM information_s
 JOIN pg_tables ON (schemaname, tablename) = (table_schema, table_name) WHERE table_schema = 'public'
 GROUP BY 1
 """
+# Tables whose columns have moved, as a release had them.
+MOVED = {
+    "monitor_source": """monitor_source, LATERAL (
+        SELECT array(SELECT jsonb_array_elements_text(options -> 'dags')) AS dags,
+            array(SELECT jsonb_array_elements_text(options -> 'tags')) AS tags,
+            (cursor #>> '{}')::timestamptz AS watermark
+    ) moved"""
+}
 
 
 def run(program, *arguments):
@@ -64,8 +72,20 @@ def test_every_row_is_still_there(restored):
         tables = release.execute(COLUMNS).fetchall()
         assert len(tables) > 40
         for table, columns in tables:
-            query = f"SELECT ROW({columns})::text FROM {table}"
-            assert set(release.execute(query)) <= set(restored.sql(query)), table
+            query = f"SELECT ROW({columns})::text FROM "
+            assert set(release.execute(query + table)) <= set(
+                restored.sql(query + MOVED.get(table, table))
+            ), table
+
+
+def test_a_run_names_the_source_that_had_read_it(restored):
+    systems = (
+        "SELECT DISTINCT source_system, system FROM monitor_run JOIN monitor_source s ON s.id = source_id"
+    )
+    assert restored.sql(systems) == [("airflow", "airflow")]
+    assert (
+        restored.sql("SELECT 1 FROM monitor_run WHERE source_system = 'airflow' AND source_id IS NULL") == []
+    )
 
 
 def test_migrating_it_gives_the_schema_of_a_new_installation(restored):

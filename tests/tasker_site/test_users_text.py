@@ -10,8 +10,8 @@ from analytics.alerts.watcher import checks
 from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.models import Alert, Receiver, Series
 from monitor.accounts.models import Token
-from monitor.models import Run, Source, Task
-from tests.builders import at, document, every_address, since_start, task
+from monitor.models import Run, Task
+from tests.builders import at, document, every_address, saved_source, since_start, task
 
 MARKUP = "<img src=x onerror=alert(1)>"
 NAMED = ("namespace", "scenario", "key", "iteration", "version", "initiator", "source_system")
@@ -39,7 +39,14 @@ def odd_run(key, hours_ago, outcome, odd=odd):
 
 def test_markup_quotes_and_formulas_stay_text_on_every_page(admin, capsys):
     Receiver.objects.create(name=odd("receiver"), url="json://127.0.0.1:1", failures=1, error=odd("error"))
-    Source.objects.create(name=odd("source"), failing=True, error=odd("error"), silent_minutes=0)
+    saved_source(
+        name=odd("source"),
+        url="https://airflow.test",
+        options={"dags": [odd("dag")]},
+        failing=True,
+        error=odd("error"),
+        silent_minutes=0,
+    )
     Series.objects.create(source=odd("host"), name=odd("series"), unit=odd("unit"))
     Token.issue(admin.user, odd("token"))
     admin.post(

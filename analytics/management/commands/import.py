@@ -16,16 +16,17 @@ from monitor.lib import terminal
 from monitor.lib.console_url import how_to_open
 from monitor.lib.refusals import Refusal
 from monitor.lib.terminal import printable, styled
-from monitor.lib.wording import count, duration, excerpt
-from monitor.sources.context import FORMATS, TablePreview
+from monitor.lib.wording import count, duration, excerpt, listing, plain
+from monitor.sources.context import TablePreview
 from monitor.sources.csv.columns import IGNORE
+from monitor.sources.registry import READERS, SOURCES
 from monitor.store.read import load_run
 
 MOST_DIAGNOSED = 50
 
 
 class Command(terminal.Command):
-    help = "Import runs from dbt, CSV or .xlsx files, OpenLineage events or run documents."
+    help = f"Import runs from files: {plain(listing([it.title for it in SOURCES.values() if it.reader], 9))}."
 
     def add_arguments(self, parser: CommandParser) -> None:
         add = parser.add_argument
@@ -33,10 +34,10 @@ class Command(terminal.Command):
         add("--dry-run", action="store_true", help="show how the files are understood, and store nothing")
         add("--replace", action="store_true", help="the files are the whole truth for their runs")
         add("--add", action="store_true", help="keep both where a file contradicts a stored run")
-        add("--format", choices=FORMATS, help="default: detect it")
+        add("--format", choices=list(READERS), help="default: detect it")
         add("--scenario", help="the scenario's name")
         add("--namespace", help="default: default")
-        add("--key", help="the run's key; with --scenario, it joins dbt invocations into one run")
+        add("--key", help="the run's key; with --scenario, it joins several invocations into one run")
         add("--limit", type=int, help="the most tasks that were allowed to run at once")
         add("--timezone", help="the run's zone, in which times without one are read (default: UTC)")
         add("--column", action="append", metavar="OURS=THEIRS", help="CSV: map a header, as in task=Jobname")

@@ -8,9 +8,6 @@ from django.core.management.base import CommandParser
 from django.utils import timezone
 
 from monitor.documents.schedules import UNITS
-from monitor.following import status
-from monitor.following.following import SourceFollower, sync_once
-from monitor.following.saving import source_of_command
 from monitor.lib import terminal
 from monitor.lib.console_url import how_to_open
 from monitor.lib.refusals import Refusal
@@ -18,6 +15,9 @@ from monitor.lib.terminal import printable
 from monitor.lib.wording import count
 from monitor.models import Source
 from monitor.services.coordinator import coordinated
+from monitor.sources import status
+from monitor.sources.following import SourceFollower, sync_once
+from monitor.sources.registry import FOLLOWERS, SOURCES
 from monitor.store.write import Receipt
 
 MOST_LISTED = 20
@@ -29,28 +29,28 @@ class Command(terminal.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.epilog = "Set AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or AIRFLOW_TOKEN. A viewer's will do."
         add = parser.add_argument
-        add("kind", choices=["airflow"])
+        add("kind", choices=list(FOLLOWERS))
         add("url", metavar="URL", help="of its API server, such as http://localhost:8080")
-        add(
-            "--dag", action="append", default=[], help="only this DAG; * stands for anything; may be repeated"
-        )
-        add("--tag", action="append", default=[], help="only DAGs with this tag; may be repeated")
+        for name, (flag, text) in {
+            n: o for it in FOLLOWERS.values() for n, o in it.form.options.items()
+        }.items():
+            add(flag, dest=name, metavar=flag[2:].upper(), action="append", default=[], help=text)
         add("--since", type=_moment, help="a date, a time, or a span such as 30d (default: all history)")
         add("--follow", action="store_true", help="go on until Ctrl-C")
         add("--namespace", default="default", help="default: default")
-        add(
-            "--credentials", metavar="PREFIX", default="AIRFLOW", help="AIRFLOW_TEST reads AIRFLOW_TEST_TOKEN"
-        )
+        add("--credentials", metavar="PREFIX", help="AIRFLOW_TEST reads AIRFLOW_TEST_TOKEN")
         self.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["follow"] and options["json"]:
             raise Refusal("--follow never ends, so it has no --json")
-        source = source_of_command(
+        form = FOLLOWERS[options["kind"]].form
+        source = form.of_command(
             options["url"],
-            **{name: options[name] for name in ("since", "namespace", "credentials")},
-            dags=options["dag"],
-            tags=options["tag"],
+            {name: options[name] for name in form.options},
+            since=options["since"],
+            namespace=options["namespace"],
+            credentials=options["credentials"] or form.system.upper(),
         )
         if options["follow"]:
             return self._follow(source)
@@ -67,7 +67,7 @@ class Command(terminal.Command):
 
     def _once(self, source: Source) -> list[Receipt]:
         runs: dict[int, Receipt] = {}
-        with self.console(errors=True).status("Reading Airflow") as spinner:
+        with self.console(errors=True).status(f"Reading {SOURCES[source.system].title}") as spinner:
 
             def stored(receipt: Receipt) -> None:
                 runs.setdefault(receipt.id, receipt)

@@ -13,24 +13,13 @@ from pydantic import BaseModel, ValidationError
 
 from monitor.documents.values import clean_message
 from monitor.lib.refusals import Refusal
-from monitor.sources.airflow.credentials import Credentials
+from monitor.sources.airflow.settings import Credentials
+from monitor.sources.base import NotSignedIn, Unavailable
 
 PAGE, TIMEOUT_SECONDS = 100, 20.0
 RETRY_PAUSES, MOST_THROTTLED, LONGEST_PAUSE = (0.25, 1.0), 20, 900
 
 Model = TypeVar("Model", bound=BaseModel)
-
-
-class Unavailable(Refusal):
-    """Airflow cannot answer now, and may later."""
-
-    def __init__(self, message: str, pause: float = 0) -> None:
-        super().__init__(message)
-        self.pause = pause  # that it asks for
-
-
-class NotSignedIn(Refusal):
-    pass
 
 
 class Forbidden(Refusal):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from monitor.documents.levels import levels
+from monitor.documents.mapped import Instance, task_name
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.states import RunState
@@ -32,9 +33,7 @@ class Surroundings:
     caveat: str = ""
 
 
-def run_document(
-    run: DagRun, instances: Mapping[naming.Instance, Tries], around: Surroundings
-) -> RunDocument:
+def run_document(run: DagRun, instances: Mapping[Instance, Tries], around: Surroundings) -> RunDocument:
     url = naming.run_url(around.link, *run.id)
     present = {key: it for key, it in instances.items() if it.row.state != "removed" or it.made()}
     graph = expand(around.nodes, present)
@@ -91,11 +90,9 @@ def _zones(run: DagRun, around: Surroundings) -> tuple[str, str]:
     return own, own if long_ago else coming
 
 
-def _mark_cut_off(
-    run: DagRun, instances: Mapping[naming.Instance, Tries], tasks: list[dict[str, Any]]
-) -> bool:
+def _mark_cut_off(run: DagRun, instances: Mapping[Instance, Tries], tasks: list[dict[str, Any]]) -> bool:
     """At a `dagrun_timeout`, Airflow calls all that has not ended skipped, and gives it no end."""
-    rows = {naming.task_name(*key): it.row for key, it in instances.items()}
+    rows = {task_name(*key): it.row for key, it in instances.items()}
     suspects = {it["name"]: it for it in tasks if it["state"] == "skipped" and not rows[it["name"]].end_date}
     cut: set[str] = set()
     for name in levels(
@@ -149,8 +146,8 @@ def _task(tries: Tries, node: Node, run_url: str) -> dict[str, Any]:
     renamed = row.task_display_name not in (None, "", row.task_id)
     return given(
         {
-            "name": naming.task_name(*row.instance),
-            "label": naming.task_name(str(row.task_display_name)[:480], row.map_index) if renamed else None,
+            "name": task_name(*row.instance),
+            "label": task_name(str(row.task_display_name)[:480], row.map_index) if renamed else None,
             "state": state,
             "source_state": None if row.state in PLAIN_STATES else row.state,
             "resolved_at": row.end_date if state == "resolved" else None,

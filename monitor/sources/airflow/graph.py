@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from monitor.documents.mapped import UNMAPPED, Instance, task_name
 from monitor.documents.states import COMPLETED
-from monitor.sources.airflow.naming import UNMAPPED, Instance, task_name
 
 MOST_EDGES_OF_A_PAIR = 10_000
 

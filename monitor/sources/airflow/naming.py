@@ -1,28 +1,15 @@
 """What Airflow's things are called here, the same by REST and by OpenLineage."""
 
-import re
 from collections.abc import Iterable
 from datetime import date, datetime
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+from monitor.documents.mapped import UNMAPPED
 from monitor.documents.values import valid_schedule, valid_zone
 
 BY_REST, BY_EVENTS = "airflow", "airflow-openlineage"  # a run's `source_system`
 STOPPED = "Airflow stopped this run at its dagrun_timeout."
-UNMAPPED = -1
-MAPPED_NAME = re.compile(r"(.+)\[(\d+)\]")
-
-Instance = tuple[str, int]  # a task id and a map index
-
-
-def task_name(task: str, index: int) -> str:
-    return task if index == UNMAPPED else f"{task}[{index}]"
-
-
-def instance_of(name: str) -> Instance:
-    mapped = MAPPED_NAME.fullmatch(name)
-    return (mapped[1], int(mapped[2])) if mapped else (name, UNMAPPED)
 
 
 def run_url(base: str, dag: str, run: str) -> str:

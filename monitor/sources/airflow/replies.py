@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
-from monitor.sources.airflow.naming import UNMAPPED, Instance
+from monitor.documents.mapped import UNMAPPED, Instance
 
 RunId = tuple[str, str]  # a DAG's id and its run's
 

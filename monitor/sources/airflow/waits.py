@@ -7,8 +7,8 @@ from math import inf
 import numpy as np
 
 from monitor.analysis.spans import Curve, total
+from monitor.documents.mapped import task_name
 from monitor.documents.schema import WaitDocument
-from monitor.sources.airflow.naming import task_name
 from monitor.sources.airflow.replies import Try
 
 SHORTEST_WAIT = 1.0  # anything less is the scheduler's own loop

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationE
 
 from monitor.lib.refusals import Refusal, check_size, place, quote
 from monitor.sources.context import InputFile
-from monitor.sources.json_file import read_json
+from monitor.sources.json_values import read_json
 
 # dbt's times are UTC, also where it leaves the zone out.
 Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]

@@ -7,13 +7,13 @@ from typing import Any
 
 from monitor.documents.defaults import BEFORE_ALL
 from monitor.documents.levels import levels
+from monitor.documents.mapped import UNMAPPED, Instance, instance_of, task_name
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.documents.states import COMPLETED, STATE_AFTER, TaskState
 from monitor.documents.values import given
 from monitor.lib.refusals import Refusal, quote
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task, parents_from
-from monitor.sources.airflow.naming import UNMAPPED, Instance
 from monitor.sources.openlineage.attempts import OUTCOMES, attempt_of, ending
 from monitor.sources.openlineage.facts import Fact, Group, Heard
 
@@ -95,8 +95,8 @@ def _graph(heard: list[Heard], earlier: dict[str, TaskDocument]) -> tuple[dict[s
     nodes: dict[str, Node] = {}
     silent = set()
     for name, task in earlier.items():
-        own = naming.instance_of(name)[0]
-        parents = {naming.instance_of(parent)[0] for parent in task["after"]} - {own}
+        own = instance_of(name)[0]
+        parents = {instance_of(parent)[0] for parent in task["after"]} - {own}
         nodes[own] = Node(sorted(parents), task.get("group", ""), sensor=task.get("sensor", False))
     for members in (it.fact.graph for it in heard if it.fact.graph):
         after = parents_from({name: it.children for name, it in members.items()})
@@ -135,7 +135,7 @@ def _instances(
         if number and len(attempt := attempt_of(str(number), events)) > 1:
             known[instance].attempts[number] = attempt
     for name, task in earlier.items():
-        attempts = known[naming.instance_of(name)].attempts
+        attempts = known[instance_of(name)].attempts
         for stored in (it for it in task["attempts"] if it.get("id", "").isdecimal()):
             new = attempts.get(int(stored["id"]), stored)
             attempts[int(stored["id"])] = both = new | stored
@@ -155,7 +155,7 @@ def _task(key: Instance, known: _Known, node: Node, final: dict[str, str], ended
     if said in (*FINAL_STATES, "upstream_failed"):
         state = "resolved" if (said, state) == ("success", "error") else FINAL_STATES.get(said, "waiting")
     task: dict[str, Any] = {
-        "name": naming.task_name(*key),
+        "name": task_name(*key),
         "state": state,
         "attempts": attempts,
         "group": node.group,

@@ -10,10 +10,11 @@ from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
+from monitor.documents.mapped import UNMAPPED
 from monitor.documents.schema import DEFAULT_NAMESPACE
 from monitor.lib.refusals import Refusal, quote
 from monitor.sources.airflow import naming
-from monitor.sources.json_file import read_json
+from monitor.sources.json_values import read_json
 from monitor.sources.openlineage.events import AirflowDagRun, Dataset, Event, EventType
 
 JobKey = tuple[str, str]  # a namespace and a name
@@ -66,7 +67,7 @@ class Fact:
     states: dict[str, str] | None = None
     # Of Airflow's task:
     task: str = ""
-    index: int = naming.UNMAPPED
+    index: int = UNMAPPED
     number: int = 1
     retries: int = 0
     group: str = ""

@@ -9,7 +9,7 @@ from monitor.lib import cache, counters
 from monitor.models import AppliedScenario, Scenario, Source
 from monitor.store.write import store
 from tests.analytics.milestones.nights import DAY, history, night
-from tests.builders import START, at, save, since_start, task
+from tests.builders import START, at, save, saved_source, since_start, task
 
 
 def tonight(deadline="+40m"):
@@ -169,7 +169,7 @@ def test_a_slowdown_is_raised_once_and_names_the_task(watch):
 
 
 def test_a_silent_source_is_one_alert_until_it_has_been_back_for_a_while(watch):
-    source = Source.objects.create(name="prod", url="http://127.0.0.1:1")
+    source = saved_source(name="prod", url="http://127.0.0.1:1")
 
     def speaks():
         Source.objects.filter(id=source.id).update(current_as_of=timezone.now())

@@ -10,14 +10,14 @@ from monitor.analysis.summary import TIMING
 from tests.builders import scheduling_of, task
 
 
-def simulated(*tasks, dispatched=True, **run):
+def simulated(*tasks, queue_order="dispatcher", **run):
     """Takes each task with its length, and gives its start and end."""
     scheduling, lengths = (
         scheduling_of(*(it for it, _ in tasks), **run),
         {it["name"]: length for it, length in tasks},
     )
     names = list(scheduling.run.tasks)
-    setup = set_up(scheduling, Past(names, np.zeros((0, len(names)), TIMING)), dispatched)
+    setup = set_up(scheduling, Past(names, np.zeros((0, len(names)), TIMING)), queue_order)
     order = [it.name for it in setup.tasks]
     times = simulate(setup.plan, [lengths[name] for name in order], [0] * len(order))
     return dict(zip(order, zip(*times, strict=True), strict=True))
@@ -41,8 +41,8 @@ def test_one_more_slot_can_lengthen_a_run(slots, minutes):
 
 def test_dbt_starts_what_was_ready_first():
     tasks = (task("a"), 1), (task("b", after="a"), 1), (task("c"), 1)
-    assert simulated(*tasks, dispatched=False, limit=1, source_system="dbt")["c"] == (1, 2)
-    assert simulated(*tasks, dispatched=False, limit=1)["c"] == (2, 3)
+    assert simulated(*tasks, queue_order="first_ready", limit=1)["c"] == (1, 2)
+    assert simulated(*tasks, queue_order="as_started", limit=1)["c"] == (2, 3)
 
 
 def test_running_tasks_keep_their_slots_and_nothing_starts_below_a_held_one():
@@ -70,4 +70,7 @@ def test_it_agrees_with_a_clock_that_ticks(data, limit, group_limit):
             if name not in times and room and all(times.get(it, (0, 99))[1] <= now for it in parents[name]):
                 times[name] = now, now + lengths[name]
     tasks = [(task(name, after=" ".join(parents[name]), group=groups[name]), lengths[name]) for name in names]
-    assert simulated(*tasks, dispatched=False, limit=limit, groups={"p": {"limit": group_limit}}) == times
+    assert (
+        simulated(*tasks, queue_order="as_started", limit=limit, groups={"p": {"limit": group_limit}})
+        == times
+    )

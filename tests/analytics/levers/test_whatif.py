@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from analytics.whatif.changes import Change, changed
 from analytics.whatif.model import model_of
 from analytics.whatif.replay import play
+from monitor.analysis.traits import Traits
 from monitor.models import Run
 from tests.analytics.levers.worlds import asked, loaded_history, played, refusal, run_of, stored, thrashing
 from tests.builders import ROOT, at, attempt, file, imported, scheduling_of, since_start, task, text_of
@@ -39,7 +40,9 @@ def test_it_gives_what_a_scheduler_would_with_another_limit_and_load(graph, was,
     # Priorities that fall along the graph fix the order, and inheriting them changes nothing.
     tasks = [task(it, times[it], after=after.get(it, ""), priority=-n) for n, it in enumerate(work)]
     table = [slowdown(running) for running in range(9)] if crowding else ()
-    model = model_of(scheduling_of(*tasks, limit=was, started_at=at(0)), "dispatcher", slowdown=table)
+    model = model_of(
+        scheduling_of(*tasks, limit=was, started_at=at(0)), Traits(order="dispatcher"), slowdown=table
+    )
     found = play(changed(model, [Change("limit", "", limit), Change("scale", "t0", factor)]))
     expected = played(work | {"t0": work["t0"] * factor}, limit, after, slowdown)
     ends = {piece.task: end for piece, end in zip(model.pieces, found.ends, strict=True)}
@@ -50,7 +53,7 @@ def test_it_gives_what_a_scheduler_would_with_another_limit_and_load(graph, was,
 @given(runs())
 def test_with_no_limit_and_no_change_any_run_replays_as_it_went(run):
     scheduling = scheduling_of(*run["tasks"], started_at=at(0), finished_at=at(0), limit=99)
-    replayed = play(model_of(scheduling, "as_started")).finish()
+    replayed = play(model_of(scheduling, Traits())).finish()
     overlaps = sum(
         max(holder.end for holder in holders) - node.start
         for node in scheduling.graph.nodes

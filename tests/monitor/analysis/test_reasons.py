@@ -1,6 +1,7 @@
 import pytest
 
 from monitor.analysis.critical import describe
+from monitor.analysis.traits import Traits
 from monitor.analysis.waiting import waiting_for
 from monitor.lib.wording import plain
 from tests.builders import HOUR, at, attempt, path_of, scheduling_of, task
@@ -117,4 +118,6 @@ def test_a_limit_is_inferred_where_tasks_keep_starting_as_others_end():
 )
 def test_it_says_what_a_task_is_waiting_for(tasks, expected):
     graph = scheduling_of(*tasks, now=60, limit=1, stuck="stuck").graph
-    assert expected in plain(waiting_for(graph, graph.run.tasks["x"], ready=True, backing_off=False))
+    assert expected in plain(
+        waiting_for(graph, graph.run.tasks["x"], ready=True, backing_off=False, traits=Traits())
+    )

@@ -4,10 +4,11 @@ import pytest
 from django.utils import timezone
 
 from analytics.milestones.loading import load_situation
-from monitor.models import Source
+from monitor.models import Run, Source
+from monitor.sources.openlineage.folding import fold_pending
 from tests.airflow import RUN_1, RUN_3, recorded_events
-from tests.builders import task_id, text_of
-from tests.monitor.following.mirroring import import_events, stored, sync
+from tests.builders import saved_source, task_id, text_of
+from tests.monitor.sources.mirroring import import_events, mirror_of, stored, sync
 
 pytestmark = pytest.mark.django_db
 
@@ -18,9 +19,7 @@ FORM |= {"namespace": "default", "poll_seconds": 2, "silent_minutes": 2}
 def test_the_page_and_the_dashboard_say_when_a_source_is_silent(viewer):
     assert "No source yet" in text_of(viewer.get("/sources/"))
     now = timezone.now()
-    source = Source.objects.create(
-        name="<prod>", url="https://airflow.test", current_as_of=now, contacted_at=now
-    )
+    source = saved_source(name="<prod>", url="https://airflow.test", current_as_of=now, contacted_at=now)
     assert "1 source is current" in text_of(viewer.get("/sources/"))
     assert "Stale data" not in text_of(viewer.get("/"))
     then = now - timedelta(minutes=5)
@@ -60,7 +59,39 @@ def test_only_a_change_of_which_runs_reads_the_history_again(admin):
     admin.post(address, FORM | {"poll_seconds": 5})
     assert Source.objects.values_list("poll_seconds", "history_read").get() == (5, True)
     admin.post(address, FORM | {"dags": "a, b*"})
-    assert Source.objects.values_list("dags", "history_read").get() == (["a", "b*"], False)
+    assert Source.objects.values_list("options__dags", "history_read").get() == (["a", "b*"], False)
+    assert 'value="a,b*"' in admin.get(address).text
+
+
+def test_a_saved_source_shares_the_runs_of_a_sync_and_inherits_them(airflow, admin):
+    airflow.show_moment("run1/midflight_pool")
+    sync(airflow)
+    command, follower = Source.objects.get(), mirror_of(airflow)
+    airflow.requests.clear()
+    follower.read_history(60)
+    assert not [it for it in airflow.requests if it.endswith("/taskInstances")]
+    admin.post(f"/admin/monitor/source/{command.id}/delete/", {"post": "yes"})
+    assert Source.objects.get().runs.count() == 3
+    airflow.delete(RUN_1)
+    follower.poll()
+    assert stored(RUN_1).row.state == "cancelled"
+
+
+def test_a_new_address_in_a_browser_corrects_the_links_of_stored_runs(airflow, admin):
+    admin.post("/admin/monitor/source/add/", form := FORM | {"url": airflow.url})
+    mirror_of(airflow).read_history(60)
+    change = form | {"public_url": "https://airflow.test"}
+    admin.post(f"/admin/monitor/source/{Source.objects.get().id}/change/", change)
+    mirror_of(airflow).read_history(60)
+    assert stored(RUN_3).document["url"].startswith("https://airflow.test/dags/")
+    assert Source.objects.get().runs.count() == 3
+
+
+def test_events_do_not_take_a_run_from_its_follower(airflow, operator):
+    sync(airflow)
+    operator.post("/api/v1/lineage", recorded_events("nightly"), content_type="application/json")
+    fold_pending()
+    assert set(Run.objects.values_list("source__kind", flat=True)) == {"sync"}
 
 
 def test_a_task_and_its_run_link_to_airflow(airflow, viewer):

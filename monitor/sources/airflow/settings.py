@@ -1,14 +1,17 @@
-"""Airflow's address and credentials. The secrets live only in the environment."""
+"""Airflow's address, credentials and other settings. The secrets live only in the environment."""
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import httpx
+from django import forms
+from django.contrib.postgres.forms import SimpleArrayField
 
 from monitor.lib.refusals import Refusal
-
-PREFIX = re.compile(r"AIRFLOW(_[A-Z0-9]+)*")
+from monitor.models import Source
+from monitor.sources.settings import SettingsForm, origin
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,34 @@ def checked_url(text: str) -> str:
     return str(url).rstrip("/").removesuffix("/api/v2")
 
 
-def origin(url: str) -> tuple[str, str, int | None]:
-    parsed = httpx.URL(url)
-    return parsed.scheme, parsed.host, parsed.port
+class AirflowForm(SettingsForm):
+    system, checked_url = "airflow", staticmethod(checked_url)
+    options = {
+        "dags": ("--dag", "only this DAG; * stands for anything; may be repeated"),
+        "tags": ("--tag", "only DAGs with this tag; may be repeated"),
+    }
+    dags = SimpleArrayField(
+        forms.CharField(max_length=250),
+        label="DAGs",
+        required=False,
+        help_text="Separated by commas; * stands for anything. Empty means all.",
+    )
+    tags = SimpleArrayField(
+        forms.CharField(max_length=250), required=False, help_text="Only DAGs with one of these."
+    )
+
+    class Meta:
+        help_texts = {
+            "url": "Of Airflow's API server, such as https://airflow.example.com.",
+            "credentials": "With AIRFLOW, the server reads AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or"
+            " AIRFLOW_TOKEN, from its environment. Give each Airflow its own, such as AIRFLOW_TEST.",
+            "since": "Empty reads every run that Airflow has.",
+        }
+
+    @staticmethod
+    def check_environment(source: Source) -> None:
+        credentials_for(source.url, source.credentials)
+
+    @staticmethod
+    def describe(options: Mapping[str, list[str]]) -> str:
+        return ", ".join([*options.get("dags", ()), *(f"tag {tag}" for tag in options.get("tags", ()))])

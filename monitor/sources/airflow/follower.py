@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from heapq import merge
@@ -14,20 +14,22 @@ from django.utils import timezone
 
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.documents.validation import validated
-from monitor.following import status
-from monitor.following.catalogue import Catalogue
-from monitor.following.dag_run import KnownRun
 from monitor.lib.backoff import backoff
 from monitor.lib.refusals import Refusal
 from monitor.models import Run, Source
 from monitor.models.runs import NEWEST_FIRST
 from monitor.services.service import OUTAGES
-from monitor.sources.airflow.client import Client, NotFound, NotSignedIn, Unavailable, api, parsed
+from monitor.sources import status
+from monitor.sources.airflow.catalogue import Catalogue
+from monitor.sources.airflow.client import Client, NotFound, api, parsed
+from monitor.sources.airflow.dag_run import KnownRun
 from monitor.sources.airflow.document import RUN_STATES, dag_fields, replacing
 from monitor.sources.airflow.naming import BY_REST
 from monitor.sources.airflow.replies import Dag, DagRun, RunId, Try
+from monitor.sources.airflow.settings import AirflowForm, credentials_for
 from monitor.sources.airflow.zones import zone_of
-from monitor.store.write import Receipt, keep_alive, store
+from monitor.sources.base import Follower, NotSignedIn, Pause, Stored, Unavailable
+from monitor.store.write import keep_alive, store
 
 # A row is stamped before it is committed, and by another machine's clock.
 OVERLAP, SWEEP_OVERLAP = timedelta(seconds=10), timedelta(minutes=10)
@@ -41,9 +43,17 @@ Row = TypeVar("Row", DagRun, Try)
 logger = logging.getLogger(__name__)
 
 
-class Mirror:
-    def __init__(self, source: Source, client: Client, stored: Callable[[Receipt], None] = lambda _: None):
-        self.source, self.client, self.catalogue = source, client, Catalogue(source, client)
+class AirflowFollower(Follower):
+    """Its cursor is a time by Airflow's own clock."""
+
+    form = AirflowForm
+
+    def __init__(self, source: Source, pause: Pause, stored: Stored) -> None:
+        self.source, self.client = (
+            source,
+            Client(source.url, credentials_for(source.url, source.credentials), pause),
+        )
+        self.catalogue = Catalogue(source, self.client)
         self._stored = stored
         self._known: dict[RunId, KnownRun] = {}
         self._history: Iterator[DagRun] | None = None
@@ -51,18 +61,21 @@ class Mirror:
         # When each is tried again, and how often it has failed.
         self._unread = {(it.scenario, it.key): (0.0, 0) for it in source.unread.all()}
 
+    @property
+    def answered_at(self) -> datetime | None:
+        return self.client.answered_at
+
     def poll(self) -> None:
-        """The watermark moves only once all is stored or reported, so a poll that fails misses nothing."""
         began, requests = timezone.now(), self.client.requests
         sweeping = time.monotonic() >= self._sweep_at
         if sweeping:
             self._restate(self.catalogue.refresh())
         watermark = self.client.clock  # of an earlier reply, so that all after it is in these lists
-        since = self.source.watermark or watermark
+        since = datetime.fromisoformat(self.source.cursor) if self.source.cursor else watermark
         due = self._sweep() if sweeping else {}
         overlap = SWEEP_OVERLAP if sweeping else OVERLAP
         due |= {run.id: run for run in self._listed("~", updated_at_gte=since - overlap)}
-        rows = self._changed_instances(since - OVERLAP) if self.source.watermark else {}
+        rows = self._changed_instances(since - OVERLAP) if self.source.cursor else {}
         retries = [run for run, (at, _) in self._unread.items() if at <= time.monotonic()]
         for run_id in dict.fromkeys([*due, *rows, *retries]):
             self._mirror(run_id, due.get(run_id), rows.get(run_id, []))
@@ -70,7 +83,7 @@ class Mirror:
             self._sweep_at = time.monotonic() + SWEEP_SECONDS
         status.record(
             self.source,
-            watermark=watermark,
+            cursor=watermark.isoformat(),
             current_as_of=began,
             contacted_at=self.client.answered_at,
             requests=self.client.requests - requests,
@@ -108,7 +121,7 @@ class Mirror:
     def _past_runs(self) -> Iterator[DagRun]:
         source = self.source
         chosen = [name for name in self.catalogue.dags if self.catalogue.chosen(name)]
-        few = (source.dags or source.tags) and len(chosen) <= MOST_LISTS
+        few = any(source.options.values()) and len(chosen) <= MOST_LISTS
         window = {"run_after_gte": source.since, "run_after_lte": source.history_until}
         lists = [self._listed(dag, order_by="-run_after", **window) for dag in (chosen if few else ["~"])]
         return merge(*lists, key=lambda run: run.run_after, reverse=True)
@@ -189,7 +202,9 @@ class Mirror:
             known = self._known[run_id] = KnownRun(run, self.client, self.catalogue)
         elif not known.is_news(run, rows):
             return None
-        return self._stored(store([known.updated(run, rows)], combine=replacing)[0])
+        return self._stored(
+            store([known.updated(run, rows)], combine=replacing, source_of=lambda _: self.source.id)[0]
+        )
 
     def _has_ended_likewise(self, run: DagRun) -> bool:
         if not run.ended or not run.end_date:
@@ -215,8 +230,7 @@ class Mirror:
         return {"namespace": self.source.namespace, "scenario": run_id[0], "key": run_id[1], "tasks": []}
 
     def _ours(self) -> QuerySet[Run]:
+        sources = [self.source.id, *self.source.peers().values_list("id", flat=True)]
         return Run.objects.filter(
-            scenario__namespace=self.source.namespace,
-            source_system=BY_REST,
-            details__url__startswith=f"{self.source.link}/dags/",
+            source_id__in=sources, scenario__namespace=self.source.namespace, source_system=BY_REST
         )

@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from django.db import transaction
@@ -13,7 +14,8 @@ from rest_framework.permissions import SAFE_METHODS
 
 from monitor.accounts.api import bearer_secret
 from monitor.accounts.models import Token
-from monitor.following import lineage, status
+from monitor.documents.merge import recomputed
+from monitor.documents.schema import RunDocument
 from monitor.lib import cache
 from monitor.lib.locks import FOLDER_LOCK
 from monitor.lib.postgres import as_tuple, fetch, fetch_prepared
@@ -22,7 +24,11 @@ from monitor.lib.topics import SERVICES, Topic, publish
 from monitor.models import Source
 from monitor.services.pool import run_in_pool
 from monitor.services.service import OUTAGES, Service
+from monitor.sources import status
+from monitor.sources.airflow.naming import BY_REST
+from monitor.sources.openlineage import storage
 from monitor.sources.openlineage.facts import Group
+from monitor.store.write import store
 
 MOST_EVENTS = 50_000
 GATHER_SECONDS, CHECK_SECONDS = 0.1, 1
@@ -91,7 +97,7 @@ def read_your_events(get_response: Responder) -> Responder:
 
 
 def source_of(sender: str) -> Source:
-    defaults = {"silent_minutes": SILENT_MINUTES, "credentials": "", "history_read": True}
+    defaults = {"system": "openlineage", "silent_minutes": SILENT_MINUTES, "history_read": True}
     return Source.objects.get_or_create(kind="openlineage", name=sender, defaults=defaults)[0]
 
 
@@ -111,10 +117,10 @@ def _fold(events: list[_Event]) -> None:
     for it in events:
         of_group[Group(it.namespace, it.scenario, it.key)].append(it)
     # First, so that a crash leaves the events that calls for these.
-    for groups in lineage.batches(lineage.touched_by({it.run_id for it in events}) - of_group.keys()):
+    for groups in storage.batches(storage.touched_by({it.run_id for it in events}) - of_group.keys()):
         _fold_runs(groups, dict.fromkeys(groups, sources[events[0].sender]))
     senders = {group: sources[its[-1].sender] for group, its in of_group.items()}
-    for groups in lineage.batches(of_group):
+    for groups in storage.batches(of_group):
         with transaction.atomic():
             taken = [it.id for group in groups for it in of_group[group]]
             if fetch(int, "DELETE FROM monitor_lineagenews WHERE id = ANY (%s) RETURNING id", taken):
@@ -129,7 +135,8 @@ def _fold_runs(groups: list[Group], senders: dict[Group, Source]) -> None:
     """One run that cannot be worked out must not hold back the others."""
     try:
         with transaction.atomic():
-            lineage.fold(groups)
+            if documents := list(storage.documents_of(groups, {})):
+                store(documents, combine=recomputed, source_of=partial(_sender_of, senders))
             status.record_read({senders[it] for it in groups}, [(it.scenario, it.key) for it in groups])
     except OUTAGES:
         raise
@@ -142,3 +149,9 @@ def _fold_runs(groups: list[Group], senders: dict[Group, Source]) -> None:
         if not isinstance(error, Refusal):
             logger.exception("Cannot work out %s/%s from its events", group.scenario, group.key)
         status.record_unread(senders[group], group.scenario, group.key, error)
+
+
+def _sender_of(senders: dict[Group, Source], run: RunDocument) -> int | None:
+    """A run that a follower has read stays the follower's."""
+    group = Group(run["namespace"], run["scenario"], run["key"])
+    return None if run.get("source_system") == BY_REST else senders[group].id

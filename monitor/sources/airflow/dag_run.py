@@ -7,12 +7,13 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 
+from monitor.documents.mapped import UNMAPPED, Instance
 from monitor.documents.schema import RunDocument
-from monitor.following.catalogue import Catalogue
 from monitor.sources.airflow import waits
+from monitor.sources.airflow.catalogue import Catalogue
 from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, parsed
 from monitor.sources.airflow.document import Surroundings, run_document
-from monitor.sources.airflow.naming import UNMAPPED, Instance, is_sensor
+from monitor.sources.airflow.naming import is_sensor
 from monitor.sources.airflow.replies import DagRun, LogEntry, Try
 from monitor.sources.airflow.tries import Tries
 

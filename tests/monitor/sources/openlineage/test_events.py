@@ -10,15 +10,15 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from monitor.accounts.models import Token
-from monitor.following.folding import EventFolder, fold_pending
 from monitor.lib.refusals import Refusal
 from monitor.models import LineageFact, PendingEvent, Run, Scenario, Source
 from monitor.sources.airflow.graph import Node, expand
+from monitor.sources.openlineage.folding import EventFolder, fold_pending
 from monitor.store.read import load_run
 from monitor.store.removal import remove_runs
 from tests.airflow import RUN_1, RUN_2, RUN_3, moment, recorded_events
 from tests.builders import START, at, by_name, file, imported, signed_in, text_of
-from tests.monitor.following.mirroring import import_events, path, stored, tasks
+from tests.monitor.sources.mirroring import import_events, path, stored, tasks
 
 pytestmark = pytest.mark.django_db
 

@@ -1,27 +1,27 @@
 from analytics.explaining.explanation import explain
-from monitor.following.airflow import Mirror
-from monitor.following.following import sync_once
-from monitor.following.saving import source_of_command
 from monitor.lib.wording import plain
-from monitor.models import Run, Source
-from monitor.sources.airflow.client import Client
-from monitor.sources.airflow.credentials import credentials_for
+from monitor.models import Run
+from monitor.sources.airflow.follower import AirflowFollower
+from monitor.sources.airflow.settings import AirflowForm
+from monitor.sources.following import sync_once
 from monitor.store.read import load_run
 from tests.airflow import recorded_events
-from tests.builders import by_name, file, imported
+from tests.builders import by_name, file, imported, saved_source
 
 
 def sync(airflow, pauses=None, since=None, namespace="default", dags=(), tags=()):
     """Gives the keys of the runs that it wrote. Pauses are noted, not taken."""
     written = []
-    source = source_of_command(airflow.url, since, namespace, "AIRFLOW", list(dags), list(tags))
+    source = AirflowForm.of_command(
+        airflow.url, {"dags": dags, "tags": tags}, since=since, namespace=namespace, credentials="AIRFLOW"
+    )
     sync_once(source, lambda it: written.append(it.key), ([] if pauses is None else pauses).append)
     return written
 
 
 def mirror_of(airflow):
-    source = Source.objects.get_or_create(name="prod", url=airflow.url)[0]
-    return Mirror(source, Client(airflow.url, credentials_for(airflow.url, "AIRFLOW"), lambda seconds: None))
+    source = saved_source(url=airflow.url)
+    return AirflowFollower(source, lambda seconds: None, lambda receipt: None)
 
 
 def import_events(events, **options):

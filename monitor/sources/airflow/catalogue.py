@@ -21,6 +21,7 @@ NO_GRAPH = "Airflow no longer gives this DAG's graph."
 class Catalogue:
     def __init__(self, source: Source, client: Client) -> None:
         self._source, self._client = source, client
+        self._patterns, self._tags = source.options.get("dags", []), source.options.get("tags", [])
         self.dags: dict[str, replies.Dag] = {}
         self.pools: dict[str, int] = {}
         self._pools_at = float("-inf")
@@ -43,13 +44,13 @@ class Catalogue:
         self._pools_at = time.monotonic()
 
     def chosen(self, name: str) -> bool:
-        patterns, tags = self._source.dags, set(self._source.tags)
+        patterns, tags = self._patterns, set(self._tags)
         if patterns and not any(fnmatchcase(name, pattern) for pattern in patterns):
             return False
         return not tags or any(tag.name in tags for tag in self._dag(name).tags)
 
     def check_choice(self) -> None:
-        if (wanted := [*self._source.dags, *self._source.tags]) and not any(map(self.chosen, self.dags)):
+        if (wanted := [*self._patterns, *self._tags]) and not any(map(self.chosen, self.dags)):
             raise Refusal(f"no DAG that this user may read matches {', '.join(wanted)}")
 
     def surroundings(self, run: replies.DagRun) -> Surroundings:

@@ -6,15 +6,15 @@ import pytest
 from django.core.management import call_command
 
 from analytics.explaining.explanation import explain
-from monitor.following import airflow as mirroring
-from monitor.following.following import SourceFollower
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import plain
 from monitor.models import Run, Scenario, Source
 from monitor.sources.airflow import client
+from monitor.sources.airflow import follower as mirroring
+from monitor.sources.following import SourceFollower
 from tests.airflow import PASSWORD, RUN_1, RUN_2, RUN_3, Airflow, listening, moment
-from tests.builders import by_name, text_of
-from tests.monitor.following.mirroring import mirror_of, stored, sync, tasks
+from tests.builders import by_name, saved_source, text_of
+from tests.monitor.sources.mirroring import mirror_of, stored, sync, tasks
 
 pytestmark = pytest.mark.django_db
 
@@ -153,7 +153,7 @@ def test_what_changed_while_nobody_followed_is_caught_up(airflow):
     airflow.show_end(RUN_2)
     for row in (*airflow.runs.values(), *airflow.instances.values()):
         row["updated_at"] -= timedelta(days=1)
-    Source.objects.update(watermark=datetime.now(UTC) - timedelta(days=2))
+    Source.objects.update(cursor=(datetime.now(UTC) - timedelta(days=2)).isoformat())
     mirror_of(airflow).poll()
     assert stored(RUN_2).row.state == "error"
 
@@ -272,7 +272,7 @@ def test_a_timeout_is_survived(airflow, monkeypatch):
 def test_a_follower_shows_an_outage_and_then_catches_up(airflow, monkeypatch):
     monkeypatch.setattr(client, "RETRY_PAUSES", ())
     airflow.show_moment("run1/midflight_pool")
-    source = Source.objects.create(name="prod", url=airflow.url)
+    source = saved_source(name="prod", url=airflow.url)
     follower = SourceFollower(source)
     assert [follower.step() for _ in range(2)] == [0, source.poll_seconds]
     airflow.fault = lambda path: (0, None)

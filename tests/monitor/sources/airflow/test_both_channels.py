@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 from tests.airflow import RUN_1, RUN_2, RUN_3, moment, recorded, recorded_events
-from tests.monitor.following.mirroring import headline, import_events, mirror_of, path, stored, sync, tasks
+from tests.monitor.sources.mirroring import headline, import_events, mirror_of, path, stored, sync, tasks
 
 pytestmark = pytest.mark.django_db
 

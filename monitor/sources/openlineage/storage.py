@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 from pydantic_core import to_json
 
-from monitor.documents.merge import copy_messages, keep_milestones
+from monitor.documents.merge import copy_messages
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
 from monitor.lib.postgres import as_tuple, fetch, fetch_prepared
@@ -20,9 +20,8 @@ from monitor.sources.openlineage.dag_runs import run_of_dag
 from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice
 from monitor.sources.openlineage.filing import members_of
 from monitor.store.names import lock_scenarios
-from monitor.store.read import load_runs
+from monitor.store.read import StoredRun, load_runs
 from monitor.store.removal import remove_runs
-from monitor.store.write import Combine, Receipt, store
 
 ROWS_PER_INSERT, RUNS_AT_ONCE = 5000, 200
 SOURCE_SYSTEMS = BY_EVENTS, BY_REST, jobs.SOURCE_SYSTEM  # of the runs that events may tell of
@@ -68,7 +67,7 @@ SELECT DISTINCT f.* FROM unnest(%s::text[]) AS given(id) CROSS JOIN LATERAL (
 
 
 def keep(notices: list[Notice], sender: str | None = None) -> None:
-    """With a sender, their runs are also queued for `monitor.following.folding`."""
+    """With a sender, their runs are also queued for `monitor.sources.openlineage.folding`."""
     rows = [
         {
             "digest": it.digest,
@@ -104,27 +103,17 @@ def forget(groups: Iterable[Group]) -> None:
         LineageFact.objects.filter(**group._asdict()).delete()
 
 
-def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
-    keep_milestones(stored, incoming)
-    kept: Any = {key: value for key, value in stored.items() if key in ("limit", "timezone")}
-    return kept | incoming  # type: ignore[no-any-return]
-
-
-def fold(
-    groups: list[Group], settings: dict[str, Any] | None = None, combine: Combine = replacing
-) -> list[Receipt]:
+def documents_of(groups: list[Group], settings: dict[str, Any]) -> Iterator[RunDocument]:
     """In a transaction. The facts are read under the scenario's lock, so the last to write has them all."""
     scenario_ids = lock_scenarios({group[:2] for group in groups}, examples=False)
     heard, by_rest = _heard_of(groups), _read_by_rest(groups, scenario_ids.values())
-    documents = []
     for group, its in zip(groups, heard, strict=True):
         with place(f"scenario {quote(group.scenario)}"), place(f"run {quote(group.key)}"):
-            documents.append(_document(group, its, by_rest.get(group), settings or {}))
-    receipts = store(list(filter(None, documents)), combine=combine) if any(documents) else []
-    for group, document in zip(groups, documents, strict=True):
-        if not document:
+            document = _document(group, its, by_rest.get(group), settings)
+        if document:
+            yield document
+        else:
             _remove(scenario_ids[group[:2]], group.key)
-    return receipts
 
 
 def _heard_of(groups: list[Group]) -> list[list[Heard]]:
@@ -135,10 +124,10 @@ def _heard_of(groups: list[Group]) -> list[list[Heard]]:
     return heard
 
 
-def _read_by_rest(groups: list[Group], scenario_ids: Iterable[int]) -> dict[Group, RunDocument]:
+def _read_by_rest(groups: list[Group], scenario_ids: Iterable[int]) -> dict[Group, StoredRun]:
     keys = [group.key for group in groups]
     runs = load_runs(fetch(int, SYNCED, list(scenario_ids), keys, BY_REST))
-    return {Group(it.row.scenario.namespace, it.row.scenario.name, it.row.key): it.document for it in runs}
+    return {Group(it.row.scenario.namespace, it.row.scenario.name, it.row.key): it for it in runs}
 
 
 def _remove(scenario_id: int, key: str) -> None:
@@ -150,16 +139,19 @@ def _remove(scenario_id: int, key: str) -> None:
 
 
 def _document(
-    group: Group, heard: list[Heard], by_rest: RunDocument | None, settings: dict[str, Any]
+    group: Group, heard: list[Heard], synced: StoredRun | None, settings: dict[str, Any]
 ) -> RunDocument | None:
     members = members_of(group, heard)
     if not (of_airflow := [it for it in members if it.fact.role != "job"]):
         raw = jobs.run_of_jobs(group, members, [it for it in heard if it.run_id == group.key])
         return validated(raw | settings) if raw else None
     document = validated(run_of_dag(group, of_airflow) | settings)
-    if by_rest is None or (_began_anew(by_rest, document) and not _is_followed(by_rest)):
+    if synced is None:
         return document
-    if _is_followed(by_rest) or _began_anew(document, by_rest) or not _has_news(by_rest, document):
+    by_rest, is_followed = synced.document, _is_followed(synced.row)
+    if _began_anew(by_rest, document) and not is_followed:
+        return document
+    if is_followed or _began_anew(document, by_rest) or not _has_news(by_rest, document):
         copy_messages(document, by_rest)  # why a try failed is all that the REST API lacks
         return by_rest
     kept: Any = {key: value for key, value in by_rest.items() if key in ("source_system", "connections")}
@@ -180,9 +172,9 @@ def _began_anew(old: RunDocument, new: RunDocument) -> bool:
     )
 
 
-def _is_followed(run: RunDocument) -> bool:
-    sources = Source.objects.filter(active=True, namespace=run["namespace"]).exclude(kind="openlineage")
-    return any(it.status == "current" and run.get("url", "").startswith(it.link) for it in sources)
+def _is_followed(run: Run) -> bool:
+    sources = Source.objects.filter(id=run.source_id or 0)
+    return any(it.status == "current" for source in sources for it in source.peers())
 
 
 def _has_news(stored: RunDocument, document: RunDocument) -> bool:

@@ -1,0 +1,17 @@
+"""The names of mapped tasks: `load[3]` is index 3 of the task `load`."""
+
+import re
+
+UNMAPPED = -1
+MAPPED_NAME = re.compile(r"(.+)\[(\d+)\]")
+
+Instance = tuple[str, int]  # a task id and a map index
+
+
+def task_name(task: str, index: int) -> str:
+    return task if index == UNMAPPED else f"{task}[{index}]"
+
+
+def instance_of(name: str) -> Instance:
+    mapped = MAPPED_NAME.fullmatch(name)
+    return (mapped[1], int(mapped[2])) if mapped else (name, UNMAPPED)

@@ -1,1 +1,0 @@
-"""Keeps mirrored runs current: polls Airflow, and folds OpenLineage events into runs."""

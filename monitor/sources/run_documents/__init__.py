@@ -1,0 +1,1 @@
+"""Our own format, which any program can write."""

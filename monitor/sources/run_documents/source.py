@@ -1,0 +1,64 @@
+"""Run documents: one, a list of them, or one a line."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from monitor.analysis.traits import Traits
+from monitor.documents.schema import RunDocument
+from monitor.documents.validation import validated
+from monitor.lib.refusals import Refusal
+from monitor.sources.base import Reader, SourceType
+from monitor.sources.context import JSON_SUFFIXES, Context, Head, InputFile, Reading, Stored
+from monitor.sources.json_values import read_json
+
+OUR_OWN = "tasker"  # the `source_system` of the runs that this console dispatches
+
+
+class DocumentReader(Reader):
+    suffixes = JSON_SUFFIXES
+
+    def recognises(self, head: Head) -> bool:
+        return head.is_json
+
+    def read(self, file: InputFile, context: Context) -> Iterator[Reading]:
+        options = context.options
+        overrides = options.run_fields() | ({"scenario": options.scenario} if options.scenario else {})
+        own_keys = set()
+        for where, raw in _documents_with_places(file.read(-1), context.advance):
+            if isinstance(raw, dict):
+                own_keys.add(str(raw.get("key")) if options.key else None)
+                if len(own_keys) > 1:
+                    raise Refusal("it holds several runs, so --key cannot name them all")
+                raw.update(overrides)
+                if options.limit:
+                    raw.pop("limit_inferred", None)
+                if options.timezone:
+                    raw.setdefault("timezone", options.timezone)
+            try:
+                document = validated(raw, context.stored.zone)
+            except Refusal as refusal:
+                raise Refusal(f"{where}{refusal}") from None
+            yield Reading(document, file)
+
+
+def read_one_document(data: bytes, stored: Stored) -> RunDocument:
+    values = [value for _, value in islice(read_json(data, nulls=False), 2)]
+    if len(values) > 1 or isinstance(values[0], list):
+        raise Refusal("send one run document here, or a file of many to /api/v1/imports/")
+    return validated(values[0], stored.zone)
+
+
+def _documents_with_places(data: bytes, advance: Callable[[float], None]) -> Iterator[tuple[str, Any]]:
+    lines = data.count(b"\n") + 1
+    for line, value in read_json(data, nulls=False):
+        if not isinstance(value, list):
+            advance((line - 1) / lines)
+            yield (f"line {line}: " if line > 1 else ""), value
+            continue
+        for number, raw in enumerate(value):
+            advance(number / len(value))
+            yield f"document {number + 1}: ", raw
+
+
+RUN_DOCUMENTS = SourceType("json", "run documents", {OUR_OWN: Traits(order="dispatcher")}, DocumentReader())
