@@ -13,6 +13,7 @@ from tests.builders import signed_in
 
 # Playwright keeps an event loop running in the tests' thread.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
+SLOW_FIXTURES = {"tasker", "transactional_db"}  # they go with real processes
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -26,6 +27,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "browser" if item.path.parent.name == "browser" else item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(group))
+        is_a_property = hasattr(item.obj, "hypothesis")
+        has_processes = SLOW_FIXTURES & set(item.fixturenames) or hasattr(item.module, "Installation")
+        if not (is_a_property or has_processes or item.get_closest_marker("slow")):
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture(scope="session")

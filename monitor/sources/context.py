@@ -13,6 +13,7 @@ from monitor.documents.values import given
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 HEAD_BYTES = 4096
+IGNORE = "ignore"  # as a column's role, where someone has said so
 
 Conflicts = Literal["refuse", "replace", "add"]  # what to do with a run that contradicts the stored one
 # A whole reading has all that its source knew of the tasks that it lists. A sequel goes on with a stored run.
@@ -85,7 +86,7 @@ class TablePreview:
             {
                 "header": header,
                 "role": role,
-                "is_used": role not in ("", "ignore"),
+                "is_used": role not in ("", IGNORE),
                 "may_be_state": at in self.possible_states,
                 "place": f"{at}:",
             }

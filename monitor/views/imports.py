@@ -24,8 +24,8 @@ from monitor.lib.refusals import MAX_REQUEST_BYTES, Refusal
 from monitor.lib.urls import ids
 from monitor.lib.wording import count
 from monitor.models import Action, Import
-from monitor.sources.context import Options
-from monitor.sources.csv.columns import IGNORE, ROLES
+from monitor.sources.context import IGNORE, Options
+from monitor.sources.csv.columns import ROLES
 from monitor.views.listing import MOST_CHOSEN_RUNS
 
 MOST_NOTES, MOST_LISTED = 10, 10

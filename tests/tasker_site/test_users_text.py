@@ -99,6 +99,7 @@ def test_nul_in_a_name_is_refused(operator, field):
     )
 
 
+@pytest.mark.slow
 def test_nul_in_a_message_or_an_address_breaks_nothing(admin):
     run = odd_run(0, 1, "error", lambda name: "a\x00b" if name == "message" else str(name))
     assert admin.post("/api/v1/runs/", run, "application/json").status_code == 201

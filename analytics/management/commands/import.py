@@ -17,8 +17,7 @@ from monitor.lib.console_url import how_to_open
 from monitor.lib.refusals import Refusal
 from monitor.lib.terminal import printable, styled
 from monitor.lib.wording import count, duration, excerpt, listing, plain
-from monitor.sources.context import TablePreview
-from monitor.sources.csv.columns import IGNORE
+from monitor.sources.context import IGNORE, TablePreview
 from monitor.sources.registry import READERS, SOURCES
 from monitor.store.read import load_run
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from monitor.lib.refusals import Refusal, quote
+from monitor.sources.context import IGNORE
 from monitor.sources.csv.cells import NOTHING, OF_FAILURE, OF_SUCCESS, STATES, UNITS, read_code, words_of
 from monitor.sources.csv.table import Table, normal
 
-IGNORE = "ignore"  # as a column's role, where someone has said so
 ROLES = {
     "task": "Task",
     "step": "Step of that task",

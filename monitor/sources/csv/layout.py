@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from monitor.lib.refusals import Refusal, place, quote
 from monitor.lib.wording import excerpt
-from monitor.sources.context import Context, InputFile, TablePreview
+from monitor.sources.context import IGNORE, Context, InputFile, TablePreview
 from monitor.sources.csv import workbook
 from monitor.sources.csv.columns import (
-    IGNORE,
     Columns,
     columns_of,
     describe,

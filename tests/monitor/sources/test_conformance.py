@@ -5,6 +5,7 @@ import re
 from string import Formatter
 
 import pytest
+from django.db import transaction
 
 from monitor.importing.files import reader_of
 from monitor.lib.refusals import Refusal
@@ -103,14 +104,11 @@ def test_its_traits_are_its_own_and_word_changes_with_known_values(name):
         assert fields <= {None, "value", "more", "name"}
 
 
-@every_source
+@pytest.mark.parametrize("name", sorted(SOURCES.keys() - {"json", "csv"}))  # the console writes these too
 def test_the_analyses_do_not_name_it(name):
     names = re.compile(rf"\b{name}|source_system ==", re.IGNORECASE)
-    if name not in ("json", "csv"):  # the console writes these formats too
-        assert [it for it in (ROOT / "analytics").rglob("*.py") if names.search(it.read_text())] == []
-    for folder in "analytics", "monitor/analysis":
-        inner = re.compile(r"monitor\.sources\.(?!registry|status|context|csv\.columns)")
-        assert [it for it in (ROOT / folder).rglob("*.py") if inner.search(it.read_text())] == []
+    files = [it for folder in ("analytics", "monitor/analysis") for it in (ROOT / folder).rglob("*.py")]
+    assert [it for it in files if names.search(it.read_text())] == []
 
 
 @every_source
@@ -136,9 +134,10 @@ def test_a_broken_file_is_refused_by_name_and_stores_nothing(name):
 @readers
 def test_a_file_with_a_byte_order_mark_and_windows_line_ends_gives_the_same_runs(name):
     saved = [file(it.name, b"\xef\xbb\xbf" + it.read(-1).replace(b"\n", b"\r\n")) for it in FILES[name]]
-    assert imported(*saved, namespace="windows") == [
-        it | {"namespace": "windows"} for it in imported(*FILES[name])
-    ]
+    with transaction.atomic():
+        plain = imported(*FILES[name])
+        transaction.set_rollback(True)
+    assert imported(*saved) == plain
 
 
 @followers

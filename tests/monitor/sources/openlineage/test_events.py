@@ -105,6 +105,7 @@ def test_airflows_events_in_any_order_and_twice_give_the_same_run(operator):
     check()
 
 
+@pytest.mark.slow
 def test_any_producers_events_in_any_order_and_twice_give_the_same_runs(operator):
     def events_of(job, parent, run=""):
         kinds = st.sampled_from(

@@ -4,7 +4,7 @@ import psycopg
 from monitor.dispatch.leadership import has_leader
 from monitor.models import Run
 from tests.builders import ROOT
-from tests.dispatching.rig import database_address, work
+from tests.monitor.dispatch.processes.rig import database_address, work
 from tests.processes import until
 from tests.scenarios import states, step
 

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.dispatching.rig import Machine, Rig
+from tests.monitor.dispatch.processes.rig import Machine, Rig
 from tests.processes import until
 
 

@@ -4,7 +4,7 @@ import psycopg
 
 from monitor.dispatch.actions import cancel_run
 from tests.builders import rows
-from tests.dispatching.rig import database_address, work
+from tests.monitor.dispatch.processes.rig import database_address, work
 from tests.processes import until
 from tests.scenarios import attempts, outcomes, output, started, states, step, task_of
 

@@ -14,8 +14,8 @@ from monitor.dispatch.leadership import has_leader
 from monitor.models import Execution, Heartbeat, Run
 from tasker_site.cluster import Cluster
 from tests.builders import rows
-from tests.dispatching.rig import database_address, work
 from tests.metrics import scrape
+from tests.monitor.dispatch.processes.rig import database_address, work
 from tests.processes import until
 from tests.scenarios import outcomes, states
 

@@ -10,7 +10,7 @@ from monitor.dispatch.actions import set_paused
 from monitor.lib.wording import plain
 from monitor.models import Capacity, Execution
 from monitor.store.read import load_run
-from tests.dispatching.rig import work
+from tests.monitor.dispatch.processes.rig import work
 from tests.processes import until
 from tests.scenarios import attempts, outcomes, started, states, step
 

@@ -10,7 +10,7 @@ from analytics.whatif.model import model_of
 from analytics.whatif.replay import play
 from monitor.analysis.traits import Traits
 from monitor.models import Run
-from tests.analytics.levers.worlds import asked, loaded_history, played, refusal, run_of, stored, thrashing
+from tests.analytics.worlds import asked, loaded_history, played, refusal, run_of, stored, thrashing
 from tests.builders import ROOT, at, attempt, file, imported, scheduling_of, since_start, task, text_of
 from tests.strategies import runs
 

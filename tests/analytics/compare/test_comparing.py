@@ -3,7 +3,7 @@ from hypothesis import assume, given, settings
 
 from analytics.compare.causes import Cause, account_of, causes, worth_showing
 from monitor.analysis.critical import critical_path
-from tests.analytics.levers.worlds import asked, refusal, run_of, stored, thrashing
+from tests.analytics.worlds import asked, refusal, run_of, stored, thrashing
 from tests.builders import at, scheduling_of, task, text_of
 from tests.strategies import runs
 

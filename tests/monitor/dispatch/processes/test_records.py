@@ -17,7 +17,7 @@ from monitor.dispatch.actions import cancel_run
 from monitor.models import AppliedScenario, Execution, Output, Run
 from monitor.store.announcing import wake_dispatcher
 from tests.builders import rows
-from tests.dispatching.rig import PASSWORD, Rig, database_address, work
+from tests.monitor.dispatch.processes.rig import PASSWORD, Rig, database_address, work
 from tests.processes import TASKER, Installation, until
 from tests.scenarios import attempts, outcomes, output, started, states, step
 

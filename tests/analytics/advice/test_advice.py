@@ -12,7 +12,7 @@ from analytics.whatif.parsing import Goal
 from monitor.analysis.summary import TIMING
 from monitor.dispatch.files.applying import apply_files
 from monitor.models import Run
-from tests.analytics.levers.worlds import asked, loaded_history, played, run_of, stored, thrashing
+from tests.analytics.worlds import asked, loaded_history, played, run_of, stored, thrashing
 from tests.builders import at, attempt, task, text_of
 
 FILE = """\
