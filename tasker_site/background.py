@@ -40,10 +40,8 @@ def services(*more: Service, movable: bool = True) -> AbstractContextManager[Non
 
 async def lifespan(scope: Any, receive: Any, send: Any) -> None:
     await receive()
-    listening = asyncio.create_task(listener.run())
-    with services(refresher, movable=not os.environ.get(NO_BACKGROUND)):
+    listener.loop = asyncio.get_running_loop()
+    with services(listener, refresher, movable=not os.environ.get(NO_BACKGROUND)):
         await send({"type": "lifespan.startup.complete"})
         await receive()
-    listening.cancel()
-    await asyncio.wait([listening])
     await send({"type": "lifespan.shutdown.complete"})

@@ -1,7 +1,6 @@
 """Listens to the database, and tells the sockets of this process what has changed."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,13 +10,11 @@ from django.db import connection
 
 from monitor.lib.postgres import direct_connection
 from monitor.lib.topics import PAGES, Topic, topics_in
+from monitor.services.service import Service
 
 QUIET_SECONDS = 0.25  # the least time between two messages
 TICK_SECONDS = 5  # how often pages follow the clock, and the connection is checked
-RETRY_SECONDS = 1
 MOST_TOPICS = 200
-
-logger = logging.getLogger(__name__)
 
 
 class Subscription:
@@ -40,12 +37,20 @@ class Subscription:
         return sorted(topics)
 
 
-class Listener:
+class Listener(Service):
+    """Its thread waits for the database. All that the sockets read is changed on their event loop."""
+
+    name, longest_backoff = "listener for live pages", 1
+    loop: asyncio.AbstractEventLoop
+
     def __init__(self) -> None:
+        super().__init__()
         self.listening = False
         self.as_of = 0.0  # the database's clock; every change that was passed on is older
         self.changed_at = 0.0  # likewise, as of the last change
         self._subscriptions: set[Subscription] = set()
+        self._database: psycopg.Connection | None = None
+        self._tick_at, self._was_quiet = 0.0, True
 
     @contextmanager
     def subscribed(self) -> Iterator[Subscription]:
@@ -56,50 +61,37 @@ class Listener:
         finally:
             self._subscriptions.remove(subscription)
 
-    async def run(self) -> None:
-        while True:
-            try:
-                await self._listen()
-            except psycopg.Error as error:
-                if self.listening:
-                    logger.warning("Live updates wait for the database: %s", error)
-            self.listening = False
-            self._tell([])
-            await asyncio.sleep(RETRY_SECONDS)
-
-    async def _listen(self) -> None:
-        database = await psycopg.AsyncConnection.connect(**direct_connection("listener"))
-        async with database:
-            await database.execute(f"LISTEN {PAGES}")
-            # Whatever cut this connection has probably cut the pool's too.
-            await asyncio.to_thread(connection.pool.check)  # type: ignore[attr-defined]
-            self.listening = True
+    def step(self) -> float:
+        if self._database is None:
+            self._database = psycopg.connect(**direct_connection("listener"))
+            self._database.execute(f"LISTEN {PAGES}")
+            connection.pool.check()  # type: ignore[attr-defined]  # whatever cut ours has cut the pool's too
             topics: set[str] = {Topic.EVERYTHING}
-            tick = time.monotonic() + TICK_SECONDS
-            while True:
-                await self._pass_on(database, topics)
-                topics = await _announced(database, QUIET_SECONDS)
-                topics = topics or await _announced(database, max(tick - time.monotonic(), 0), stop_after=1)
-                if time.monotonic() >= tick:
-                    topics, tick = topics | {Topic.CLOCK}, time.monotonic() + TICK_SECONDS
+        else:
+            topics = topics_in(
+                self._database.notifies(timeout=QUIET_SECONDS, stop_after=self._was_quiet or None)
+            )
+        if time.monotonic() >= self._tick_at:
+            topics, self._tick_at = topics | {Topic.CLOCK}, time.monotonic() + TICK_SECONDS
+        self._was_quiet = not topics
+        if topics:
+            ((as_of,),) = self._database.execute("SELECT date_part('epoch', clock_timestamp())").fetchall()
+            self.loop.call_soon_threadsafe(self._tell, topics, as_of)
+        return 0
 
-    async def _pass_on(self, database: psycopg.AsyncConnection, topics: set[str]) -> None:
-        clock = await database.execute("SELECT date_part('epoch', clock_timestamp())")
-        ((self.as_of,),) = await clock.fetchall()
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+            self.loop.call_soon_threadsafe(self._tell, set(), self.as_of)
+
+    def _tell(self, topics: set[str], as_of: float) -> None:
+        """No topics mean that the connection is lost."""
+        self.listening, self.as_of = bool(topics), as_of
         if topics - {Topic.CLOCK}:
-            self.changed_at = self.as_of
-        self._tell(topics)
-
-    def _tell(self, topics: Iterable[str]) -> None:
+            self.changed_at = as_of
         for subscription in self._subscriptions:
             subscription.add(topics)
-
-
-async def _announced(
-    database: psycopg.AsyncConnection, seconds: float, stop_after: int | None = None
-) -> set[str]:
-    notices = database.notifies(timeout=seconds, stop_after=stop_after)
-    return topics_in([notice async for notice in notices])
 
 
 listener = Listener()
