@@ -1,15 +1,19 @@
 from django.urls import path
 
-from analytics.api import alerts, history, levers, resources, stats
+from analytics.api import alerts, deliveries, history, levers, resources, stats
 from analytics.api.explain import current_milestones, explain_run
 from analytics.api.metrics import metrics
+from analytics.models import Delivery
 from analytics.views.alerts import alerts_page
 from analytics.views.bottlenecks import bottlenecks_page
 from analytics.views.dashboard import home
 from analytics.views.graph import graph_page
 from analytics.views.levers import compare_page, what_if_page
 from analytics.views.run import parallelism_page, run_page
+from analytics.views.set_deadline import set_deadline_page
+from analytics.views.sla import delivery_page, sla_page
 from analytics.views.stats import stats_page, task_stats_page
+from monitor.models import Run
 
 urlpatterns = [
     path("", home, name="home"),
@@ -22,8 +26,18 @@ urlpatterns = [
     path("stats/tasks/<int:task_id>/", task_stats_page, name="task-stats"),
     path("stats/bottlenecks/", bottlenecks_page, name="bottlenecks"),
     path("alerts/", alerts_page, name="alerts"),
+    path("sla/", sla_page, name="sla"),
+    path("sla/deliveries/<int:delivery_id>/", delivery_page, name="delivery"),
+    path("sla/deadline/", set_deadline_page, name="set-deadline"),
     path("metrics", metrics),
     path("api/v1/alerts/", alerts.Alerts.as_view(), name="api-alerts"),
+    path("api/v1/alerts/<int:id>/acknowledgement/", alerts.acknowledgement),
+    path("api/v1/deliveries/", deliveries.deliveries, name="api-deliveries"),
+    path("api/v1/deliveries/<int:id>/", deliveries.one_delivery),
+    path("api/v1/deliveries/<int:id>/excuse/", deliveries.excuse),
+    path("api/v1/deliveries/<int:id>/notes/", deliveries.add_note, {"on": Delivery}),
+    path("api/v1/runs/<int:id>/notes/", deliveries.add_note, {"on": Run}),
+    path("api/v1/sla/", deliveries.sla, name="api-sla"),
     path("api/v1/silences/", alerts.Silences.as_view()),
     path("api/v1/silences/<int:id>/end/", alerts.end_silence),
     path("api/v1/runs/<int:id>/explain/", explain_run, name="api-explain"),

@@ -2,6 +2,7 @@ from django.urls import path
 
 from monitor.api import imports, lineage, operating, readiness, sources
 from monitor.api import views as api
+from monitor.api.deadlines import deadlines
 from monitor.views.imports import import_page, import_progress
 from monitor.views.operating import output_page
 from monitor.views.scenarios import scenarios_page
@@ -43,4 +44,5 @@ urlpatterns = [
     path("api/v1/sources/", sources.Sources.as_view(), name="api-sources"),
     path("api/v1/imports/", imports.Imports.as_view(), name="api-imports"),
     path("api/v1/imports/<int:id>/", imports.OneImport.as_view()),
+    path("api/v1/deadlines/", deadlines, name="api-deadlines"),
 ]

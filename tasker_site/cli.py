@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+from importlib import import_module
 from importlib.metadata import version
 
 import django
@@ -34,6 +35,7 @@ OUR_COMMANDS = (
     "advise",
     "compare",
     "backtest",
+    "sla",
     "export",
     "remove",
     "sample",
@@ -54,6 +56,7 @@ WITHOUT_DATABASE = {
     "diffsettings",
     "spectacular",
 }
+STORING_RUNS, RECORDING_SECONDS = {"import", "sync", "remove"}, 5
 OF_ANY_RELEASE = {"backup", "restore", "dbshell", "showmigrations"}
 WITHOUT_MIGRATING = {"migrate", "makemigrations", "sqlmigrate", *OF_ANY_RELEASE}
 
@@ -92,6 +95,8 @@ def _dispatch(argv: list[str]) -> None:
         with database(migrate=argv[1] not in WITHOUT_MIGRATING, any_release=argv[1] in OF_ANY_RELEASE):
             # Not through ManagementUtility, which would start Django's own reloader for `runserver`.
             load_command_class(get_commands()[argv[1]], argv[1]).run_from_argv(argv)
+            if argv[1] in STORING_RUNS:  # SQL may read their deliveries next, with no server to make them
+                import_module("analytics.sla.keeper").bring_up_to_date(RECORDING_SECONDS)
 
 
 def _help() -> str:

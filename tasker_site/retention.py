@@ -12,7 +12,9 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
+from analytics.deliveries.record import catch_up
 from analytics.models import Alert, Sample, Series, Silence
+from analytics.sla.keeper import bring_up_to_date
 from monitor.dispatch.restored import is_paused
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.locks import PRUNING_LOCK, take_turn
@@ -25,7 +27,7 @@ from monitor.store.removal import remove_runs
 NOUNS = {"runs": "run", "samples": "sample", "alerts": "alert", "events": "event"}
 FEWEST_DAYS, MOST_DAYS = 1, 36_500
 RUNS_AT_ONCE, ROWS_AT_ONCE = 200, 5000
-FIRST_AFTER, EVERY = 60, 3600  # seconds
+FIRST_AFTER, EVERY, RECORDING_SECONDS = 60, 3600, 5  # seconds
 
 
 def cutoff(days: float) -> datetime:
@@ -43,7 +45,10 @@ def due(before: datetime) -> dict[str, int]:
 
 def prune(before: datetime) -> Iterator[tuple[str, int]]:
     """Gives the kind and the size of each batch, once that is gone."""
+    while not bring_up_to_date(RECORDING_SECONDS):  # a delivery takes from its runs all that it keeps
+        yield "runs", 0
     while removed := _remove_some_runs(before):
+        catch_up(RECORDING_SECONDS)
         yield "runs", removed
     for kind, rows in _old_rows(before):
         while batch := list(rows.values_list("at" if kind == "samples" else "pk", flat=True)[:ROWS_AT_ONCE]):
@@ -101,4 +106,4 @@ def _remove_some_runs(before: datetime) -> int:
     oldest = list(old.order_by("listed_at", "id").values_list("id", "task_count")[:RUNS_AT_ONCE])
     sizes = accumulate((tasks for _, tasks in oldest), initial=0)
     batch = [run_id for (run_id, _), ahead in zip(oldest, sizes, strict=False) if ahead < ROWS_AT_ONCE]
-    return remove_runs(old.filter(id__in=batch)) if batch else 0
+    return remove_runs(old.filter(id__in=batch), pruned=True) if batch else 0

@@ -18,7 +18,8 @@ admin.site.site_header = admin.site.site_title = "Tasker Console admin"
 handler404, handler500 = guards.not_found, guards.server_error
 
 API_LISTS = (
-    "scenarios runs tasks attempts readiness contexts actions limits imports lineage sources alerts docs"
+    "scenarios runs tasks attempts readiness contexts actions limits imports lineage sources alerts"
+    " deliveries deadlines sla docs"
 )
 
 

@@ -41,12 +41,28 @@ def _instance_of(row):
 
 class Airflow:
     def __init__(self, sample="nightly"):
-        self.data = recorded(sample)
+        self.data = recorded(sample) if isinstance(sample, str) else sample
         self.runs = {_run_of(row): row | {"updated_at": LONG_AGO} for row in self.data["runs"]}
         self.instances = {_instance_of(row): row | {"updated_at": LONG_AGO} for row in self.data["instances"]}
         self.page, self.cursors = 12, True
         self.token, self.requests = "token-1", []
         self.fault = lambda path: None  # may give a status, a body and headers in place of the answer
+
+    @classmethod
+    def of_one_dag(cls, name, children, rules=(), **more):
+        """It has no run yet. `children` are by task, and so are the trigger `rules`."""
+        tasks = [
+            {
+                "task_id": task,
+                "downstream_task_ids": its,
+                "trigger_rule": dict(rules).get(task, "all_success"),
+            }
+            for task, its in children.items()
+        ]
+        empty = {key: [] for key in ("runs", "instances", "tries", "logs", "pools")}
+        return cls(
+            empty | {"dags": [{"dag_id": name, "timezone": "UTC", **more}], "tasks": {name: {"tasks": tasks}}}
+        )
 
     def show(self, run, instances):
         """The run is now so. Only the rows that differ count as updated."""

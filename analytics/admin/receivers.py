@@ -81,8 +81,6 @@ class ReceiverAdmin(admin.ModelAdmin[Receiver]):
     def save_model(self, request: HttpRequest, obj: Receiver, form: Any, change: bool) -> None:
         obj.due_at = timezone.now()
         obj.save()
-        if not obj.active:
-            obj.deliveries.filter(sent_at=None).delete()
         publish(Topic.ALERTS)
         names = [name for it in Scenario.objects.all() for name in (it.name, it.full_name)]
         for pattern in obj.scenarios:
@@ -96,7 +94,7 @@ class ReceiverAdmin(admin.ModelAdmin[Receiver]):
         return self._tested(request, obj) or super().response_change(request, obj)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Django would list every delivery."""
+        """Django would list every notification."""
         return [str(receiver) for receiver in objs], {}, set(), []
 
     def _tested(self, request: HttpRequest, receiver: Receiver) -> HttpResponse | None:

@@ -1,7 +1,11 @@
 """What a check reports: something that is true now, and that may deserve an alert."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from django.utils import timezone
 
 from monitor.models import Scenario
 
@@ -20,7 +24,15 @@ class Condition:
     is_over: bool = False  # it is an event, not a state
     patience: timedelta = timedelta()  # how long it must hold before it is raised
     again_after: timedelta | None = None  # a return after so long is a new alert. Any other reopens the old
+    troubles: Sequence[str] = ()  # alerts that share one are silenced and acknowledged together
 
     @property
     def full_key(self) -> str:
         return f"{self.kind} {self.key}"
+
+
+def clock(moment: datetime, zone: ZoneInfo) -> str:
+    local = moment.astimezone(zone)
+    return local.strftime(
+        "%H:%M %Z" if local.date() == timezone.localdate(timezone=zone) else "%Y-%m-%d %H:%M %Z"
+    )

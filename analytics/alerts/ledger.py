@@ -1,16 +1,19 @@
 """The one place that raises, ends, routes and silences alerts."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from analytics.alerts.conditions import Condition
-from analytics.models import Alert, Delivery, Receiver, Silence
+from analytics.models import Alert, Notification, Receiver, Silence
 from monitor.lib.locks import ALERTS_LOCK, take_turn
 from monitor.lib.topics import Topic, publish
 from monitor.models import Scenario
+
+HELD_FOR = timedelta(days=7)  # how long ago an acknowledged alert may have been raised
 
 
 @transaction.atomic
@@ -24,6 +27,7 @@ def record(kinds: Collection[str], holding: Collection[Condition], ripe: Collect
     changed = (
         Alert.objects.filter(ended_at=None, kind__in=kinds).exclude(key__in=lasting).update(ended_at=now)
     )
+    new = []
     for key, condition in by_key.items():
         alert = known.get(key)
         if key not in ripe or (alert and (alert.ended_at is None or condition.is_over)):
@@ -33,9 +37,10 @@ def record(kinds: Collection[str], holding: Collection[Condition], ripe: Collect
         elif condition.is_news:
             if alert:
                 Alert.objects.filter(id=alert.id).update(key=f"#{alert.id} {key}")
-            _raise(condition, now)
-            changed += 1
-    if changed + _wake_silenced(kinds):
+            new.append(_alert_of(condition, now))
+    if new:
+        _raise(new)
+    if changed + len(new) + _wake_silenced(kinds):
         publish(Topic.ALERTS)
 
 
@@ -43,8 +48,8 @@ def record(kinds: Collection[str], holding: Collection[Condition], ripe: Collect
 def add_silence(silence: Silence) -> None:
     """It also holds back what has yet to be sent."""
     silence.save()
-    unsent = Delivery.objects.filter(sent_at=None)
-    covered = [it.id for it in Alert.objects.filter(deliveries__in=unsent) if silence.covers(it)]
+    unsent = Notification.objects.filter(sent_at=None)
+    covered = [it.id for it in Alert.objects.filter(notifications__in=unsent) if silence.covers(it)]
     unsent.filter(alert_id__in=covered).delete()
     Alert.objects.filter(id__in=covered).update(silenced=True)
     publish(Topic.ALERTS)
@@ -56,6 +61,16 @@ def end_silence(silence: Silence) -> None:
     publish(Topic.ALERTS)
 
 
+@transaction.atomic
+def acknowledge(alert: Alert, who: str) -> None:
+    """It goes for all alerts of the same trouble, later ones too. With nobody, it is given back."""
+    take_turn(ALERTS_LOCK)
+    same = Alert.objects.filter(Q(id=alert.id) | Q(troubles__overlap=alert.troubles))
+    same.update(acknowledged_by=who, acknowledged_at=timezone.now() if who else None)
+    alert.refresh_from_db()
+    publish(Topic.ALERTS)
+
+
 def silences() -> list[Silence]:
     return list(Silence.objects.filter(until__gt=timezone.now()).order_by("until"))
 
@@ -64,9 +79,9 @@ def _is_new_episode(alert: Alert, condition: Condition, now: datetime) -> bool:
     return bool(alert.ended_at and condition.again_after and now - alert.ended_at > condition.again_after)
 
 
-def _raise(condition: Condition, now: datetime) -> None:
+def _alert_of(condition: Condition, now: datetime) -> Alert:
     about = condition.about
-    alert = Alert(
+    return Alert(
         key=condition.full_key,
         kind=condition.kind,
         subject=about.full_name if isinstance(about, Scenario) else about,
@@ -76,27 +91,41 @@ def _raise(condition: Condition, now: datetime) -> None:
         raised_at=now,
         ended_at=now if condition.is_over else None,
         is_example=isinstance(about, Scenario) and about.is_example,
+        troubles=list(condition.troubles),
     )
-    alert.silenced = any(it.covers(alert) for it in silences())
-    alert.save()
-    if not alert.silenced:
-        _route(alert)
+
+
+def _raise(alerts: list[Alert]) -> None:
+    in_force, taken = silences(), Alert.objects.exclude(acknowledged_at=None)
+    taken = taken.filter(subject__in={it.subject for it in alerts}).order_by("acknowledged_at")
+    holders = {
+        trouble: it
+        for it in taken.filter(raised_at__gt=alerts[0].raised_at - HELD_FOR)
+        for trouble in it.troubles
+    }
+    for alert in alerts:
+        alert.silenced = any(it.covers(alert) for it in in_force)
+        if held := next((holders[it] for it in alert.troubles if it in holders), None):
+            alert.acknowledged_by, alert.acknowledged_at = held.acknowledged_by, held.acknowledged_at
+    _route([it for it in Alert.objects.bulk_create(alerts) if not it.silenced])
 
 
 def _wake_silenced(kinds: Collection[str]) -> int:
     """What outlasts its silence is sent after all."""
     held = list(Alert.objects.filter(ended_at=None, kind__in=kinds, silenced=True))
     in_force = silences() if held else []
-    woken = [alert for alert in held if not any(it.covers(alert) for it in in_force)]
-    for alert in woken:
-        Alert.objects.filter(id=alert.id).update(silenced=False)
-        _route(alert)
+    if woken := [alert for alert in held if not any(it.covers(alert) for it in in_force)]:
+        Alert.objects.filter(id__in=[it.id for it in woken]).update(silenced=False)
+        _route(woken)
     return len(woken)
 
 
-def _route(alert: Alert) -> None:
-    if not alert.is_example:
-        receivers = Receiver.objects.filter(active=True).exclude(deliveries__alert=alert)
-        Delivery.objects.bulk_create(
-            Delivery(alert=alert, receiver=it) for it in receivers if it.wants(alert)
-        )
+def _route(alerts: list[Alert]) -> None:
+    receivers = list(Receiver.objects.filter(active=True))
+    told = set(Notification.objects.filter(alert__in=alerts).values_list("alert_id", "receiver_id"))
+    Notification.objects.bulk_create(
+        Notification(alert=alert, receiver=it)
+        for alert in alerts
+        for it in receivers
+        if it.wants(alert) and not alert.is_example and (alert.id, it.id) not in told
+    )

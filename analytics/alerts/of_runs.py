@@ -1,4 +1,4 @@
-"""Conditions of single scenarios: a run that cannot go on, and runs that have become slower."""
+"""Conditions of single scenarios: a task or a run that has failed, and runs that have become slower."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,50 +7,89 @@ from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
 from django.conf import settings
+from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
 
 from analytics.alerts.conditions import Condition
 from analytics.alerts.horizon import is_recent, news_since
+from analytics.alerts.of_starts import troubles_of
 from analytics.models import Alert
-from analytics.runs.current import recent_failures
 from analytics.stats.scenario import scenario_stats
 from analytics.stats.window import DEFAULT_DAYS
+from monitor.analysis.blockers import tolerated
 from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import stuck_task_ids
 from monitor.lib.wording import count, duration, excerpt, listing, plain
 from monitor.models import Attempt, Run, Scenario, Task
 from monitor.sources.registry import traits_of
+from monitor.store.read import cached_run
 
 LONGEST_MESSAGE = 300
 NEWS_FOR_RUNS = 10  # an earlier step is history
 TIME_FOR_A_RETRY = timedelta(minutes=10)  # for a job whose events do not say how many tries it has
+NO_TASK_NAMED = "Its source says that it failed, and names no task that cannot be tried again."
 JUDGED_EVERY = timedelta(minutes=10)
 
 
-def blocked() -> Iterator[Condition]:
+def failures() -> Iterator[Condition]:
+    """Of every run that is running, or that ended in the last day, however many there are."""
     going = Run.objects.filter(id__in=active_run_ids(), task_states__has_key="error")
-    runs = [*going.select_related("scenario").defer("details"), *recent_failures(with_those_made_good=True)]
+    runs = [*going.select_related("scenario").defer("details"), *_ended_with_a_failure()]
     stuck = defaultdict(list)
-    tasks = Task.objects.filter(id__in=stuck_task_ids(run.id for run in runs), state="error")
-    for task in tasks.select_related("named_task").defer("parents").order_by("last_failure_at", "id"):
+    for_good = Q(id__in=stuck_task_ids(run.id for run in runs)) | Q(
+        run__in=[it for it in runs if it.state == "finished"]
+    )
+    tasks = Task.objects.filter(for_good, state="error").select_related("named_task").defer("parents")
+    for task in tasks.order_by("last_failure_at", "id"):
         stuck[task.run_id].append(task)
-    for run in runs:
-        if stuck[run.id] or run.state == "error":
-            yield _blocked(run, stuck[run.id])
+    keys = {run: _key(run, stuck[run.id]) for run in runs if stuck[run.id] or run.state == "error"}
+    raised = Alert.objects.filter(key__in=[f"run_blocked {it}" for it in keys.values()])
+    known, troubles = set(raised.values_list("key", flat=True)), troubles_of(list(keys))
+    for run, key in keys.items():
+        its = stuck[run.id]
+        is_news = f"run_blocked {key}" not in known and (
+            is_recent(run.finished_at) or (bool(its) and is_recent(its[-1].last_failure_at))
+        )
+        yield replace(_failed(run, its, key, is_news), troubles=troubles[run.id])
 
 
-def _blocked(run: Run, stuck: list[Task]) -> Condition:
-    if stuck:
-        key = f"{stuck[0].id} {stuck[0].last_failure_at}"  # another failure after a retry is news again
-        is_news = is_recent(stuck[-1].last_failure_at) or is_recent(run.finished_at)
-        cause, page = _failure(run, stuck) if is_news else "", stuck[0].get_absolute_url()
-    else:
-        key, is_news, page = str(run.id), is_recent(run.finished_at), run.get_absolute_url()
-        cause = "Its source says that it failed, and names no task that cannot be tried again."
+def _ended_with_a_failure() -> list[Run]:
+    """One is `made_good` once a later run of its date has finished."""
+    since = timezone.now() - timedelta(days=1)
+    later = Run.objects.filter(
+        scenario=OuterRef("scenario"),
+        state="finished",
+        listed_at__gt=OuterRef("listed_at"),
+        date=OuterRef("date"),
+        iteration=None,
+        scenario__applied=None,
+    )
+    failed = Q(state="error") & (Q(listed_at__gte=since) | Q(finished_at__gte=since))
+    went_on = Q(state="finished", finished_at__gte=news_since(), task_states__has_key="error")
+    runs = Run.objects.filter(failed | went_on).annotate(made_good=Exists(later))
+    return list(runs.select_related("scenario").defer("details"))
+
+
+def _key(run: Run, stuck: list[Task]) -> str:
+    """Another failure after a retry is news again."""
+    return f"{stuck[0].id} {stuck[0].last_failure_at}" if stuck else str(run.id)
+
+
+def _failed(run: Run, stuck: list[Task], key: str, is_news: bool) -> Condition:
+    page = stuck[0].get_absolute_url() if stuck else run.get_absolute_url()
+    cause = _failure(run, stuck) if stuck and is_news else NO_TASK_NAMED
     found = Condition("run_blocked", key, f"{run} is blocked", cause, page, run.scenario, is_news)
+    if run.state == "finished":
+        return replace(found, title=f"{run} finished with a failed task", is_over=True)
     if vars(run).get("made_good"):
         return replace(found, title=f"{run} failed", cause=f"{cause} A later run has finished.", is_over=True)
+    if (
+        is_news
+        and run.state == "running"
+        and tolerated(cached_run(run).snapshot()) >= {it.named_task.name for it in stuck}
+    ):
+        found = replace(found, title=f"{run} goes on after a failed task")
     may_retry = not traits_of(run).knows_retry_limits and run.finished_at is None
     return replace(found, patience=TIME_FOR_A_RETRY) if may_retry else found
 

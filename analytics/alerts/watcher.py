@@ -7,14 +7,14 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from analytics.alerts import horizon, ledger, of_installation, of_milestones, of_runs
+from analytics.alerts import horizon, ledger, of_deliveries, of_installation, of_runs, of_starts
 from analytics.alerts.conditions import Condition
 from monitor.dispatch.restored import is_paused
 from monitor.lib.locks import WATCHER_LOCK
 from monitor.services.service import OUTAGES, Service
 
 OFTEN, SELDOM = timedelta(seconds=5), timedelta(minutes=1)
-TICK_SECONDS, TICKS_PER_STEP = 1, 60
+TICK_SECONDS, TICKS_PER_STEP = 0.5, 120
 
 
 @dataclass(slots=True)
@@ -22,6 +22,7 @@ class Check:
     kinds: str  # all that it reports, separated by spaces
     find: Callable[[], Iterable[Condition]]
     every: timedelta = OFTEN
+    is_urgent: Callable[[datetime], bool] = lambda ran_at: False
     ran_at: datetime | None = None
     since: dict[str, datetime] = field(default_factory=dict)  # when each key began to hold
 
@@ -35,11 +36,12 @@ class Check:
 
 
 def checks() -> list[Check]:
+    deadlines = of_deliveries.Deadlines()
     return [
-        Check(
-            "milestone_at_risk milestone_missed milestone_recovered run_not_started", of_milestones.conditions
-        ),
-        Check("run_blocked", of_runs.blocked),
+        Check(of_deliveries.KINDS, deadlines, is_urgent=deadlines.is_due),
+        Check("run_not_started", of_starts.not_started),
+        Check("run_starts_missed", of_starts.starts_missed),
+        Check("run_blocked", of_runs.failures),
         Check("run_slower", of_runs.Slowdowns()),
         Check("source_silent dispatcher_silent", of_installation.silences),
         Check("service_down", of_installation.services),
@@ -61,7 +63,11 @@ class Watcher(Service):
             return TICK_SECONDS
         fault = None
         for check in self.checks:
-            if check.ran_at is None or timezone.now() - check.ran_at >= check.every:
+            if (
+                check.ran_at is None
+                or timezone.now() - check.ran_at >= check.every
+                or check.is_urgent(check.ran_at)
+            ):
                 try:
                     check.run()
                 except OUTAGES:

@@ -35,7 +35,19 @@ class AlertFilter(filters.FilterSet):
 class AlertSerializer(serializers.ModelSerializer[Alert]):
     class Meta:
         model = Alert
-        fields = ("id", "kind", "subject", "title", "cause", "page", "raised_at", "ended_at", "silenced")
+        fields = (
+            "id",
+            "kind",
+            "subject",
+            "title",
+            "cause",
+            "page",
+            "raised_at",
+            "ended_at",
+            "silenced",
+            "acknowledged_by",
+            "acknowledged_at",
+        )
 
 
 class SilenceSerializer(serializers.ModelSerializer[Silence]):
@@ -48,6 +60,12 @@ class SilenceSerializer(serializers.ModelSerializer[Silence]):
 
 class SilenceRequest(Reasoned):
     hours = serializers.FloatField(min_value=0.01, max_value=MOST_HOURS)
+    alert = serializers.PrimaryKeyRelatedField(
+        queryset=Alert.objects.all(),
+        pk_field=serializers.IntegerField(min_value=1, max_value=2**62),
+        required=False,
+        help_text="An alert's id: silences its trouble, whatever the kind, in place of `kind` and `subject`.",
+    )
     kind = serializers.ChoiceField(list(KINDS), required=False, help_text="Default: every kind.")
     subject = serializers.CharField(
         default="", allow_blank=True, max_length=1100, help_text="As an alert gives it. Default: everything."
@@ -81,6 +99,8 @@ class Silences(generics.ListAPIView[Silence]):
     def post(self, request: Request) -> Response:
         """Alerts that it covers are listed, but not sent."""
         given: dict[str, Any] = SilenceRequest.of(request)
+        if alert := given.pop("alert", None):
+            given |= {"kind": "", "subject": alert.subject, "troubles": alert.trouble}
         silence = Silence(until=timezone.now() + timedelta(hours=given.pop("hours")), **given)
         ledger.add_silence(silence)
         return Response(SilenceSerializer(silence).data, status=201)
@@ -92,3 +112,12 @@ def end_silence(request: Request, id: int) -> Response:
     """What it has kept back, and still holds, is sent."""
     ledger.end_silence(silence := get_object_or_404(Silence, id=id))
     return Response(SilenceSerializer(silence).data)
+
+
+@extend_schema(request=None, responses=AlertSerializer)
+@api_view(["POST", "DELETE"])
+def acknowledgement(request: Request, id: int) -> Response:
+    """POST tells the others that you have this trouble, and DELETE gives it back."""
+    who = request.user.get_username() if request.method == "POST" else ""
+    ledger.acknowledge(alert := get_object_or_404(Alert, id=id), who)
+    return Response(AlertSerializer(alert).data)

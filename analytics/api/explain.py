@@ -13,11 +13,11 @@ from analytics.api.explain_json import ExplanationJson, MilestoneJson, as_json, 
 from analytics.dashboard.cards import every_card
 from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import cached_explanation
-from analytics.milestones.card import Status
 from analytics.milestones.outlook import cached_outlook
 from analytics.runs.current import current_runs
 from monitor.api.parameters import Parameters
 from monitor.api.schemas import REFUSAL, reply_of, schema_of
+from monitor.documents.states import MilestoneStatus
 from monitor.filters import scenarios_called
 from monitor.models import Run
 
@@ -55,7 +55,7 @@ def explain_run(request: Request, id: int) -> Response:
 
 class MilestoneParameters(Parameters):
     scenario = serializers.CharField(required=False, help_text="NAME, or NAMESPACE:NAME.")
-    status = serializers.ChoiceField(get_args(Status), required=False)
+    status = serializers.ChoiceField(get_args(MilestoneStatus), required=False)
 
 
 @extend_schema(

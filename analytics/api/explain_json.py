@@ -8,13 +8,13 @@ from analytics.advice.report import Advice
 from analytics.explaining.best_advice import ForCards
 from analytics.explaining.explanation import Explanation, looking_ahead
 from analytics.explaining.findings import load_note
-from analytics.milestones.card import Card, Status
+from analytics.milestones.card import Card
 from analytics.milestones.outlook import Outlook
 from monitor.analysis.critical import CriticalPath, Link, describe
 from monitor.analysis.reasons import Reason
 from monitor.analysis.snapshot import Snapshot
 from monitor.documents.schema import WaitReason
-from monitor.documents.states import RunState
+from monitor.documents.states import MilestoneStatus, RunState
 from monitor.lib.wording import plain
 
 MOST_HOLDERS = 10
@@ -84,9 +84,10 @@ class Parallelism(TypedDict):
 
 class MilestoneJson(TypedDict):
     name: str
-    status: Status
+    status: MilestoneStatus
     text: str
     deadline: str | None
+    delivery: int | None
     reference_finish: str | None
     estimated_finish: str | None
     earliest: str | None
@@ -143,6 +144,7 @@ def milestone_json(card: Card, advice: Advice | None) -> MilestoneJson:
         "status": card.status,
         "text": card.text,
         "deadline": _optional(card.deadline),
+        "delivery": card.delivery_id,
         "reference_finish": _optional(card.reference_finish),
         "estimated_finish": _optional(card.estimated_finish),
         "earliest": _optional(card.earliest),

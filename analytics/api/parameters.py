@@ -54,6 +54,12 @@ class SlowestParameters(ScopeParameters, PageParameters):
     pass
 
 
+class DeliveryScope(Parameters):
+    scenario = serializers.CharField(required=False, help_text="NAME, or NAMESPACE:NAME.")
+    owner = serializers.CharField(required=False)
+    tag = serializers.CharField(required=False)
+
+
 def scope_of(parameters: dict[str, Any]) -> Scope:
     filters = {name: parameters.get(name) or None for name in ("namespace", "name", "version")}
     return Scope(**filters, hours=parameters["period"])

@@ -1,4 +1,4 @@
-"""The milestone cards of the Dashboard, as the forecaster has stored them."""
+"""The cards of the Dashboard: the current deliveries, and the milestones that have no deadline."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,14 +8,16 @@ from typing import NamedTuple, get_args
 from django.db.models import Q
 from django.utils import timezone
 
-from analytics.milestones.card import Card, Status
+from analytics.milestones.card import Card
+from analytics.milestones.delivery_cards import card_of
 from analytics.milestones.outlook import CARDS
-from analytics.models import StoredOutlook
+from analytics.models import Delivery, StoredOutlook
+from monitor.documents.states import MilestoneStatus
 from monitor.models import Run
 
-URGENCY: tuple[Status, ...] = get_args(Status)
+URGENCY: tuple[MilestoneStatus, ...] = get_args(MilestoneStatus)
 FIRST_CARDS, MOST_CARDS = 9, 200
-ONE_ROW = 3
+ONE_ROW, SETTLED = 3, ("met", "excused")
 OLD = timedelta(days=2)
 OUT_OF_DATE = timedelta(minutes=2)
 ALARMS = {
@@ -32,8 +34,8 @@ class _Entry(NamedTuple):
     old: bool
     urgency: int
     deadline: str
-    outlook_id: int
-    position: int
+    id: int
+    position: int  # among the cards of a stored outlook, or else -1 for a delivery
     run: Run
     absent: bool
 
@@ -53,7 +55,7 @@ class Board:
     more_with_a_deadline: int
     more_without: int
     alarms: list[tuple[str, int, str]]  # a status, how many milestones have it, and its words
-    run_urgency: dict[int, Status]
+    run_urgency: dict[int, MilestoneStatus]
 
 
 def board(runs: list[Run], with_others: bool, everything: bool) -> Board:
@@ -65,7 +67,7 @@ def board(runs: list[Run], with_others: bool, everything: bool) -> Board:
     ]
     chosen = entries[:MOST_CARDS] if everything or len(runs) == 1 else [*_first(wanted), *spare]
     shown = _loaded(chosen)
-    unmet = [it for it in shown if it.card.status != "met"]
+    unmet = [it for it in shown if it.card.status not in SETTLED]
     crowded = len(unmet) >= ONE_ROW and not everything
     counts = Counter(
         URGENCY[it.urgency] for it in wanted if not it.old and (it.absent or URGENCY[it.urgency] != "waiting")
@@ -73,7 +75,7 @@ def board(runs: list[Run], with_others: bool, everything: bool) -> Board:
     dated = sum(not it.folded for it in chosen)
     return Board(
         full=unmet if crowded else shown,
-        brief=[it for it in shown if it.card.status == "met"] if crowded else [],
+        brief=[it for it in shown if it.card.status in SETTLED] if crowded else [],
         more_with_a_deadline=len(wanted) - dated,
         more_without=len(entries) - len(wanted) - (len(chosen) - dated),
         alarms=[
@@ -101,45 +103,63 @@ def every_card(runs: list[Run]) -> list[ShownCard]:
 
 
 def _entries(runs: list[Run], with_others: bool) -> list[_Entry]:
+    """Of these runs alone; or `with_others`, of all that their scenarios owe."""
     by_id, by_scenario = {run.id: run for run in runs}, {run.scenario_id: run for run in runs}
     scope = Q(scenario_id__in=by_scenario) if with_others else Q(run_id__in=by_id)
-    found = list(StoredOutlook.objects.filter(scope).values_list("id", "scenario_id", "run_id", "statuses"))
-    awaited = {scenario_id for _, scenario_id, run_id, _ in found if not run_id}
-    earlier = {
-        run_id
-        for _, _, run_id, statuses in found
-        if run_id and run_id not in by_id and any(it for _, it in statuses)
-    }
-    others = Run.objects.select_related("scenario").defer("details").in_bulk(earlier)
+    outlooks = StoredOutlook.objects.filter(scope).order_by("expected_at")
+    found = list(outlooks.values_list("id", "scenario_id", "run_id", "statuses"))
+    awaited = {scenario_id: run_id for _, scenario_id, run_id, _ in found if run_id < 0}
     long_ago, entries = (timezone.now() - OLD).isoformat(), []
+
+    def add(status: str, deadline: str, id: int, position: int, run: Run, absent: bool) -> None:
+        folded, old = not (absent or deadline), bool(deadline and deadline < long_ago and status != "late")
+        entries.append(_Entry(folded, old, URGENCY.index(status), deadline, id, position, run, absent))
+
     for outlook_id, scenario_id, run_id, statuses in found:
-        run = by_id.get(run_id) or others.get(run_id) or by_scenario[scenario_id]
-        for position, (status, deadline) in enumerate(statuses):
-            if status == "met" and scenario_id in awaited:
-                continue  # that was last time
-            if (
-                run_id
-                and run_id not in by_id
-                and not (deadline and run_id in others and (status == "blocked" or run.state != "error"))
-            ):
-                continue  # of an earlier failure, only what can still be saved
-            folded, old = bool(run_id and not deadline), bool(run_id and deadline and deadline < long_ago)
-            entries.append(
-                _Entry(folded, old, URGENCY.index(status), deadline, outlook_id, position, run, not run_id)
+        if run_id in by_id or run_id == awaited.get(scenario_id):
+            for position, (status, deadline) in enumerate(statuses):
+                was_last_time = status == "met" and scenario_id in awaited
+                if not (was_last_time or (deadline and with_others)):
+                    add(
+                        status,
+                        deadline,
+                        outlook_id,
+                        position,
+                        by_id.get(run_id) or by_scenario[scenario_id],
+                        run_id < 0,
+                    )
+    if with_others:
+        owed = Delivery.objects.filter(scope, is_current=True)
+        rows = list(owed.values_list("id", "scenario_id", "run_id", "status", "deadline", "has_run"))
+        others = Run.objects.select_related("scenario").defer("details")
+        known = by_id | others.in_bulk({row[2] for row in rows if row[2] and row[2] not in by_id})
+        for id, scenario_id, its_run, status, due, has_run in rows:
+            add(
+                status,
+                due.isoformat(),
+                id,
+                -1,
+                known.get(its_run or 0) or by_scenario[scenario_id],
+                not has_run,
             )
     return sorted(entries, key=lambda it: it[:6])
 
 
 def _loaded(entries: list[_Entry]) -> list[ShownCard]:
-    rows = StoredOutlook.objects.defer("prediction").in_bulk({it.outlook_id for it in entries})
+    deliveries = Delivery.objects.in_bulk({it.id for it in entries if it.position < 0})
+    rows = StoredOutlook.objects.defer("prediction").in_bulk({it.id for it in entries if it.position >= 0})
     cards = {row.id: CARDS.validate_python(row.cards) for row in rows.values()}
+    overdue = StoredOutlook.objects.filter(due_at__lt=timezone.now() - OUT_OF_DATE)
+    behind = dict(overdue.filter(run_id__in={it.run.id for it in entries}).values_list("run_id", "as_of"))
     shown = []
-    for entry in entries:
-        if (row := rows.get(entry.outlook_id)) and entry.position < len(cards[row.id]):
-            behind = row.due_at is not None and timezone.now() - row.due_at > OUT_OF_DATE
-            shown.append(
-                ShownCard(
-                    cards[row.id][entry.position], entry.run, row.expected_at, row.as_of if behind else None
-                )
-            )
+    for it in entries:
+        if it.position < 0 and it.id in deliveries:
+            card = card_of(deliveries[it.id])
+        elif 0 <= it.position < len(cards.get(it.id, ())):
+            card = cards[it.id][it.position]
+        else:
+            continue
+        shown.append(
+            ShownCard(card, it.run, card.expected_at, None if card.reached else behind.get(it.run.id))
+        )
     return shown

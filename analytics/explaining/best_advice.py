@@ -9,6 +9,7 @@ from analytics.advice.search import Try
 from analytics.explaining.explanation import Explanation
 from analytics.milestones.card import Card
 from analytics.whatif.parsing import Goal, goal_of
+from monitor.lib.refusals import Refusal
 from monitor.models import Run
 from monitor.store.read import cached_run
 
@@ -53,7 +54,12 @@ def _is_advisable(row: Run) -> bool:
 def _reports(wanted: list[tuple[Run, Goal]], wait: bool, attempt: Try | None) -> list[Report | None]:
     if not wait or any(row.task_count > MOST_WAITED_FOR for row, _ in wanted):
         return [it.report for it in advice_at_hand(wanted)]
-    goals = (goal_of(row, cached_run(row).snapshot(), milestone=goal.name) for row, goal in wanted)
-    return [
-        advice_for(row, goal, attempt, lenient=True) for (row, _), goal in zip(wanted, goals, strict=True)
-    ]
+    return [_report(row, goal, attempt) for row, goal in wanted]
+
+
+def _report(row: Run, asked: Goal, attempt: Try | None) -> Report | None:
+    try:
+        goal = goal_of(row, cached_run(row).snapshot(), milestone=asked.name)
+    except Refusal:  # it is owed, but the run has none of its tasks
+        return None
+    return advice_for(row, goal, attempt, lenient=True)

@@ -1,6 +1,5 @@
 """Sets up the simulation of a run from where it stands."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, isnan
@@ -10,10 +9,11 @@ from analytics.forecast.past import Past
 from analytics.forecast.simulator import Plan
 from monitor.admission import levers
 from monitor.admission.admit import Gate
-from monitor.analysis.blockers import is_stuck
+from monitor.analysis.blockers import is_stuck, minds_failures
 from monitor.analysis.scheduling import ENOUGH_GAPS, Scheduling
 from monitor.analysis.snapshot import Snapshot, Task
 from monitor.analysis.traits import Order
+from monitor.documents.levels import levels
 from monitor.documents.states import COMPLETED
 
 RUN_LIMIT = Gate("limit", "scenario")
@@ -71,16 +71,17 @@ def needs_a_person(run: Snapshot, task: Task) -> bool:
 
 
 def _able_to_end(run: Snapshot, parents: Parents) -> list[Task]:
-    still_open = {name: task for name, task in run.tasks.items() if task.state not in COMPLETED}
-    pending = [name for name, task in still_open.items() if needs_a_person(run, task)]
-    children = defaultdict(list)
-    for name, task in still_open.items() if pending else ():
-        for parent in parents[name] if task.state != "running" else ():
-            children[parent].append(name)
-    while pending:
-        if still_open.pop(name := pending.pop(), None):
-            pending += children[name]
-    return list(still_open.values())
+    failed, held = set[str](), set[str]()
+    for name in levels(parents):
+        task = run.tasks[name]
+        if task.state in COMPLETED or task.state == "running":
+            continue
+        if task.state == "held" or not held.isdisjoint(parents[name]):
+            held.add(name)
+        elif needs_a_person(run, task) or (minds_failures(task) and not failed.isdisjoint(parents[name])):
+            failed.add(name)
+    ended = failed | held
+    return [task for name, task in run.tasks.items() if task.state not in COMPLETED and name not in ended]
 
 
 def _usual_order(past: Past) -> dict[str, Any]:

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from itertools import accumulate
 
-from django.db.models import Count
+from django.db.models import Count, Q
+from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from analytics.dashboard.cards import every_card
 from analytics.functions.metrics import Performance, performance
 from analytics.metrics.counter_totals import Totals, totals
-from analytics.models import Alert, Delivery, Receiver
+from analytics.models import Alert, Delivery, Notification, Receiver
 from analytics.models.alerts import KINDS
+from analytics.models.deliveries import STATUSES
 from analytics.runs.current import current_runs
 from monitor.dispatch import capacities
 from monitor.dispatch.leadership import DispatcherService, has_leader
@@ -20,7 +23,7 @@ from monitor.dispatch.restored import is_paused
 from monitor.documents.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
 from monitor.functions.context import active_run_ids, execution_contexts
 from monitor.lib.counters import BOUNDS
-from monitor.models import Heartbeat, Run, Source
+from monitor.models import AppliedScenario, Heartbeat, Run, Source
 
 Values = Mapping[tuple[str, ...], float]
 
@@ -77,14 +80,28 @@ def _limits(day: Performance) -> Iterator[Metric]:
 
 
 def _milestones() -> Iterator[Metric]:
+    now = timezone.now()
     risks: dict[tuple[str, ...], float] = {}
     for it in every_card(current_runs()):
         chance = 1.0 if it.card.status == "blocked" else it.card.miss_probability
-        if it.card.deadline and chance is not None:
+        if it.card.deadline and chance is not None and it.card.status != "excused":
             key = it.run.scenario.namespace, it.run.scenario.name, it.card.name
             risks[key] = max(chance, risks.get(key, 0))
     meaning = "From 0 to 1, for the current or latest run. It is 1 once missed, and while blocked."
     yield _gauge("milestone_miss_probability", meaning, "namespace scenario milestone", risks)
+    today = Delivery.objects.filter(deadline__range=(now - timedelta(days=1), now + timedelta(days=1)))
+    statuses = dict(
+        today.filter(Q(deadline__lte=now) | Q(is_current=True)).values_list("status").annotate(Count("id"))
+    )
+    meaning = "Those that were due in the last 24 hours, and the current ones of the next 24."
+    yield _gauge("deliveries", meaning, "status", {(it,): statuses.get(it, 0) for it in STATUSES})
+    skipped = Count("scenario__missed_ticks", filter=Q(scenario__missed_ticks__noticed_at__isnull=False))
+    scheduled = AppliedScenario.objects.exclude(schedule="").values_list(
+        "scenario__namespace", "scenario__name"
+    )
+    missed: Values = {(namespace, name): it for namespace, name, it in scheduled.annotate(number=skipped)}
+    meaning = "Scheduled starts that no dispatcher made, until they are started or dismissed."
+    yield _gauge("missed_starts", meaning, "namespace scenario", missed)
 
 
 def _counted(counts: Totals) -> Iterator[Metric]:
@@ -122,6 +139,6 @@ def _sources_and_alerts() -> Iterator[Metric]:
     yield _gauge("paused", "1 while a restored copy waits to be resumed.", "", {(): is_paused()})
     kinds = dict(Alert.objects.filter(ended_at=None).values_list("kind").annotate(Count("id")))
     yield _gauge("alerts_open", "Alerts that still hold.", "kind", {(it,): kinds.get(it, 0) for it in KINDS})
-    unsent = dict(Delivery.objects.filter(sent_at=None).values_list("receiver").annotate(Count("id")))
+    unsent = dict(Notification.objects.filter(sent_at=None).values_list("receiver").annotate(Count("id")))
     owed: Values = {(it.name,): unsent.get(it.id, 0) for it in Receiver.objects.filter(active=True)}
     yield _gauge("alerts_unsent", "Alerts that a receiver has yet to take.", "receiver", owed)

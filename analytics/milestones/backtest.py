@@ -60,13 +60,13 @@ def runs_to_try(scenario_id: int, most: int) -> list[PastRun]:
 def trials_at(stored: StoredRun, percent: int, simulator: Simulator) -> list[Trial]:
     """Of the milestones that lay ahead at that point, if there was history to forecast from."""
     whole = stored.snapshot()
-    it = load_situation(stored, whole.moment(whole.duration * percent / 100), todays_milestones=True)
+    it = load_situation(stored, whole.moment(whole.duration * percent / 100))
     if (found := forecast(it.scheduling, it.past, it.order, simulator)) is None:
         return []
     ends = {name: task.attempts[-1].end for name, task in whole.tasks.items() if task.attempts}
     chains, trials = _longest_chains(it), []
     for milestone in it.milestones:
-        targets = milestone["tasks"]
+        targets = it.targets(milestone)
         ahead = [name for name in targets if it.run.tasks[name].state not in COMPLETED]
         real = max((end for name in ahead if (end := ends.get(name)) is not None), default=None)
         usual = it.past.usual_finish([it.past.column[name] for name in targets])

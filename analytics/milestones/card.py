@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
 
-from monitor.documents.states import TaskState
-
-# The most urgent first.
-Status = Literal["late", "blocked", "at_risk", "missed", "waiting", "on_track", "met"]
+from monitor.documents.states import MilestoneStatus, TaskState
+from monitor.lib.wording import duration
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,9 +18,11 @@ class TaskRef:
 @dataclass(slots=True)
 class Card:
     name: str
-    status: Status = "waiting"
+    status: MilestoneStatus = "waiting"
     text: str = ""
     deadline: datetime | None = None
+    delivery_id: int | None = None
+    expected_at: datetime | None = None  # of a run that is absent
     reference_finish: datetime | None = None
     estimated_finish: datetime | None = None  # the real one, once it is reached
     earliest: datetime | None = None
@@ -65,3 +64,7 @@ class Card:
 def chance_text(chance: float) -> str:
     """A few dozen simulated runs do not justify more."""
     return "under 5%" if chance < 0.05 else "over 95%" if chance > 0.95 else f"{chance:.0%}"
+
+
+def margin_text(spare: float) -> str:
+    return f"{duration(abs(spare))} {'after' if spare < 0 else 'before'} its deadline"

@@ -7,7 +7,7 @@ import numpy as np
 
 from analytics.forecast.estimate import Forecast
 from analytics.forecast.plan import needs_a_person
-from analytics.milestones.card import Card, Status, TaskRef
+from analytics.milestones.card import Card, TaskRef, margin_text
 from analytics.milestones.progress import progress
 from analytics.milestones.situation import Situation
 from monitor.analysis.blockers import Obstruction
@@ -15,9 +15,8 @@ from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import continued
 from monitor.analysis.summary import Numbers
-from monitor.documents.schedules import deadline_after
 from monitor.documents.schema import MilestoneDocument
-from monitor.documents.states import COMPLETED
+from monitor.documents.states import COMPLETED, MilestoneStatus
 from monitor.lib.wording import count, duration, listing, plain
 
 AT_RISK = 0.2
@@ -39,15 +38,18 @@ class CardBuilder:
         return cards
 
     def _card(self, milestone: MilestoneDocument) -> Card:
-        it, targets = self.it, milestone["tasks"]
+        it, targets = self.it, self.it.targets(milestone)
         card = Card(milestone["name"], reference_runs=len(it.past.timings))
-        if "deadline" in milestone:
-            card.deadline = deadline_after(it.planned_at, milestone["deadline"], it.zone)
-        if still_open := it.scope(targets, only_open=True):
-            self._look_ahead(card, targets, still_open)
+        card.delivery_id, card.deadline = it.deliveries.get(card.name, (None, None))
+        # With a deadline, a target that the run lacks is still owed.
+        lacking = [name for name in milestone["tasks"] if card.deadline and not it.successes.tasks_of([name])]
+        if not lacking and (finish := it.successes.of(targets if milestone["tasks"] else [])) is not None:
+            self._look_back(card, finish if it.started else None)
         else:
-            self._look_back(card, it.finish(targets))
-        self._add_progress(card, targets)
+            ahead = [name for name in targets if name not in it.done and it.successes.of([name]) is None]
+            self._look_ahead(card, ahead, it.scope(ahead, only_open=True), lacking)
+        if targets:
+            self._add_progress(card, targets)
         if card.deadline is None:
             card.miss_probability = 0.0
         return card
@@ -60,22 +62,19 @@ class CardBuilder:
         card.estimated_finish = card.earliest = card.latest = self.run.moment(finish)
         card.text = f"Reached after {duration(finish)}"
         if card.deadline:
-            spare = self.run.offset(card.deadline) - finish
-            card.text = f"{duration(spare)} before its deadline"
+            card.text = margin_text(spare := self.run.offset(card.deadline) - finish)
             if spare < 0:
-                card.status, card.text, card.miss_probability = (
-                    "missed",
-                    f"{duration(-spare)} after its deadline",
-                    1.0,
-                )
+                card.status, card.miss_probability = "missed", 1.0
 
-    def _look_ahead(self, card: Card, targets: list[str], still_open: list[str]) -> None:
+    def _look_ahead(self, card: Card, targets: list[str], still_open: list[str], lacking: list[str]) -> None:
         run, overdue = self.run, card.deadline is not None and self.it.now > card.deadline
         stuck = [name for name in still_open if needs_a_person(run, run.tasks[name])]
         stuck = stuck or [name for name in still_open if self._retry_overdue(name) > ABANDONED_RETRY]
         if stuck or not run.active or self.it.stale:
             card.blocker = self._ref(stuck[0]) if stuck else None
             card.status, card.text = self._stopped(card, overdue, len(stuck))
+        elif lacking or not still_open:
+            card.status, card.text = "waiting", "No estimate yet" if self.it.started else "Not started yet"
         elif self.forecast and all(self._is_simulated(name) for name in still_open):
             self._add_estimate(
                 card, self.forecast, [name for name in targets if name in self.forecast.number]
@@ -94,6 +93,10 @@ class CardBuilder:
             card.notes.append(
                 f"{lacks}, so its end cannot be estimated. It is late once the clock passes a deadline."
             )
+        if lacking:
+            card.notes.append(
+                f"This run {'has yet to list' if run.active else 'lacks'} {plain(listing(lacking))}."
+            )
         if (found := self._obstruction(still_open)) and not found.needs_a_person:
             name = min(set(found.tasks) & set(still_open))
             left_out = "; the estimate leaves that wait out" if card.estimated_finish else ""
@@ -103,12 +106,13 @@ class CardBuilder:
             if card.status in ("waiting", "on_track", "at_risk"):
                 card.status, card.text = "late", "Past its deadline"
 
-    def _stopped(self, card: Card, overdue: bool, stuck: int) -> tuple[Status, str]:
+    def _stopped(self, card: Card, overdue: bool, stuck: int) -> tuple[MilestoneStatus, str]:
         state = self.run.details["state"]
+        gone: MilestoneStatus = "blocked" if card.deadline and not overdue else "missed"
         if state == "cancelled":
-            return "missed", "Its run was cancelled"
+            return gone, "Its run was cancelled"
         if not self.run.active and (overdue or state == "finished"):
-            return "missed", "Its run ended without it"
+            return gone, "Its run ended without it"
         if card.blocker:
             what = {"held": "is held", "cancelled": "was cancelled"}.get(card.blocker.state, "failed")
             if found := self._obstruction([card.blocker.name]):

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 class Forecaster(Service):
     name, lock = "forecaster", FORECASTER_LOCK
-    topics = Topic.RUNS, Topic.SCENARIOS, Topic.WAITS, Topic.EVERYTHING
+    topics = Topic.RUNS, Topic.SCENARIOS, Topic.WAITS, Topic.DELIVERIES, Topic.EVERYTHING
 
     def __init__(self) -> None:
         super().__init__()

@@ -8,9 +8,11 @@ from statistics import median
 import numpy as np
 from django.utils import timezone
 
+from analytics.deliveries.record import take_in
 from analytics.forecast.past import Past
 from analytics.milestones.situation import Situation
-from analytics.milestones.usual import with_usual_tasks
+from analytics.milestones.usual import as_unfinished, with_usual_tasks
+from analytics.models import CountedRun, ExpectedRun
 from analytics.runs.reference import Reference, load_reference
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
@@ -19,9 +21,9 @@ from monitor.dispatch.waits import obstructions
 from monitor.documents.defaults import BEFORE_ALL, default_date
 from monitor.documents.rewind import rewound
 from monitor.documents.schedules import EARLY
-from monitor.models import Expectation
+from monitor.models import Expectation, Run
 from monitor.sources.registry import traits_of
-from monitor.store.expectations import milestones_of, schedule_of, zone_of
+from monitor.store.expectations import milestones_of
 from monitor.store.history import activity_of, summary_so_far
 from monitor.store.read import StoredRun
 
@@ -29,32 +31,38 @@ RECENT_RUNS = 5
 
 
 def load_situation(
-    stored: StoredRun, at: datetime | None = None, todays_milestones: bool = False
+    stored: StoredRun, at: datetime | None = None, absent: ExpectedRun | None = None
 ) -> Situation:
-    """With `at`, it holds nothing that happened later."""
-    row, stored = stored.row, with_usual_tasks(stored, at)
+    """With `at`, it holds nothing that happened later. `absent` is the run that `stored` stands for."""
+    row, expected = stored.row, absent
+    if absent is None:
+        take_in(row)
+        counted = CountedRun.objects.filter(run_id=row.id).select_related("expected").first()
+        expected = counted.expected if counted else None
+        if counted and row.end_inferred and row.state == "finished" and counted.is_going(timezone.now()):
+            stored = as_unfinished(stored)
+    deliveries = list(expected.deliveries.defer("card").order_by("id")) if expected else []
+    stored = with_usual_tasks(stored, at)
     in_the_way = [] if at else obstructions(stored)
     stopped = {name for it in in_the_way if it.needs_a_person for name in it.tasks}
     stored = replace(stored, stuck=stored.stuck | stopped)
     expectation = Expectation.objects.filter(scenario_id=row.scenario_id).first()
     scheduling = Scheduling(Precedence(stored.snapshot(at)))
-    run, zone = scheduling.run, zone_of(row, expectation)
+    run = scheduling.run
     named_ids = [stored.named_ids[name] for name in run.tasks]
-    reference = replace(load_reference(row, named_ids, at), zone=zone)
-    start, schedule = row.started_at or run.origin, schedule_of(row, expectation)
-    previous = reference.starts[-1] if reference.starts else None
-    usual = reference.planned_start(row)
-    if usual and previous and abs(previous - usual) <= EARLY:
-        usual = None  # that time has had its run, and this is another
-    planned = row.planned_at or (schedule.tick_of(start, previous) if schedule else usual) or start
+    reference = load_reference(row, named_ids, at)
+    declared = {it["name"]: it for it in milestones_of(row, expectation)}
+    declared |= {it.milestone: {"name": it.milestone, "tasks": it.tasks} for it in deliveries}
+    is_planned = expected and row.run_type != "backfill"
+    planned = expected.planned_at if expected and is_planned else _planned(row, reference) or run.origin
     return Situation(
         scheduling,
         today=aligned([summary_so_far(stored, scheduling).timings], np.array(named_ids))[0],
         past=_past(scheduling, reference),
         now=at or max(timezone.now(), run.moment(run.duration)),
         planned_at=planned,
-        zone=zone,
-        declared=milestones_of(row, expectation, todays_milestones),
+        declared=list(declared.values()),
+        deliveries={it.milestone: (it.id, it.deadline) for it in deliveries},
         task_ids=stored.task_ids,
         dispatched=row.dispatched,
         order=traits_of(row).order,
@@ -64,14 +72,22 @@ def load_situation(
     )
 
 
-def expected_run(latest: StoredRun, planned_at: datetime) -> StoredRun:
+def run_to_come(latest: StoredRun, planned_at: datetime) -> StoredRun:
     """A run like the scenario's latest, in which nothing has happened."""
     document = rewound(latest.document, BEFORE_ALL)
     document["planned_at"] = planned_at
     row = copy(latest.row)
     row.id, row.state, row.started_at, row.finished_at, row.stale_at = 0, "waiting", None, None, None
+    row.run_type, row.end_inferred = "scheduled", False
     row.planned_at, row.listed_at, row.date = planned_at, timezone.now(), default_date(document)
     return StoredRun(row, document, {}, latest.named_ids, set())
+
+
+def _planned(row: Run, reference: Reference) -> datetime | None:
+    """Of a run that counts for no scheduled time. Once the usual time has had its run, this is another."""
+    usual = reference.planned_start(row)
+    is_another = usual and reference.starts and abs(reference.starts[-1] - usual) <= EARLY
+    return row.planned_at or (None if is_another else usual)
 
 
 def _past(scheduling: Scheduling, reference: Reference) -> Past:

@@ -12,9 +12,10 @@ from analytics.forecast.estimate import Simulator, forecast
 from analytics.milestones.backtest import track_records
 from analytics.milestones.card import Card
 from analytics.milestones.card_builder import CardBuilder
+from analytics.milestones.delivery_cards import give_outcomes
 from analytics.milestones.loading import load_situation
 from analytics.milestones.simulating import simulate_pooled
-from analytics.models import StoredOutlook
+from analytics.models import ExpectedRun, StoredOutlook
 from monitor.analysis.prediction import Prediction
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.cache import cached
@@ -32,16 +33,24 @@ class Outlook:
     as_of: datetime
     cards: list[Card]
     prediction: Prediction | None
+    is_going: bool = False
 
 
-def outlook(stored: StoredRun, at: datetime | None = None, simulator: Simulator = simulate_pooled) -> Outlook:
-    it = load_situation(stored, at)
+def outlook(
+    stored: StoredRun,
+    at: datetime | None = None,
+    simulator: Simulator = simulate_pooled,
+    absent: ExpectedRun | None = None,
+) -> Outlook:
+    it = load_situation(stored, at, absent)
     found = forecast(it.scheduling, it.past, it.order, simulator) if it.run.active and not it.stale else None
     cards = CardBuilder(it, found).cards()
     records = track_records(stored.row, it.now, cards)
     for card in cards:
-        card.backtest = records.get(card.name)
-    return Outlook(it.now, cards, found.prediction if found else None)
+        card.backtest, card.expected_at = records.get(card.name), absent.planned_at if absent else None
+    if at is None:
+        give_outcomes(cards, None if absent else stored.row, it.run.active)
+    return Outlook(it.now, cards, found.prediction if found else None, it.run.active and not it.stale)
 
 
 def cached_outlook(row: Run, at: datetime | None = None) -> Outlook:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics.forecast.past import Past
+from monitor.analysis.blockers import undelivered
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import Numbers, Records, column_medians
 from monitor.documents.states import COMPLETED
@@ -48,7 +49,10 @@ def progress(
 def _todays_shares(run: Snapshot, today: Records, past: Past, scope: list[int], times: Numbers) -> Numbers:
     """A task that overruns stands still just short of its whole share, until it ends."""
     states, typical = [run.tasks[past.names[at]].state for at in scope], past.typical[scope] + 1e-9
-    done, running = np.array([it in COMPLETED for it in states]), np.array([it == "running" for it in states])
+    failed, running = undelivered(run), np.array([it == "running" for it in states])
+    done = np.array(
+        [it in COMPLETED and past.names[at] not in failed for at, it in zip(scope, states, strict=True)]
+    )
     work, end = np.nan_to_num(today["work"]).astype(float), np.nan_to_num(today["end"]).astype(float)
     open_ended = (running | (work > typical)) & past.known[scope]
     moving = np.where(open_ended, np.minimum(work, MOST_OF_A_RUNNING_TASK * typical), work)

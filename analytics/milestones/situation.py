@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from zoneinfo import ZoneInfo
 
+from analytics.deliveries.successes import Successes
 from analytics.forecast.past import Past
-from monitor.analysis.blockers import Obstruction
+from monitor.analysis.blockers import Obstruction, blocked_tasks, is_stuck, minds_failures, undelivered
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import Records
@@ -25,8 +25,8 @@ class Situation:
     past: Past
     now: datetime
     planned_at: datetime
-    zone: ZoneInfo
     declared: list[MilestoneDocument]  # one with no tasks is of the whole run
+    deliveries: Mapping[str, tuple[int, datetime]]  # by milestone, the id and the deadline
     task_ids: dict[str, int]
     dispatched: bool = False
     order: Order = "as_started"
@@ -42,23 +42,28 @@ class Situation:
     def started(self) -> bool:
         return "started_at" in self.run.details
 
-    @property
-    def milestones(self) -> list[MilestoneDocument]:
-        """With only the tasks that this run has."""
-        names = self.run.tasks
-        own: list[MilestoneDocument] = [
-            {**it, "tasks": [name for name in it["tasks"] or names if name in names]} for it in self.declared
-        ]
-        default: MilestoneDocument = {"name": DEFAULT_MILESTONE, "tasks": list(names)}
-        return [it for it in own if it["tasks"]] or [default][: bool(names)]
+    @cached_property
+    def successes(self) -> Successes:
+        return Successes(self.run)
 
     @property
+    def milestones(self) -> list[MilestoneDocument]:
+        """One that has none of its tasks in this run is left out, unless it is owed all the same."""
+        own = [it for it in self.declared if it["name"] not in self.inapplicable]
+        default: MilestoneDocument = {"name": DEFAULT_MILESTONE, "tasks": []}
+        return own or [default][: bool(self.run.tasks)]
+
+    @cached_property
     def inapplicable(self) -> list[str]:
         return [
-            it["name"]
-            for it in self.declared
-            if it["tasks"] and self.run.tasks.keys().isdisjoint(it["tasks"])
+            it["name"] for it in self.declared if not self.targets(it) and it["name"] not in self.deliveries
         ]
+
+    def targets(self, milestone: MilestoneDocument) -> list[str]:
+        """Those that this run has. The whole run does without the failures that its source tolerates."""
+        if milestone["tasks"]:
+            return self.successes.tasks_of(milestone["tasks"])
+        return [name for name in self.run.tasks if name not in self.successes.spared]
 
     @cached_property
     def parents(self) -> Mapping[str, Sequence[str]]:
@@ -67,15 +72,15 @@ class Situation:
     @cached_property
     def done(self) -> set[str]:
         """A task that was skipped because of a failure has delivered nothing."""
-        done, failed = set[str](), set[str]()
-        for name, task in self.run.tasks.items():
-            if task.state in ("error", "cancelled") or (
-                task.state == "skipped" and not failed.isdisjoint(task.parents)
-            ):
-                failed.add(name)
-            elif task.state in COMPLETED:
-                done.add(name)
-        return done
+        return {name for name, task in self.run.tasks.items() if task.state in COMPLETED} - undelivered(
+            self.run
+        )
+
+    @cached_property
+    def lost(self) -> set[str]:
+        return blocked_tasks(self.run) | {
+            name for name, it in self.run.tasks.items() if is_stuck(self.run, it)
+        }
 
     def scope(self, targets: list[str], only_open: bool = False) -> list[str]:
         """The targets and their ancestors, parents first; or those that the targets still wait for."""
@@ -83,12 +88,10 @@ class Situation:
         while pending:
             if (name := pending.pop()) not in found and not (only_open and name in self.done):
                 found.add(name)
-                if not (only_open and self.run.tasks[name].state == "running"):
+                if not only_open:
                     pending += self.parents[name]
+                elif (task := self.run.tasks[name]).state != "running":
+                    pending += (
+                        it for it in self.parents[name] if minds_failures(task) or it not in self.lost
+                    )
         return [name for name in self.run.tasks if name in found]
-
-    def finish(self, targets: list[str]) -> float | None:
-        """When the last of these completed tasks ended. One without times ended with its ancestors."""
-        nodes = self.scheduling.graph.of_task
-        names = targets if all(name in nodes for name in targets) else self.scope(targets)
-        return max((nodes[name][-1].end for name in names if name in nodes), default=None)

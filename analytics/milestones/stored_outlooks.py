@@ -6,49 +6,53 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import groupby, islice
 
 from django.db import DatabaseError
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from analytics.milestones.loading import expected_run
+from analytics.deliveries.record import catch_up
+from analytics.milestones.delivery_cards import post_cards
+from analytics.milestones.loading import run_to_come
 from analytics.milestones.outlook import CARDS, PREDICTION, Outlook, outlook
-from analytics.models import StoredOutlook, StoredTrial
-from analytics.runs.current import current_runs, latest_whole_runs, recent_failures
-from monitor.dispatch.schedules import run_for
+from analytics.models import Delivery, ExpectedRun, StoredOutlook, StoredTrial, Tracking
+from analytics.runs.current import current_runs
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.topics import Topic, publish
 from monitor.lib.wording import duration
-from monitor.models import AppliedScenario, Expectation, QueueWait, Run
-from monitor.store.expectations import schedule_of
+from monitor.models import Expectation, QueueWait, Run
 from monitor.store.read import cached_run
 from monitor.store.versions import version_of
 
 CLOCK_STEP, SHORTEST_STEP = timedelta(seconds=15), timedelta(seconds=2)
 AFTER_A_FAULT = timedelta(minutes=5)
-BATCH_SECONDS = 0.5
+BATCH_SECONDS, MOST_ABSENT = 0.5, 5
 
 logger = logging.getLogger(__name__)
 
-Key = tuple[int, int]  # a scenario and a run; the run is 0 where it is expected but absent
+Key = tuple[int, int]  # a scenario and a run, as in `StoredOutlook`
 
 
 @dataclass(frozen=True, slots=True)
 class Subject:
     run: Run  # for an absent one, the scenario's latest
-    expected_at: datetime | None
+    absent: ExpectedRun | None
     settings: str
+    is_owed: bool  # a delivery of it is open
 
     @property
     def key(self) -> Key:
-        return self.run.scenario_id, 0 if self.expected_at else self.run.id
+        return self.run.scenario_id, -self.absent.id if self.absent else self.run.id
 
     @property
     def basis(self) -> str:
-        return f"{self.settings} {self.expected_at} {self.run.stale}"
+        return f"{self.settings} {self.run.stale}"
 
 
 def refresh_outlooks() -> bool:
     """Works out the most urgent ones, for half a second or so. Tells whether more are waiting."""
+    catch_up(BATCH_SECONDS)
     subjects = {subject.key: subject for subject in _subjects()}
     kept = {(it.scenario_id, it.run_id): it for it in StoredOutlook.objects.defer("cards", "prediction")}
     if gone := [it for key, it in kept.items() if key not in subjects]:
@@ -56,70 +60,78 @@ def refresh_outlooks() -> bool:
         StoredTrial.objects.exclude(scenario_id__in={scenario for scenario, _ in subjects}).delete()
     now, until = timezone.now(), time.monotonic() + BATCH_SECONDS
     ranked = [(rank, key) for key, it in subjects.items() if (rank := _urgency(it, kept.get(key), now))]
-    done: list[int] = []
+    done: list[Key] = []
     for _, key in sorted(ranked):
         if done and time.monotonic() > until:
             break
         _refresh(subjects[key])
-        done.append(key[1])
+        done.append(key)
+    with_deliveries = Delivery.objects.filter(is_current=True, scenario_id__in={it for it, _ in done})
+    for scenario_id in set(with_deliveries.values_list("scenario_id", flat=True)) if done else ():
+        post_cards(scenario_id)
     if done or gone:
-        publish(Topic.CARDS, *(f"{Topic.CARDS}-{run_id}" for run_id in done))
+        publish(Topic.CARDS, *(f"{Topic.CARDS}-{run_id}" for _, run_id in done if run_id > 0))
     return len(done) < len(ranked)
 
 
 def _subjects() -> Iterator[Subject]:
-    expectations = {it.scenario_id: it for it in Expectation.objects.all()}
+    settings = dict(Expectation.objects.values_list("scenario_id", "changed_at"))
+    tracked = {pk: rest for pk, *rest in Tracking.objects.values_list("pk", "changed_at", "latest_run_id")}
     # These waits begin and end with no write to the run that waits.
     waits = hash(frozenset(QueueWait.objects.exclude(reason="limit").values_list("lane", "subject")))
+    current = Delivery.objects.filter(is_current=True)
+    of_deliveries = list(current.exclude(run_id=None).values_list("run_id", "ended_at"))
+    owed = {run_id for run_id, ended_at in of_deliveries if ended_at is None}
 
-    def subject(run: Run, expected_at: datetime | None = None) -> Subject:
-        expectation, waiting = expectations.get(run.scenario_id), run.dispatched and not run.finished_at
-        return Subject(run, expected_at, f"{expectation and expectation.changed_at} {waiting and waits}")
+    def subject(run: Run, absent: ExpectedRun | None = None) -> Subject:
+        waiting, of = run.dispatched and not run.finished_at, run.scenario_id
+        basis = f"{settings.get(of)} {tracked.get(of, [None])[0]} {waiting and waits}"
+        return Subject(run, absent, basis, bool(absent) or run.id in owed)
 
-    current, whole = current_runs(), latest_whole_runs()
-    going = {run.scenario_id for run in current if run.state == "running" and not run.stale}
-    # The deadlines of a failed run may still lie ahead, though later runs have begun.
-    yield from map(
-        subject, [*recent_failures(), *(run for run in whole if run.scenario_id not in going), *current]
+    absent, runs = _absent(current), {it.id: it for it in current_runs()}
+    models = {it: tracked[it.scenario_id][1] for it in absent if it.scenario_id in tracked}
+    more = {*models.values(), *(run_id for run_id, _ in of_deliveries)} - runs.keys()
+    known = runs | Run.objects.select_related("scenario").defer("details").in_bulk(more - {None})
+    yield from (subject(known[it]) for it in {*runs, *(run_id for run_id, _ in of_deliveries)} if it in known)
+    yield from (subject(known[model], it) for it, model in models.items() if model in known)
+
+
+def _absent(current: QuerySet[Delivery]) -> list[ExpectedRun]:
+    """Each scenario's latest absent run, and the first few that its deliveries still wait for."""
+    latest = (
+        ExpectedRun.objects.filter(is_absent=True).order_by("scenario", "-planned_at").distinct("scenario")
     )
-    applied_by_id = AppliedScenario.objects.in_bulk()
-    for run in whole:
-        applied, expectation = applied_by_id.get(run.scenario_id), expectations.get(run.scenario_id)
-        retired = run.dispatched and not applied
-        if not retired and (schedule := schedule_of(run, expectation, applied)):
-            served = (
-                run.planned_at
-                or schedule.tick_of(run.listed_at, vars(run)["previous_start"])
-                or run.listed_at
-            )
-            tick = schedule.missed(served, timezone.now())
-            if tick and not (applied and run.scenario.runs.filter(key=run_for(schedule, tick).key).exists()):
-                yield subject(run, tick)
+    awaited = ExpectedRun.objects.filter(
+        deliveries__in=current.filter(has_run=False, ended_at=None), planned_at__lte=timezone.now()
+    )
+    by_scenario = groupby(awaited.distinct().order_by("scenario", "planned_at"), lambda it: it.scenario_id)
+    return list({*latest, *(it for _, its in by_scenario for it in islice(its, MOST_ABSENT))})
 
 
 def _urgency(subject: Subject, kept: StoredOutlook | None, now: datetime) -> tuple[int, datetime] | None:
-    """None if it is current. Those with a deadline go first, and then those that have waited longest."""
+    """None if it is current. What is still running or owed goes first, and then what has waited longest."""
+    rank = 1 if subject.is_owed or subject.run.state in ACTIVE_RUN_STATES else 2
     if kept is None:
-        return 1, subject.run.listed_at
+        return rank, subject.run.listed_at
     changed = not kept.version.has_run(subject.run) or kept.basis != subject.basis
     history_changed = not kept.version.is_fresh(subject.run) and now - kept.as_of > SHORTEST_STEP
     if changed or (kept.due_at and kept.due_at <= now):
-        return 1, kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta())
-    return (2, kept.as_of) if history_changed else None
+        # The last card of a run that has just ended is as urgent as those before it.
+        return 1 if kept.due_at else rank, kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta())
+    return (3, kept.as_of) if history_changed else None
 
 
 def _refresh(subject: Subject) -> None:
     run = subject.run
     try:
         stored = cached_run(run)
-        found = outlook(expected_run(stored, subject.expected_at) if subject.expected_at else stored)
-        for card in found.cards if subject.expected_at else ():
+        absent = subject.absent
+        found = outlook(run_to_come(stored, absent.planned_at) if absent else stored, absent=absent)
+        for card in found.cards if absent else ():
             card.notes.append(
                 f"The last run began {duration((found.as_of - run.listed_at).total_seconds())} ago."
             )
-        due_at = _next_change(
-            found, going=bool(subject.expected_at) or (run.state in ACTIVE_RUN_STATES and not run.stale)
-        )
+        due_at = _next_change(found, awaits_a_retry=not absent and "error" in run.task_states)
     except Run.DoesNotExist:
         return
     except (DatabaseError, BrokenExecutor):
@@ -128,7 +140,7 @@ def _refresh(subject: Subject) -> None:
         logger.exception("The cards of run %s could not be worked out", run.id)
         found, due_at = Outlook(timezone.now(), [], None), timezone.now() + AFTER_A_FAULT
     values = {
-        "expected_at": subject.expected_at,
+        "expected_at": subject.absent and subject.absent.planned_at,
         **version_of(run)._asdict(),
         "basis": subject.basis,
         "as_of": found.as_of,
@@ -144,11 +156,11 @@ def _refresh(subject: Subject) -> None:
     )
 
 
-def _next_change(found: Outlook, going: bool) -> datetime | None:
+def _next_change(found: Outlook, awaits_a_retry: bool) -> datetime | None:
     """When the clock alone will have changed a card."""
     ahead = [card for card in found.cards if not card.reached]
     moments = [card.deadline for card in ahead if card.deadline and card.deadline >= found.as_of]
-    if going and any(card.reference_runs for card in found.cards):
+    if found.is_going and (awaits_a_retry or any(card.reference_runs for card in found.cards)):
         moments.append(found.as_of + CLOCK_STEP)
         moments += [
             max(card.estimated_finish, found.as_of + SHORTEST_STEP) for card in ahead if card.estimated_finish

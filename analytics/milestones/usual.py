@@ -1,11 +1,13 @@
 """Adds to a going run the tasks that its source has yet to list, as the latest runs had them."""
 
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from functools import reduce
 
 import numpy as np
 
+from analytics.deliveries.usual_tasks import usual_tasks
 from analytics.runs.reference import comparable_runs
 from monitor.documents.levels import levels
 from monitor.documents.mapped import UNMAPPED, instance_of, task_name
@@ -18,6 +20,16 @@ from monitor.store.history import timings_of
 from monitor.store.read import StoredRun
 
 RECENT_RUNS = 3
+
+
+def as_unfinished(stored: StoredRun) -> StoredRun:
+    """For a run that is sent task by task, and only looks finished because the rest has yet to come."""
+    row, document = copy(stored.row), stored.document.copy()
+    row.state, row.finished_at, document["state"] = "running", None, "running"
+    document.pop("finished_at", None)
+    model, usual = usual_tasks(row)
+    going = replace(stored, row=row, document=document)
+    return _with(going, model, usual - set(stored.named_ids.values())) if model else going
 
 
 def with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:

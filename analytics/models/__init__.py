@@ -1,11 +1,16 @@
-from analytics.models.alerts import Alert, Delivery, Horizon, Receiver, Silence
+from analytics.models.alerts import Alert, Horizon, Notification, Receiver, Silence
+from analytics.models.deliveries import CountedRun, Delivery, ExpectedRun, Note, Tracking
 from analytics.models.resources import Sample, Series, StoredCounter
 from analytics.models.results import StoredAdvice, StoredOutlook, StoredTrial
 
 __all__ = [
     "Alert",
+    "CountedRun",
     "Delivery",
+    "ExpectedRun",
     "Horizon",
+    "Note",
+    "Notification",
     "Receiver",
     "Sample",
     "Series",
@@ -14,4 +19,5 @@ __all__ = [
     "StoredCounter",
     "StoredOutlook",
     "StoredTrial",
+    "Tracking",
 ]

@@ -12,6 +12,7 @@ KINDS = {
     "milestone_recovered": "Milestone recovered",
     "run_blocked": "Run blocked",
     "run_not_started": "Run not started",
+    "run_starts_missed": "Scheduled starts missed",
     "run_slower": "Runs slower",
     "source_silent": "Source silent",
     "dispatcher_silent": "Dispatcher silent",
@@ -34,6 +35,11 @@ class Alert(models.Model):
     ended_at = models.DateTimeField(null=True)
     silenced = models.BooleanField(default=False, help_text="A silence has kept it from being sent.")
     is_example = models.BooleanField(default=False)
+    troubles = ArrayField(
+        models.TextField(), default=list, db_default=[], help_text="The runs and deliveries that it is about."
+    )
+    acknowledged_by = models.TextField(blank=True, default="", db_default="")
+    acknowledged_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [models.Index(name="alert_open", fields=["kind"], condition=models.Q(ended_at=None))]
@@ -44,6 +50,11 @@ class Alert(models.Model):
     @property
     def is_of_scenario(self) -> bool:
         return self.kind.startswith(("milestone_", "run_"))
+
+    @property
+    def trouble(self) -> list[str]:
+        """Alerts that share one of these are about the same trouble."""
+        return self.troubles or [self.key]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -81,15 +92,17 @@ class Receiver(models.Model):
         )
 
 
-class Delivery(models.Model):
+class Notification(models.Model):
     """Written with its alert, and marked only after the receiver has taken it."""
 
-    alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries")
-    receiver = models.ForeignKey(Receiver, models.CASCADE, related_name="deliveries")
+    alert = models.ForeignKey(Alert, models.CASCADE, related_name="notifications")
+    receiver = models.ForeignKey(Receiver, models.CASCADE, related_name="notifications")
     sent_at = models.DateTimeField(null=True)
 
     class Meta:
-        indexes = [models.Index(name="delivery_due", fields=["receiver"], condition=models.Q(sent_at=None))]
+        indexes = [
+            models.Index(name="notification_due", fields=["receiver"], condition=models.Q(sent_at=None))
+        ]
 
     def __str__(self) -> str:
         return f"{self.alert} to {self.receiver}"
@@ -98,15 +111,20 @@ class Delivery(models.Model):
 class Silence(models.Model):
     kind = models.TextField(choices=KINDS, blank=True, help_text="Empty for every kind.")
     subject = models.TextField(blank=True, help_text="As an alert's. Empty for everything.")
+    troubles = ArrayField(
+        models.TextField(), default=list, db_default=[], help_text="Of the alert that it was set beside."
+    )
     until = models.DateTimeField()
     who = models.TextField()
     reason = models.TextField(blank=True)
 
     def __str__(self) -> str:
-        what = f"“{KINDS[self.kind]}”" if self.kind else "Every alert"
+        what = f"“{KINDS[self.kind]}”" if self.kind else "One trouble" if self.troubles else "Every alert"
         return f"{what} of {self.subject.removeprefix('default:')}" if self.subject else what
 
     def covers(self, alert: Alert) -> bool:
+        if self.troubles:
+            return not set(self.troubles).isdisjoint(alert.trouble)
         return self.kind in ("", alert.kind) and self.subject in ("", *alert.names)
 
 

@@ -21,7 +21,7 @@ class StoredOutlook(Versioned, models.Model):
     """The cards of a scenario's current or latest run, or of one that is expected but absent."""
 
     scenario_id = models.IntegerField()
-    run_id = models.BigIntegerField(help_text="0 for an absent run.")
+    run_id = models.BigIntegerField(help_text="For an absent run, the negative id of its `ExpectedRun`.")
     expected_at = models.DateTimeField(null=True)
     revision = models.IntegerField()
     basis = models.TextField(help_text="What else it was worked out from.")

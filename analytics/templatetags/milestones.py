@@ -10,6 +10,9 @@ from django.utils.safestring import SafeString
 from analytics.advice.report import Advice
 from analytics.explaining.best_advice import LATE, ForCards
 from analytics.milestones.card import Card, chance_text
+from analytics.models import Delivery
+from analytics.models.deliveries import STATUSES
+from analytics.sla.report import Counts
 from monitor.lib.wording import plain
 from monitor.models import Run
 from monitor.templatetags.console import NOTHING, clock, icon
@@ -26,6 +29,7 @@ ICONS = {
     "waiting": "waiting",
     "on_track": "running",
     "met": "finished",
+    "excused": "resolved",
 }
 SHORT_RUN_SECONDS = 1200
 
@@ -61,3 +65,35 @@ def on_card(moment: datetime | None, card: Card) -> str:
 @register.filter
 def polyline(points: list[tuple[float, float]]) -> str:
     return " ".join(f"{x:g},{1 - y:.3f}" for x, y in points)
+
+
+@register.simple_tag
+def delivery_badge(delivery: Delivery) -> SafeString:
+    status = delivery.status
+    return format_html('<span class="badge is-{}">{}{}</span>', status, icon(ICONS[status]), STATUSES[status])
+
+
+@register.filter
+def in_zone(moment: datetime | None, delivery: Delivery) -> str:
+    return f"{moment.astimezone(delivery.zone):%Y-%m-%d %H:%M %Z}" if moment else NOTHING
+
+
+@register.filter
+def strftime(moment: datetime, pattern: str) -> str:
+    return moment.strftime(pattern)
+
+
+@register.filter
+def attainment(percent: float | None) -> str:
+    return NOTHING if percent is None else f"{percent:g}%"
+
+
+@register.filter
+def in_short(counts: Counts) -> str:
+    parts = {
+        "met": counts.met,
+        "missed": counts.missed,
+        "excused": counts.excused,
+        "still ahead": counts.open,
+    }
+    return ", ".join(f"{number:,} {word}" for word, number in parts.items() if number)

@@ -11,6 +11,7 @@ from analytics.dashboard import cards, errors, runs
 from analytics.explaining.best_advice import for_cards
 from analytics.runs.current import current_runs
 from analytics.views.run import cards_context
+from analytics.views.sla import lacking_a_zone
 from monitor.documents.states import CHIPS
 from monitor.lib.refusals import Refusal
 from monitor.lib.urls import ids
@@ -50,6 +51,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     shown = cards.board([it.run for it in lines], False, everything) if chip else board
     context = {
         "chosen": chosen,
+        "without_a_zone": lacking_a_zone(),
         "stale_sources": stale_sources(),
         "problem": "that run is no longer there" if query.get("run") and not chosen else None,
         "headline": runs.headline(every_line),

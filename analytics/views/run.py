@@ -13,6 +13,7 @@ from analytics.charts.timeline import timeline
 from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import cached_explanation, looking_ahead
 from analytics.milestones.outlook import cached_outlook, outlook_at_hand
+from analytics.models import Note
 from monitor.lib.refusals import Refusal
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run
@@ -91,6 +92,7 @@ def run_context(request: HttpRequest, run_id: int, task: str | None, rewinds: bo
         "tabs": TABS,
         "tab_query": f"?{urlencode(kept)}" if kept else "",
         "tab": request.resolver_match and request.resolver_match.url_name,
+        "notes": Note.objects.filter(run_id=row.id).order_by("at"),
         "earlier": row.neighbour(later=False),
         "later": row.neighbour(later=True),
     }

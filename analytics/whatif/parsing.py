@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import get_args
 from urllib.parse import parse_qsl, urlencode
 
+from analytics.deliveries.successes import Successes
 from analytics.milestones.situation import DEFAULT_MILESTONE
 from analytics.whatif.changes import PAIRS, Change, Kind
 from monitor.analysis.limits import members
@@ -80,7 +81,11 @@ def goal_of(row: Run, run: Snapshot, task: str | None = None, milestone: str | N
 def milestone_goals(row: Run, run: Snapshot) -> list[Goal]:
     declared = milestones_of(row, Expectation.objects.filter(scenario_id=row.scenario_id).first())
     goals = [
-        Goal("milestone", it["name"], frozenset(run.tasks.keys() & (it["tasks"] or run.tasks)))
+        Goal(
+            "milestone",
+            it["name"],
+            frozenset(Successes(run).tasks_of(it["tasks"]) if it["tasks"] else run.tasks),
+        )
         for it in declared
     ]
     return [it for it in goals if it.tasks] or [Goal("milestone", DEFAULT_MILESTONE, frozenset(run.tasks))]

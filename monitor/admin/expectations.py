@@ -1,40 +1,49 @@
 """Where an admin gives a scenario milestones and an expected schedule."""
 
-from collections import defaultdict
-from collections.abc import Callable
 from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
+from monitor.documents.calendars import WEEKDAYS
 from monitor.documents.schedules import Schedule
 from monitor.documents.schema import MAX_MILESTONES
-from monitor.documents.values import valid_deadline, valid_schedule, valid_zone
-from monitor.lib.refusals import quote
+from monitor.lib.forms import as_field_error
 from monitor.lib.topics import Topic
-from monitor.models import Expectation, Milestone, NamedTask, Scenario
+from monitor.models import Expectation, Milestone, Scenario, choices
 from monitor.store.announcing import announce
-from monitor.store.expectations import changing, zone_of
+from monitor.store.expectations import changing
+from monitor.store.setting_deadlines import CHECKS, SETTINGS, check_zone, checked, task_names
+
+MOST_TICKS = 2000  # looked through for the next that its calendar has
 
 
-def checked(text: str, check: Callable[[str], str]) -> str:
-    try:
-        return text and check(text)
-    except ValueError as error:
-        raise forms.ValidationError(f"It {error}.") from None
+class CheckedForm(forms.ModelForm[Any]):
+    def clean(self) -> None:
+        super().clean()
+        for field in CHECKS.keys() & self.cleaned_data.keys():
+            try:
+                with as_field_error():
+                    self.cleaned_data[field] = checked(field, self.cleaned_data[field])
+            except forms.ValidationError as error:
+                self.add_error(field, error)
 
 
-class ExpectationForm(forms.ModelForm[Expectation]):
-    def clean_schedule(self) -> str:
-        return checked(self.cleaned_data["schedule"], valid_schedule)
-
-    def clean_timezone(self) -> str:
-        return checked(self.cleaned_data["timezone"], valid_zone)
+class ExpectationForm(CheckedForm):
+    weekdays = forms.MultipleChoiceField(
+        choices=choices(WEEKDAYS),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="With none ticked, every day is due.",
+    )
+    from_now_on = forms.BooleanField(
+        required=False, help_text="Otherwise a milestone's first deadline is applied to its past runs too."
+    )
 
 
 class NamesField(forms.CharField):
@@ -47,51 +56,47 @@ class NamesField(forms.CharField):
         return super().has_changed(self.prepare_value(initial), data)
 
 
-class MilestoneForm(forms.ModelForm[Milestone]):
+class MilestoneForm(CheckedForm):
     tasks = NamesField(required=False, label="Tasks, one a line; none for the whole run")
 
     class Meta:
-        widgets = {"name": forms.TextInput({"size": 22}), "deadline": forms.TextInput({"size": 10})}
+        widgets = {
+            "name": forms.TextInput({"size": 22}),
+            "deadline": forms.TextInput({"size": 10}),
+            "timezone": forms.TextInput({"size": 16}),
+        }
 
     def __init__(self, *args: Any, scenario_id: int | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.scenario_id = scenario_id
 
-    def clean_deadline(self) -> str:
-        return checked(self.cleaned_data["deadline"].lower(), valid_deadline)
-
     def clean_tasks(self) -> list[str]:
-        """Takes names and short names, and gives the names."""
-        typed = list(dict.fromkeys(filter(None, map(str.strip, self.cleaned_data["tasks"].splitlines()))))
-        tasks, meant = NamedTask.objects.filter(scenario_id=self.scenario_id or 0), defaultdict(list)
-        for task in tasks.filter(Q(name__in=typed) | Q(label__in=typed)).order_by("name"):
-            meant[task.label].append(task.name)
-            meant[task.name].append(task.name)
-        for text in typed:
-            if not meant[text]:
-                similar = ", ".join(map(str, tasks.filter(name__icontains=text).order_by("name")[:5]))
-                hint = f" Did you mean {similar}?" if similar else ""
-                raise forms.ValidationError(f"This scenario has no task {quote(text)}.{hint}")
-            if text not in meant[text] and len(meant[text]) > 1:
-                raise forms.ValidationError(f"{quote(text)} could be {' or '.join(meant[text][:5])}.")
-        return [text if text in meant[text] else meant[text][0] for text in typed]
+        with as_field_error():
+            return task_names(self.scenario_id or 0, self.cleaned_data["tasks"].splitlines())
 
 
 class MilestoneFormSet(forms.BaseInlineFormSet[Milestone, Expectation, forms.ModelForm[Milestone]]):
     def get_form_kwargs(self, index: int | None) -> dict[str, Any]:
         return {"scenario_id": self.instance.scenario_id}
 
+    def clean(self) -> None:
+        super().clean()
+        kept = [it.cleaned_data for it in self.forms if it.is_valid() and not it.cleaned_data.get("DELETE")]
+        with as_field_error():
+            for it in kept or [{}]:
+                check_zone(self.instance, it.get("deadline", ""), it.get("timezone", ""))
+
 
 class MilestoneInline(admin.TabularInline[Milestone, Expectation]):
     model, form, formset = Milestone, MilestoneForm, MilestoneFormSet
-    fields = ("name", "tasks", "deadline")
+    fields = ("name", "tasks", "deadline", "timezone", "target")
     extra, max_num = 1, MAX_MILESTONES
 
 
 @admin.register(Expectation)
 class ExpectationAdmin(admin.ModelAdmin[Expectation]):
     form, inlines = ExpectationForm, (MilestoneInline,)
-    fields = ("scenario", "schedule", "timezone", "next_starts")
+    fields = ("scenario", *SETTINGS, "next_starts", "from_now_on")
     list_display = ("scenario", "schedule", "timezone", "its_milestones")
     search_fields = ("scenario__name",)
 
@@ -105,8 +110,12 @@ class ExpectationAdmin(admin.ModelAdmin[Expectation]):
         free = Scenario.objects.filter(expectation=None).order_by("namespace", "name")
         return super().formfield_for_foreignkey(db_field, request, queryset=free, **kwargs)
 
+    def save_model(self, request: HttpRequest, obj: Expectation, form: Any, change: bool) -> None:
+        if not change:  # a change is saved with its milestones
+            obj.save()
+
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
-        with changing(form.instance):
+        with changing(form.instance, history=not form.cleaned_data["from_now_on"]):
             super().save_related(request, form, formsets, change)
 
     def delete_model(self, request: HttpRequest, obj: Expectation) -> None:
@@ -125,6 +134,7 @@ class ExpectationAdmin(admin.ModelAdmin[Expectation]):
         if not (expectation.id and expectation.schedule):
             return "-"
         latest = expectation.scenario.runs.order_by("-listed_at").first()
-        zone = zone_of(latest, expectation) if latest else ZoneInfo(expectation.timezone or "UTC")
-        ticks = islice(Schedule(expectation.schedule, zone).ticks(timezone.now()), 3)
+        zone = ZoneInfo(expectation.timezone or (latest and latest.timezone) or "UTC")
+        every = islice(Schedule(expectation.schedule, zone).ticks(timezone.now()), MOST_TICKS)
+        ticks = islice((it for it in every if expectation.calendar.has(it.astimezone(zone).date())), 3)
         return ", ".join(f"{tick.astimezone(zone):%a %Y-%m-%d %H:%M}" for tick in ticks) + f" ({zone.key})"

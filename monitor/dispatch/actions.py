@@ -20,7 +20,7 @@ from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import count, listing, plain
 from monitor.models import Action, AppliedScenario, Capacity, Execution, MissedTick, Run, Scenario
 from monitor.store import audit_log
-from monitor.store.announcing import wake_dispatcher
+from monitor.store.announcing import announce, wake_dispatcher
 from monitor.store.read import StoredRun
 from monitor.store.write import revise
 
@@ -104,6 +104,7 @@ def set_paused(scenario: Scenario, paused: bool, who: str, reason: str = "") -> 
         and (first := scenario.missed_ticks.aggregate(first=Min("tick"))["first"])
     ):
         AppliedScenario.objects.filter(pk=applied.pk).update(next_tick=first)
+    announce([], [scenario.id])
     wake_dispatcher([], settings=True)
     action = "pause" if paused else "resume"
     return audit_log.record(who, action, f"{action}d the scenario", scenario.id, reason=reason)

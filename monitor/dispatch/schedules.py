@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 
 from django.db import transaction
 
-from monitor.dispatch.starting import Wanted, create_runs
+from monitor.dispatch.starting import Wanted, create_runs, run_for
 from monitor.documents.schedules import Schedule
 from monitor.lib.topics import Topic, publish
 from monitor.models import AppliedScenario, MissedTick, Run, Scenario
@@ -15,16 +15,6 @@ SCHEDULE, SCHEDULED = "schedule", "scheduled"  # as an initiator, and as an iter
 ASK_AGAIN = dt.timedelta(seconds=1)
 GRACE = dt.timedelta(hours=1)  # the latest tick still runs if it is no later than this
 CAUGHT_UP_AT_ONCE, MISSED_AT_ONCE = 5, 1000
-
-
-def run_for(schedule: Schedule, tick: dt.datetime) -> Wanted:
-    """Where a day has several ticks, the time is the iteration."""
-    local = tick.astimezone(schedule.zone)
-    neighbours = (*islice(schedule.ticks(tick), 1), *islice(schedule.ticks(tick, backwards=True), 1))
-    if all(it.astimezone(schedule.zone).date() != local.date() for it in neighbours):
-        return Wanted(local.date(), "", tick)
-    time = f"{local:%H%M%S}" if len(schedule.cron.split()) == 6 else f"{local:%H%M}"
-    return Wanted(local.date(), time + "b" * local.fold, tick)  # an hour may come twice
 
 
 def next_key(applied: AppliedScenario) -> str | None:
@@ -85,7 +75,12 @@ def _fire(seen: AppliedScenario, now: dt.datetime) -> bool:
     MissedTick.objects.bulk_create(
         (
             MissedTick(
-                scenario=scenario, tick=it.planned_at, date=it.date, iteration=it.iteration, key=it.key
+                scenario=scenario,
+                tick=it.planned_at,
+                date=it.date,
+                iteration=it.iteration,
+                key=it.key,
+                noticed_at=None if applied.paused else now,
             )
             for it in missed
         ),

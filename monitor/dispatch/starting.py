@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from itertools import islice
 from typing import NamedTuple, cast
 from zoneinfo import ZoneInfo
 
@@ -11,7 +12,8 @@ from django.utils import timezone
 from monitor.dispatch import capacities
 from monitor.dispatch.plans import Plan
 from monitor.documents.limits import set_limits
-from monitor.documents.schema import MilestoneDocument, RunDocument
+from monitor.documents.schedules import SECOND, Schedule
+from monitor.documents.schema import MilestoneDocument, RunDocument, RunType
 from monitor.documents.validation import YEARS
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import listing, plain
@@ -22,6 +24,7 @@ from monitor.store.names import lock_scenarios
 from monitor.store.write import Receipt, store
 
 MOST_DATES, MOST_TASKS = 1000, 200_000
+TIME_OF_DAY = re.compile(r"(?:([01]\d|2[0-3])([0-5]\d)([0-5]\d)?(b)?)?")  # as `run_for` writes it
 ITERATION = re.compile(r"\w[\w:-]{0,49}")
 
 
@@ -29,10 +32,22 @@ class Wanted(NamedTuple):
     date: dt.date
     iteration: str
     planned_at: dt.datetime
+    run_type: RunType = "scheduled"
+    scheduled_for: dt.datetime | None = None
 
     @property
     def key(self) -> str:
         return f"{self.date}.{self.iteration}" if self.iteration else str(self.date)
+
+
+def run_for(schedule: Schedule, tick: dt.datetime) -> Wanted:
+    """Where a day has several ticks, the time is the iteration."""
+    local = tick.astimezone(schedule.zone)
+    neighbours = (*islice(schedule.ticks(tick), 1), *islice(schedule.ticks(tick, backwards=True), 1))
+    if all(it.astimezone(schedule.zone).date() != local.date() for it in neighbours):
+        return Wanted(local.date(), "", tick)
+    time = f"{local:%H%M%S}" if len(schedule.cron.split()) == 6 else f"{local:%H%M}"
+    return Wanted(local.date(), time + "b" * local.fold, tick)  # an hour may come twice
 
 
 def applied_scenario(scenario: Scenario) -> AppliedScenario:
@@ -53,7 +68,8 @@ def start_runs(
     """A run for each date from the first to the last. By default, for today in the scenario's zone."""
     lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
     applied, now = applied_scenario(scenario), timezone.now()
-    first = first or now.astimezone(ZoneInfo(applied.timezone)).date()
+    today = now.astimezone(ZoneInfo(applied.timezone)).date()
+    first = first or today
     days = ((last or first) - first).days + 1
     if days < 1:
         raise Refusal(f"the last date, {last}, is before the first, {first}")
@@ -63,7 +79,11 @@ def start_runs(
         raise Refusal(f"give at most {MOST_DATES:,} dates at once")
     if iteration and not ITERATION.fullmatch(iteration):
         raise Refusal("an iteration has up to 50 letters, digits, hyphens, underscores and colons")
-    wanted = [Wanted(first + dt.timedelta(days=day), iteration, now) for day in range(days)]
+    wanted = []
+    for date in (first + dt.timedelta(days=day) for day in range(days)):
+        is_backfill = date < today and (days > 1 or bool(applied.schedule))
+        run = Wanted(date, iteration, now, "backfill" if is_backfill else "triggered")
+        wanted.append(run._replace(scheduled_for=_tick_taken_by(run, applied.timetable)))
     if taken := sorted(scenario.runs.filter(key__in=[it.key for it in wanted]).values_list("key", flat=True)):
         raise Refusal(f"there is a run {plain(listing(taken))} already; another needs an iteration")
     receipts = create_runs(applied, wanted, who)
@@ -72,6 +92,16 @@ def start_runs(
             who, "start", f"started the run {receipt.key}", scenario.id, receipt.id, reason=reason
         )
     return receipts
+
+
+def _tick_taken_by(run: Wanted, schedule: Schedule | None) -> dt.datetime | None:
+    """The schedule makes no run whose key is taken, so this one stands in for it."""
+    if schedule is None or not (time := TIME_OF_DAY.fullmatch(run.iteration)):
+        return None
+    clock = dt.time(int(time[1] or 0), int(time[2] or 0), int(time[3] or 0), fold=bool(time[4]))
+    moment = dt.datetime.combine(run.date, clock, schedule.zone).astimezone(dt.UTC)
+    tick = next(schedule.ticks(moment - SECOND), None)
+    return tick if tick and run_for(schedule, tick).key == run.key else None
 
 
 def create_runs(applied: AppliedScenario, wanted: list[Wanted], initiator: str) -> list[Receipt]:
@@ -92,6 +122,7 @@ def create_runs(applied: AppliedScenario, wanted: list[Wanted], initiator: str) 
             "date": it.date,
             "iteration": it.iteration,
             "version": str(plan.version),
+            "run_type": it.run_type,
             "planned_at": it.planned_at,
             "initiator": initiator[:250],
             "source_system": "tasker",
@@ -99,6 +130,8 @@ def create_runs(applied: AppliedScenario, wanted: list[Wanted], initiator: str) 
             "tasks": [plan.document(task) for task in plan.file.tasks],
         }
         set_limits(document, limits)
+        if it.scheduled_for:
+            document["scheduled_for"] = it.scheduled_for
         if milestones:
             document["milestones"] = milestones
         if applied.schedule:

@@ -67,7 +67,11 @@ def keep_milestones(stored: RunDocument, whole: RunDocument) -> None:
 def recomputed(stored: RunDocument, incoming: RunDocument) -> RunDocument:
     """For a run that is worked out afresh from all that its source has ever said."""
     keep_milestones(stored, incoming)
-    kept: Any = {key: value for key, value in stored.items() if key in ("limit", "timezone")}
+    kept: Any = {
+        key: value
+        for key, value in stored.items()
+        if key in ("limit", "timezone", "note", "run_type", "scheduled_for")
+    }
     return kept | incoming  # type: ignore[no-any-return]
 
 

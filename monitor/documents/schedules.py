@@ -4,12 +4,12 @@ import datetime as dt
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
 EARLY = dt.timedelta(minutes=30)  # a run that starts this much before a tick is that tick's
+SECOND = dt.timedelta(seconds=1)
 UNITS = {"d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 
 
@@ -22,28 +22,33 @@ class Schedule:
         """Those after the moment, or those before it."""
         return (it.astimezone(dt.UTC) for it in CronSim(self.cron, moment.astimezone(self.zone), backwards))
 
-    def tick_of(self, start: dt.datetime, previous: dt.datetime | None = None) -> dt.datetime | None:
-        """A run's tick: the last one, unless it was early. `previous` is the start of the run before."""
-        following = next(self.ticks(start), None)
-        before = next(self.ticks(following or start, backwards=True), None)
-        if not (before and following):
-            return before
-        quarter = (following - before) / 4
-        served = previous is not None and previous >= before - min(EARLY, quarter)
-        if following - start <= (quarter if served else min(EARLY, quarter)):
-            return following
-        return None if served else before
+    def has(self, moment: dt.datetime) -> bool:
+        return next(self.ticks(moment - SECOND), None) == moment
 
-    def missed(self, last_served: dt.datetime, now: dt.datetime) -> dt.datetime | None:
-        """The first tick of the last day that has had no run; or if there is none in that day, the latest."""
-        recent = self.ticks(max(last_served, now - dt.timedelta(days=1)))
-        latest = self.ticks(now + dt.timedelta(microseconds=1), backwards=True)
-        return next((it for it in (*islice(recent, 1), *islice(latest, 1)) if last_served < it <= now), None)
+    def around(self, moment: dt.datetime) -> tuple[dt.datetime | None, dt.datetime | None]:
+        """The latest tick at or before the moment, and the first one after it."""
+        following = next(self.ticks(moment), None)
+        return next(self.ticks(following or moment + SECOND, backwards=True), None), following
+
+    def tick_of(self, start: dt.datetime, served: bool = False) -> dt.datetime | None:
+        """The tick that a run counts for: the last one, unless the run is early for the next."""
+        before, following = self.around(start)
+        return following if following and is_early(start, before, following, served) else before
+
+
+def is_early(start: dt.datetime, before: dt.datetime | None, following: dt.datetime, served: bool) -> bool:
+    """`served` says that the tick before has had its run."""
+    quarter = (following - before) / 4 if before else EARLY
+    return following - start <= (quarter if served else min(EARLY, quarter))
+
+
+def is_by_the_clock(deadline: str) -> bool:
+    return not deadline.startswith("+")
 
 
 def deadline_after(planned: dt.datetime, deadline: str, zone: ZoneInfo) -> dt.datetime:
     """A time that is skipped, or comes twice, is read by the clock as it was before the change."""
-    if deadline.startswith("+"):
+    if not is_by_the_clock(deadline):
         spans = (
             dt.timedelta(**{UNITS[unit]: int(number)}) for number, unit in re.findall(r"(\d+)(\w)", deadline)
         )

@@ -33,6 +33,8 @@ Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]
 
+RunType = Literal["scheduled", "triggered", "backfill"]
+Zone = Annotated[str, AfterValidator(valid_zone)]
 WaitReason = Literal[
     "startup", "handover", "queue", "limit", "exclusive", "earlier_date", "hold", "sensor", "unexplained"
 ]
@@ -87,6 +89,8 @@ class TaskDocument(TypedDict):
     timeout_seconds: NotRequired[Positive]
     exclusive: NotRequired[list[Name]]
     multiday: NotRequired[Literal["independent", "in_order", "fully_processed"]]
+    runs_after_failure: NotRequired[bool]  # it starts once its parents have ended, however they did
+    teardown: NotRequired[bool]  # its own failure does not fail the run
     sensor: NotRequired[bool]
     slotless: NotRequired[bool]  # it waits without a slot, as a deferred task does
     source_state: NotRequired[Label]  # where the source's word says more than ours
@@ -121,6 +125,7 @@ class MilestoneDocument(TypedDict):
     name: ShortName
     tasks: Annotated[list[Name], Field(min_length=1)]
     deadline: NotRequired[Annotated[str, AfterValidator(valid_deadline)]]
+    timezone: NotRequired[Zone]
 
 
 @strict_keys
@@ -132,6 +137,8 @@ class RunDocument(TypedDict):
     iteration: NotRequired[Label]
     version: NotRequired[Label]
     state: NotRequired[RunState]
+    run_type: NotRequired[RunType]
+    scheduled_for: NotRequired[dt.datetime]  # the scheduled time that it stands in for
     planned_at: NotRequired[dt.datetime]
     started_at: NotRequired[dt.datetime]
     finished_at: NotRequired[dt.datetime]
@@ -143,7 +150,8 @@ class RunDocument(TypedDict):
     url: NotRequired[Link]
     owners: NotRequired[Labels]
     tags: NotRequired[Labels]
-    timezone: NotRequired[Annotated[str, AfterValidator(valid_zone)]]
+    timezone: NotRequired[Zone]
+    note: NotRequired[Message]
     dependencies_known: NotRequired[bool]
     caveat: NotRequired[Annotated[str, StringConstraints(max_length=LONGEST_CAVEAT, pattern=NO_NUL)]]
     limit: NotRequired[Positive]

@@ -9,6 +9,8 @@ TaskState = Literal[
     "waiting", "running", "finished", "warning", "skipped", "error", "held", "resolved", "cancelled"
 ]
 Outcome = Literal["finished", "warning", "error", "timeout", "lost", "cancelled"]
+# The most urgent first.
+MilestoneStatus = Literal["late", "blocked", "at_risk", "missed", "waiting", "on_track", "met", "excused"]
 
 RUN_STATES: tuple[RunState, ...] = get_args(RunState)
 TASK_STATES: tuple[TaskState, ...] = get_args(TaskState)

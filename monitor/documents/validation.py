@@ -12,7 +12,7 @@ from monitor.documents.schema import DEFAULT_NAMESPACE, RunDocument, TaskDocumen
 from monitor.lib.refusals import Refusal, check_size, quote
 
 DOCUMENT = TypeAdapter(RunDocument)
-RUN_TIMES = ("planned_at", "started_at", "finished_at", "observed_at", "heard_at")
+RUN_TIMES = ("scheduled_for", "planned_at", "started_at", "finished_at", "observed_at", "heard_at")
 SPAN_TIMES = ("started_at", "finished_at", "queued_at")
 YEARS = range(1970, 2200)
 

@@ -17,6 +17,7 @@ from monitor.lib.refusals import Overloaded
 MIGRATION_LOCK, FIRST_ADMIN_LOCK, IMPORT_LOCK, FORECASTER_LOCK = range(0x7A5C_0001, 0x7A5C_0005)
 APPLY_LOCK, DISPATCHER_LOCK, STANDBY_LOCK, FOLLOWER_LOCK = range(0x7A5C_0005, 0x7A5C_0009)
 WATCHER_LOCK, PRUNING_LOCK, FOLDER_LOCK, ALERTS_LOCK, IN_USE_LOCK = range(0x7A5C_0009, 0x7A5C_000E)
+KEEPER_LOCK, DELIVERIES_LOCK = range(0x7A5C_000E, 0x7A5C_0010)  # the second goes with a scenario's id
 
 MOST_WAITING, LONGEST_PAUSE = 64, 1  # each takes one of the threads that answer requests; seconds
 Result = TypeVar("Result")

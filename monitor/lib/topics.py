@@ -22,6 +22,7 @@ class Topic(StrEnum):
     CARDS = "cards"
     ADVICE = "advice"
     ADVICE_PROGRESS = "advice-progress"
+    DELIVERIES = "deliveries"
     ALERTS = "alerts"
     SAMPLES = "samples"
     CLOCK = "clock"  # each web process sends its own

@@ -8,7 +8,7 @@ from monitor.models.dispatching import (
     Output,
     QueueWait,
 )
-from monitor.models.expectations import Expectation, Milestone
+from monitor.models.expectations import Expectation, Milestone, PendingChange, SourceSchedule
 from monitor.models.heartbeats import Heartbeat
 from monitor.models.imports import ColumnMapping, Import
 from monitor.models.runs import Attempt, NamedTask, Run, RunSummary, Scenario, Task, choices
@@ -31,12 +31,14 @@ __all__ = [
     "MissedTick",
     "NamedTask",
     "Output",
+    "PendingChange",
     "PendingEvent",
     "QueueWait",
     "Run",
     "RunSummary",
     "Scenario",
     "Source",
+    "SourceSchedule",
     "Task",
     "UnreadRun",
     "choices",

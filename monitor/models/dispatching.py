@@ -60,6 +60,7 @@ class MissedTick(models.Model):
     date = models.DateField()
     iteration = models.TextField(blank=True)
     key = models.TextField()
+    noticed_at = models.DateTimeField(null=True, help_text="Empty if its scenario was paused.")
 
     class Meta:
         constraints = [models.UniqueConstraint(name="missed_once", fields=["scenario", "tick"])]

@@ -31,13 +31,13 @@ RUN_DETAILS = frozenset(
         "milestones",
         "schedule",
         "limit_changes",
-        *("url", "owners", "tags", "variant"),
+        *("url", "owners", "tags", "variant", "note"),
     }
 )
 TASK_DETAILS = frozenset(
     {
         *("timeout_seconds", "exclusive", "multiday", "holds", "resolved_at", "own_after"),
-        *("sensor", "slotless", "source_state", "url"),
+        *("sensor", "slotless", "source_state", "url", "runs_after_failure", "teardown"),
     }
 )
 STILL_OPEN = frozenset({"waiting", "running", "held"})
@@ -112,6 +112,9 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         iteration=document.get("iteration") or None,
         version=document.get("version") or None,
         state=document["state"],
+        run_type=document.get("run_type"),
+        scheduled_for=document.get("scheduled_for"),
+        end_inferred=ids.end_inferred,
         planned_at=document.get("planned_at"),
         started_at=document.get("started_at"),
         finished_at=document.get("finished_at"),

@@ -1,79 +1,83 @@
-"""A run's milestones, schedule and zone: its source's, overridden by what an admin has set."""
+"""What is expected of a scenario: its source's word, overridden by what an admin has set."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from zoneinfo import ZoneInfo
+from typing import Any, NotRequired
 
 from django.utils import timezone
 
-from monitor.documents.schedules import Schedule
 from monitor.documents.schema import MilestoneDocument
+from monitor.documents.values import given
 from monitor.lib.topics import Topic
-from monitor.models import AppliedScenario, Expectation, Run
+from monitor.models import Expectation, Run, SourceSchedule
 from monitor.store.announcing import announce
 
 
-def zone_of(run: Run, expectation: Expectation | None) -> ZoneInfo:
-    return ZoneInfo((expectation and expectation.timezone) or run.timezone or "UTC")
+class AdminsMilestone(MilestoneDocument):
+    since: NotRequired[str]
 
 
-def schedule_of(
-    run: Run, expectation: Expectation | None, applied: AppliedScenario | None = None
-) -> Schedule | None:
-    """An applied scenario has today's schedule, and a run has the one that it was made with."""
-    if applied and not (expectation and expectation.schedule):
-        return None if applied.paused else applied.timetable
-    cron = (expectation and expectation.schedule) or (run.details or {}).get("schedule")
-    return Schedule(cron, zone_of(run, expectation)) if cron else None
+def milestones_of(run: Run, expectation: Expectation | None) -> list[MilestoneDocument]:
+    """As they are set today. One with no tasks is of the whole run."""
+    own: list[MilestoneDocument] = (run.details or {}).get("milestones", [])
+    return list(
+        {it["name"]: it for it in (*own, *(admins_milestones(expectation) if expectation else ()))}.values()
+    )
 
 
-def milestones_of(run: Run, expectation: Expectation | None, todays: bool = False) -> list[MilestoneDocument]:
-    """A run keeps the admin's milestones as they were when the next came, so edits rewrite no history."""
-    given: list[MilestoneDocument] = (run.details or {}).get("milestones", [])
-    if expectation is None:
-        return given
-    admins = _documents(expectation)
-    if (
-        expectation.earlier_milestones
-        and not todays
-        and run.id
-        and run.finished_at
-        and (later := run.neighbour(later=True))
-    ):
-        for version in expectation.earlier_milestones:
-            if (
-                datetime.fromisoformat(version["since"])
-                <= later.listed_at
-                < datetime.fromisoformat(version["until"])
-            ):
-                admins = version["milestones"]
-    return list({it["name"]: it for it in (*given, *admins)}.values())
+def admins_milestones(expectation: Expectation) -> list[AdminsMilestone]:
+    documents: list[Any] = [
+        given(
+            {
+                "name": it.name,
+                "tasks": it.tasks,
+                "deadline": it.deadline or None,
+                "timezone": it.timezone or expectation.timezone or None,
+                "since": it.since and it.since.isoformat(),
+            }
+        )
+        for it in expectation.milestones.order_by("id")
+    ]
+    return documents
 
 
 @contextmanager
-def changing(expectation: Expectation) -> Iterator[None]:
-    """Put around every change to its milestones, once it has been saved itself."""
-    before, now = _documents(expectation), timezone.now()
+def changing(expectation: Expectation, history: bool = True) -> Iterator[None]:
+    """Put around every change to a stored one. `history` applies a first deadline to past runs too."""
+    before, now = (
+        admins_milestones(Expectation.objects.select_for_update().get(id=expectation.id)),
+        timezone.now(),
+    )
     yield
-    if before != _documents(expectation):
+    expectation.save()
+    earlier = [it for version in expectation.earlier_milestones for it in version["milestones"]]
+    had, ever_had = ({it["name"] for it in its if "deadline" in it} for its in (before, earlier))
+    for milestone in expectation.milestones.exclude(deadline="").exclude(name__in=had):
+        milestone.since = None if history and milestone.name not in ever_had else now
+        milestone.save()
+    if before != admins_milestones(expectation):
         if before:
-            version = {
-                "since": expectation.milestones_since.isoformat(),
-                "until": now.isoformat(),
-                "milestones": before,
-            }
-            expectation.earlier_milestones.append(version)
+            span = {"since": expectation.milestones_since.isoformat(), "until": now.isoformat()}
+            expectation.earlier_milestones.append(span | {"milestones": before})
         expectation.milestones_since = now
     expectation.changed_at = now
     expectation.save()
     announce([], [expectation.scenario_id], topics=[Topic.EVERYTHING])
 
 
-def _documents(expectation: Expectation) -> list[MilestoneDocument]:
-    documents: list[MilestoneDocument] = []
-    for milestone in expectation.milestones.order_by("id"):
-        documents.append({"name": milestone.name, "tasks": milestone.tasks})
-        if milestone.deadline:
-            documents[-1]["deadline"] = milestone.deadline
-    return documents
+def state_schedule(
+    scenario_id: int,
+    source_id: int,
+    scheduled: bool,
+    next_run_at: datetime | None,
+    cron: str,
+    zone: str,
+    known: bool,
+) -> None:
+    """For a follower. The arguments are the fields of `SourceSchedule`."""
+    word = {"source_id": source_id, "scheduled": scheduled, "next_run_at": next_run_at, "cron": cron}
+    word |= {"timezone": zone, "timezone_known": known}
+    if not SourceSchedule.objects.filter(scenario_id=scenario_id, **word).exists():
+        SourceSchedule.objects.update_or_create(scenario_id=scenario_id, defaults=word)
+        announce([], [scenario_id], topics=[Topic.SCENARIOS])

@@ -12,6 +12,7 @@ from monitor.documents.schema import WaitDocument
 from monitor.documents.states import COMPLETED, End, TaskState
 from monitor.lib.postgres import fetch_prepared
 from monitor.lib.topics import PAGES, run_topics
+from monitor.store.announcing import QUEUE
 
 
 @dataclass(slots=True)
@@ -127,7 +128,7 @@ WHERE run_id = %s AND named_task_id = ANY (%s::integer[]) AND state = 'waiting' 
 RETURNING 1
 """
 
-FINISH = """
+FINISH = f"""
 WITH changed AS (
     UPDATE monitor_run r SET revision = r.revision + 1, heard_at = now(), state = 'running',
         started_at = coalesce(r.started_at, c.started_at), try_count = r.try_count + c.tries,
@@ -147,7 +148,8 @@ WITH changed AS (
         id bigint, states jsonb, tries integer, successes integer, seconds float8, retried boolean,
         started_at timestamptz
     )
-    WHERE r.id = c.id RETURNING r.scenario_id
+    WHERE r.id = c.id RETURNING r.scenario_id, r.id
+), queued AS ({QUEUE.format("SELECT scenario_id, id FROM changed")}
 ), stamped AS (
     -- Whoever holds a scenario stamps it too, so a long import holds up no task.
     UPDATE monitor_scenario SET changed_at = clock_timestamp() WHERE id = ANY (array(

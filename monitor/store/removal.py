@@ -6,18 +6,22 @@ from django.db.models import Q, QuerySet
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.refusals import Refusal, quote
 from monitor.models import Action, Execution, NamedTask, Output, Run, Scenario
-from monitor.store.announcing import announce, wake_dispatcher
+from monitor.store.announcing import announce, queue_removal, wake_dispatcher
 
 
 @transaction.atomic
-def remove_runs(runs: QuerySet[Run], with_events: bool = True) -> int:
-    """Also removes the scenarios that are left with no run, unless they were applied or given milestones."""
+def remove_runs(runs: QuerySet[Run], with_events: bool = True, pruned: bool = False) -> int:
+    """Also removes the scenarios that are left with no run, unless they were applied or given milestones.
+
+    A run that is `pruned` for its age still counts for its deliveries. Any other no longer does.
+    """
     scenarios = Scenario.objects.filter(id__in=runs.values("scenario_id")).order_by("id")
     scenario_ids = list(scenarios.select_for_update(no_key=True).values_list("id", flat=True))
     run_ids = list(runs.values_list("id", flat=True))
     check_none_is_going(runs.filter(scenario__is_example=False))
     if with_events:
         _forget_events(run_ids)
+    queue_removal(run_ids, pruned)
     for model in Execution, Output, Action:
         model.objects.filter(run_id__in=run_ids).delete()
     # Plain deletes: the ORM would load every row to look for what refers to it.

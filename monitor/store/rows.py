@@ -15,6 +15,9 @@ class RunRow(NamedTuple):
     iteration: str | None
     version: str | None
     state: str
+    run_type: str | None
+    scheduled_for: dt.datetime | None
+    end_inferred: bool
     planned_at: dt.datetime | None
     started_at: dt.datetime | None
     finished_at: dt.datetime | None
@@ -104,6 +107,7 @@ class Identity:
     tasks: dict[str, int]
     named_tasks: dict[str, int]
     source: int | None = None
+    end_inferred: bool = False
 
 
 class Rows(NamedTuple):

@@ -8,7 +8,6 @@ from datetime import datetime
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import F, QuerySet
-from django.db.models.functions import Now
 from django.utils import timezone
 
 from monitor.documents.defaults import end_blocked, settle, spell_out, use_up_tries
@@ -48,6 +47,7 @@ class _Change:
     heard_at: datetime
     state_derived: bool
     stuck: set[str]  # as stored, until the new rows have been judged
+    end_inferred: bool = False
 
     def rows(self, ids: Identity) -> Rows:
         return rows_of(self.document, self.levels, ids, self.heard_at, self.stuck)
@@ -116,9 +116,10 @@ def revise(run_ids: list[int], edit: Callable[[StoredRun], None] = lambda _: Non
 
 def keep_alive(runs: QuerySet[Run]) -> None:
     """Their source says that they are still going, though nothing in them has changed."""
-    revived = list(runs.filter(stale_at__lte=Now()).values_list("id", "scenario_id"))
+    now = timezone.now()
+    revived = list(runs.filter(stale_at__lte=now).values_list("id", "scenario_id"))
     runs.filter(state__in=ACTIVE_RUN_STATES, dispatched=False).update(
-        heard_at=Now(), stale_at=Now() + settings.TASKER_STALE_AFTER, revision=F("revision") + 1
+        heard_at=now, stale_at=now + settings.TASKER_STALE_AFTER, revision=F("revision") + 1
     )
     if revived:
         announce([run for run, _ in revived], {scenario for _, scenario in revived})
@@ -168,7 +169,9 @@ def _change(
         use_up_tries(
             document, {it["name"] for it in incoming["tasks"] if it.keys() & {"retry_limit", "retryable"}}
         )
-    return _Change(document, levels, before, heard_at, derived, before.stuck if before else set())
+    was_inferred = earlier.end_inferred if earlier else bool(before and before.row.end_inferred)
+    inferred = not end_reported and (derived or was_inferred)
+    return _Change(document, levels, before, heard_at, derived, before.stuck if before else set(), inferred)
 
 
 def _stored_runs(keys: list[RunKey]) -> list[StoredRun]:
@@ -203,6 +206,7 @@ def _identities(changes: dict[RunKey, _Change], dispatched: bool) -> dict[RunKey
             tasks=_task_ids(change, task_ids),
             named_tasks=named[key[0]],
             source=change.before.row.source_id if change.before else None,
+            end_inferred=change.end_inferred and not dispatched,
         )
         for key, change in changes.items()
     }
@@ -230,7 +234,12 @@ def _follow_up_failures(
         stuck = (
             {name for name, task_id in ids.tasks.items() if task_id in verdict.stuck} if verdict else set()
         )
-        if ends := bool(verdict and verdict.blocked_for_good and change.state_derived):
+        goes_on = (
+            any(it["state"] == "waiting" and it.get("runs_after_failure") for it in change.document["tasks"])
+            if verdict
+            else False
+        )
+        if ends := bool(verdict and verdict.blocked_for_good and change.state_derived and not goes_on):
             end_blocked(change.document)
         if ends or stuck != change.stuck:
             change.stuck = stuck

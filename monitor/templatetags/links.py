@@ -35,6 +35,11 @@ def here(context: template.Context, without: str = "", **changes: object) -> str
     return _changed(context["request"].path, context["request"].GET.lists(), without, changes)
 
 
+@register.simple_tag(takes_context=True)
+def page_here(context: template.Context, parameter: str, page: int) -> str:
+    return here(context, "", **{parameter: page if page > 1 else None})
+
+
 def _changed(path: str, query: Iterable[tuple[str, Any]], without: str, changes: dict[str, object]) -> str:
     dropped = without.split()
     values = {name: its for name, its in query if name not in dropped}

@@ -9,19 +9,20 @@ let asked;
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-post]");
   if (!button) return;
-  const { post, method = "POST", then, action, task, about, effect = "", fields = "", kind, subject, unlogged, ...values } = button.dataset;
+  const { post, method = "POST", then, action, task, about, effect = "", fields = "", alert, unlogged, needsReason, ...values } = button.dataset;
   const tasks = action && (task ? [task] : ticked().map((box) => box.value));
-  asked = { post, method, then, body: action ? { action, tasks: tasks.map(Number) } : { kind, subject }, selection: action && !task };
+  asked = { post, method, then, body: action ? { action, tasks: tasks.map(Number) } : { alert }, selection: action && !task };
   form.reset();
   dialog.querySelector("h2").textContent = form.elements.confirm.textContent = button.dataset.title ?? button.textContent.trim();
   document.getElementById("action-about").textContent = about ?? `${tasks.length} task${tasks.length === 1 ? "" : "s"}`;
   document.getElementById("action-effect").textContent = effect;
   for (const label of form.querySelectorAll("[data-field]")) {
-    const input = label.querySelector("input");
+    const input = label.querySelector("input, textarea");
     label.hidden = input.disabled = !fields.split(" ").includes(input.name);
     input.value = values[input.name] ?? "";
   }
   form.elements.reason.closest("label").hidden = unlogged !== undefined;
+  form.elements.reason.required = needsReason !== undefined;
   problem.hidden = true;
   dialog.showModal();
 });

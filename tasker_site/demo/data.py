@@ -4,16 +4,24 @@ from datetime import datetime, timedelta
 
 from django.db import connection
 
+from analytics.deliveries.remarks import add_note, set_excuse
+from analytics.models import Delivery
 from analytics.resources.store import remove_example_series, store_samples
+from analytics.sla.keeper import bring_up_to_date
 from monitor.dispatch import capacities
 from monitor.models import Run
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
 from tasker_site.demo.resources import samples_of
+from tasker_site.demo.running import WHO
 from tasker_site.demo.scenarios import billing, churn_scores, log_rollups, partner_export, warehouse
 from tasker_site.demo.simulate import simulate
 
 DAYS = 60
+NOTES = {
+    "upstream": "The orders feed came late. Its team has been told.",
+    "waiting": "Reindexing held both connections. It is being moved to the weekend.",
+}
 SAMPLED_MINUTES = 2 * 24 * 60
 # The schedule is set by the present, so that at any hour the latest runs have just ended.
 HOURS_AGO = {warehouse: 4.5, billing: 2.5, churn_scores: 5.25, log_rollups: 1.5, partner_export: 0.5}
@@ -39,5 +47,12 @@ def store_history(now: datetime) -> None:
                 documents.append(simulate(that_day, str(start.date()), start))
     remove_examples()
     store(documents, examples=True)
+    bring_up_to_date()
+    missed = Delivery.objects.filter(scenario__is_example=True, status="missed").order_by("-deadline")
+    for kind, text in NOTES.items():
+        for delivery in missed.filter(cause_kind=kind)[:1]:
+            add_note(delivery, text, WHO)
+    for delivery in missed.filter(has_run=False)[:1]:
+        set_excuse(delivery, True, WHO, "The partner's server was down for announced maintenance.")
     moments = (now - timedelta(minutes=ago) for ago in range(SAMPLED_MINUTES))
     store_samples(list(samples_of(documents, moments)), examples=True)

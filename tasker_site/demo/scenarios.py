@@ -15,6 +15,7 @@ class Job:
     fails: float = 0  # the chance of that, for each try
     warning: str = ""
     fails_once: bool = False
+    sensor: bool = False
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class Example:
     version: str = ""
     pace: float = 1
     milestones: list[tuple[str, str, int]] = field(default_factory=list)  # a task, due so many minutes in
-    scheduled: bool = False
+    scheduled: bool = True
+    owner: str = "data-platform"
+    late_minutes: float = 0  # of its start
     room: int = 1000  # beyond this many at once, its tasks slow each other down
 
 
@@ -65,6 +68,8 @@ def warehouse(days_ago: int, day: date) -> Example:
         Job("mart_marketing", 7, ("fact_sales", "fact_sessions"), "marts"),
         Job("refresh_dashboards", 4, ("mart_sales", "mart_finance", "mart_marketing"), "publish"),
     ]
+    if days_ago in (9, 33):  # maintenance hogged the warehouse's two connections
+        jobs[:2] = [replace(job, minutes=job.minutes + 95) for job in jobs[:2]]
     milestones = [("Sales ready", "mart_sales", 180), ("Dashboards fresh", "refresh_dashboards", 210)]
     version, pace = "7" if released else "6", 0.75 if day.weekday() >= 5 else 1
     return Example(
@@ -95,14 +100,20 @@ def billing(days_ago: int, day: date) -> Example:
             "close",
             "erp",
             "HTTP 503 from the ledger: the period is locked (request #)",
-            0.15 if days_ago else 1,
+            1 if days_ago in (0, 20, 47) else 0.15,
         ),
         Job("send_invoices", 4, ("post_to_ledger",), "close"),
         Job("revenue_report", 3, ("post_to_ledger",), "close"),
     ]
     milestones = [("Invoices sent", "send_invoices", 14 * 60)]
     return Example(
-        "billing", jobs, 4, retry_limit=5 if days_ago else 2, backoff_seconds=900, milestones=milestones
+        "billing",
+        jobs,
+        4,
+        retry_limit=5 if days_ago else 2,
+        backoff_seconds=900,
+        milestones=milestones,
+        owner="finance",
     )
 
 
@@ -131,6 +142,9 @@ def churn_scores(days_ago: int, day: date) -> Example:
         jobs,
         limit=4,
         milestones=[("Scores published", "publish_scores", 28)],
+        scheduled=False,  # the demo starts a run of it, which brings its own deadline
+        owner="data-science",
+        pace=1.7 if days_ago in (6, 37) else 1,
     )
 
 
@@ -148,14 +162,21 @@ def log_rollups(days_ago: int, day: date) -> Example:
 
 
 def partner_export(days_ago: int, day: date) -> Example | None:
-    """It grows a little every week, and today it has not started."""
-    jobs = [Job("select_orders", 12), Job("encrypt", 4, ("select_orders",)), Job("upload", 18, ("encrypt",))]
+    """It grows every week, its feed or its start is sometimes late, and today it has not started."""
+    feed = Job("wait_for_orders", 48 if days_ago in (4, 28, 44) else 1, sensor=True)
+    jobs = [
+        feed,
+        Job("select_orders", 11, (feed.name,)),
+        Job("encrypt", 4, ("select_orders",)),
+        Job("upload", 18, ("encrypt",)),
+    ]
     example = Example(
         "partner_export",
         jobs,
         2,
         milestones=[("Partner file delivered", "upload", 55)],
-        scheduled=True,
+        owner="finance",
+        late_minutes=41 if days_ago in (16, 52) else 0,
         pace=0.995**days_ago,
     )
-    return example if days_ago else None
+    return None if days_ago in (0, 12, 39) else example

@@ -28,7 +28,7 @@ def simulate(example: Example, key: str, start: datetime) -> RunDocument:
     queue = {job: 0.0 for job in example.jobs if not job.after}  # each with the earliest time of its start
     going: list[_Going] = []
     done: set[str] = set()
-    now = chance.uniform(4, 12)
+    now = 60 * example.late_minutes + chance.uniform(4, 12)
 
     def begin(job: Job) -> _Going:
         failed = chance.random() < job.fails or (job.fails_once and not attempts[job.name])
@@ -84,6 +84,7 @@ def _document(
             "backoff_seconds": example.backoff_seconds,
             "attempts": attempts[job.name],
         }
+        | ({"sensor": True} if job.sensor else {})
         for job in example.jobs
     ]
     return validated(
@@ -93,7 +94,9 @@ def _document(
             "key": key,
             "version": example.version,
             "planned_at": start,
-            "started_at": start,
+            "started_at": start + timedelta(minutes=example.late_minutes),
+            "run_type": "scheduled",
+            "owners": [example.owner],
             "initiator": "schedule",
             "source_system": "example",
             "limit": example.limit,
@@ -103,6 +106,8 @@ def _document(
                 {"name": name, "tasks": [task], "deadline": f"{start + timedelta(minutes=minutes):%H:%M}"}
                 for name, task, minutes in example.milestones
             ],
-            "schedule": f"{start.minute} {start.hour} * * *" if example.scheduled else "",
+            "schedule": f"{start.minute} {start.hour} * * *"
+            if example.scheduled and example.milestones
+            else "",
         }
     )

@@ -165,7 +165,7 @@ def test_no_screen_has_a_serious_accessibility_fault(console, latest, scheme):
         *(f"/runs/{run}/graph/?task={failed}", f"/runs/{latest('log_rollups')[0]}/parallelism/"),
         *("/stats/?scenario=billing&days=14", f"/stats/tasks/{failed}/?days=14", "/stats/bottlenecks/"),
         *("/scenarios/", "/sources/", f"/runs/{run}/whatif/?limit=2", f"/runs/{run}/compare/"),
-        *("/alerts/", "/accounts/tokens/"),
+        *("/alerts/", "/accounts/tokens/", "/sla/", "/sla/deadline/?scenario=billing", "/sla/deliveries/9/"),
     ]
     faults = []
     for address in addresses:

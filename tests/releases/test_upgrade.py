@@ -22,13 +22,14 @@ SELECT table_name, string_agg(quote_ident(column_name), ', ') FROM information_s
 JOIN pg_tables ON (schemaname, tablename) = (table_schema, table_name) WHERE table_schema = 'public'
 GROUP BY 1
 """
-# Tables whose columns have moved, as a release had them.
+# Tables that have moved, or whose columns have, as a release had them.
 MOVED = {
+    "analytics_delivery": "analytics_notification",
     "monitor_source": """monitor_source, LATERAL (
         SELECT array(SELECT jsonb_array_elements_text(options -> 'dags')) AS dags,
             array(SELECT jsonb_array_elements_text(options -> 'tags')) AS tags,
             (cursor #>> '{}')::timestamptz AS watermark
-    ) moved"""
+    ) moved""",
 }
 
 
@@ -88,6 +89,16 @@ def test_a_run_names_the_source_that_had_read_it(restored):
     )
 
 
+def test_the_record_of_deliveries_is_built_from_its_settings_and_runs(restored):
+    report = restored.json("sla", "--from", "2020-01-01", "--to", "2199-01-01")
+    assert {(it["scenario"], it["milestone"]) for it in report["milestones"] if it["met"] + it["missed"]} >= {
+        ("shop", "Orders ready")
+    }
+    assert restored.sql("SELECT DISTINCT timezone FROM tasker_deliveries WHERE scenario = 'shop'") == [
+        ("Europe/Prague",)
+    ]
+
+
 def test_migrating_it_gives_the_schema_of_a_new_installation(restored):
     """So a released migration, or one of its SQL files, cannot have changed."""
 
@@ -124,7 +135,7 @@ def test_its_run_documents_and_its_scenario_file_are_read(restored):
 def test_it_answers_as_the_release_did_and_runs_and_sends_nothing_until_it_is_resumed(restored, tmp_path):
     recorded, token = restored.recorded, {"Authorization": f"Bearer {restored.recorded['token']}"}
     restored.sql("UPDATE monitor_definition SET path = %s", str(tmp_path / "billing.yaml"))
-    restored.sql("UPDATE analytics_delivery SET sent_at = NULL")
+    restored.sql("UPDATE analytics_notification SET sent_at = NULL")
     with ExitStack() as stack:
         hook = stack.enter_context(webhook())
         restored.sql("UPDATE analytics_receiver SET url = %s", hook.url)

@@ -22,7 +22,7 @@ def test_examples_are_marked_in_the_past_and_removed_without_the_real_runs():
     assert set(examples.values_list("state", flat=True)) == {"finished", "error"}
     with pytest.raises(Refusal, match="holds example data"):
         save(task("a"), namespace="examples", scenario="billing")
-    assert examples.count() == remove_examples() == 299
+    assert examples.count() == remove_examples() == 297
     assert (Run.objects.get(), Scenario.objects.count()) == (real.row, 1)
 
 

@@ -21,6 +21,7 @@ from monitor.documents.schema import (
     Name,
     Positive,
     ShortName,
+    Zone,
 )
 from monitor.documents.states import DEFAULT_RETRY_LIMIT
 from monitor.documents.values import valid_deadline, valid_schedule, valid_zone
@@ -85,6 +86,7 @@ class Milestone(Part):
     name: ShortName
     tasks: Annotated[Names, Field(min_length=1)]
     deadline: Annotated[str, AfterValidator(valid_deadline)] | None = None
+    timezone: Zone | None = None
 
 
 class ScenarioFile(Levers):

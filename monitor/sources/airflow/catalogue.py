@@ -3,7 +3,9 @@
 import time
 from contextlib import suppress
 from dataclasses import asdict
+from datetime import datetime
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from monitor.lib.refusals import Refusal
 from monitor.models import DagGraph, Source
@@ -12,8 +14,10 @@ from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, par
 from monitor.sources.airflow.document import Surroundings
 from monitor.sources.airflow.graph import Node
 from monitor.sources.airflow.versions import nodes_of_structure, nodes_of_tasks
+from monitor.sources.airflow.zones import Reading, read_schedule
 
-POOLS_GOOD_FOR = 5  # seconds
+POOLS_GOOD_FOR, TICKS_GOOD_FOR = 5, 3600  # seconds
+MOST_TICKS = 100
 OTHER_GRAPH = "Airflow no longer gives the graph of version {}, so this run is shown with the latest one."
 NO_GRAPH = "Airflow no longer gives this DAG's graph."
 
@@ -25,6 +29,7 @@ class Catalogue:
         self.dags: dict[str, replies.Dag] = {}
         self.pools: dict[str, int] = {}
         self._pools_at = float("-inf")
+        self._ticks: dict[str, tuple[float, tuple[datetime, ...]]] = {}
         self._details: dict[str, replies.DagDetails] = {}
 
     def refresh(self) -> list[replies.Dag]:
@@ -61,11 +66,33 @@ class Catalogue:
             found, caveat = self._graph(run.dag_id, version)
             nodes |= found
         nodes = nodes or self._latest_graph(run.dag_id)
-        source, zone = self._source, self._details_of(run.dag_id).timezone
+        source, schedule = self._source, self.schedule_of(run.dag_id)
         caveat = caveat if nodes else NO_GRAPH
         return Surroundings(
-            source.namespace, source.link, self._dag(run.dag_id), zone, self.pools, nodes, caveat
+            source.namespace, source.link, self._dag(run.dag_id), schedule, self.pools, nodes, caveat
         )
+
+    def servers_zone(self, name: str) -> str | None:
+        return self._details_of(name).timezone
+
+    def schedule_of(self, name: str, likely: str | None = None) -> Reading:
+        dag, zone = self._dag(name), likely or self.servers_zone(name)
+        upcoming = (dag.next_dagrun_run_after,) if dag.next_dagrun_run_after else ()
+        reading = read_schedule(dag.timetable_summary, upcoming, zone)
+        if not reading.more_runs_would_help:
+            return reading
+        asked_at, ticks = self._ticks.get(name, (float("-inf"), ()))
+        if time.monotonic() > asked_at + TICKS_GOOD_FOR:
+            self._ticks[name] = time.monotonic(), (ticks := self._latest_ticks(name))
+        return read_schedule(dag.timetable_summary, upcoming + ticks, zone)
+
+    def _latest_ticks(self, name: str) -> tuple[datetime, ...]:
+        rows = self._client.rows(
+            api("dags", name, "dagRuns"), "dag_runs", run_type="scheduled", order_by="-run_after"
+        )
+        with suppress(NotFound):
+            return tuple(parsed(replies.DagRun, row).run_after for row in islice(rows, MOST_TICKS))
+        return ()
 
     def _dag(self, name: str) -> replies.Dag:
         if name not in self.dags:
@@ -86,7 +113,10 @@ class Catalogue:
         return self._details[name]
 
     def _graph(self, dag: str, version: replies.Version) -> tuple[dict[str, Node], str]:
-        if kept := DagGraph.objects.filter(version_id=version.id).first():
+        kept = DagGraph.objects.filter(version_id=version.id).first()
+        # One that was kept without its trigger rules is read again, while Airflow still gives it.
+        lacks_rules = kept and not any("teardown" in it for it in kept.nodes.values())
+        if kept and not (lacks_rules and self._details_of(dag).latest_dag_version == version):
             return {task: Node(**node) for task, node in kept.nodes.items()}, ""
         nodes = self._latest_graph(dag)
         self._details.pop(dag, None)  # asked after the tasks, so that a version that came between shows
@@ -101,7 +131,9 @@ class Catalogue:
             nodes = nodes_of_structure(parsed(replies.Structure, drawn))
         if nodes:
             kept = DagGraph(version.id, {task: asdict(node) for task, node in nodes.items()})
-            DagGraph.objects.bulk_create([kept], ignore_conflicts=True)
+            DagGraph.objects.bulk_create(
+                [kept], update_conflicts=True, update_fields=["nodes"], unique_fields=["version_id"]
+            )
         return nodes, ""
 
     def _latest_graph(self, dag: str) -> dict[str, Node]:

@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
+from monitor.documents.defaults import BEFORE_ALL
 from monitor.documents.levels import levels
 from monitor.documents.mapped import Instance, task_name
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
-from monitor.documents.states import RunState
+from monitor.documents.states import FAILURES, RunState
 from monitor.documents.validation import validated
 from monitor.documents.values import given
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task
 from monitor.sources.airflow.replies import Dag, DagRun
 from monitor.sources.airflow.tries import Tries
-from monitor.sources.airflow.zones import is_an_offset, zone_of
+from monitor.sources.airflow.zones import Reading, is_an_offset, zone_at
 
 RUN_STATES: dict[str, RunState] = {"queued": "waiting", "success": "finished", "failed": "error"}
 PLAIN_STATES = (None, "running", "success", "failed", "skipped")
@@ -27,7 +28,7 @@ class Surroundings:
     namespace: str
     link: str
     dag: Dag
-    zone: str | None
+    schedule: Reading
     pools: Mapping[str, int]
     nodes: Mapping[str, Node]
     caveat: str = ""
@@ -43,7 +44,9 @@ def run_document(run: DagRun, instances: Mapping[Instance, Tries], around: Surro
         for key in sorted(present)
     ]
     cut_off = run.state == "failed" and _mark_cut_off(run, present, tasks)
-    own_zone, zone = _zones(run, around)
+    zone = around.schedule.zone
+    if run.run_type in ("scheduled", "backfill"):
+        zone = zone_at(around.dag.timetable_summary, run.run_after, zone)
     states = {task["name"]: task["state"] for task in tasks}
     tasks += [join_task(name, graph, states) for name in graph.joins]
     pools = sorted({it.row.pool for it in present.values()})
@@ -53,6 +56,8 @@ def run_document(run: DagRun, instances: Mapping[Instance, Tries], around: Surro
         "key": run.dag_run_id,
         "state": RUN_STATES.get(run.state, "running"),
         "version": str(run.versions[-1].version_number) if run.versions else None,
+        "run_type": naming.run_type(run.run_type),
+        "scheduled_for": run.run_after if run.run_type == "backfill" else None,
         # A backfill was never due at the date that it is for.
         "planned_at": run.queued_at if run.run_type == "backfill" and run.queued_at else run.run_after,
         "started_at": run.start_date,
@@ -68,26 +73,19 @@ def run_document(run: DagRun, instances: Mapping[Instance, Tries], around: Surro
         "connections": {
             pool: {"load": around.pools[pool]} for pool in pools if around.pools.get(pool, 0) > 0
         },
-        **dag_fields(around.dag, zone),
-        "date": naming.date_of(run.logical_date or run.run_after, own_zone),
+        **dag_fields(around.dag, around.schedule),
+        "timezone": zone,
+        "date": naming.date_of(run.logical_date or run.run_after, zone),
+        "note": run.note or None,
         "tasks": tasks,
     }
     return validated(given(document))
 
 
-def dag_fields(dag: Dag, zone: str | None) -> dict[str, Any]:
+def dag_fields(dag: Dag, schedule: Reading) -> dict[str, Any]:
     """What a run says of its DAG as it is now."""
-    cron = None if dag.is_paused or dag.is_stale else dag.timetable_summary
-    return naming.calendar(cron, zone) | naming.labels(dag.owners, [tag.name for tag in dag.tags])
-
-
-def _zones(run: DagRun, around: Surroundings) -> tuple[str, str]:
-    """As of the run; and, for one that may be the latest, as of the next, which it says when to expect."""
-    cron = around.dag.timetable_summary
-    coming = zone_of(cron, around.dag.next_dagrun_run_after, around.zone)
-    own = zone_of(cron, run.run_after, coming) if run.run_type == "scheduled" else coming
-    long_ago = run.end_date and datetime.now(UTC) - run.end_date > timedelta(days=1)
-    return own, own if long_ago else coming
+    cron = "" if dag.is_paused or dag.is_stale else schedule.cron
+    return {"schedule": cron, **naming.labels(dag.owners, [tag.name for tag in dag.tags])}
 
 
 def _mark_cut_off(run: DagRun, instances: Mapping[Instance, Tries], tasks: list[dict[str, Any]]) -> bool:
@@ -114,6 +112,7 @@ def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
     """Airflow's word stands, but for what it has overwritten since, and what it never knew."""
     if stored.get("planned_at") != incoming["planned_at"]:  # deleted, and triggered again
         return incoming
+    _keep_failures_marked_as_successes(stored, incoming)
     copy_messages(stored, incoming)
     keep_milestones(stored, incoming)
     if (
@@ -131,6 +130,32 @@ def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
         if stored["state"] == incoming["state"] and "finished_at" in stored and "connections" in stored:
             incoming["connections"] |= stored["connections"]
     return incoming
+
+
+def _keep_failures_marked_as_successes(stored: RunDocument, incoming: RunDocument) -> None:
+    """Airflow overwrites the failed try, and does not say when. The run went on from that moment."""
+    before = {task["name"]: task for task in stored["tasks"] if task["attempts"]}
+    for task in incoming["tasks"]:
+        if task["state"] != "finished" or not task["attempts"] or not (known := before.get(task["name"])):
+            continue
+        failed, marked = known["attempts"][-1], task["attempts"][-1]
+        if failed.get("outcome") in FAILURES and failed.get("id") == marked.get("id"):
+            ended = failed.get("finished_at", BEFORE_ALL)
+            signs = [
+                incoming.get("started_at"),
+                marked.get("finished_at"),
+                incoming.get("finished_at"),
+                datetime.now(UTC),
+            ]
+            signs += [
+                it["attempts"][-1].get("started_at")
+                for it in incoming["tasks"]
+                if it["attempts"] and task["name"] in it["after"]
+            ]
+            task["attempts"][-1], task["state"] = failed, "resolved"
+            task["resolved_at"] = known.get("resolved_at") or min(
+                (it for it in signs if it and it > ended), default=ended
+            )
 
 
 def _first_start(run: RunDocument) -> object:
@@ -158,6 +183,8 @@ def _task(tries: Tries, node: Node, run_url: str) -> dict[str, Any]:
             "retry_limit": len(attempts) if row.state == "failed" else max(row.max_tries + 1, least),
             "backoff_seconds": node.retry_delay if row.max_tries else None,
             "sensor": node.sensor or naming.is_sensor(row.operator, row.operator_name) or None,
+            "runs_after_failure": node.runs_after_failure or None,
+            "teardown": node.teardown or None,
             "slotless": any(map(tries.resumed, made)) or None,
             "url": naming.task_url(run_url, *row.instance),
             "attempts": attempts,

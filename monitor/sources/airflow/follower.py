@@ -9,11 +9,13 @@ from datetime import datetime, timedelta
 from heapq import merge
 from typing import Any, TypeVar
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.documents.validation import validated
+from monitor.documents.values import clean_message
 from monitor.lib.backoff import backoff
 from monitor.lib.refusals import Refusal
 from monitor.models import Run, Source
@@ -27,13 +29,15 @@ from monitor.sources.airflow.document import RUN_STATES, dag_fields, replacing
 from monitor.sources.airflow.naming import BY_REST
 from monitor.sources.airflow.replies import Dag, DagRun, RunId, Try
 from monitor.sources.airflow.settings import AirflowForm, credentials_for
-from monitor.sources.airflow.zones import zone_of
+from monitor.sources.airflow.zones import as_named, is_an_offset
 from monitor.sources.base import Follower, NotSignedIn, Pause, Stored, Unavailable
+from monitor.store.expectations import state_schedule
 from monitor.store.write import keep_alive, store
 
 # A row is stamped before it is committed, and by another machine's clock.
 OVERLAP, SWEEP_OVERLAP = timedelta(seconds=10), timedelta(minutes=10)
 SWEEP_SECONDS, REMEMBERED_SECONDS = 60, 60
+NOTES_SECONDS, NOTES_LOOK_BACK = 600, timedelta(days=3)
 FIRST_RETRY, LONGEST_RETRY = 5, 3600
 MOST_LISTS = 20  # with more DAGs than this, one list of all their runs is cheaper
 DELETED = "This run was deleted in Airflow before it ended."
@@ -57,7 +61,9 @@ class AirflowFollower(Follower):
         self._stored = stored
         self._known: dict[RunId, KnownRun] = {}
         self._history: Iterator[DagRun] | None = None
-        self._sweep_at = 0.0
+        self._sweep_at = self._notes_at = 0.0
+        self._stated: set[str] = set()  # the DAGs whose next runs we have passed on
+        self._without_a_next_run: set[str] = set()
         # When each is tried again, and how often it has failed.
         self._unread = {(it.scenario, it.key): (0.0, 0) for it in source.unread.all()}
 
@@ -153,17 +159,62 @@ class AirflowFollower(Follower):
         keep_alive(Run.objects.filter(id__in=[row for run, row in stored.items() if run in going]))
         recent = time.monotonic() - REMEMBERED_SECONDS
         self._known = {run: it for run, it in self._known.items() if run in going or it.changed_at > recent}
-        return dict.fromkeys(stored) | going
+        return dict.fromkeys(stored) | self._with_other_notes() | going
 
-    def _restate(self, dags: list[Dag]) -> None:
-        """A scenario's latest run says when the next is expected, so it must learn of a pause."""
-        for dag in dags:
+    def _with_other_notes(self) -> dict[RunId, DagRun | None]:
+        """Writing a note does not count as a change of its run, so no poll shows it."""
+        if not self.source.cursor or time.monotonic() < self._notes_at:
+            return {}
+        self._notes_at, since = time.monotonic() + NOTES_SECONDS, self.client.clock - NOTES_LOOK_BACK
+        noted = self._ours().filter(finished_at__gte=since, details__has_key="note")
+        notes = {
+            (dag, key): note for dag, key, note in noted.values_list("scenario__name", "key", "details__note")
+        }
+        ended = self._listed("~", end_date_gte=since, state=["success", "failed"])
+        return {run.id: run for run in ended if clean_message(run.note or None) != notes.get(run.id)}
+
+    def _restate(self, changed: list[Dag]) -> None:
+        """A scenario has the owners and the tags of its latest run, so that must learn of a change."""
+        for dag in changed:
             latest = self._ours().filter(scenario__name=dag.dag_id).order_by(*NEWEST_FIRST).first()
             if latest and latest.details:
-                zone = zone_of(dag.timetable_summary, dag.next_dagrun_run_after, latest.timezone)
-                fields, stored = dag_fields(dag, zone), latest.details | {"timezone": latest.timezone}
-                if any(stored.get(key) != value for key, value in fields.items()):
+                fields = dag_fields(dag, self.catalogue.schedule_of(dag.dag_id, latest.timezone))
+                if any(latest.details.get(key) != value for key, value in fields.items()):
                     store([validated(self._partial((dag.dag_id, latest.key)) | fields)])
+        for name in {dag.dag_id for dag in changed} | self._without_a_next_run:
+            self._state_schedule(name)
+
+    def _state_schedule(self, name: str) -> None:
+        runs = self._ours().filter(scenario__name=name)
+        if (latest := runs.order_by(*NEWEST_FIRST).first()) is None:
+            return
+        dag = self.catalogue.dags.get(name) or Dag(dag_id=name, is_stale=True)
+        reading, is_on = (
+            self.catalogue.schedule_of(name, latest.timezone),
+            not (dag.is_paused or dag.is_stale),
+        )
+        upcoming = dag.next_dagrun_run_after if is_on else None
+        is_named = not reading.is_known and latest.timezone and not is_an_offset(latest.timezone)
+        if is_named and latest.timezone and latest.timezone != self.catalogue.servers_zone(name):
+            reading = as_named(reading, dag.timetable_summary, upcoming, latest.timezone)  # by its events
+        self._stated.add(name)
+        self._without_a_next_run.discard(name)
+        is_at_its_limit = False
+        if is_on and upcoming is None and dag.timetable_summary:
+            # Airflow 3.0 and 3.1 name no next run while a DAG has as many active runs as it may.
+            is_at_its_limit = runs.filter(state__in=ACTIVE_RUN_STATES).count() >= (dag.max_active_runs or 1)
+            self._without_a_next_run |= {name} if is_at_its_limit or reading.cron else set()
+        if not is_at_its_limit or reading.cron:
+            is_scheduled = bool(upcoming) or is_at_its_limit
+            state_schedule(
+                latest.scenario_id,
+                self.source.id,
+                is_scheduled,
+                upcoming,
+                reading.cron,
+                reading.zone,
+                reading.is_known,
+            )
 
     def _mirror(self, run_id: RunId, run: DagRun | None, rows: list[Try]) -> None:
         if self._unread.get(run_id, (0, 0))[0] > time.monotonic():
@@ -202,15 +253,19 @@ class AirflowFollower(Follower):
             known = self._known[run_id] = KnownRun(run, self.client, self.catalogue)
         elif not known.is_news(run, rows):
             return None
-        return self._stored(
-            store([known.updated(run, rows)], combine=replacing, source_of=lambda _: self.source.id)[0]
-        )
+        document = known.updated(run, rows)
+        with transaction.atomic():  # a run is never seen without its DAG's schedule
+            (receipt,) = store([document], combine=replacing, source_of=lambda _: self.source.id)
+            if run.dag_id not in self._stated:
+                self._state_schedule(run.dag_id)
+        return self._stored(receipt)
 
     def _has_ended_likewise(self, run: DagRun) -> bool:
         if not run.ended or not run.end_date:
             return False
         likewise = Q(state=RUN_STATES[run.state], finished_at=run.end_date) | Q(finished_at__gt=run.end_date)
-        return self._ours().filter(likewise, scenario__name=run.dag_id, key=run.dag_run_id).exists()
+        stored = self._ours().filter(likewise, scenario__name=run.dag_id, key=run.dag_run_id)
+        return list(stored.values_list("details__note", flat=True)) == [clean_message(run.note or None)]
 
     def _close_deleted(self, run_id: RunId) -> None:
         self._known.pop(run_id, None)

@@ -18,6 +18,8 @@ class Node:
     mapped: bool = False  # by itself, not as a member of a mapped group
     sensor: bool = False
     retry_delay: int | None = None
+    runs_after_failure: bool = False
+    teardown: bool = False
 
 
 @dataclass(frozen=True, slots=True)

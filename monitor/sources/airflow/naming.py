@@ -9,6 +9,10 @@ from monitor.documents.mapped import UNMAPPED
 from monitor.documents.values import valid_schedule, valid_zone
 
 BY_REST, BY_EVENTS = "airflow", "airflow-openlineage"  # a run's `source_system`
+TEARDOWN = "all_done_setup_success"
+# The trigger rules under which a task may run though a parent has failed.
+AFTER_FAILURE = {"all_done", "all_done_min_one_success", "all_failed", "always", "none_skipped"}
+AFTER_FAILURE |= {"one_done", "one_failed", "one_success"}
 STOPPED = "Airflow stopped this run at its dagrun_timeout."
 
 
@@ -18,6 +22,10 @@ def run_url(base: str, dag: str, run: str) -> str:
 
 def task_url(run: str, task: str, index: int) -> str:
     return f"{run}/tasks/{quote(task, safe='')}" + ("" if index == UNMAPPED else f"/mapped/{index}")
+
+
+def run_type(given: str | None) -> str | None:
+    return given and (given if given in ("scheduled", "backfill") else "triggered")
 
 
 def is_sensor(*operator_names: str | None) -> bool:

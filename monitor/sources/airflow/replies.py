@@ -30,6 +30,7 @@ class Dag(Reply):
     tags: list[Tag] = []
     owners: list[str] = []
     max_active_tasks: int | None = None
+    max_active_runs: int | None = None
     next_dagrun_run_after: AwareDatetime | None = None
 
 
@@ -58,6 +59,7 @@ class Operator(Reply):
     is_mapped: bool | None = None
     class_ref: ClassRef | None = None
     retry_delay: Delay | None = None
+    trigger_rule: str | None = None
 
 
 class Operators(Reply):
@@ -97,6 +99,7 @@ class DagRun(Reply):
     end_date: AwareDatetime | None = None
     run_type: str | None = None
     triggering_user_name: str | None = None
+    note: str | None = None
     dag_versions: list[Version] = []
 
     @property

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from monitor.sources.airflow.graph import Node, group_of, parents_from, present_parents
-from monitor.sources.airflow.naming import is_sensor
+from monitor.sources.airflow.naming import AFTER_FAILURE, TEARDOWN, is_sensor
 from monitor.sources.airflow.replies import Operators, Structure, StructureNode
 
 
@@ -17,6 +17,8 @@ def nodes_of_tasks(listed: Operators) -> dict[str, Node]:
             bool(it.is_mapped),
             bool(it.class_ref and is_sensor(it.class_ref.module_path, it.class_ref.class_name)),
             it.retry_delay.total if it.retry_delay else None,
+            it.trigger_rule in AFTER_FAILURE,
+            it.trigger_rule == TEARDOWN,
         )
         for it in listed.tasks
     }

@@ -18,7 +18,15 @@ from monitor.sources.openlineage.attempts import OUTCOMES, attempt_of, ending
 from monitor.sources.openlineage.facts import Fact, Group, Heard
 
 FINAL_STATES: dict[str | None, TaskState] = {"success": "finished", "skipped": "skipped", "failed": "error"}
-ONLY_BY_REST = ("connection", "weight", "priority", "backoff_seconds", "label")
+ONLY_BY_REST = (
+    "connection",
+    "weight",
+    "priority",
+    "backoff_seconds",
+    "label",
+    "runs_after_failure",
+    "teardown",
+)
 NO_GRAPH = "The DAG's START event is missing, so its graph is pieced together from the tasks' events."
 
 
@@ -100,7 +108,10 @@ def _graph(heard: list[Heard], earlier: dict[str, TaskDocument]) -> tuple[dict[s
         nodes[own] = Node(sorted(parents), task.get("group", ""), sensor=task.get("sensor", False))
     for members in (it.fact.graph for it in heard if it.fact.graph):
         after = parents_from({name: it.children for name, it in members.items()})
-        nodes |= {name: Node(after[name], it.group, sensor=it.sensor) for name, it in members.items()}
+        nodes |= {
+            name: Node(after[name], it.group, sensor=it.sensor, teardown=it.teardown)
+            for name, it in members.items()
+        }
         silent = {name for name, it in members.items() if it.silent}
     whole = bool(nodes)
     _add_what_tasks_say(nodes, {it.fact.task: it.fact for it in heard if it.fact.role == "task"})
@@ -162,6 +173,10 @@ def _task(key: Instance, known: _Known, node: Node, final: dict[str, str], ended
     }
     if said == "upstream_failed":
         task["source_state"] = said
+    if node.teardown:
+        task["teardown"] = True
+    if any(fact.runs_after_failure for fact in known.facts):
+        task["runs_after_failure"] = True
     if node.sensor:
         task["sensor"] = True
     if node.sensor or any(fact.deferrable for fact in known.facts):
@@ -211,6 +226,8 @@ def _of_run(heard: list[Heard], end: Heard | None) -> dict[str, Any]:
     fields = {
         "source_system": naming.BY_EVENTS,
         "state": OUTCOMES[end.fact.type] if end else "running",
+        "run_type": last.run_type,
+        "scheduled_for": last.scheduled_for,
         "planned_at": last.planned_at,
         "started_at": start,
         "finished_at": end and max(end.last_at, start),

@@ -143,6 +143,7 @@ class GraphTask(Part):
     task_group: ShortName | None = None
     operator: str = ""
     emits_ol_events: bool = True
+    is_teardown: bool = False
 
 
 class AirflowGraph(Part):

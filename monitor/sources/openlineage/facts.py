@@ -37,6 +37,7 @@ class Member:
     group: str = ""
     sensor: bool = False
     silent: bool = False
+    teardown: bool = False
 
 
 @dataclass(slots=True)
@@ -60,6 +61,8 @@ class Fact:
     logical_date: datetime | None = None
     version: int | None = None
     initiator: str = ""
+    run_type: str | None = None
+    scheduled_for: datetime | None = None
     cron: str | None = None
     zone: str | None = None
     link: str = ""
@@ -75,6 +78,7 @@ class Fact:
     sensor: bool = False
     deferrable: bool = False
     eager: bool = False  # it may start before all of its parents have ended
+    runs_after_failure: bool = False
 
 
 class Heard(NamedTuple):
@@ -190,6 +194,7 @@ def _of_task(fact: Fact, event: Event) -> None:
     fact.retries, fact.group, fact.mapped = task.retries, task.task_group.group_id or "", task.mapped
     fact.sensor, fact.deferrable = naming.is_sensor(task.operator_class_path), task.deferrable
     fact.eager = task.trigger_rule.startswith(EAGER_RULES)
+    fact.runs_after_failure = task.trigger_rule in naming.AFTER_FAILURE
     fact.upstream = tuple(("", name) for name in sorted(task.upstream_task_ids))
     fact.downstream = tuple(("", name) for name in sorted(task.downstream_task_ids))
     if found := LOG_URL.match(instance.log_url):
@@ -201,7 +206,11 @@ def _of_dag(fact: Fact, event: Event) -> None:
     fact.states = event.run.facets.airflowState.tasksState or None
     fact.graph = {
         name: Member(
-            it.downstream_task_ids, it.task_group or "", naming.is_sensor(it.operator), not it.emits_ol_events
+            it.downstream_task_ids,
+            it.task_group or "",
+            naming.is_sensor(it.operator),
+            not it.emits_ol_events,
+            it.is_teardown,
         )
         for name, it in event.job.facets.airflow.tasks.items()
     } or None
@@ -212,7 +221,8 @@ def _of_dag_run(fact: Fact, facet: AirflowDagRun) -> None:
     fact.planned_at, fact.pass_start, fact.logical_date = run.run_after, run.start_date, run.logical_date
     fact.version, fact.initiator = run.dag_version_number, (run.triggering_user_name or run.run_type)[:250]
     if run.run_type == "backfill":  # it was never due at the date that it is for
-        fact.planned_at = run.start_date
+        fact.planned_at, fact.scheduled_for = run.start_date, run.run_after
+    fact.run_type = naming.run_type(run.run_type) or None
     fact.cron, fact.zone = dag.timetable.expression, dag.timetable.timezone
     fact.owners, fact.tags = tuple(sorted(it.strip() for it in dag.owner.split(","))), tuple(sorted(dag.tags))
 

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from analytics.alerts import horizon
-from analytics.models import Alert, StoredOutlook
+from analytics.models import Alert, Delivery
 from monitor.lib import cache, counters
 from monitor.models import AppliedScenario, Scenario, Source
 from monitor.store.write import store
@@ -51,11 +51,11 @@ def test_the_clock_alone_misses_a_deadline_and_the_alert_names_the_held_task(wat
 
 
 def set_chance(watch, chance):
-    row = StoredOutlook.objects.get(has_deadline=True)
-    row.cards[0] |= {"miss_probability": chance, "status": "late" if chance > 0.5 else "on_track"}
-    row.due_at = None
-    row.save()
-    return watch(minutes=1)
+    status, delivery = "late" if chance > 0.5 else "on_track", Delivery.objects.get(is_current=True)
+    delivery.card |= {"miss_probability": chance, "status": status}
+    delivery.status = status
+    delivery.save()
+    return watch(minutes=1, forecasting=False)
 
 
 def test_an_estimate_that_crosses_the_deadline_five_times_does_not_flap(watch):
@@ -64,8 +64,7 @@ def test_an_estimate_that_crosses_the_deadline_five_times_does_not_flap(watch):
     raised = [kind for chance in [0.6, 0.01] * 5 + [0.1] * 8 for kind in set_chance(watch, chance)]
     assert raised == open_kinds() == ["milestone_at_risk"]
     assert [set_chance(watch, 0.01) for _ in range(7)] == [[]] * 5 + [["milestone_recovered"], []]
-    assert open_kinds() == []
-    assert set_chance(watch, 0.6) == ["milestone_at_risk"]
+    assert (open_kinds(), set_chance(watch, 0.6)) == ([], [])
 
 
 def test_a_milestone_that_is_made_after_all_recovers_once(watch):

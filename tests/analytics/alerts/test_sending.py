@@ -8,10 +8,10 @@ import requests
 
 from analytics.alerts import ledger, sending
 from analytics.alerts.conditions import Condition
-from analytics.models import Alert, Delivery, Receiver
+from analytics.models import Alert, Notification, Receiver
 from monitor.models import Scenario
 from tests.builders import text_of
-from tests.receivers import webhook
+from tests.receivers import mail_server, webhook
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_a_tasks_words_call_nobody_in_a_chat(hook):
 def test_a_flood_comes_as_one_message(hook):
     holds(*"abcdefgh")
     assert titles(hook) == ["8 alerts"]
-    assert not Delivery.objects.filter(sent_at=None).exists()
+    assert not Notification.objects.filter(sent_at=None).exists()
 
 
 def test_a_receiver_gets_only_its_kinds_and_scenarios_and_never_an_example(hook):
@@ -166,3 +166,61 @@ def test_a_chat_takes_its_webhooks_own_address_and_gets_its_own_format(monkeypat
     for part in shape, "nightly is blocked", "https://tasker.example.org/runs/1/":
         assert part in message
     assert "@channel" not in message
+
+
+@pytest.mark.parametrize(
+    ("url", "most", "text_of_payload"),
+    [
+        (
+            f"discord://{'1' * 24}/{'t' * 64}",
+            2000,
+            lambda it: it.get("content") or it["embeds"][0]["description"],
+        ),
+        ("tgram://123456789:abcdefg_hijklmnop/100", 4096, lambda it: it["text"]),
+        ("pagerduty://key@token", 1024, lambda it: it["payload"]["summary"]),
+    ],
+)
+@pytest.mark.parametrize("number", [1, 14])
+def test_a_message_fits_its_service_and_keeps_its_link(db, monkeypatch, url, most, text_of_payload, number):
+    payloads = []
+
+    def taken(self, request, **_):
+        payloads.append(json.loads(request.body))
+        response = requests.Response()
+        response.status_code, response.raw = 200, io.BytesIO(b"{}")
+        return response
+
+    monkeypatch.setattr(requests.Session, "send", taken)
+    Receiver.objects.create(name="chat", url=url)
+    found = [
+        Condition("run_blocked", str(n), f"Run {n} is blocked", "<a_b> & c. " * 600, "/runs/1/")
+        for n in range(number)
+    ]
+    ledger.record(["run_blocked"], found, {it.full_key for it in found})
+    assert sending.send_due()
+    (text,) = map(text_of_payload, payloads)
+    assert len(text) <= most
+    assert ("/runs/1/" in text) if number == 1 else ("/alerts/" in text and "Run 13 is blocked" in text)
+
+
+def test_a_receiver_that_is_switched_off_and_on_gets_what_was_waiting(hook, admin):
+    hook.up = False
+    holds("a")
+    hook.up, address = True, f"/admin/analytics/receiver/{Receiver.objects.get().id}/change/"
+    for active, sent in ({}, []), ({"active": "on"}, ["a is blocked"]):
+        assert admin.post(address, {"name": "team", **active}).status_code == 302
+        holds("a")
+        assert titles(hook) == sent
+
+
+def test_mail_reaches_a_real_smtp_server(db, settings):
+    settings.TASKER_URL = "https://tasker.example.org"
+    with mail_server() as server:
+        Receiver.objects.create(name="mail", url=server.url)
+        holds("účetnictví\r\nBcc: other@example.org")
+    ((recipients, mail),) = server.taken
+    assert (recipients, mail["Bcc"]) == (["team@example.org"], None)
+    assert mail["Subject"] == "účetnictví Bcc: other@example.org is blocked"
+    assert "It <b>failed</b>.\nhttps://tasker.example.org/runs/1/" in mail.get_body(
+        ["plain"]
+    ).get_content().replace("\r", "")

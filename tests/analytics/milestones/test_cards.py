@@ -265,3 +265,12 @@ def test_a_habit_of_the_scheduler_that_the_simulator_lacks_is_allowed_for(viewer
 
     store([wasteful(day) for day in range(-5, 0)])
     assert card(viewer, wasteful(0), 1)["estimated_finish"] == pytest.approx(20, abs=1)
+
+
+def test_a_task_that_is_sent_as_skipped_below_a_failure_is_no_progress(viewer):
+    history()
+    tasks = task("extract", (0, 600)), task("load", (600, 610, "error"), after="extract", retry_limit=1)
+    failed = card(
+        viewer, on_day(0, *tasks, task("mart", after="load", state="skipped"), state="error", milestones=MART)
+    )
+    assert failed["actual_progress"] == pytest.approx(1 / 3, abs=0.01)

@@ -254,3 +254,14 @@ def test_a_failure_keeps_its_card_while_its_deadline_lies_ahead(viewer):
     failed, going = hourly(65, "+3h", "fails"), hourly(5, "+3h")
     assert [(it["run"], it["status"]) for it in current(viewer)] == [(failed, "blocked"), (going, "waiting")]
     assert len(viewer.get("/api/v1/milestones/?status=blocked&scenario=nightly").json()["results"]) == 1
+
+
+def test_among_many_new_scenarios_the_running_ones_get_their_cards_first(db, monkeypatch):
+    monkeypatch.setattr("analytics.milestones.stored_outlooks.BATCH_SECONDS", 0)
+    runs = [task("a", (since_start(minutes=1),) if n % 10 == 9 else (n, n + 1)) for n in range(40)]
+    store([validated(document(it, scenario=str(n))) for n, it in enumerate(runs)])
+    for _ in range(4):
+        refresh_outlooks()
+    assert set(StoredOutlook.objects.values_list("run_id")) == set(
+        Run.objects.filter(state="running").values_list("id")
+    )

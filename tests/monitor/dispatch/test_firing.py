@@ -1,9 +1,14 @@
 import datetime as dt
+import re
 
 import pytest
+from django.utils import timezone
 
+from analytics.alerts.watcher import checks
+from analytics.models import Alert
 from monitor.dispatch.actions import set_paused
 from monitor.dispatch.schedules import fire_due
+from monitor.dispatch.starting import start_runs
 from monitor.models import Action, AppliedScenario, MissedTick, Run
 from tests.builders import save, task
 from tests.scenarios import applied, started, step
@@ -75,3 +80,28 @@ def test_an_imported_run_of_the_date_does_not_take_the_scheduled_ones_place(tmp_
     live_through("2026-03-14T01:00", 25)
     assert keys()[2:] == ["2026-03-14.scheduled", "2026-03-15"]
     assert keys(MissedTick) == ["2026-03-13.scheduled"]
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_missed_starts_raise_one_alert_and_a_metric_unless_it_was_paused(tmp_path, viewer, paused):
+    first = (timezone.now() - dt.timedelta(days=5, hours=3)).replace(minute=0, second=0, microsecond=0)
+    scheduled(tmp_path, f"0 {first.hour} * * *", f"{first + dt.timedelta(days=1):%FT%H:%M}")
+    AppliedScenario.objects.update(paused=paused)
+    fire_due(timezone.now())
+    for check in checks() * 2:
+        check.run()
+    titles = Alert.objects.filter(kind="run_starts_missed").values_list("title", flat=True)
+    assert [it.partition(" ")[2] for it in titles] == ["missed 5 scheduled starts"] * (not paused)
+    assert re.search(rf"tasker_missed_starts.* {0 if paused else 5}.0", viewer.get("/metrics").text)
+
+
+def test_a_run_by_hand_stands_in_for_the_tick_whose_key_it_takes_and_past_dates_are_backfills(tmp_path):
+    scenario, today = applied(tmp_path, step("a"), schedule="59 23 * * *"), timezone.now().date()
+    start_runs(scenario, "operator", today - dt.timedelta(days=1), today)
+    start_runs(scenario, "operator", iteration="again")
+    tonight = utc(f"{today}T23:59")
+    assert list(Run.objects.order_by("id").values_list("run_type", "scheduled_for")) == [
+        ("backfill", tonight - dt.timedelta(days=1)),
+        ("triggered", tonight),
+        ("triggered", None),
+    ]

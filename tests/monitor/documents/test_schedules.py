@@ -37,17 +37,3 @@ def test_a_deadline_is_the_first_such_time_after_the_planned_start(planned, dead
 )
 def test_a_run_belongs_to_the_tick_before_it_unless_it_is_a_little_early(cron, start, tick):
     assert Schedule(cron, ZoneInfo("UTC")).tick_of(time(start)) == time(tick)
-
-
-@pytest.mark.parametrize(
-    ("cron", "served", "now", "missed"),
-    [
-        ("0 1 * * *", "2026-03-13T01:00", "2026-03-14T00:59", None),
-        ("0 1 * * *", "2026-03-13T01:00", "2026-03-14T01:00", "2026-03-14T01:00"),
-        ("0 1 * * *", "2026-03-01T01:00", "2026-03-14T05:00", "2026-03-14T01:00"),
-        ("*/5 * * * *", "2026-03-14T01:00", "2026-03-14T05:00", "2026-03-14T01:05"),
-        ("0 1 1 * *", "2026-02-01T01:00", "2026-03-14T05:00", "2026-03-01T01:00"),
-    ],
-)
-def test_a_missed_tick_is_not_hidden_by_the_next(cron, served, now, missed):
-    assert Schedule(cron, ZoneInfo("UTC")).missed(time(served), time(now)) == time(missed)

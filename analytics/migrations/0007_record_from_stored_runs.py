@@ -1,0 +1,20 @@
+"""Queues what is stored for the record of deliveries, which the keeper or the first reader then builds."""
+
+from django.db import migrations
+
+from monitor.functions.installing import install
+
+QUEUE = """
+INSERT INTO monitor_pendingchange (scenario_id, run_id)
+SELECT scenario_id, id FROM monitor_run WHERE details @? '$.milestones[*].deadline' ORDER BY listed_at, id;
+INSERT INTO monitor_pendingchange (scenario_id, run_id) SELECT id, 0 FROM monitor_scenario;
+SET CONSTRAINTS ALL IMMEDIATE
+"""
+
+
+class Migration(migrations.Migration):
+    dependencies = [("analytics", "0006_deliveries"), ("monitor", "0008_run_types")]
+    operations = [
+        migrations.RunSQL(QUEUE, migrations.RunSQL.noop),
+        *install("tasker_deliveries_v01"),
+    ]

@@ -1,0 +1,83 @@
+"""Why a delivery missed its deadline: the first sentence of the diagnosis, and the main kind of cause."""
+
+import numpy as np
+
+from analytics.deliveries.successes import Successes
+from analytics.explaining.explanation import Explanation, explain
+from analytics.models import Delivery
+from analytics.models.deliveries import LACKS_A_CAUSE
+from analytics.runs.reference import load_reference
+from monitor.analysis.blockers import undelivered
+from monitor.analysis.critical import CriticalPath, critical_path
+from monitor.analysis.summary import column_medians
+from monitor.lib.topics import Topic, publish
+from monitor.lib.wording import duration, plain
+from monitor.models import Run
+from monitor.store.read import load_run
+
+UPSTREAM_WAITS = ("sensor", "earlier_date")
+LATE_START = 60  # seconds
+
+
+def add_causes(most: int = 20) -> bool:
+    """The latest first. Tells whether there were any to add."""
+    lacking = Delivery.objects.filter(LACKS_A_CAUSE, ended_at__isnull=False)
+    found = list(lacking.defer("card").order_by("-deadline")[:most])
+    for it in found:
+        cause, kind = cause_of(it)
+        lacking.filter(id=it.id, reached_at=it.reached_at, run_id=it.run_id).update(
+            cause=cause, cause_kind=kind
+        )
+    if found:
+        publish(Topic.DELIVERIES)
+    return bool(found)
+
+
+def cause_of(delivery: Delivery) -> tuple[str, str | None]:
+    if not delivery.has_run and not delivery.run_id:
+        return "No run started.", "late_start"
+    try:
+        explanation = explain(load_run(delivery.run_id or 0))
+    except Run.DoesNotExist:
+        return "Its run is no longer stored.", None
+    run, row = explanation.run, explanation.stored.row
+    late = (row.started_at - delivery.planned_at).total_seconds() if row.started_at else 0
+    sentence = plain(explanation.diagnosis[0])
+    if late >= LATE_START and (row.planned_at != delivery.planned_at):
+        sentence = f"Its run started {duration(late)} after the expected time. {sentence}"
+    failed = Run.objects.filter(
+        id__in=delivery.expected.values("runs__run_id"),
+        state__in=("error", "cancelled"),
+        listed_at__lt=delivery.deadline,
+    )
+    if delivery.reached_at and (first := failed.exclude(id=row.id).order_by("listed_at").first()):
+        return plain(explain(load_run(first.id)).diagnosis[0]), "failure"
+    if delivery.reached_at is None and (not run.active or undelivered(run)):
+        lacking = [it for it in delivery.tasks if not Successes(run).tasks_of([it])]
+        return f"Its run lacks {lacking[0]}. {sentence}" if lacking else sentence, "failure"
+    lost = _lost_to(explanation, delivery) | {"late_start": late}
+    return sentence, max(lost, key=lost.__getitem__)
+
+
+def _lost_to(explanation: Explanation, delivery: Delivery) -> dict[str, float]:
+    """The seconds that each kind of cause took beyond the usual, on the way to the target that came last."""
+    run, stored = explanation.run, explanation.stored
+    successes = Successes(run)
+    last = max(successes.tasks_of(delivery.tasks), key=lambda it: successes.of([it]) or 0, default=None)
+    path = critical_path(explanation.scheduling, last)
+    reference = load_reference(stored.row, [stored.named_ids[name] for name in run.tasks])
+    if not isinstance(path, CriticalPath):
+        usual = float(np.median([it.duration for it in reference.runs] or [0]))
+        return {"slower_work": run.duration - usual}
+    usual_work, usual_wait = (
+        dict(zip(run.tasks, np.nan_to_num(column_medians(it)).tolist(), strict=True))
+        for it in (reference.timings["work"], reference.timings["start"] - reference.timings["ready"])
+    )
+    lost = dict.fromkeys(("slower_work", "waiting", "upstream", "failure"), 0.0)
+    for link in path.links:
+        step, name = link.step, link.step.task.name
+        upstream = sum(it.seconds for it in link.reasons if it.kind in UPSTREAM_WAITS)
+        lost["upstream" if 2 * upstream > step.wait else "waiting"] += step.wait - usual_wait[name]
+        lost["upstream" if step.task.details.get("sensor") else "slower_work"] += step.work - usual_work[name]
+        lost["failure"] += step.retry
+    return lost

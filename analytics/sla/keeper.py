@@ -1,0 +1,39 @@
+"""Keeps the record of deliveries current: as a service, and for a command that has no server beside it."""
+
+import time
+from math import inf
+
+from django.db.models import Min
+from django.utils import timezone
+
+from analytics.deliveries.record import catch_up
+from analytics.models import Tracking
+from analytics.sla.causes import add_causes
+from monitor.lib.locks import KEEPER_LOCK
+from monitor.lib.topics import Topic
+from monitor.services.service import Service
+
+STEP_SECONDS, PAUSE_SECONDS, LONGEST_SLEEP = 0.5, 0.25, 5
+
+
+class Keeper(Service):
+    name, lock = "keeper of deliveries", KEEPER_LOCK
+    topics = Topic.RUNS, Topic.SCENARIOS, Topic.EVERYTHING
+
+    def step(self) -> float:
+        began = time.thread_time()
+        is_done = bring_up_to_date(STEP_SECONDS)
+        # It leaves requests at least half of this process.
+        self.least_rest = max(time.thread_time() - began, PAUSE_SECONDS * is_done)
+        wake_at = Tracking.objects.aggregate(at=Min("wake_at"))["at"]
+        seconds = (wake_at - timezone.now()).total_seconds() if wake_at else inf
+        return min(seconds, LONGEST_SLEEP) if is_done else 0
+
+
+def bring_up_to_date(seconds: float = inf) -> bool:
+    """Tells whether it got through."""
+    until, is_done = time.monotonic() + seconds, catch_up(seconds)
+    while add_causes(5):
+        if time.monotonic() > until:
+            return False
+    return is_done
