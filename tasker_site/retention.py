@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
-from analytics.deliveries.record import catch_up
+from analytics.deliveries.record import catch_up, faults
 from analytics.models import Alert, Sample, Series, Silence
 from analytics.sla.keeper import bring_up_to_date
 from monitor.dispatch.restored import is_paused
@@ -45,7 +45,10 @@ def due(before: datetime) -> dict[str, int]:
 
 def prune(before: datetime) -> Iterator[tuple[str, int]]:
     """Gives the kind and the size of each batch, once that is gone."""
-    while not bring_up_to_date(RECORDING_SECONDS):  # a delivery takes from its runs all that it keeps
+    # A delivery takes from its runs all that it keeps, so it must have done that first.
+    while not bring_up_to_date(RECORDING_SECONDS):
+        if faults:
+            raise Refusal("nothing is pruned while the record of deliveries cannot be brought up to date")
         yield "runs", 0
     while removed := _remove_some_runs(before):
         catch_up(RECORDING_SECONDS)

@@ -1,22 +1,17 @@
-"""Gives an expected run its deliveries, and a delivery its outcome."""
+"""Gives a delivery its outcome."""
 
 from collections.abc import Collection
+from copy import copy
 from datetime import datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from analytics.deliveries.successes import WHOLE_RUN, Successes
-from analytics.deliveries.terms import Term, Terms
-from analytics.deliveries.usual_tasks import is_mostly_missing, lacks_usual_tasks
+from analytics.deliveries.evidence import Evidence
 from analytics.models import CountedRun, Delivery, ExpectedRun, Note, Tracking
 from monitor.documents.schedules import EARLY
-from monitor.documents.states import ACTIVE_RUN_STATES, MilestoneStatus
-from monitor.models import Run
-from monitor.sources.registry import traits_of
-from monitor.store.read import StoredRun, load_run
+from monitor.documents.states import MilestoneStatus
 
 FORECAST_STATUSES = ("waiting", "on_track", "at_risk", "blocked", "late")
-CAUGHT_UP = timedelta(days=1)  # a run that starts this long after its deadline makes no news of it
+CAUGHT_UP = timedelta(days=1)  # a run that ends this long after its deadline makes no news of it
 JUST_AFTER = timedelta(milliseconds=1)
 
 
@@ -50,181 +45,89 @@ def discard(deliveries: Collection[Delivery]) -> None:
         it.delete()
 
 
-class Judge:
-    def __init__(self, terms: Terms, tracking: Tracking) -> None:
-        self.terms, self.tracking, self.now = terms, tracking, terms.now
-        self.deliveries = Delivery.objects.filter(scenario=terms.scenario)
-        self.has_changed = False
-        self._judged: set[int] = set()
-        self._loaded: tuple[StoredRun, Successes] | None = None
+class Standing:
+    """How the runs of one delivery stand."""
 
-    def review(self, expected: ExpectedRun) -> set[int]:
-        """Gives the ids of the deliveries that have yet to be judged, those that it has lost included."""
-        linked = list(expected.deliveries.all())
-        edited_at = self.terms.expectation.changed_at if self.terms.expectation else self.now
-        for it in linked:  # one that ended before a setting changed must keep the old one
-            if it.id not in self._judged and (it.deadline <= edited_at or expected.runs.exists()):
-                self.judge(it)
-        still_open = {it.milestone: it for it in linked if it.ended_at is None}
-        ended = {it.milestone for it in linked if it.ended_at}
-        if (still_open or not linked) and (expected.is_due or expected.planned_at > self.now):
-            expected.is_due = self.terms.calendar.has(expected.date)
-        owed = self._owed(expected, still_open) if expected.is_due else {}
-        changed = {it.id for it in linked} - self._judged
-        for name, term in owed.items():
-            before = still_open.pop(name, None)
-            if name not in ended and not (before and _term_of(before) == term):
-                changed |= self._set(expected, name, term, before)
-        if still_open:
-            expected.deliveries.remove(*still_open.values())
-        expected.is_outdated = False
-        expected.save(update_fields=["is_due", "is_outdated"])
-        return changed | {it.id for it in still_open.values()}
-
-    def judge(self, delivery: Delivery, lost_a_run: bool = False) -> None:
-        before, now = _state(delivery), self.now
-        self._judged.add(delivery.id)
-        expected = list(delivery.expected.prefetch_related("runs").order_by("planned_at"))
-        if not expected:
-            self.has_changed = True
-            return discard([delivery])
-        runs = sorted(
+    def __init__(self, expected: list[ExpectedRun], now: datetime) -> None:
+        pairs = sorted(
             ((run, it) for it in expected for run in it.runs.all()), key=lambda it: (it[0].at, it[0].id)
         )
-        serving = [run for run, it in runs if serves(run, it)]
-        going = [run for run in serving if run.is_going(now)]
-        served = {run.expected_id for run in serving}
-        awaited = [
-            it
-            for it in expected
-            if it.is_scheduled and it.id not in served and (it.next_at is None or it.next_at > now)
-        ]
-        was, was_reached_at = (delivery.ended_at and delivery.missed, delivery.ended_at), delivery.reached_at
-        delivery.reached_at, by = self._reached(delivery, runs)
-        # The forecaster's choice among the running ones stands.
-        candidates = [*serving, *(it for it in serving if not it.is_backfill), *going]
-        candidates += [it for it in going if it.run_id == delivery.run_id]
-        nearest = by or (candidates[-1] if candidates else None)
-        delivery.planned_at, delivery.has_run = expected[0].planned_at, bool(serving)
+        self.expected, self.runs = expected, [run for run, _ in pairs]
+        self.serving = [run for run, it in pairs if serves(run, it)]
+        self.going = [run for run in self.serving if run.is_going(now)]
+        served = {run.expected_id for run in self.serving}
+        absent = (it for it in expected if it.is_scheduled and it.id not in served)
+        self.awaited = [it for it in absent if it.next_at is None or it.next_at > now]
+
+    def nearest(self, chosen: int | None) -> CountedRun | None:
+        """The run that speaks for a delivery that is not reached. The forecaster's choice stands."""
+        ranked = [*self.serving, *(it for it in self.serving if not it.is_backfill), *self.going]
+        ranked += [it for it in self.going if it.run_id == chosen]
+        return ranked[-1] if ranked else None
+
+
+class Judge:
+    def __init__(self, tracking: Tracking, now: datetime) -> None:
+        self.tracking, self.now, self._evidence = tracking, now, Evidence(now)
+        self.judged: set[int] = set()
+        self.has_changed = False
+
+    def judge(self, delivery: Delivery, lost_a_run: bool = False) -> None:
+        self.judged.add(delivery.id)
+        if not (expected := list(delivery.expected.prefetch_related("runs").order_by("planned_at"))):
+            self.has_changed = True
+            discard([delivery])
+            return
+        before, standing = copy(delivery), Standing(expected, self.now)
+        self._decide(delivery, standing)
+        is_overturned = before.ended_at is not None and (
+            not delivery.ended_at or before.missed != delivery.missed
+        )
+        if is_overturned and (lost_a_run or self._has_data_changed(before, standing)):
+            delivery.corrected_at = self.now
+        has_moved = any(
+            getattr(before, it) != getattr(delivery, it) for it in ("reached_at", "run_id", "ended_at")
+        )
+        # A rerun that succeeds at last does not change that a failure was the cause.
+        if is_overturned or (has_moved and delivery.cause_kind != "failure"):
+            delivery.cause = delivery.cause_kind = None
+        if _fields(delivery) != _fields(before):
+            delivery.save()
+        self.has_changed |= has_moved or delivery.status != before.status
+
+    def _decide(self, delivery: Delivery, it: Standing) -> None:
+        now, was_missed = self.now, bool(delivery.ended_at and delivery.missed)
+        delivery.reached_at, by = self._evidence.reached(
+            delivery.tasks, it.runs if delivery.tasks else it.serving
+        )
+        nearest = by or it.nearest(delivery.run_id)
         delivery.run_id = nearest.run_id if nearest else None
-        delivery.is_stopped = bool(serving) and not going and not any(it.planned_at <= now for it in awaited)
+        delivery.planned_at, delivery.has_run = it.expected[0].planned_at, bool(it.serving or by)
+        delivery.is_stopped = (
+            bool(it.serving) and not it.going and all(one.planned_at > now for one in it.awaited)
+        )
         delivery.missed = (delivery.reached_at or now) > delivery.deadline
-        has_ended = bool(delivery.reached_at) or (delivery.missed and bool(was[0] or not (going or awaited)))
-        delivery.ended_at = (delivery.ended_at or now) if has_ended else None
-        is_corrected = was[1] is not None and (was[0], True) != (delivery.missed, has_ended)
-        # While a history is being taken in, an outcome may change though no data has.
-        is_news = lost_a_run or (was[1] != now and not self.tracking.is_behind)
-        if is_corrected and (is_news or any(it.heard_at > was[1] for it, _ in runs if was[1])):
-            delivery.corrected_at = now
-        delivery.status, delivery.news_at = (
-            status_of(delivery, now),
-            self._news_at(delivery, expected, serving),
-        )
-        moments = [delivery.deadline + JUST_AFTER, *(it.going_until for it in going)]
-        moments += [at for it in awaited for at in (it.planned_at, it.next_at)]
-        delivery.judge_at = (
-            None if has_ended else min((it for it in moments if it and it > now), default=None)
-        )
-        if (after := _state(delivery)) != before:
-            progress = (delivery.reached_at, delivery.run_id, delivery.ended_at) != (
-                was_reached_at,
-                before["run_id"],
-                was[1],
-            )
-            if is_corrected or not delivery.missed or (progress and delivery.cause_kind != "failure"):
-                delivery.cause = delivery.cause_kind = None
-            delivery.save()
-            self.has_changed |= any(
-                after[it] != before[it] for it in ("status", "reached_at", "run_id", "ended_at")
-            )
-        return None
+        is_given_up = delivery.missed and (was_missed or not (it.going or it.awaited))
+        delivery.ended_at = (delivery.ended_at or now) if delivery.reached_at or is_given_up else None
+        delivery.status, delivery.news_at = status_of(delivery, now), self._news_at(delivery, it)
+        moments = [delivery.deadline + JUST_AFTER, *(run.going_until for run in it.going)]
+        moments += [at for one in it.awaited for at in (one.planned_at, one.next_at)]
+        ahead = [at for at in moments if at and at > now and not delivery.ended_at]
+        delivery.judge_at = min(ahead, default=None)
 
-    def _owed(self, expected: ExpectedRun, still_open: Collection[str]) -> dict[str, Term]:
-        counted = expected.runs.exclude(run_type="backfill").exclude(run_id=None).values("run_id")
-        runs = list(
-            Run.objects.filter(id__in=counted).order_by("listed_at", "id").only("details", "timezone")
-        )
-        declared = next(
-            (it.details["milestones"] for it in runs if it.details and "milestones" in it.details), None
-        )
-        if declared is None:
-            declared = self.terms.declared_at(expected.planned_at) if expected.is_scheduled else []
-        zone = next((ZoneInfo(it.timezone) for it in runs if it.timezone), self.terms.zone)
-        return self.terms.owed(expected, declared, zone, still_open)
+    def _has_data_changed(self, before: Delivery, it: Standing) -> bool:
+        """While a history is being taken in, an outcome may change though no data has."""
+        ended_at = before.ended_at or self.now
+        is_up_to_date = ended_at < self.now and not self.tracking.is_behind
+        return is_up_to_date or any(run.heard_at > ended_at for run in it.runs)
 
-    def _set(self, expected: ExpectedRun, name: str, term: Term, before: Delivery | None) -> set[int]:
-        """A delivery that moves keeps its id, and so its page and its notes."""
-        delivery = self.deliveries.filter(milestone=name, deadline=term.deadline).first()
-        if delivery is None and before and before.expected.count() == 1:
-            delivery = before
-        delivery = delivery or Delivery(
-            scenario=self.terms.scenario, milestone=name, planned_at=expected.planned_at
-        )
-        if delivery.ended_at is None:
-            delivery.tasks, delivery.deadline, delivery.timezone = term.tasks, term.deadline, term.zone.key
-            delivery.date, delivery.card = term.deadline.astimezone(term.zone).date(), None
-            delivery.save()
-        if before and before != delivery:
-            expected.deliveries.remove(before)
-        expected.deliveries.add(delivery)
-        self.has_changed = True
-        return {delivery.id, (before or delivery).id}
-
-    def _reached(
-        self, delivery: Delivery, runs: list[tuple[CountedRun, ExpectedRun]]
-    ) -> tuple[datetime | None, CountedRun | None]:
-        """Each target may have succeeded in another run."""
-        targets, firsts = delivery.tasks or [WHOLE_RUN], dict[str, tuple[datetime, CountedRun]]()
-        for counted, expected in runs:
-            if delivery.tasks or serves(counted, expected):
-                for target, at in self._successes(counted, targets).items():
-                    if target not in firsts or at < firsts[target][0]:
-                        firsts[target] = at, counted
-        return (
-            max(firsts.values(), key=lambda it: it[0]) if len(firsts) == len(set(targets)) else (None, None)
-        )
-
-    def _successes(self, counted: CountedRun, targets: list[str]) -> dict[str, datetime]:
-        """They are kept with the run, which is then not loaded again, and may be pruned."""
-        if counted.run_id and (unknown := [it for it in targets if it not in counted.successes]):
-            try:
-                counted.successes |= self._look_up(counted, counted.run_id, unknown)
-            except Run.DoesNotExist:  # its removal is next in the queue
-                return {}
-            counted.save(update_fields=["successes"])
-        return {it: datetime.fromisoformat(at) for it in targets if (at := counted.successes.get(it))}
-
-    def _look_up(self, counted: CountedRun, run_id: int, targets: list[str]) -> dict[str, str | None]:
-        if self._loaded is None or self._loaded[0].row.id != run_id:
-            stored = load_run(run_id)
-            self._loaded = stored, Successes(stored.snapshot())
-        (stored, successes), found = self._loaded, {}
-        row, origin = stored.row, stored.row.started_at or stored.row.listed_at
-        for target in targets:
-            seconds = successes.of([target] if target else [])
-            if not target and seconds is not None and not successes.is_a_rerun:
-                if row.state in ACTIVE_RUN_STATES:
-                    seconds = None if traits_of(row).lists_indexes_late or lacks_usual_tasks(row) else seconds
-                elif counted.is_going(self.now):
-                    continue  # it is asked again once the run has gone stale
-                elif row.end_inferred and is_mostly_missing(row):
-                    seconds = None
-            found[target] = None if seconds is None else (origin + timedelta(seconds=seconds)).isoformat()
-        return found
-
-    def _news_at(
-        self, delivery: Delivery, expected: list[ExpectedRun], serving: list[CountedRun]
-    ) -> datetime | None:
-        own, since = [it for it in serving if not it.is_backfill], self.tracking.watched_since
-        if not (own or any(it.is_promised for it in expected) or (since and delivery.deadline > since)):
+    def _news_at(self, delivery: Delivery, it: Standing) -> datetime | None:
+        own, since = [run for run in it.serving if not run.is_backfill], self.tracking.watched_since
+        if not (own or any(one.is_promised for one in it.expected) or (since and delivery.deadline > since)):
             return None
-        ends = [it.ended_at for it in own if it.ended_at and it.ended_at - delivery.deadline < CAUGHT_UP]
+        ends = [run.ended_at for run in own if run.ended_at and run.ended_at - delivery.deadline < CAUGHT_UP]
         return max([delivery.deadline, *ends[:1]])
 
 
-def _term_of(delivery: Delivery) -> Term:
-    return Term(delivery.tasks, delivery.deadline, delivery.zone)
-
-
-def _state(delivery: Delivery) -> dict[str, Any]:
-    return {it.attname: getattr(delivery, it.attname) for it in Delivery._meta.concrete_fields}
+def _fields(delivery: Delivery) -> list[Any]:
+    return [getattr(delivery, it.attname) for it in Delivery._meta.concrete_fields]

@@ -1,5 +1,7 @@
 """Why a delivery missed its deadline: the first sentence of the diagnosis, and the main kind of cause."""
 
+import logging
+
 import numpy as np
 
 from analytics.deliveries.successes import Successes
@@ -13,10 +15,13 @@ from monitor.analysis.summary import column_medians
 from monitor.lib.topics import Topic, publish
 from monitor.lib.wording import duration, plain
 from monitor.models import Run
+from monitor.services.service import OUTAGES
 from monitor.store.read import load_run
 
 UPSTREAM_WAITS = ("sensor", "earlier_date")
 LATE_START = 60  # seconds
+
+logger = logging.getLogger(__name__)
 
 
 def add_causes(most: int = 20) -> bool:
@@ -24,7 +29,13 @@ def add_causes(most: int = 20) -> bool:
     lacking = Delivery.objects.filter(LACKS_A_CAUSE, ended_at__isnull=False)
     found = list(lacking.defer("card").order_by("-deadline")[:most])
     for it in found:
-        cause, kind = cause_of(it)
+        try:
+            cause, kind = cause_of(it)
+        except OUTAGES:
+            raise
+        except Exception:  # or it would be first in line for ever
+            logger.exception("The cause of delivery %s could not be worked out", it.id)
+            cause, kind = "The cause could not be worked out; the server's log says why.", None
         lacking.filter(id=it.id, reached_at=it.reached_at, run_id=it.run_id).update(
             cause=cause, cause_kind=kind
         )

@@ -6,10 +6,11 @@ from math import inf
 from django.db.models import Min
 from django.utils import timezone
 
-from analytics.deliveries.record import catch_up
+from analytics.deliveries.record import catch_up, faults, scenarios_behind
 from analytics.models import Tracking
 from analytics.sla.causes import add_causes
 from monitor.lib.locks import KEEPER_LOCK
+from monitor.lib.refusals import Refusal
 from monitor.lib.topics import Topic
 from monitor.services.service import Service
 
@@ -17,7 +18,7 @@ STEP_SECONDS, PAUSE_SECONDS, LONGEST_SLEEP = 0.5, 0.25, 5
 
 
 class Keeper(Service):
-    name, lock = "keeper of deliveries", KEEPER_LOCK
+    name, lock, longest_backoff = "keeper of deliveries", KEEPER_LOCK, 1
     topics = Topic.RUNS, Topic.SCENARIOS, Topic.EVERYTHING
 
     def step(self) -> float:
@@ -25,6 +26,9 @@ class Keeper(Service):
         is_done = bring_up_to_date(STEP_SECONDS)
         # It leaves requests at least half of this process.
         self.least_rest = max(time.thread_time() - began, PAUSE_SECONDS * is_done)
+        for scenario_id, (_, error) in list(faults.items()):
+            if scenarios_behind([scenario_id]):  # so that its heartbeat, and then an alert, tell of it
+                raise Refusal(f"the deliveries of scenario {scenario_id} cannot be recorded: {error}")
         wake_at = Tracking.objects.aggregate(at=Min("wake_at"))["at"]
         seconds = (wake_at - timezone.now()).total_seconds() if wake_at else inf
         return min(seconds, LONGEST_SLEEP) if is_done else 0

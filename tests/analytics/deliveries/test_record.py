@@ -6,6 +6,8 @@ import pytest
 
 from analytics.deliveries.remarks import add_note
 from analytics.models import Delivery, ExpectedRun, Tracking
+from analytics.sla.keeper import Keeper
+from monitor.lib.refusals import Refusal
 from monitor.models import PendingChange, Run
 from monitor.store.removal import remove_runs
 from monitor.store.write import keep_alive
@@ -224,3 +226,16 @@ def test_a_scenario_without_deadlines_leaves_little_behind(watch):
         watch(on(day, "12:00"))
     assert (Tracking.objects.count(), PendingChange.objects.count()) == (1, 0)
     assert ExpectedRun.objects.count() < 60
+
+
+def test_a_scenario_that_cannot_be_recorded_holds_up_no_other_and_is_told_of(monkeypatch, viewer):
+    monkeypatch.setattr("analytics.deliveries.record.AFTER_A_FAULT", 0)
+    milestones = [{"name": "Done", "tasks": ["load"], "deadline": "+1h"}]
+    broken, _ = (ran(on(-it, "01:00"), scenario=str(it), milestones=milestones) for it in (2, 1))
+    Run.objects.filter(id=broken).update(timezone="Nowhere")
+    with pytest.raises(Refusal, match="cannot be recorded"):
+        Keeper().step()
+    assert "still taking in runs" in text_of(viewer.get("/sla/"))
+    assert record() == {-1: "met"}
+    Run.objects.update(timezone="UTC")
+    assert (Keeper().step() > 0, record()) == (True, {-2: "met", -1: "met"})
