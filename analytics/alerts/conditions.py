@@ -31,8 +31,7 @@ class Condition:
         return f"{self.kind} {self.key}"
 
 
-def clock(moment: datetime, zone: ZoneInfo) -> str:
+def clock(moment: datetime, zone: ZoneInfo, seconds: bool = False) -> str:
     local = moment.astimezone(zone)
-    return local.strftime(
-        "%H:%M %Z" if local.date() == timezone.localdate(timezone=zone) else "%Y-%m-%d %H:%M %Z"
-    )
+    day = "" if local.date() == timezone.localdate(timezone=zone) else "%Y-%m-%d "
+    return local.strftime(f"{day}%H:%M{':%S' * seconds} %Z")

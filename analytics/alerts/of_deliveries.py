@@ -11,9 +11,10 @@ from django.utils import timezone
 
 from analytics.alerts.conditions import Condition, clock
 from analytics.alerts.horizon import LONGEST_OUTAGE, is_recent
-from analytics.alerts.of_starts import absence_of, queued_runs, start_overdue_at
+from analytics.alerts.of_starts import absence_of, has_left_the_queue, queued_runs, start_overdue_at
+from analytics.deliveries.judging import HEARD_IN_TIME
 from analytics.deliveries.record import catch_up
-from analytics.milestones.card import Card, chance_text
+from analytics.milestones.card import SHORT_RUN_SECONDS, Card, chance_text
 from analytics.milestones.delivery_cards import card_of
 from analytics.models import Alert, Delivery
 from monitor.lib.wording import duration
@@ -21,7 +22,6 @@ from monitor.models import PendingChange, Run, Source
 
 KINDS = "milestone_at_risk milestone_missed milestone_recovered"
 SAFE_AGAIN, SAFE_FOR = 0.25, timedelta(minutes=5)  # a share of the chance that raises it
-TIME_TO_HEAR = timedelta(seconds=2.5)  # of a run that ended just in time
 TIME_FOR_A_CARD = timedelta(seconds=3)
 TIME_TO_CATCH_UP = timedelta(minutes=1)  # for the sources, after the console was away
 
@@ -32,12 +32,12 @@ class Deadlines:
 
     def is_due(self, since: datetime) -> bool:
         """A deadline has passed since then, so the next look should not wait for its turn."""
-        span = since - TIME_TO_HEAR, timezone.now() - TIME_TO_HEAR
+        span = since - HEARD_IN_TIME, timezone.now() - HEARD_IN_TIME
         return Delivery.objects.filter(deadline__range=span).exclude(status="met").exists()
 
     def __call__(self) -> Iterator[Condition]:
         now = timezone.now()
-        passed = self._heard_until(now) - TIME_TO_HEAR
+        passed = self._heard_until(now) - HEARD_IN_TIME
         _take_in_what_decides(passed)
         deliveries = _in_trouble(now)
         raised = set(
@@ -48,10 +48,12 @@ class Deadlines:
         runs = Run.objects.defer("details").in_bulk(
             {it.run_id or it.scenario.tracking.latest_run_id for it in deliveries} - {None}
         )
-        queued, expected = queued_runs(), defaultdict(list)
+        queued, expected = queued_runs(), defaultdict[int, list[str]](list)
         links = Delivery.expected.through.objects.filter(delivery__in=deliveries)
-        for delivery_id, expected_id in links.values_list("delivery_id", "expectedrun_id"):
-            expected[delivery_id].append(f"expected {expected_id}")
+        for delivery_id, expected_id, run_id in links.values_list(
+            "delivery_id", "expectedrun_id", "expectedrun__runs__run_id"
+        ):
+            expected[delivery_id] += [f"expected {expected_id}", *[f"run {run_id}"] * bool(run_id)]
         for delivery in deliveries:
             run = runs.get(delivery.run_id or delivery.scenario.tracking.latest_run_id or 0)
             if delivery.run_id not in queued:
@@ -139,9 +141,11 @@ class _Alerts:
 
     def _say(self, which: int, verb: str) -> Condition:
         it, (kind, _, key) = self.delivery, self.keys[which].partition(" ")
-        title = f"{it.scenario}: “{it.milestone}” {verb} its deadline of {clock(it.deadline, it.zone)}"
+        title = f"{it.scenario}: “{it.milestone}” {verb} its deadline of {_clock(it.deadline, it)}"
         page = self.run.get_absolute_url() if self.run and it.run_id else it.get_absolute_url()
         cause, is_news = _cause(self.card, it), is_recent(it.news_at)
+        if not (is_news or self.missed) and it.news_at and it.run_id and self.run:
+            is_news = has_left_the_queue(self.run)
         return Condition(kind, key, title, cause, page, it.scenario, is_news, troubles=self.troubles)
 
 
@@ -149,8 +153,9 @@ def _cause(card: Card, delivery: Delivery) -> str:
     said = [f"{card.text}."]
     if card.estimated_finish and not card.reached:
         chance = f"; the chance of a miss is {chance_text(card.miss_probability or 0)}"
+        opening = "It is" if delivery.has_run else "If it starts now, it is"
         is_ahead = timezone.now() <= delivery.deadline
-        said = [f"It is expected at {clock(card.estimated_finish, delivery.zone)}{chance * is_ahead}."]
+        said = [f"{opening} expected at {_clock(card.estimated_finish, delivery)}{chance * is_ahead}."]
         said += [f"It now waits for {card.blocker.label}."] if card.blocker else []
     if not delivery.has_run:
         said.append(f"Its run was due to start at {clock(delivery.planned_at, delivery.zone)}, and has not.")
@@ -160,3 +165,8 @@ def _cause(card: Card, delivery: Delivery) -> str:
         said += [f"The run started {duration(card.started_late)} late."] if card.started_late else []
         said += [f"It fell behind during {card.fell_behind_during.label}."] if card.fell_behind_during else []
     return " ".join(said + card.notes[:1])
+
+
+def _clock(moment: datetime, delivery: Delivery) -> str:
+    is_short = (delivery.deadline - delivery.planned_at).total_seconds() < SHORT_RUN_SECONDS
+    return clock(moment, delivery.zone, seconds=is_short and bool(moment.second))

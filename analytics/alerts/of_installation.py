@@ -13,12 +13,14 @@ from analytics.alerts.conditions import QUIET, Condition
 from analytics.alerts.horizon import news_since
 from analytics.functions.metrics import performance
 from analytics.metrics.counter_totals import Totals, totals
-from monitor.dispatch.leadership import has_leader
-from monitor.functions.context import active_run_ids
+from monitor.analysis.blockers import tolerated
+from monitor.dispatch.leadership import DispatcherService, has_leader
+from monitor.functions.context import active_run_ids, execution_contexts
 from monitor.functions.readiness import readiness_batch
 from monitor.lib.wording import count, duration, listing, plain
 from monitor.models import AppliedScenario, Heartbeat, Run, Task
 from monitor.sources.status import stale_sources
+from monitor.store.read import cached_run
 
 LOOKS_BACK, FEWEST_CALLS = 5, 3  # checks, which are a minute apart
 
@@ -51,8 +53,9 @@ def services() -> Iterator[Condition]:
         elif it.status == "failing":
             title = "keeps failing"
             cause = f"It has failed {it.failures:,} times in a row. The log of {it.process} says why."
-        elif it.status == "standing by":
-            title, cause = "is not running", "No process runs it. Is `tasker background` up?"
+        elif it.status != "working":
+            runner = "The dispatcher's process" if name == DispatcherService.name else "`tasker background`"
+            title, cause = "is not running", f"No process runs it. {runner} has stopped, or is frozen."
         else:
             continue
         title = f"The {name} {title}"
@@ -90,8 +93,9 @@ def health() -> Iterator[Condition]:
     names = [str(run) for run in latest.order_by("-listed_at")[:3]]
     is_news, lately = bool(names), f" The latest with a failure: {plain(listing(names))}."
     page = reverse("home")
-    if 100 * runs.blocked > settings.TASKER_ALERT_BLOCKED_PERCENT * runs.active:
-        title = f"{runs.blocked:,} of {count(runs.active, 'active run')} cannot go on"
+    most = settings.TASKER_ALERT_BLOCKED_PERCENT * runs.active / 100
+    if runs.blocked > most and (blocked := runs.blocked - _going_on()) > most:
+        title = f"{blocked:,} of {count(runs.active, 'active run')} cannot go on"
         cause = f"That is more than {settings.TASKER_ALERT_BLOCKED_PERCENT:g}%.{lately}"
         yield Condition("many_blocked", "", title, cause, page, is_news=is_news, again_after=QUIET)
     if score < settings.TASKER_ALERT_HEALTH:
@@ -101,6 +105,15 @@ def health() -> Iterator[Condition]:
         yield Condition(
             "health", "", title, cause, reverse("bottlenecks"), is_news=is_news, again_after=QUIET
         )
+
+
+def _going_on() -> int:
+    """The SQL functions know no trigger rules, and so count these runs as blocked."""
+    blocked = [it.run_id for it in execution_contexts(active_run_ids()) if it.health_status == "blocked"]
+    runs = (
+        cached_run(row).snapshot() for row in Run.objects.filter(id__in=blocked).select_related("scenario")
+    )
+    return sum(tolerated(run) >= set(run.stuck) for run in runs)
 
 
 class SlowFunctions:

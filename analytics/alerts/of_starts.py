@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from analytics.alerts.conditions import QUIET, Condition, clock
-from analytics.alerts.horizon import is_recent
+from analytics.alerts.horizon import LONGEST_OUTAGE, is_recent, news_since
 from analytics.models import CountedRun, ExpectedRun, Tracking
 from monitor.functions.context import active_run_ids
 from monitor.lib.wording import count
@@ -39,7 +39,11 @@ def not_started() -> Iterator[Condition]:
         cause = (
             f"The run {run.key} was planned for {clock(run.planned_at, _zone(run))}, and is still waiting."
         )
-        title, page, is_news = _title(run), run.get_absolute_url(), is_recent(run.planned_at + _grace())
+        title, page, is_news = (
+            _title(run),
+            run.get_absolute_url(),
+            is_recent(run.planned_at + _grace()) or has_left_the_queue(run),
+        )
         yield Condition(
             "run_not_started",
             f"run {run.id}",
@@ -77,6 +81,14 @@ def queued_runs() -> set[int]:
     active = list(Run.objects.filter(id__in=active_run_ids()).values_list("id", "scenario_id", "state"))
     busy = {scenario_id for _, scenario_id, state in active if state == "running"}
     return {run_id for run_id, scenario_id, state in active if state == "waiting" and scenario_id in busy}
+
+
+def has_left_the_queue(run: Run) -> bool:
+    """Its trouble was not told while it queued, so it is news now."""
+    if run.planned_at is None or run.finished_at or timezone.now() - run.planned_at > LONGEST_OUTAGE:
+        return False
+    ahead = Run.objects.filter(scenario_id=run.scenario_id, finished_at__gt=max(run.planned_at, news_since()))
+    return (run.started_at is None or is_recent(run.started_at)) and ahead.exists()
 
 
 def troubles_of(runs: list[Run]) -> dict[int, list[str]]:

@@ -21,7 +21,8 @@ from analytics.sla.report import report
 from monitor.api.parameters import Reasoned
 from monitor.api.rows import Page, PageParameters, as_json, page
 from monitor.api.schemas import REFUSAL, reply_of, schema_of
-from monitor.lib.refusals import Refusal
+from monitor.filters import scenarios_called
+from monitor.lib.refusals import Refusal, quote
 from monitor.models import Run
 
 WAITED_SECONDS = 2  # for the record to take in what has just been written
@@ -105,6 +106,8 @@ def add_note(request: Request, id: int, on: type[Delivery] | type[Run]) -> Respo
 def sla(request: Request) -> Response:
     """How a month, or any range of days, went."""
     given = SlaParameters.of(request)
+    if "scenario" in given and not scenarios_called(given["scenario"]):
+        raise Refusal(f"there is no scenario {quote(given['scenario'])}")
     period = asked_period(given.get("month"), given.get("from"), given.get("to"))
     bring_up_to_date(WAITED_SECONDS)
     scope = reading.chosen(given.get("scenario"), given.get("owner"), given.get("tag"))

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from analytics.deliveries.successes import WHOLE_RUN, Successes
-from analytics.deliveries.usual_tasks import is_mostly_missing, lacks_usual_tasks
+from analytics.deliveries.usual_tasks import lacks_usual_tasks
 from analytics.models import CountedRun
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.models import Run
@@ -34,7 +34,7 @@ class Evidence:
                 counted.successes |= self._look_up(counted, counted.run_id, unknown)
             except Run.DoesNotExist:  # its removal is next in the queue
                 return {}
-            counted.save(update_fields=["successes"])
+            counted.save(update_fields=["successes", "completed_at"])
         return {it: datetime.fromisoformat(at) for it in targets if (at := counted.successes.get(it))}
 
     def _look_up(self, counted: CountedRun, run_id: int, targets: list[str]) -> dict[str, str | None]:
@@ -50,7 +50,10 @@ class Evidence:
                     seconds = None if traits_of(row).lists_indexes_late or lacks_usual_tasks(row) else seconds
                 elif counted.is_going(self.now):
                     continue  # it is asked again once the run has gone stale
-                elif row.end_inferred and is_mostly_missing(row):
+                elif row.end_inferred and counted.is_small:
                     seconds = None
-            found[target] = None if seconds is None else (origin + timedelta(seconds=seconds)).isoformat()
+            reached_at = None if seconds is None else origin + timedelta(seconds=seconds)
+            found[target] = reached_at.isoformat() if reached_at else None
+            if not target and row.state == "finished" and not row.end_inferred:
+                counted.completed_at = reached_at
         return found

@@ -84,7 +84,7 @@ class ExpectedRuns:
             self.scheduled.filter(planned_at__lt=start).order_by("-planned_at").first(),
             self.following(start),
         ):
-            if other and other.planned_at <= since and schedule.has(other.planned_at):
+            if other and other.planned_at <= since and _was_made_by(schedule, other):
                 self._fill(schedule, min(start, other.planned_at), max(start, other.planned_at))
 
     def bridge_history(self) -> None:
@@ -95,6 +95,8 @@ class ExpectedRuns:
         runs = CountedRun.objects.filter(scenario=self.terms.scenario, at__lt=since).exclude(
             run_type="backfill"
         )
+        if CountedRun.objects.filter(expected__in=self.all.filter(is_promised=True)).exists():
+            return  # it has gone on since, perhaps by another schedule
         if last := runs.filter(is_small=False).select_related("expected").order_by("-at").first():
             is_filed = last.expected and last.expected.is_scheduled
             served = (
@@ -134,6 +136,13 @@ class ExpectedRuns:
             tracking.made_until = None
             return
         schedule, stated_at = timetable.schedule, timetable.stated_at
+        is_resumed = tracking.watched_since is not None and not tracking.is_scheduled
+        if (
+            is_resumed
+            and stated_at
+            and stated_at < ((schedule.around(now)[0] if schedule else None) or now - DAY)
+        ):
+            stated_at = None  # its source has yet to move on from where it was paused
         if tracking.watched_since is None:
             tracking.watched_since = tracking.made_until = self.terms.learnt_at
         else:
@@ -222,3 +231,8 @@ class ExpectedRuns:
             is_scheduled=True,
             is_due=self.terms.calendar.has(date),
         )
+
+
+def _was_made_by(schedule: Schedule, expected: ExpectedRun) -> bool:
+    following = next(schedule.ticks(expected.planned_at), None)
+    return schedule.has(expected.planned_at) and expected.next_at in (None, following)

@@ -7,12 +7,14 @@ from django.conf import settings
 from django.db.models import F, Q
 
 from analytics.deliveries.expecting import DAY, KEPT_WITHOUT_DEADLINES, NEVER, ExpectedRuns
-from analytics.deliveries.usual_tasks import lacks_usual_tasks, usual_size
+from analytics.deliveries.successes import WHOLE_RUN
+from analytics.deliveries.usual_tasks import is_small, lacks_usual_tasks, usual_size
 from analytics.history.reference import usual_start
 from analytics.models import CountedRun, Delivery, ExpectedRun, Note
 from monitor.documents.schedules import EARLY, Schedule, is_early
 from monitor.documents.states import ACTIVE_RUN_STATES
-from monitor.models import Run
+from monitor.documents.validation import YEARS
+from monitor.models import Attempt, Run
 from monitor.sources.registry import traits_of
 
 SENT_LIVE = timedelta(hours=1)  # a run that is heard of later than this after its end is history
@@ -38,7 +40,11 @@ class Filing:
         moved = afresh or counted.pk is None or place != (counted.at, counted.run_type, counted.is_exact)
         counted.at, counted.run_type, counted.is_exact = place
         earlier = list(self.terms.runs_before(run.listed_at).defer("details"))
-        _describe(counted, run, earlier)
+        did_serve = counted.is_small, counted.has_failed
+        is_new = counted.pk is None
+        _describe(counted, run, earlier, self.terms.now)
+        if is_new and not counted.is_small and 2 * run.task_count <= usual_size(earlier):
+            self._take_again_after_shrinking(earlier)
         if moved:
             schedule = self.terms.schedule_of(run)
             found = self._place(counted, schedule)
@@ -53,6 +59,8 @@ class Filing:
                 and self._has_deadlines(run)
             ):
                 self.expected.fill_history_around(found, schedule)
+        elif did_serve != (counted.is_small, counted.has_failed):
+            self._move(counted, counted.expected)
         else:
             counted.save()
             self._outdate(counted.expected_id)
@@ -69,6 +77,8 @@ class Filing:
                     for note in notes
                 )
                 its.filter(run_id=run_id).update(run_id=None)
+                tracking = self.expected.tracking
+                tracking.pruned_until = max(tracking.pruned_until or counted.at, counted.at)
                 self.counted.filter(id=counted.id).update(run_id=None, going_until=None)
             else:
                 self._move(counted, None)
@@ -85,6 +95,11 @@ class Filing:
             )
             for counted in strays.select_related("expected").order_by("at", "id"):
                 self._refile(counted)
+
+    def _take_again_after_shrinking(self, earlier: list[Run]) -> None:
+        small = self.counted.filter(run_id__in=[it.id for it in earlier], is_small=True).values("run_id")
+        for run in Run.objects.filter(id__in=small):
+            self.take(run)
 
     def _matters(self, run: Run) -> bool:
         is_recent = run.listed_at > self.terms.now - KEPT_WITHOUT_DEADLINES or run == self.terms.latest
@@ -116,22 +131,35 @@ class Filing:
         else:
             upcoming = expected.following(at)
             return upcoming if upcoming and upcoming.planned_at - at <= EARLY else None
-        others = self.counted.filter(expected=current, at__lt=at, is_small=False).exclude(id=counted.id)
+        # After a failure, a run in the evening is a second try, and not early for tomorrow.
+        others = self.counted.filter(expected=current, at__lt=at, is_small=False, has_failed=False).exclude(
+            id=counted.id
+        )
         served = current is not None and not is_by_schedule and others.exclude(run_type="backfill").exists()
         if following and is_early(at, before, following, served):
             if found := expected.scheduled.filter(planned_at=following).first():
                 return found
             if schedule := schedule or self.terms.schedule:
                 return expected.at(following, schedule) if schedule.has(following) else current
-        return current or (expected.at(before, schedule) if before else None)
+        found = current or (expected.at(before, schedule) if before else None)
+        is_by_hand = counted.run_type == "triggered" or (
+            found and not is_by_schedule and at - found.planned_at > EARLY
+        )
+        if found and not found.is_due and is_by_hand:  # a day off has no scheduled time
+            return (
+                expected.scheduled.filter(is_due=True, planned_at__lte=at).order_by("-planned_at").first()
+                or found
+            )
+        return found
 
     def _own_place(self, counted: CountedRun, run: Run, earlier: list[Run], zone: ZoneInfo) -> ExpectedRun:
         """With no schedule, its scenario's usual starting time tells whether it is late for its day."""
-        if run.planned_at and run.run_type != "triggered":
+        follows_a_failure = bool(earlier) and earlier[0].state in ("error", "cancelled")
+        if run.run_type == "scheduled" or (run.planned_at and not (run.run_type or follows_a_failure)):
             return self.expected.of_its_own(counted.at, None, zone)
-        starts = [it.started_at for it in earlier if it.started_at]
+        starts = [at for it in earlier if (at := it.planned_at or it.started_at)]
         usual = usual_start(starts, counted.at, zone)
-        if usual and usual - counted.at > DAY / 4:
+        if usual and usual - counted.at > (EARLY if follows_a_failure else DAY / 4):
             usual -= DAY
         is_another = usual is None or any(usual - EARLY <= it for it in starts)
         return self.expected.of_its_own(
@@ -175,27 +203,40 @@ def _is_overwritten(counted: CountedRun, run: Run) -> bool:
 
 def _time_of(run: Run, zone: ZoneInfo) -> datetime | None:
     if run.run_type == "backfill" and not run.scheduled_for:
-        return datetime.combine(run.date, time(12), zone) if run.date else None
+        return datetime.combine(run.date, time(12), zone) if run.date and run.date.year in YEARS else None
     has_ended = run.state not in ACTIVE_RUN_STATES
     return run.scheduled_for or run.planned_at or run.started_at or (run.listed_at if has_ended else None)
 
 
-def _describe(counted: CountedRun, run: Run, earlier: list[Run]) -> None:
+def _describe(counted: CountedRun, run: Run, earlier: list[Run], now: datetime) -> None:
     lists_all = run.dispatched or traits_of(run).maps_tasks
-    counted.is_small = not lists_all and 2 * run.task_count <= usual_size(earlier)
+    counted.is_small = not lists_all and is_small(run, earlier)
     counted.date, counted.ended_at, counted.heard_at = run.date, run.finished_at, run.heard_at
-    counted.successes, counted.note = {}, (run.details or {}).get("note", "")
+    counted.has_failed, counted.note = (
+        run.state in ("error", "cancelled"),
+        (run.details or {}).get("note", ""),
+    )
+    if counted.completed_at and not _has_only_run_again(run, counted.completed_at):
+        counted.completed_at = None
+    counted.successes = {WHOLE_RUN: counted.completed_at.isoformat()} if counted.completed_at else {}
     counted.going_until = None
     if run.state in ACTIVE_RUN_STATES:
         counted.going_until, counted.is_small = run.stale_at or NEVER, False
-    elif _only_looks_finished(run, counted.is_small):
+    elif now < run.heard_at + settings.TASKER_STALE_AFTER and _only_looks_finished(run, counted.is_small):
         counted.going_until = run.heard_at + settings.TASKER_STALE_AFTER
         counted.is_small &= run.revision == 1 and not run.planned_at  # it may yet be a run of chosen tasks
 
 
-def _only_looks_finished(run: Run, is_small: bool) -> bool:
+def _has_only_run_again(run: Run, completed_at: datetime) -> bool:
+    """It still has the attempt that completed it, so what has changed is later work and no correction."""
+    attempts = Attempt.objects.filter(task__run=run)
+    is_rerun = run.state in ACTIVE_RUN_STATES or attempts.filter(started_at__gte=completed_at).exists()
+    return is_rerun and attempts.filter(finished_at=completed_at).exists()
+
+
+def _only_looks_finished(run: Run, is_a_fragment: bool) -> bool:
     """It is being sent task by task, and the rest has yet to come."""
     is_live = run.heard_at - (run.finished_at or run.heard_at) < SENT_LIVE
     if not (run.end_inferred and run.state == "finished" and is_live):
         return False
-    return is_small or (run.revision > 1 and lacks_usual_tasks(run))
+    return is_a_fragment or (run.revision > 1 and lacks_usual_tasks(run))

@@ -12,7 +12,7 @@ from monitor.documents.states import MilestoneStatus
 
 FORECAST_STATUSES = ("waiting", "on_track", "at_risk", "blocked", "late")
 CAUGHT_UP = timedelta(days=1)  # a run that ends this long after its deadline makes no news of it
-JUST_AFTER = timedelta(milliseconds=1)
+JUST_AFTER, HEARD_IN_TIME = timedelta(milliseconds=1), timedelta(seconds=2.5)
 
 
 def status_of(delivery: Delivery, now: datetime) -> MilestoneStatus:
@@ -31,10 +31,11 @@ def status_of(delivery: Delivery, now: datetime) -> MilestoneStatus:
 
 
 def serves(counted: CountedRun, expected: ExpectedRun) -> bool:
-    """A run of a few tasks is not the one that was expected, unless it came on time and has ended."""
+    """A run of a few tasks is not the expected one, unless it came on time and no whole run has."""
     if not (counted.is_small and expected.is_scheduled):
         return True
-    return counted.going_until is None and abs(counted.at - expected.planned_at) <= EARLY
+    is_on_time = counted.run_type != "triggered" and abs(counted.at - expected.planned_at) <= EARLY
+    return is_on_time and counted.going_until is None and all(it.is_small for it in expected.runs.all())
 
 
 def discard(deliveries: Collection[Delivery]) -> None:
@@ -83,7 +84,12 @@ class Judge:
         is_overturned = before.ended_at is not None and (
             not delivery.ended_at or before.missed != delivery.missed
         )
-        if is_overturned and (lost_a_run or self._has_data_changed(before, standing)):
+        is_met_after_all = (
+            delivery.status == "met" != before.status and self.now > delivery.deadline + HEARD_IN_TIME
+        )
+        if (is_overturned or (is_met_after_all and before.missed)) and (
+            lost_a_run or self._has_data_changed(before, standing)
+        ):
             delivery.corrected_at = self.now
         has_moved = any(
             getattr(before, it) != getattr(delivery, it) for it in ("reached_at", "run_id", "ended_at")
@@ -117,7 +123,7 @@ class Judge:
 
     def _has_data_changed(self, before: Delivery, it: Standing) -> bool:
         """While a history is being taken in, an outcome may change though no data has."""
-        ended_at = before.ended_at or self.now
+        ended_at = before.ended_at or before.deadline
         is_up_to_date = ended_at < self.now and not self.tracking.is_behind
         return is_up_to_date or any(run.heard_at > ended_at for run in it.runs)
 

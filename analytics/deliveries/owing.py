@@ -26,7 +26,11 @@ class Owing:
         ended = {it.milestone for it in linked if it.ended_at}
         if (still_open or not linked) and (expected.is_due or expected.planned_at > self.now):
             expected.is_due = self.terms.calendar.has(expected.date)
-        owed = self._owed(expected, still_open) if expected.is_due else {}
+        owed = (
+            self._owed(expected, still_open)
+            if expected.is_due and self._can_be_judged(expected, linked)
+            else {}
+        )
         changed = {it.id for it in linked} - self.judge.judged
         for name, term in owed.items():
             before = still_open.pop(name, None)
@@ -37,6 +41,17 @@ class Owing:
         expected.is_outdated = False
         expected.save(update_fields=["is_due", "is_outdated"])
         return changed | {it.id for it in still_open.values()}
+
+    def _can_be_judged(self, expected: ExpectedRun, linked: list[Delivery]) -> bool:
+        """A new milestone says nothing of the days whose runs have been pruned."""
+        pruned_until = self.judge.tracking.pruned_until
+        if (
+            pruned_until is None
+            or expected.planned_at > pruned_until
+            or any(not it.ended_at for it in linked)
+        ):
+            return True
+        return expected.runs.exclude(run_id=None).exists()
 
     def _owed(self, expected: ExpectedRun, still_open: Collection[str]) -> dict[str, Term]:
         counted = expected.runs.exclude(run_type="backfill").exclude(run_id=None).values("run_id")

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from django.db.models import QuerySet
+from django.db.models import Min, QuerySet
 from pydantic import TypeAdapter
 
 from analytics.deliveries.usual_tasks import RECENT_RUNS, usual_size
@@ -20,6 +20,7 @@ from monitor.models import AppliedScenario, Definition, Expectation, Run, Scenar
 from monitor.models.runs import NEWEST_FIRST
 from monitor.store.expectations import AdminsMilestone, admins_milestones
 
+DAY = timedelta(days=1)
 MOMENT = TypeAdapter(datetime)
 
 
@@ -102,9 +103,12 @@ class Terms:
     @property
     def learnt_at(self) -> datetime:
         """When we were told of the schedule. The record may have been made a while later."""
+        if self.expectation and self.is_admins_schedule:
+            # What lies before the oldest run may have been pruned.
+            oldest = self.scenario.runs.aggregate(at=Min("listed_at"))["at"] or self.now - DAY
+            return min(max(self.expectation.changed_at, min(oldest, self.now - DAY)), self.now)
         told = self.latest.heard_at if self.latest and not (self.applied or self.stated) else self.now
-        told = self.expectation.changed_at if self.expectation and self.is_admins_schedule else told
-        return min(max(told, self.now - timedelta(days=1)), self.now)
+        return min(max(told, self.now - DAY), self.now)
 
     def schedule_of(self, run: Run) -> Schedule | None:
         """A run that is history has the schedule that it came with."""

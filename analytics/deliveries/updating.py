@@ -10,7 +10,7 @@ from analytics.deliveries.filing import Filing
 from analytics.deliveries.judging import Judge, serves
 from analytics.deliveries.owing import Owing
 from analytics.deliveries.terms import Terms
-from analytics.models import CountedRun, ExpectedRun, Tracking
+from analytics.models import Alert, CountedRun, ExpectedRun, Tracking
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.postgres import fetch
 from monitor.lib.topics import Topic, publish
@@ -37,12 +37,17 @@ class Update:
         self.deliveries = self.owing.deliveries
         self.still_open = self.deliveries.filter(ended_at=None)
         self._active: set[int] = set()
+        self._has_queued = False
 
     def run(self, changes: list[PendingChange], first: int) -> bool:
         """Tells whether expected runs are left to review."""
         terms, tracking = self.terms, self.tracking
         self._file(changes)
-        is_left = self._review(first)
+        for delivery in self.deliveries.filter(expected__in=self.filing.left).distinct():
+            self.judge.judge(delivery, lost_a_run=True)
+        is_left = self._has_queued or self._review(first)  # or their days would look absent
+        for delivery in self.deliveries.filter(id__in=self.expected.released):  # unless a run has claimed it
+            self.judge.judge(delivery)
         for delivery in self.still_open.filter(judge_at__lte=self.now):
             self.judge.judge(delivery)
         has_changed = (
@@ -83,7 +88,11 @@ class Update:
         if is_removal := any(it.gone == "removed" for it in changes):
             expected.trim_history()
         since = self.tracking.watched_since
-        if is_new or is_removal or (since and any(it.listed_at < since for it in runs)):
+        if (
+            (is_new and not was_scheduled)
+            or is_removal
+            or (since and any(it.listed_at < since for it in runs))
+        ):
             expected.bridge_history()
         filing.review()
         if filing.left:
@@ -99,11 +108,12 @@ class Update:
         ).hexdigest()
         if settings == tracking.settings:
             return
+        self._follow_renames()
         affected = self.expected.all
         if set(terms.deadlines) - set(tracking.deadlines):
             if not self.deliveries.exists() and tracking.watched_since:
                 tracking.watched_since = self.now  # what we saw before was not kept
-            fetch(int, UNFILED, terms.scenario.id)
+            self._has_queued = bool(fetch(int, UNFILED, terms.scenario.id))
             # Their writers may hold their places in the queue, so these are filed at once.
             self._active = set(
                 terms.scenario.runs.filter(state__in=ACTIVE_RUN_STATES).values_list("id", flat=True)
@@ -115,15 +125,33 @@ class Update:
         affected.update(is_outdated=True)
         tracking.settings, tracking.deadlines = settings, terms.deadlines
 
+    def _follow_renames(self) -> None:
+        """The record, and the alerts that have been raised, go on under the new name."""
+        names, expectation = self.tracking.deadlines, self.terms.expectation
+        for version in expectation.earlier_milestones if expectation else ():
+            for old, new in version.get("renamed", {}).items():
+                if (
+                    old in names
+                    and old not in self.terms.deadlines
+                    and not self.deliveries.filter(milestone=new).exists()
+                ):
+                    self.deliveries.filter(milestone=old).update(milestone=new, card=None)
+                    names[names.index(old)] = new
+                    raised = Alert.objects.filter(
+                        subject=self.terms.scenario.full_name, kind__startswith="milestone"
+                    )
+                    for alert in raised.filter(key__endswith=f" {old}"):
+                        if (rest := alert.key.removesuffix(old)).split()[-1].isdecimal():
+                            raised.filter(id=alert.id).update(key=rest + new)
+
     def _with_open(self) -> list[int]:
         return list(ExpectedRun.objects.filter(deliveries__in=self.still_open).values_list("id", flat=True))
 
     def _review(self, first: int) -> bool:
         outdated = self.expected.all.filter(is_outdated=True)
         batch = list(outdated.order_by("-planned_at")[: AT_ONCE + 1])
-        unjudged = set(self.expected.released)
-        for delivery in self.deliveries.filter(expected__in=self.filing.left).distinct():
-            self.judge.judge(delivery, lost_a_run=True)
+        unjudged = set[int]()
+
         wanted = outdated.filter(runs__run_id=first) if first else ()
         for expected in sorted({*batch[:AT_ONCE], *wanted}, key=lambda it: it.planned_at):
             unjudged |= self.owing.review(expected)

@@ -1,6 +1,7 @@
 """The tasks that a scenario's runs usually have."""
 
 from functools import reduce
+from itertools import groupby
 
 import numpy as np
 
@@ -32,5 +33,15 @@ def lacks_usual_tasks(run: Run) -> bool:
     return bool(usual) and run.tasks.filter(named_task_id__in=usual).count() < len(usual)
 
 
-def is_mostly_missing(run: Run) -> bool:
-    return 2 * run.task_count <= len(usual_tasks(run)[1])
+def is_small(run: Run, earlier: list[Run]) -> bool:
+    """It lacks most of the usual tasks. Two more days of its size mean that the pipeline has shrunk."""
+    if 2 * run.task_count > usual_size(earlier):
+        return False
+    later = Run.objects.filter(scenario_id=run.scenario_id, listed_at__gt=run.listed_at).order_by("listed_at")
+    alike = set()
+    for neighbours in earlier, later.only("date", "task_count")[:RECENT_RUNS]:
+        for date, its in groupby(neighbours, lambda it: it.date):
+            if any(it.task_count >= 2 * run.task_count for it in its):
+                break
+            alike.add(date)
+    return len(alike - {run.date}) < 2

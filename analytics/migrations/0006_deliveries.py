@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     dependencies = [
         ("analytics", "0005_notifications"),
-        ("monitor", "0007_deliveries"),
+        ("monitor", "0008_run_types"),
     ]
 
     operations = [
@@ -36,6 +36,7 @@ class Migration(migrations.Migration):
                     models.DateTimeField(help_text="What lies before this is imported history.", null=True),
                 ),
                 ("made_until", models.DateTimeField(null=True)),
+                ("pruned_until", models.DateTimeField(null=True)),
                 ("settings", models.TextField(blank=True, help_text="Changes when they do.")),
                 (
                     "deadlines",
@@ -275,6 +276,13 @@ class Migration(migrations.Migration):
                 ("is_exact", models.BooleanField(help_text="Its source gives `at` as its scheduled time.")),
                 ("date", models.DateField(null=True)),
                 ("is_small", models.BooleanField(help_text="It lacks most of the usual tasks.")),
+                ("has_failed", models.BooleanField(default=False)),
+                (
+                    "completed_at",
+                    models.DateTimeField(
+                        help_text="When it first ended whole, by its source's word.", null=True
+                    ),
+                ),
                 (
                     "going_until",
                     models.DateTimeField(help_text="It has not ended, and goes stale then.", null=True),

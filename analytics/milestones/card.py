@@ -6,6 +6,8 @@ from datetime import datetime
 from monitor.documents.states import MilestoneStatus, TaskState
 from monitor.lib.wording import duration
 
+SHORT_RUN_SECONDS = 1200  # its times are given with their seconds
+
 
 @dataclass(frozen=True, slots=True)
 class TaskRef:

@@ -45,6 +45,12 @@ class CardBuilder:
         lacking = [name for name in milestone["tasks"] if card.deadline and not it.successes.tasks_of([name])]
         if not lacking and (finish := it.successes.of(targets if milestone["tasks"] else [])) is not None:
             self._look_back(card, finish if it.started else None)
+            if skipped := [
+                name
+                for name in milestone["tasks"]
+                if name in targets and self.run.tasks[name].state == "skipped"
+            ]:
+                card.notes.append(f"Its source skipped {plain(listing(skipped))}, which counts as done.")
         else:
             ahead = [name for name in targets if name not in it.done and it.successes.of([name]) is None]
             self._look_ahead(card, ahead, it.scope(ahead, only_open=True), lacking)
@@ -102,7 +108,7 @@ class CardBuilder:
             left_out = "; the estimate leaves that wait out" if card.estimated_finish else ""
             card.notes.insert(0, f"{run.tasks[name].title} is waiting for {found.subject}{left_out}.")
         if overdue or card.status == "missed":
-            card.miss_probability = 1.0
+            card.miss_probability, card.latest_start = 1.0, None
             if card.status in ("waiting", "on_track", "at_risk"):
                 card.status, card.text = "late", "Past its deadline"
 
@@ -177,7 +183,7 @@ class CardBuilder:
             card.notes.append(f"Today its tasks take {abs(more):.0%} {word} time than usual.")
         if card.reference_runs < ENOUGH_FOR_A_BAND:
             runs = count(card.reference_runs, "earlier run")
-            card.notes.append(f"It rests on only {runs}, so the band is partly assumed.")
+            card.notes.append(f"It rests on only {runs}, so its range is partly assumed.")
         if new := sum(not past.known[past.column[name]] for name in still_open):
             card.notes.append(f"The time of {count(new, 'new task')} is a guess.")
         if not self.run.dependencies_known:

@@ -96,6 +96,7 @@ def _choose(delivery: Delivery, cards: dict[int, Card], going: set[int | None]) 
 
 def _give_outcome(card: Card, delivery: Delivery) -> None:
     if delivery.reached_at and delivery.margin is not None:
+        card.notes = card.notes if card.reached else []  # they were about what lay ahead
         card.estimated_finish = card.earliest = card.latest = delivery.reached_at
         card.reached, card.text, card.actual_progress = True, margin_text(delivery.margin), 1.0
         card.blocker = card.latest_start = None

@@ -38,6 +38,7 @@ class Tracking(models.Model):
     stated_at = models.DateTimeField(null=True, help_text="The next run, as its source last gave it.")
     watched_since = models.DateTimeField(null=True, help_text="What lies before this is imported history.")
     made_until = models.DateTimeField(null=True)
+    pruned_until = models.DateTimeField(null=True)
     settings = models.TextField(blank=True, help_text="Changes when they do.")
     deadlines = ArrayField(models.TextField(), default=list, help_text="The admin's that are in force.")
     lacks_a_zone = models.BooleanField(default=False, help_text="A deadline waits to be told its zone.")
@@ -86,6 +87,10 @@ class CountedRun(models.Model):
     is_exact = models.BooleanField(help_text="Its source gives `at` as its scheduled time.")
     date = models.DateField(null=True)
     is_small = models.BooleanField(help_text="It lacks most of the usual tasks.")
+    has_failed = models.BooleanField(default=False)
+    completed_at = models.DateTimeField(
+        null=True, help_text="When it first ended whole, by its source's word."
+    )
     going_until = models.DateTimeField(null=True, help_text="It has not ended, and goes stale then.")
     ended_at = models.DateTimeField(null=True)
     heard_at = models.DateTimeField()

@@ -19,7 +19,6 @@ from monitor.services.service import OUTAGES
 from monitor.store.read import load_run
 
 UPSTREAM_WAITS = ("sensor", "earlier_date")
-LATE_START = 60  # seconds
 
 logger = logging.getLogger(__name__)
 
@@ -54,8 +53,6 @@ def cause_of(delivery: Delivery) -> tuple[str, str | None]:
     run, row = explanation.run, explanation.stored.row
     late = (row.started_at - delivery.planned_at).total_seconds() if row.started_at else 0
     sentence = plain(explanation.diagnosis[0])
-    if late >= LATE_START and (row.planned_at != delivery.planned_at):
-        sentence = f"Its run started {duration(late)} after the expected time. {sentence}"
     failed = Run.objects.filter(
         id__in=delivery.expected.values("runs__run_id"),
         state__in=("error", "cancelled"),
@@ -67,7 +64,10 @@ def cause_of(delivery: Delivery) -> tuple[str, str | None]:
         lacking = [it for it in delivery.tasks if not Successes(run).tasks_of([it])]
         return f"Its run lacks {lacking[0]}. {sentence}" if lacking else sentence, "failure"
     lost = _lost_to(explanation, delivery) | {"late_start": late}
-    return sentence, max(lost, key=lost.__getitem__)
+    kind = max(lost, key=lost.__getitem__)
+    if kind == "late_start" and (row.planned_at != delivery.planned_at or not sentence.startswith("Started")):
+        sentence = f"Its run started {duration(late)} after the expected time. {sentence}"
+    return sentence, kind
 
 
 def _lost_to(explanation: Explanation, delivery: Delivery) -> dict[str, float]:

@@ -12,7 +12,6 @@ from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from analytics.models import Delivery
-from analytics.models.deliveries import CAUSES
 from analytics.sla.period import Period
 from monitor.lib.wording import count
 from monitor.models import Milestone, Scenario
@@ -59,7 +58,7 @@ class Report:
     total: Counts
     milestones: list[MilestoneLine]  # the worst first
     teams: list[tuple[str, Counts]]  # by owner; "" has the scenarios without one
-    causes: list[tuple[str, int]]
+    causes: list[tuple[str, int]]  # "unknown" has those that are still open
 
     @property
     def misses(self) -> QuerySet[Delivery]:
@@ -104,7 +103,7 @@ def report(deliveries: QuerySet[Delivery], period: Period) -> Report:
     for line in lines:
         for owner in line.scenario.owners or [""]:
             teams[owner].append(line.counts)
-    kinds = deliveries.filter(status="missed").exclude(cause_kind=None).values_list("cause_kind")
+    kinds = deliveries.filter(_is_a_miss()).values_list("cause_kind").annotate(Count("id"))
     return Report(
         period,
         deliveries,
@@ -113,9 +112,7 @@ def report(deliveries: QuerySet[Delivery], period: Period) -> Report:
         sorted(
             ((owner, _sum(its)) for owner, its in teams.items()), key=lambda it: (*_worst_first(it[1]), it[0])
         ),
-        sorted(
-            ((kind, n) for kind, n in kinds.annotate(Count("id")) if kind in CAUSES), key=lambda it: -it[1]
-        ),
+        sorted(((kind or "unknown", number) for kind, number in kinds), key=lambda it: -it[1]),
     )
 
 

@@ -64,7 +64,7 @@ class Trial:
             [it.listed_at for it in latest[:RUNS]],
             self.schedule.zone if self.schedule else self.terms.zone,
         )
-        planned = ((it, self._planned(it, starts)) for it in latest)
+        planned = self._planned_times(latest[::-1], starts)[::-1]
         due = islice(
             ((run, at) for run, at in planned if self.calendar.has(at.astimezone(zone).date())), RUNS
         )
@@ -97,12 +97,13 @@ class Trial:
     @cached_property
     def suggestion(self) -> str:
         """One that nine runs in ten would have met with room to spare, at a round time."""
-        took = sorted((it.reached_at - it.planned_at).total_seconds() for it in self.runs if it.reached_at)
+        firsts = {it.planned_at: it.reached_at for it in reversed(self.runs) if it.reached_at}
+        took = sorted((reached_at - planned_at).total_seconds() for planned_at, reached_at in firsts.items())
         if not took:
             return ""
         seconds = max(took[ceil(SAFE_SHARE * len(took)) - 1] * HEADROOM, 60)
         step = 900 if seconds > 3600 else 300 if seconds > 600 else 60
-        if self._daily_start is None or seconds > DAY.total_seconds() - step:
+        if self._daily_start is None or seconds > DAY.total_seconds() * 0.75:
             hours, minutes = divmod(ceil(seconds / step) * step // 60, 60)
             return f"+{f'{hours}h' * bool(hours)}{f'{minutes}m' * bool(minutes)}"
         minutes = ceil((60 * self._daily_start + seconds) / step) * step // 60
@@ -134,13 +135,18 @@ class Trial:
         is_daily = len({it.date() for it in near}) > 0.7 * len(local)
         return usual if is_daily and (len(local) > 2 or self.schedule) else None
 
-    def _planned(self, run: Run, starts: list[datetime]) -> datetime:
-        at = run.scheduled_for or run.planned_at or run.listed_at
-        if run.run_type == "scheduled" and not self.cron:
-            return at
-        if self.schedule:
-            return self.schedule.tick_of(at) or at
-        return at if run.planned_at else usual_start(starts, at, self.terms.zone) or at
+    def _planned_times(self, runs: list[Run], starts: list[datetime]) -> list[tuple[Run, datetime]]:
+        """As the record would file them. They come the oldest first."""
+        found, served = [], set[datetime]()
+        for run in runs:
+            at = run.scheduled_for or run.planned_at or run.listed_at
+            if self.schedule and (self.cron or run.run_type != "scheduled"):
+                at = self.schedule.tick_of(at, self.schedule.around(at)[0] in served) or at
+            elif not run.planned_at:
+                at = usual_start(starts, at, self.terms.zone) or at
+            served.update([at] * (run.state == "finished"))
+            found.append((run, at))
+        return found
 
 
 def _reached(run: Run, tasks: list[str]) -> datetime | None:

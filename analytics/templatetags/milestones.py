@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 
 from analytics.advice.report import Advice
 from analytics.explaining.best_advice import LATE, ForCards
-from analytics.milestones.card import Card, chance_text
+from analytics.milestones.card import SHORT_RUN_SECONDS, Card, chance_text
 from analytics.models import Delivery
 from analytics.models.deliveries import STATUSES
 from analytics.sla.report import Counts
@@ -31,7 +31,6 @@ ICONS = {
     "met": "finished",
     "excused": "resolved",
 }
-SHORT_RUN_SECONDS = 1200
 
 
 @register.simple_tag
@@ -60,6 +59,19 @@ def on_card(moment: datetime | None, card: Card) -> str:
         timezone.localdate(card.estimated_finish or card.deadline or moment),
     )
     return ("" if day == main else f"{day.day} {day:%b} ") + time_on_card(moment, card)
+
+
+@register.filter
+def due(card: Card) -> str:
+    """With its day, unless that is today and the day on which the work ends."""
+    if card.deadline is None or (day := timezone.localdate(card.deadline)) == timezone.localdate():
+        return on_card(card.deadline, card)
+    return f"{day.day} {day:%b} {time_on_card(card.deadline, card)}"
+
+
+@register.filter
+def is_overdue(card: Card) -> bool:
+    return card.miss_probability == 1 and card.deadline is not None and card.deadline < timezone.now()
 
 
 @register.filter

@@ -21,7 +21,7 @@ def alerts_page(request: HttpRequest) -> HttpResponse:
     shown = Paginator(open_alerts, MOST_OPEN).get_page(request.GET.get("page"))
     context = {
         "open_count": shown.paginator.count,
-        "untaken": open_alerts.filter(acknowledged_at=None).count(),
+        "taken": open_alerts.exclude(acknowledged_at=None).count(),
         "page": shown,
         "open": [(it, any(silence.covers(it) for silence in silences)) for it in shown],
         "past": alerts.exclude(ended_at=None)[:MOST_PAST],

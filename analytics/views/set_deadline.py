@@ -35,7 +35,7 @@ class DeadlineForm(forms.Form):
     tasks = forms.CharField(required=False)
     deadline = forms.CharField(max_length=30)
     timezone = forms.CharField(max_length=100, required=False)
-    target = forms.FloatField(min_value=0, max_value=100, required=False)
+    target = forms.FloatField(min_value=1, max_value=100, required=False)
     schedule = forms.CharField(max_length=250, required=False)
     weekdays = forms.MultipleChoiceField(
         choices=choices(WEEKDAYS), required=False, widget=forms.CheckboxSelectMultiple

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
@@ -20,6 +20,7 @@ from analytics.sla.margins import margins
 from analytics.sla.period import Period, asked_period, month_of
 from analytics.sla.report import Counts, MilestoneLine, Report, by_day, counted, report
 from analytics.views.csv_export import as_csv
+from monitor.filters import scenarios_called
 from monitor.lib.refusals import Refusal
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run, Scenario
@@ -55,6 +56,8 @@ def sla_page(request: HttpRequest) -> HttpResponse:
         period = asked_period(query.get("month"), query.get("from"), query.get("to"))
     except Refusal as refusal:
         period, problem = month_of(timezone.localdate()), str(refusal)
+    if query.get("scenario") and not scenarios_called(query["scenario"]):
+        raise Http404
     is_complete = bring_up_to_date(0 if is_refresh(request) else WAITED_SECONDS)
     scope = reading.chosen(query.get("scenario"), query.get("owner"), query.get("tag"))
     scope = scope.filter(milestone=query["milestone"]) if query.get("milestone") else scope
@@ -72,7 +75,7 @@ def sla_page(request: HttpRequest) -> HttpResponse:
         "lines": lines,
         "strips": _strips(found, list(lines)),
         "months": _months(found),
-        "causes": [(CAUSES[kind], number) for kind, number in found.causes],
+        "causes": [(CAUSES.get(kind, "Not known yet"), number) for kind, number in found.causes],
         "charted": charted,
         "margins": charted and margins(_of(found, [charted]), period),
         "misses": misses,

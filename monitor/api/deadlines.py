@@ -55,7 +55,7 @@ class MilestoneSetting(Strict):
     deadline = text(30, "As in 06:00, 06:00+1d or +90m.")
     timezone = text(100, "Of the deadline.")
     target = serializers.FloatField(
-        min_value=0, max_value=100, allow_null=True, default=None, help_text="In percent."
+        min_value=1, max_value=100, allow_null=True, default=None, help_text="In percent."
     )
 
 

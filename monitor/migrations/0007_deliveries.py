@@ -92,7 +92,7 @@ class Migration(migrations.Migration):
                 blank=True,
                 null=True,
                 validators=[
-                    django.core.validators.MinValueValidator(0),
+                    django.core.validators.MinValueValidator(1),
                     django.core.validators.MaxValueValidator(100),
                 ],
                 verbose_name="SLA target, %",

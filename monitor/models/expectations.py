@@ -74,7 +74,7 @@ class Milestone(models.Model):
     )
     timezone = models.CharField("its time zone", max_length=100, blank=True, db_default="", default="")
     target = models.FloatField(
-        "SLA target, %", null=True, blank=True, validators=[MinValueValidator(0), MaxValueValidator(100)]
+        "SLA target, %", null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(100)]
     )
     since = models.DateTimeField(null=True, help_text="Nothing was due before this. Empty means all history.")
 

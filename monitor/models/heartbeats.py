@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from django.db import models
 from django.db.models.expressions import RawSQL
 
-Status = Literal["stuck", "failing", "working", "standing by"]  # the worst first
+Status = Literal["stuck", "failing", "working", "standing by", "not running"]  # the first says most
 KEEPS_FAILING = 3  # times in a row
 CONNECTED = """
 SELECT pid FROM pg_stat_activity WHERE application_name = 'tasker services' AND datname = current_database()
@@ -49,6 +49,8 @@ class Heartbeat(models.Model):
 
     @property
     def status(self) -> Status:
+        if not self.stuck_after:  # its process only expects it of another
+            return "not running"
         if self.active and self.age > self.stuck_after:
             return "stuck"
         return "failing" if self.failures >= KEEPS_FAILING else "working" if self.active else "standing by"

@@ -51,19 +51,35 @@ def changing(expectation: Expectation, history: bool = True) -> Iterator[None]:
     )
     yield
     expectation.save()
+    renamed = _renamed(before, admins_milestones(expectation))
     earlier = [it for version in expectation.earlier_milestones for it in version["milestones"]]
+    for it in (*before, *earlier):
+        it["name"] = renamed.get(it["name"], it["name"])
+    for it in before:
+        expectation.milestones.filter(name=it["name"]).update(since=it.get("since"))
     had, ever_had = ({it["name"] for it in its if "deadline" in it} for its in (before, earlier))
     for milestone in expectation.milestones.exclude(deadline="").exclude(name__in=had):
         milestone.since = None if history and milestone.name not in ever_had else now
         milestone.save()
-    if before != admins_milestones(expectation):
+    if renamed or before != admins_milestones(expectation):
         if before:
             span = {"since": expectation.milestones_since.isoformat(), "until": now.isoformat()}
-            expectation.earlier_milestones.append(span | {"milestones": before})
+            expectation.earlier_milestones.append(span | {"milestones": before, "renamed": renamed})
         expectation.milestones_since = now
     expectation.changed_at = now
     expectation.save()
     announce([], [expectation.scenario_id], topics=[Topic.EVERYTHING])
+
+
+def _renamed(before: list[AdminsMilestone], after: list[AdminsMilestone]) -> dict[str, str]:
+    """A new name, for the same tasks and deadline as one that has gone, is that milestone."""
+
+    def only_in(these: list[AdminsMilestone], those: list[AdminsMilestone]) -> dict[object, str]:
+        names = {it["name"] for it in those}
+        return {(*it["tasks"], it.get("deadline")): it["name"] for it in these if it["name"] not in names}
+
+    gone, new = only_in(before, after), only_in(after, before)
+    return {gone[it]: new[it] for it in gone.keys() & new.keys()}
 
 
 def state_schedule(

@@ -38,5 +38,11 @@ def test_a_deadline_that_is_set_on_a_card_is_missed_and_explained_in_the_report(
 
 def test_the_demo_has_two_months_with_misses_of_each_kind(tasker, server):
     report = tasker.json("sla", "--from", "2020-01-01", "--to", "2199-01-01")
-    assert report["causes"].keys() == {"late_start", "upstream", "failure", "waiting", "slower_work"}
+    assert report["causes"].keys() - {"unknown"} == {
+        "late_start",
+        "upstream",
+        "failure",
+        "waiting",
+        "slower_work",
+    }
     assert (report["met"] > 200, report["excused"] > 0, len(report["teams"]) >= 3) == (True, True, True)

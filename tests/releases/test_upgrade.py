@@ -24,6 +24,11 @@ GROUP BY 1
 """
 # Tables that have moved, or whose columns have, as a release had them.
 MOVED = {
+    "analytics_alert": """(
+        SELECT id, replace(key, 'milestone_at_risk blocked ', 'milestone_at_risk 0 ') AS key,
+            kind, subject, title, cause, page, raised_at, ended_at, silenced, is_example
+        FROM analytics_alert
+    ) moved""",
     "analytics_delivery": "analytics_notification",
     "monitor_source": """monitor_source, LATERAL (
         SELECT array(SELECT jsonb_array_elements_text(options -> 'dags')) AS dags,

@@ -7,6 +7,7 @@ from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from analytics.alerts import ledger
 from analytics.models import Alert, Delivery, Notification, Receiver
 from monitor.documents.validation import validated
 from monitor.store.write import store
@@ -169,3 +170,13 @@ def test_a_first_runs_overdue_retry_blocks_it_by_the_clock_alone(watch):
     expect()
     assert (watch(), of_day(0).status) == ([], "waiting")
     assert (watch(minutes=15), of_day(0).status) == (["milestone_at_risk"], "blocked")
+
+
+def test_a_failure_that_alerts_before_its_run_is_filed_is_the_same_trouble_as_its_miss(watch):
+    expect(schedule=NIGHTLY)
+    watch.stop_at(on(0, "02:00"))
+    ran(on(0, "01:00"), fails=True)
+    next(it for it in watch.checks if it.kinds == "run_blocked").run()
+    ledger.acknowledge(Alert.objects.get(), "operator")
+    watch(on(0, "06:01"))
+    assert Alert.objects.get(kind="milestone_missed").acknowledged_by == "operator"

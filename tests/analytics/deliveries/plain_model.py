@@ -73,7 +73,7 @@ class PlainModel:
             last = max(it for it in self.ticks if it <= run.planned_at)
             earlier = [it for it, tick in filed.items() if tick == last and it.planned_at < run.planned_at]
             allowance = (self.next[last] - last) / 4
-            if all(it.run_type == "backfill" for it in earlier):
+            if all(it.run_type == "backfill" or (self.runs[it] and not it.succeeds) for it in earlier):
                 allowance = min(allowance, timedelta(minutes=30))
             is_early = run.run_type == "triggered" and self.next[last] - run.planned_at <= allowance
             filed[run] = self.next[last] if is_early else last

@@ -121,7 +121,9 @@ def test_nothing_is_due_without_a_next_run_and_the_pause_leaves_no_misses(dag, w
         [],
         [-3, -2, -1, 0],
     )
-    dag.sync(upcoming=on(3, "09:00"), is_paused=False)
+    for upcoming in on(1, "09:00"), on(3, "09:00"):  # at first it may still name the run at which it stopped
+        dag.sync(upcoming=upcoming, is_paused=False)
+        watch()
     assert list(record()) == [-3, -2, -1, 0, 3]
     assert watch(on(3, "09:16")) == ["run_not_started"]
 
@@ -157,6 +159,17 @@ def test_a_run_that_queues_behind_its_own_dag_raises_nothing_until_it_runs(dag, 
     dag.run(on(0, "10:00"), "running", start=on(0, "10:59"))
     dag.sync()
     assert watch() == ["milestone_missed"]
+
+
+def test_a_run_that_is_still_queued_hours_later_alerts_once_nothing_is_ahead_of_it(dag, watch):
+    dag.run(on(-9, "12:00"), "running", kind="backfill", start=on(0, "10:00"))
+    dag.run(on(0, "10:30"), "queued", {"load": (None, None, None)})
+    dag.sync("30 10 * * *", on(1, "10:30"))
+    expect("+1h")
+    assert watch(on(0, "15:00")) == []
+    dag.run(on(-9, "12:00"), kind="backfill", start=on(0, "14:29"))
+    dag.sync()
+    assert watch() == ["milestone_missed", "run_not_started"]
 
 
 def test_a_rerun_does_not_undo_a_deadline_that_was_met(dag, watch, viewer):
@@ -202,7 +215,7 @@ def test_a_failure_before_a_task_that_runs_anyway_blocks_nothing_and_still_alert
         (card,) = viewer.get("/api/v1/milestones/").json()["results"]
         assert (card["status"], "11:45" < card["estimated_finish"][11:16] < "12:00") == ("on_track", True)
     assert Alert.objects.get(kind="run_blocked").title.endswith("goes on after a failed task")
-    assert told() == []
+    assert list(Alert.objects.values_list("kind", flat=True)) == ["run_blocked"]
 
 
 def test_a_failed_teardown_leaves_the_run_complete_and_alerts_though_first_seen_after_its_end(dag, watch):
@@ -215,6 +228,12 @@ def test_a_failed_teardown_leaves_the_run_complete_and_alerts_though_first_seen_
     expect("+1h")
     assert (watch(), watch(), of_day(0).reached_at) == (["run_blocked"], [], on(0, "10:30"))
     assert Alert.objects.get().cause.startswith("down failed")
+    dag.airflow.data["tries"] = list(dag.airflow.instances.values())
+    watch(on(0, "12:00"))
+    again = {"work": ("success", 0, 20), "down": ("success", 100, 101, 2), "publish": ("success", 20, 30)}
+    dag.run(on(0, "10:00"), tasks=again, start=on(0, "11:40"))
+    dag.sync()
+    assert (watch(), of_day(0).reached_at) == ([], on(0, "10:30"))
 
 
 def test_a_failure_that_is_marked_as_a_success_is_kept_and_resolved(dag):

@@ -6,10 +6,11 @@ import pytest
 
 from analytics.deliveries.remarks import add_note
 from analytics.models import Delivery, ExpectedRun, Tracking
-from analytics.sla.keeper import Keeper
+from analytics.sla.keeper import Keeper, bring_up_to_date
 from monitor.lib.refusals import Refusal
-from monitor.models import PendingChange, Run
+from monitor.models import PendingChange, Run, Scenario
 from monitor.store.removal import remove_runs
+from monitor.store.setting_deadlines import set_deadlines
 from monitor.store.write import keep_alive
 from tasker_site import retention
 from tests.analytics.deliveries.days import expect, of_day, on, ran, record, told
@@ -239,3 +240,104 @@ def test_a_scenario_that_cannot_be_recorded_holds_up_no_other_and_is_told_of(mon
     assert record() == {-1: "met"}
     Run.objects.update(timezone="UTC")
     assert (Keeper().step() > 0, record()) == (True, {-2: "met", -1: "met"})
+
+
+@pytest.mark.parametrize(
+    ("terms", "rerun_at", "more"),
+    [
+        ({"schedule": NIGHTLY}, on(4, "19:45"), {}),
+        ({"schedule": NIGHTLY, "weekdays": ["mon", "tue", "wed", "thu", "fri"]}, on(5, "09:00"), {}),
+        ({}, on(4, "19:45"), {}),
+        ({}, on(4, "08:00"), {"planned_at": on(4, "08:00")}),
+    ],
+)
+def test_a_second_try_counts_for_the_night_that_failed_and_not_for_the_next(watch, terms, rerun_at, more):
+    expect(**terms)
+    for day in range(5):
+        watch(on(day, "02:00"), forecasting=False)
+        ran(on(day, "01:00"), fails=day == 4)
+    watch(on(5, "10:00"), forecasting=False)
+    run = ran(rerun_at, 10, **more)
+    assert (of_day(4).status, of_day(4).run_id, list(record().values()).count("met")) == ("missed", run, 4)
+
+
+def test_a_small_run_beside_the_real_one_does_not_meet_its_deadline(watch):
+    for day in range(-3, 0):
+        ran(on(day, "01:00"), tasks="a b c d")
+    expect(schedule=NIGHTLY)
+    watch.stop_at(on(0, "07:00"))
+    ran(on(0, "01:01"), 1, tasks="a", state="finished")
+    ran(on(0, "01:00"), tasks="a b c d", fails=True)
+    assert record()[0] == "missed"
+
+
+def test_a_new_milestone_invents_no_misses_where_runs_were_pruned():
+    for day in range(-6, 0):
+        ran(on(day, "01:00"))
+    expect(schedule=NIGHTLY)
+    list(retention.prune(on(-2)))
+    set_deadlines(
+        Scenario.objects.all(), {}, [{"name": "Load", "tasks": ["load"], "deadline": "05:00"}], "admin"
+    )
+    bring_up_to_date()
+    assert [it.status for it in Delivery.objects.filter(milestone="Load").order_by("deadline")] == [
+        "met",
+        "met",
+        "waiting",
+    ]
+
+
+def test_a_new_schedule_invents_no_misses_in_the_past(watch):
+    ran(on(-1, "01:00"))
+    expect("+1h", schedule=NIGHTLY)
+    watch(on(0, "02:00"))
+    ran(on(0, "01:00"))
+    expect("+1h", schedule="0 1,7,13,19 * * *")
+    ran(on(-2, "01:00"), key="found later")
+    bring_up_to_date()
+    assert not Delivery.objects.filter(status="missed").exists()
+
+
+def test_a_schedule_that_was_set_long_before_the_record_was_made_has_been_owed_since(watch):
+    watch.stop_at(on(-20))
+    ran(on(-6, "01:00"))
+    set_deadlines(
+        Scenario.objects.all(), {"schedule": NIGHTLY}, [{"name": "Done", "deadline": "06:00"}], "admin"
+    )
+    watch.stop_at(on(-3))
+    assert record() == {-6: "met", -5: "missed", -4: "late", -3: "waiting"}
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_pipeline_that_has_shrunk_still_meets_its_deadline_and_one_cut_short_does_not(watch, live):
+    expect(schedule=NIGHTLY)
+    for day, tasks in enumerate(["a b c d"] * 4 + ["a", "a b c d", "e", "e", "e"]):
+        watch.stop_at(on(day if live else 9, "03:00"))
+        ran(on(day, "01:00"), tasks=tasks, heard_at=on(day, "03:00"))
+        if live:
+            bring_up_to_date()
+    watch.stop_at(on(9, "04:00"))
+    assert list(record().values())[:9] == ["met"] * 4 + ["missed"] + ["met"] * 4
+
+
+def test_a_milestone_that_is_renamed_keeps_its_record_and_its_alerts(watch):
+    ran(on(-1, "01:00"))
+    expect(schedule=NIGHTLY)
+    assert "milestone_missed" in watch(on(0, "06:10"))
+    renamed = [{"name": "Ready", "deadline": "06:00"}]
+    set_deadlines(Scenario.objects.all(), {}, renamed, "admin", removing=lambda _: True)
+    assert (watch(), record()) == ([], {-1: "met", 0: "late", 1: "waiting"})
+    assert set(Delivery.objects.values_list("milestone", flat=True)) == {"Ready"}
+
+
+def test_late_word_that_an_overdue_run_was_in_time_says_that_it_corrects(watch):
+    expect(schedule=NIGHTLY)
+    watch.stop_at(on(0, "05:00"))
+    ran(on(0, "01:00"), None)
+    watch(on(0, "06:10"))
+    ran(on(0, "01:00"), 290)
+    assert (watch(), of_day(0).status, of_day(0).corrected_at) == (
+        ["milestone_recovered"],
+        "met",
+        on(0, "06:10"),
+    )
