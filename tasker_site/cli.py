@@ -101,7 +101,7 @@ def _dispatch(argv: list[str]) -> None:
 
 def _help() -> str:
     commands = get_commands()
-    ours = [f"  {name:10}{load_command_class(commands[name], name).help}" for name in OUR_COMMANDS]
+    ours = [f"  {name:12}{load_command_class(commands[name], name).help}" for name in OUR_COMMANDS]
     return "\n".join(
         [
             "Usage: tasker COMMAND [OPTIONS]\n",

@@ -11,6 +11,7 @@ from django.db import connection
 from uvicorn.supervisors import ChangeReload, Multiprocess
 
 from monitor.accounts.roles import ensure_admin
+from monitor.dispatch.leadership import DispatcherService
 from monitor.dispatch.restored import is_paused
 from monitor.lib.console_url import address_noted
 from monitor.lib.refusals import Refusal
@@ -48,7 +49,10 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False, dispa
         retention.cutoff(settings.TASKER_KEEP_DAYS)  # refuses a wrong one now
     host, port = listener.getsockname()[:2]
     address = f"http://{_in_address(LOOPBACK.get(host, host))}:{port}"
-    with address_noted(address), running(*keepers(dispatching)):
+    with (
+        address_noted(address),
+        running(*keepers(dispatching), elsewhere=[DispatcherService.name] * dispatching),
+    ):
         _greet(settings.TASKER_URL or address)
         if reload:
             ChangeReload(config, target=uvicorn.Server(config).run, sockets=[listener]).run()

@@ -12,7 +12,7 @@ from monitor.lib.refusals import Refusal
 from monitor.services.service import Service
 from tasker_site.cluster import Cluster
 
-DATABASE_CHECKED_EVERY = 5
+DATABASE_CHECKED_EVERY, STOP_SECONDS = 5, 15
 SETTLED_SECONDS = 10  # a dispatcher that ends sooner counts as one more failure in a row
 
 
@@ -60,5 +60,9 @@ class DispatcherKeeper(Service):
     def close(self) -> None:
         if self._child:
             self._child.terminate()
-            self._child.wait()
+            try:
+                self._child.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:  # it is frozen; its tasks go on, as after any crash
+                self._child.kill()
+                self._child.wait()
         self._child = None

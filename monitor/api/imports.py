@@ -1,6 +1,6 @@
 """Importing files, the imports so far, and removing what one has stored."""
 
-from drf_spectacular.utils import extend_schema, extend_schema_view
+from drf_spectacular.utils import extend_schema, extend_schema_serializer, extend_schema_view
 from rest_framework import generics, serializers
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
@@ -19,6 +19,7 @@ from monitor.models import Import
 from monitor.sources.registry import READERS
 
 
+@extend_schema_serializer(component_name="Import")  # to which a request adds "Request"
 class ImportRequest(serializers.Serializer[None]):
     """The files and options of `tasker import`. A file may be sent under any field name."""
 

@@ -98,7 +98,7 @@ def test_one_that_is_stuck_or_keeps_failing_shows_in_the_metrics_and_the_admin(s
     failing, idle = Probe(fail, name="failing one"), Probe(name="idle one", stuck_after=5)
     with running(stuck, failing, idle, elsewhere=["absent one"]):
         wanted = {
-            "absent one": "standing by",
+            "absent one": "not running",
             "failing one": "failing",
             "idle one": "working",
             "stuck one": "stuck",
