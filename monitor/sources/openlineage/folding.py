@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
@@ -18,7 +19,7 @@ from monitor.documents.merge import recomputed
 from monitor.documents.schema import RunDocument
 from monitor.lib import cache
 from monitor.lib.locks import FOLDER_LOCK
-from monitor.lib.postgres import as_tuple, fetch, fetch_prepared
+from monitor.lib.postgres import fetch, fetch_prepared
 from monitor.lib.refusals import Refusal
 from monitor.lib.topics import SERVICES, Topic, publish
 from monitor.models import Source
@@ -31,12 +32,12 @@ from monitor.sources.openlineage.facts import Group
 from monitor.store.write import store
 
 MOST_EVENTS = 50_000
-GATHER_SECONDS, CHECK_SECONDS = 0.1, 1
-MANY_EVENTS, MANY_FACTS = 5, 500  # a flood, or a large run
+GATHER_SECONDS, POOLED_GATHER_SECONDS, CHECK_SECONDS = 0.15, 0.05, 1
+MANY_FACTS = 300  # in all the runs that wait: a large run, or a flood of small ones
 WORK = f"""
-SELECT (SELECT count(*) FROM monitor_lineagenews), count(*) FROM (
-    SELECT FROM (SELECT key, scenario FROM monitor_lineagenews LIMIT {MANY_EVENTS}) pending
-    JOIN monitor_lineagefact USING (key, scenario) LIMIT {MANY_FACTS}
+SELECT count(*) FROM (
+    SELECT FROM (SELECT DISTINCT key, scenario FROM monitor_lineagenews) pending
+    LEFT JOIN monitor_lineagefact USING (key, scenario) LIMIT {MANY_FACTS}
 ) facts
 """
 HAS_PENDING = """
@@ -66,21 +67,25 @@ class _Event(NamedTuple):
 class EventFolder(Service):
     """The events that come during one write, or the rest after it, share the next."""
 
-    name, lock, topics, least_rest = "event folder", FOLDER_LOCK, (Topic.EVENTS,), GATHER_SECONDS
+    name, lock, topics = "event folder", FOLDER_LOCK, (Topic.EVENTS,)
+    _pooled_until = 0.0
 
     def step(self) -> float:
-        ((events, facts),) = fetch(as_tuple, WORK)
-        if events >= MANY_EVENTS or facts >= MANY_FACTS:
+        if not (facts := fetch(int, WORK)[0]):
+            return CHECK_SECONDS
+        if facts >= MANY_FACTS or time.monotonic() < self._pooled_until:  # a flood stays there while it lasts
             run_in_pool(fold_pending, urgent=True)
-        elif events:
+            self.least_rest, self._pooled_until = POOLED_GATHER_SECONDS, time.monotonic() + CHECK_SECONDS
+        else:
             fold_pending()
-        return 0 if events else CHECK_SECONDS
+            self.least_rest = GATHER_SECONDS
+        return 0
 
 
 def wake_folder() -> None:
     """NOTIFY makes commits take turns, so a flood sends few. A folder that found work looks again anyway."""
     if not cache.get(Topic.EVENTS):
-        cache.put(Topic.EVENTS, True, GATHER_SECONDS / 2)
+        cache.put(Topic.EVENTS, True, POOLED_GATHER_SECONDS)
         publish(Topic.EVENTS, channel=SERVICES)
 
 
