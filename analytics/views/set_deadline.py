@@ -125,6 +125,7 @@ def set_deadline_page(request: HttpRequest) -> HttpResponse:
         "due_times": trial.due_times(deadline) if deadline and not form.errors else [],
         "terms": terms,
         "is_set": any(it["name"] == name and "deadline" in it for it in terms.admins),
+        "has_one": any(it["name"] == name and "deadline" in it for it in _every_milestone(terms)),
         "others": [it for it in _every_milestone(terms) if it["name"] != name],
         "task_names": scenario.named_tasks.order_by("name")[:MOST_OFFERED],
         "zones": sorted(available_timezones()),
