@@ -91,11 +91,11 @@ class Which(Parameters):
 @api_view(["GET", "PUT", "PATCH"])
 def deadlines(request: Request) -> Response:
     """What admins have set. Their PUT replaces all of it, and their PATCH changes only what it gives."""
+    if request.method != "GET" and not request.user.is_superuser:
+        raise PermissionDenied("This needs the admin role.")
     which = Which.of(request)
     scenarios = _chosen(**which) if which or request.method != "GET" else None
     if scenarios and request.method != "GET":
-        if not request.user.is_superuser:
-            raise PermissionDenied("This needs the admin role.")
         is_whole = request.method == "PUT"
         (body := Deadlines(data=request.data, partial=not is_whole)).is_valid(raise_exception=True)
         given, who = body.validated_data, request.user.get_username()

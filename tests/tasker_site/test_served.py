@@ -44,13 +44,13 @@ def server(tasker):
         yield server
 
 
-FOR_ADMINS = ("PATCH", "/api/v1/limits/1/"), ("POST", "/api/v1/resume/")
+FOR_ADMINS = ("PATCH", "/api/v1/limits/1/"), ("POST", "/api/v1/resume/"), ("PATCH", "/api/v1/deadlines/")
 
 
 def least_role(method, address):
     if address.startswith(PUBLIC):
         return "nobody"
-    if address.startswith("/admin/") or (method, address) in FOR_ADMINS:
+    if address.startswith(("/admin/", "/sla/deadline/")) or (method, address) in FOR_ADMINS:
         return "admin"
     writes = method != "GET" and address.startswith(("/api/", "/metrics"))
     return "operator" if writes or address == "/import/" else "viewer"
@@ -125,7 +125,7 @@ def test_an_alert_goes_out_once_from_two_processes_and_after_a_crash(tmp_path):
             server.process.kill()
         hook.up = True
         with tasker.serving(*serve):
-            until(lambda: tasker.sql("SELECT 1 FROM analytics_delivery WHERE sent_at IS NOT NULL"))
+            until(lambda: tasker.sql("SELECT 1 FROM analytics_notification WHERE sent_at IS NOT NULL"))
             assert tasker.sql("SELECT count(*) FROM analytics_alert") == [(1,)]
         assert [it["title"] for it in hook.taken] == ["nightly/1 is blocked"]
 

@@ -34,9 +34,10 @@ from monitor.store.write import store
 MOST_EVENTS = 50_000
 GATHER_SECONDS, POOLED_GATHER_SECONDS, CHECK_SECONDS = 0.15, 0.05, 1
 MANY_FACTS = 300  # in all the runs that wait: a large run, or a flood of small ones
+FACTS_PER_RUN = 20  # what writing a run costs by itself
 WORK = f"""
-SELECT count(*) FROM (
-    SELECT FROM (SELECT DISTINCT key, scenario FROM monitor_lineagenews) pending
+SELECT count(*) + {FACTS_PER_RUN} * count(DISTINCT key) FROM (
+    SELECT key FROM (SELECT DISTINCT key, scenario FROM monitor_lineagenews) pending
     LEFT JOIN monitor_lineagefact USING (key, scenario) LIMIT {MANY_FACTS}
 ) facts
 """

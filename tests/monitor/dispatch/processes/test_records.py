@@ -157,7 +157,7 @@ def test_a_password_is_masked_before_anything_is_stored(rig):
     assert (output(run, "halves"), attempts(run, "reports")[0].message) == (f"{masked}\n", masked)
     assert masked in attempts(run, "traced")[0].message
     assert "'password': \"***\"" in attempts(run, "raises")[0].message
-    stored = [*Output.objects.values(), *rows("SELECT message FROM monitor_attempt"), *of_runs.blocked()]
+    stored = [*Output.objects.values(), *rows("SELECT message FROM monitor_attempt"), *of_runs.failures()]
     assert "s3cret" in PASSWORD
     assert "s3cret" not in str(stored)
 
