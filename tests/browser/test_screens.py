@@ -85,6 +85,15 @@ def test_from_a_slowdown_to_its_task_and_the_csv(console):
     assert traces(console, "task-chart") == ["work", "retry", "wait", "start"]
 
 
+def test_a_choice_made_while_the_scripts_load_is_not_lost(console):
+    held = []
+    console.route("**/js/stats*.js", lambda route: held.append(route))
+    console.goto("/stats/?scenario=examples:billing", wait_until="commit")
+    console.get_by_label("Scenario", exact=True).select_option("examples:nightly_warehouse")
+    held.pop().continue_()
+    expect(console).to_have_title(re.compile("nightly_warehouse"))
+
+
 def test_the_graph_pans_finds_folds_narrows_and_opens_the_panel(console, latest):
     console.goto(f"/runs/{latest('nightly_warehouse')[0]}/")
     console.get_by_role("link", name="Visualization").click()
