@@ -28,7 +28,8 @@ EACH_SIDE, LOOK_BACK, MOST_TURNS, REPLAYS = 10, 30, 3, 3
 CLOSE_ENOUGH, NEGLIGIBLE = 0.25, 0.02  # of the predicted saving, and of the run
 # What tells runs with other settings apart, short of loading them. Mapped tasks vary from run to run.
 SETTINGS = """
-SELECT id, concat(details - '{url, caveat, limit_changes, milestones, tags, owners, schedule}'::text[], CASE
+SELECT id, concat(details - '{url, caveat, limit_changes, milestones, tags, owners, schedule}'::text[]
+    - '{triggered_by, inside}'::text[], CASE
     WHEN source_system = ANY (%s) THEN version
     ELSE (
         SELECT concat(sum(total_parents), md5(string_agg(

@@ -35,11 +35,12 @@ def rewound(document: RunDocument, moment: datetime) -> RunDocument:
 
 
 def stuck_by_then(document: RunDocument, then: RunDocument, stuck: Collection[str]) -> set[str]:
-    """Of the tasks that are stuck now, those to which nothing has happened since."""
+    """The tasks that have been stuck ever since, and those that stayed so until someone cleared them."""
     return {
         now["name"]
         for now, before in zip(document["tasks"], then["tasks"], strict=True)
-        if now["name"] in stuck and (now["state"], now["attempts"]) == (before["state"], before["attempts"])
+        if (now["name"] in stuck and (now["state"], now["attempts"]) == (before["state"], before["attempts"]))
+        or (before["state"] == "error" and before["attempts"][-1].get("id") in now.get("cleared_after", ()))
     }
 
 

@@ -15,11 +15,12 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from monitor.documents.states import Outcome, RunState, TaskState
-from monitor.documents.values import clean_message, valid_deadline, valid_schedule, valid_zone
+from monitor.documents.values import clean_message, valid_date, valid_deadline, valid_schedule, valid_zone
 
 DEFAULT_NAMESPACE = "default"
 LONGEST_CAVEAT = 2000
 MAX_MILESTONES = 100
+MAX_REFERENCES = 1000
 NO_NUL = r"^[^\x00]*$"
 
 # 500 characters keep the widest name inside what a PostgreSQL index entry can hold.
@@ -41,6 +42,25 @@ WaitReason = Literal[
 
 # A misspelt key would silently lose an edge or a time, so unknown keys are refused.
 strict_keys = with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))
+
+
+@strict_keys
+class Reference(TypedDict):
+    """Names another run, which need not be stored. With neither key nor date, the times decide."""
+
+    scenario: ShortName
+    namespace: NotRequired[ShortName]
+    key: NotRequired[ShortName]
+    date: NotRequired[Annotated[str, BeforeValidator(valid_date)]]  # a processing date, or a logical date
+    task: NotRequired[Name]
+
+
+@strict_keys
+class Container(Reference):
+    attempt: NotRequired[Positive]
+
+
+References = Annotated[list[Reference], Field(max_length=MAX_REFERENCES)]
 
 
 @strict_keys
@@ -77,6 +97,8 @@ class TaskDocument(TypedDict):
     label: NotRequired[Name]
     after: NotRequired[list[str]]
     own_after: NotRequired[list[Name]]  # where the rest of `after` comes from its group
+    waits_for: NotRequired[References]
+    triggers: NotRequired[References]  # for a source whose triggered runs do not name their parent
     state: NotRequired[TaskState]
     observed_at: NotRequired[dt.datetime]
     group: NotRequired[Label]
@@ -98,6 +120,7 @@ class TaskDocument(TypedDict):
     holds: NotRequired[list[HoldDocument]]
     resolved_at: NotRequired[dt.datetime]
     attempts: NotRequired[list[AttemptDocument]]
+    cleared_after: NotRequired[list[ShortName]]  # the ids of attempts after which it had failed for good
 
 
 @strict_keys
@@ -139,6 +162,9 @@ class RunDocument(TypedDict):
     state: NotRequired[RunState]
     run_type: NotRequired[RunType]
     scheduled_for: NotRequired[dt.datetime]  # the scheduled time that it stands in for
+    logical_date: NotRequired[dt.datetime]  # by which other runs may refer to it
+    triggered_by: NotRequired[References]
+    inside: NotRequired[Container]
     planned_at: NotRequired[dt.datetime]
     started_at: NotRequired[dt.datetime]
     finished_at: NotRequired[dt.datetime]

@@ -12,7 +12,10 @@ from monitor.documents.schema import DEFAULT_NAMESPACE, RunDocument, TaskDocumen
 from monitor.lib.refusals import Refusal, check_size, quote
 
 DOCUMENT = TypeAdapter(RunDocument)
-RUN_TIMES = ("scheduled_for", "planned_at", "started_at", "finished_at", "observed_at", "heard_at")
+RUN_TIMES = (
+    *("logical_date", "scheduled_for", "planned_at"),
+    *("started_at", "finished_at", "observed_at", "heard_at"),
+)
 SPAN_TIMES = ("started_at", "finished_at", "queued_at")
 YEARS = range(1970, 2200)
 
@@ -36,6 +39,8 @@ def validated(raw: object, stored_zone: Callable[[str, str, str], str | None] | 
         )
 
     _settle_times(document, RUN_TIMES, zone)
+    if "inside" in document and "task" not in document["inside"]:
+        raise Refusal("inside should name the task whose work this run is")
     names: set[str] = set()
     for task in document["tasks"]:
         if task["name"] in names:

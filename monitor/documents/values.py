@@ -1,7 +1,8 @@
 """Checks on single values of a run document."""
 
 import re
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -30,6 +31,17 @@ def valid_zone(name: str) -> str:
     except (LookupError, ValueError, OSError):
         raise ValueError("should be a time zone such as Europe/Prague") from None
     return name
+
+
+def valid_date(value: object) -> str:
+    """A date, or an instant in UTC. It stays text, since it may be either."""
+    text = value.isoformat() if isinstance(value, date) else str(value)
+    with suppress(ValueError):
+        return date.fromisoformat(text).isoformat()
+    with suppress(ValueError, OverflowError):
+        if (moment := datetime.fromisoformat(text)).tzinfo:
+            return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    raise ValueError("should be a date such as 2026-03-14, or a logical date such as 2026-03-14T01:00:00Z")
 
 
 def valid_deadline(deadline: str) -> str:

@@ -11,6 +11,7 @@ from monitor.models.dispatching import (
 from monitor.models.expectations import Expectation, Milestone, PendingChange, SourceSchedule
 from monitor.models.heartbeats import Heartbeat
 from monitor.models.imports import ColumnMapping, Import
+from monitor.models.links import RunLink, ScenarioLink
 from monitor.models.runs import Attempt, NamedTask, Run, RunSummary, Scenario, Task, choices
 from monitor.models.sources import DagGraph, LineageFact, PendingEvent, Source, UnreadRun
 
@@ -35,8 +36,10 @@ __all__ = [
     "PendingEvent",
     "QueueWait",
     "Run",
+    "RunLink",
     "RunSummary",
     "Scenario",
+    "ScenarioLink",
     "Source",
     "SourceSchedule",
     "Task",

@@ -77,6 +77,7 @@ class Run(models.Model):
     state = models.TextField(choices=choices(RUN_STATES))
     run_type = models.TextField(null=True, help_text="Scheduled, triggered or backfill, if its source says.")
     scheduled_for = models.DateTimeField(null=True, help_text="The scheduled time that it stands in for.")
+    logical_date = models.DateTimeField(null=True, help_text="By which other runs may refer to it.")
     end_inferred = models.BooleanField(db_default=False, help_text="Its source has not said that it ended.")
     planned_at = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True)
@@ -138,6 +139,11 @@ class Run(models.Model):
             ),
             models.Index(name="run_with_failures", fields=["listed_at"], condition=MAY_HAVE_FAILURES),
             models.Index(name="run_of_source", fields=["source"], condition=Q(source__isnull=False)),
+            models.Index(
+                name="run_by_logical_date",
+                fields=["scenario", "logical_date"],
+                condition=Q(logical_date__isnull=False),
+            ),
             models.Index(name="run_by_date", fields=["date"]),
             models.Index(F("duration").desc(nulls_last=True), name="run_by_duration"),
             models.Index(name="run_by_iteration", fields=["iteration"], condition=Q(iteration__isnull=False)),

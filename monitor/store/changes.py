@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from monitor.models import Attempt, Run, RunSummary, Task
 from monitor.store import bulk
-from monitor.store.rows import AttemptRow, Rows, RunRow, SummaryRow, TaskRow
+from monitor.store.links import write_links
+from monitor.store.rows import AttemptRow, LinkRow, Rows, RunRow, SummaryRow, TaskRow
 
 
 @dataclass
@@ -19,10 +20,13 @@ class RowChanges:
     gone_tasks: list[tuple[int, ...]] = field(default_factory=list)
     gone_attempts: list[tuple[int, ...]] = field(default_factory=list)
     outdated_summaries: list[int] = field(default_factory=list)
+    links: dict[int, list[LinkRow]] = field(default_factory=dict)  # of the runs whose links have changed
 
     def add(self, before: Rows | None, after: Rows) -> None:
         if after.summary:
             self.summaries.append(after.summary())
+        if after.links != (before.links if before else []):
+            self.links[after.run.id] = after.links
         if before is None:
             self.new_runs.append(after.run)
             self.new_tasks += after.tasks
@@ -54,3 +58,4 @@ class RowChanges:
         bulk.update(Run, self.runs)
         bulk.update(Task, self.tasks)
         bulk.update(Attempt, self.attempts, matching=("task_id", "number"))
+        write_links(self.links)

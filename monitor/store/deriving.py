@@ -16,9 +16,10 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, Task, snapshot_of, timed_attempts
 from monitor.analysis.summary import summarise
 from monitor.documents.defaults import default_date
+from monitor.documents.references import stated_links
 from monitor.documents.schema import AttemptDocument, RunDocument
 from monitor.documents.states import COMPLETED, DEFAULT_RETRY_LIMIT, FAILURES, SUCCESSES
-from monitor.store.rows import AttemptRow, Identity, Rows, RunRow, SummaryRow, TaskRow
+from monitor.store.rows import AttemptRow, Identity, LinkRow, Rows, RunRow, SummaryRow, TaskRow
 
 RUN_DETAILS = frozenset(
     {
@@ -31,13 +32,14 @@ RUN_DETAILS = frozenset(
         "milestones",
         "schedule",
         "limit_changes",
-        *("url", "owners", "tags", "variant", "note"),
+        *("url", "owners", "tags", "variant", "note", "triggered_by", "inside"),
     }
 )
 TASK_DETAILS = frozenset(
     {
         *("timeout_seconds", "exclusive", "multiday", "holds", "resolved_at", "own_after"),
         *("sensor", "slotless", "source_state", "url", "runs_after_failure", "teardown"),
+        *("waits_for", "triggers", "cleared_after"),
     }
 )
 STILL_OPEN = frozenset({"waiting", "running", "held"})
@@ -89,7 +91,7 @@ def rows_of(
                 critical.get(name),
             )
         )
-    return Rows(run_row, tasks, attempts, summary)
+    return Rows(run_row, tasks, attempts, _link_rows(document, run_row), summary)
 
 
 def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
@@ -114,6 +116,7 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         state=document["state"],
         run_type=document.get("run_type"),
         scheduled_for=document.get("scheduled_for"),
+        logical_date=document.get("logical_date"),
         end_inferred=ids.end_inferred,
         planned_at=document.get("planned_at"),
         started_at=document.get("started_at"),
@@ -140,6 +143,11 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         processing_time=counted.processing_time if measured else None,
         busy_time=counted.busy_time if measured else None,
     )
+
+
+def _link_rows(document: RunDocument, run: RunRow) -> list[LinkRow]:
+    at = run.started_at or run.planned_at or run.finished_at or run.heard_at
+    return [LinkRow(run.id, it.field, it.own_task, at, *it.target) for it in stated_links(document)]
 
 
 def _attempt_row(task_id: int, number: int, attempt: AttemptDocument) -> AttemptRow:

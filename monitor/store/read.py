@@ -34,6 +34,7 @@ WAITS = TypeAdapter(list[WaitDocument])
 RUN_FIELDS = (
     *("key", "iteration", "version", "state", "planned_at", "started_at", "finished_at", "observed_at"),
     *("initiator", "source_system", "timezone", "dependencies_known", "run_type", "scheduled_for"),
+    "logical_date",
 )
 TASK_FIELDS = (
     *("name", "label", "state", "observed_at", "group", "connection", "weight", "priority"),

@@ -5,8 +5,9 @@ from django.db.models import Q, QuerySet
 
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.refusals import Refusal, quote
-from monitor.models import Action, Execution, NamedTask, Output, Run, Scenario
+from monitor.models import Action, Execution, NamedTask, Output, Run, RunLink, Scenario
 from monitor.store.announcing import announce, queue_removal, wake_dispatcher
+from monitor.store.links import write_links
 
 
 @transaction.atomic
@@ -24,6 +25,9 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True, pruned: bool = Fa
     queue_removal(run_ids, pruned)
     for model in Execution, Output, Action:
         model.objects.filter(run_id__in=run_ids).delete()
+    write_links(
+        {it: [] for it in RunLink.objects.filter(run_id__in=run_ids).values_list("run_id", flat=True)}
+    )
     # Plain deletes: the ORM would load every row to look for what refers to it.
     with connection.cursor() as cursor:
         cursor.execute(

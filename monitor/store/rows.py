@@ -17,6 +17,7 @@ class RunRow(NamedTuple):
     state: str
     run_type: str | None
     scheduled_for: dt.datetime | None
+    logical_date: dt.datetime | None
     end_inferred: bool
     planned_at: dt.datetime | None
     started_at: dt.datetime | None
@@ -88,6 +89,19 @@ class AttemptRow(NamedTuple):
     waits: Any
 
 
+class LinkRow(NamedTuple):
+    run_id: int
+    field: str
+    own_task: str
+    at: dt.datetime
+    namespace: str
+    scenario: str
+    key: str
+    date: str
+    task: str
+    attempt: int | None
+
+
 class SummaryRow(NamedTuple):
     run_id: int
     timings: bytes
@@ -114,6 +128,7 @@ class Rows(NamedTuple):
     run: RunRow
     tasks: list[TaskRow]
     attempts: list[AttemptRow]
+    links: list[LinkRow]
     summary: Callable[[], SummaryRow] | None  # costly, and of no use for rows that are only compared
 
     def tells(self) -> object:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib import cache
 from monitor.models import Run
+from monitor.store.link_map import changed_at
 
 Value = TypeVar("Value")
 
@@ -17,14 +18,14 @@ CACHED_SECONDS = 60
 
 class Version(NamedTuple):
     revision: int  # of the run itself
-    scenario_changed_at: datetime  # of the history that it is compared with
+    scenario_changed_at: datetime  # of its own history, and of all that feeds it
 
     def has_run(self, run: Run) -> bool:
         """It is of this state of the run, or of a later one. Its history may have changed since."""
         return self.revision >= run.revision
 
     def is_fresh(self, run: Run) -> bool:
-        return self.has_run(run) and self.scenario_changed_at == run.scenario.changed_at
+        return self.has_run(run) and self.scenario_changed_at == changed_at(run.scenario)
 
 
 class Result(NamedTuple):
@@ -39,7 +40,7 @@ class Result(NamedTuple):
 
 
 def version_of(run: Run) -> Version:
-    return Version(run.revision, run.scenario.changed_at)
+    return Version(run.revision, changed_at(run.scenario))
 
 
 def cached_result(
