@@ -17,14 +17,17 @@ LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 RUN_1, RUN_2, RUN_3 = "nightly_2026-12-27", "nightly_2026-12-28", "manual__2026-12-30T23:10:35.859341+00:00"
 
 
+def _unpacked(name):
+    """A name with a folder, such as `estate/airflow`, is of the samples beside Airflow's."""
+    return gzip.decompress(((SAMPLES.parent if "/" in name else SAMPLES) / f"{name}.gz").read_bytes())
+
+
 def recorded(name):
-    return json.loads(gzip.decompress((SAMPLES / f"{name}.json.gz").read_bytes()))
+    return json.loads(_unpacked(f"{name}.json"))
 
 
 def recorded_events(name):
-    return list(
-        map(json.loads, gzip.decompress((SAMPLES / f"{name}.events.jsonl.gz").read_bytes()).splitlines())
-    )
+    return list(map(json.loads, _unpacked(f"{name}.events.jsonl").splitlines()))
 
 
 def moment(text):
@@ -109,6 +112,8 @@ class Airflow:
                 return self._listed("pools", data["pools"], query)
             case ["dags"]:
                 return self._listed("dags", data["dags"], query)
+            case ["assets"]:
+                return self._listed("assets", data["assets"], query)
             case ["eventLogs"]:
                 return self._listed("event_logs", data["logs"], query)
             case ["dags", dag] | ["dags", dag, "details"]:
@@ -133,7 +138,7 @@ class Airflow:
                 earlier = row["try_number"] + (row["state"] is None)
                 tries = [it for it in data["tries"] if _instance_of(it) == _instance_of(row)]
                 return {"task_instances": [it for it in tries if it["try_number"] < earlier] + [row]}
-        raise KeyError
+        return data["replies"]["/".join(steps)]
 
     def _listed(self, name, rows, query):
         for parameter, values in query.items():

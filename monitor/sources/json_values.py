@@ -5,10 +5,22 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
 from monitor.documents.values import given
 from monitor.lib.refusals import Refusal, quote
 
 NOT_SPACE = re.compile(r"\S")
+
+
+def _or_none(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+OR_NONE = WrapValidator(_or_none)  # for a field that is not worth refusing the rest for
 
 
 def read_json(data: bytes, nulls: bool = True) -> Iterator[tuple[int, Any]]:

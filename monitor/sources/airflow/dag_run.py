@@ -15,6 +15,7 @@ from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, par
 from monitor.sources.airflow.document import Surroundings, run_document
 from monitor.sources.airflow.naming import is_sensor
 from monitor.sources.airflow.replies import DagRun, LogEntry, Try
+from monitor.sources.airflow.run_links import RunLinks
 from monitor.sources.airflow.tries import Tries
 
 WORTH_ASKING = timedelta(seconds=3)  # who else filled a pool
@@ -27,9 +28,17 @@ class KnownRun:
         self._client, self._catalogue = client, catalogue
         self._path = api("dags", run.dag_id, "dagRuns", run.dag_run_id, "taskInstances")
         self._instances: dict[Instance, Tries] = {}
+        self._links = RunLinks(run, client)
         self._whole = False
 
+    @property
+    def lacks_a_link(self) -> bool:
+        """A task writes its log and its XComs without any change that a poll would show."""
+        return self._links.due_at <= time.monotonic()
+
     def is_news(self, run: DagRun, rows: Iterable[Try]) -> bool:
+        if self.lacks_a_link:
+            return True
         known = self._instances
         return run != self.run or any(it.instance not in known or known[it.instance].row != it for it in rows)
 
@@ -40,12 +49,13 @@ class KnownRun:
             listed = {it.instance for it in rows}
             same_run = run.run_after == self.run.run_after
             self._instances = {key: it for key, it in self._instances.items() if key in listed and same_run}
+            self._links = self._links if same_run else RunLinks(run, self._client)
         self.run, self.changed_at, self._whole = run, time.monotonic(), True
         around = self._catalogue.surroundings(run)
         for row in sorted(rows, key=lambda it: it.map_index):
             self._take(row, around)
         self._explain_waits(around)
-        return run_document(run, self._instances, around)
+        return run_document(run, self._instances, around, self._links.read(self._instances))
 
     def _take(self, row: Try, around: Surroundings) -> None:
         if row.map_index != UNMAPPED:

@@ -15,6 +15,7 @@ from monitor.documents.validation import validated
 from monitor.documents.values import given
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task
+from monitor.sources.airflow.references import Links, copy_links, within_limits
 from monitor.sources.airflow.replies import Dag, DagRun
 from monitor.sources.airflow.tries import Tries
 from monitor.sources.airflow.zones import Reading, is_an_offset, zone_at
@@ -34,13 +35,16 @@ class Surroundings:
     caveat: str = ""
 
 
-def run_document(run: DagRun, instances: Mapping[Instance, Tries], around: Surroundings) -> RunDocument:
+def run_document(
+    run: DagRun, instances: Mapping[Instance, Tries], around: Surroundings, links: Links
+) -> RunDocument:
     url = naming.run_url(around.link, *run.id)
     present = {key: it for key, it in instances.items() if it.row.state != "removed" or it.made()}
     graph = expand(around.nodes, present)
     tasks: list[dict[str, Any]] = [
         _task(present[key], around.nodes.get(key[0], Node(group=group_of(key[0]))), url)
         | {"after": graph.after[key]}
+        | links.of_tasks.get(key, {})
         for key in sorted(present)
     ]
     cut_off = run.state == "failed" and _mark_cut_off(run, present, tasks)
@@ -57,6 +61,8 @@ def run_document(run: DagRun, instances: Mapping[Instance, Tries], around: Surro
         "state": RUN_STATES.get(run.state, "running"),
         "version": str(run.versions[-1].version_number) if run.versions else None,
         "run_type": naming.run_type(run.run_type),
+        "logical_date": run.logical_date,
+        "triggered_by": links.triggered_by or None,
         "scheduled_for": run.run_after if run.run_type == "backfill" else None,
         # A backfill was never due at the date that it is for.
         "planned_at": run.queued_at if run.run_type == "backfill" and run.queued_at else run.run_after,
@@ -79,7 +85,7 @@ def run_document(run: DagRun, instances: Mapping[Instance, Tries], around: Surro
         "note": run.note or None,
         "tasks": tasks,
     }
-    return validated(given(document))
+    return validated(within_limits(given(document)))
 
 
 def dag_fields(dag: Dag, schedule: Reading) -> dict[str, Any]:
@@ -114,6 +120,7 @@ def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
         return incoming
     _keep_failures_marked_as_successes(stored, incoming)
     copy_messages(stored, incoming)
+    copy_links(stored, incoming)
     keep_milestones(stored, incoming)
     if (
         not is_an_offset(stored.get("timezone", "UTC"))
@@ -188,5 +195,6 @@ def _task(tries: Tries, node: Node, run_url: str) -> dict[str, Any]:
             "slotless": any(map(tries.resumed, made)) or None,
             "url": naming.task_url(run_url, *row.instance),
             "attempts": attempts,
+            "cleared_after": tries.cleared_after(made) or None,
         }
     )

@@ -22,6 +22,7 @@ from monitor.models import Run, Source
 from monitor.models.runs import NEWEST_FIRST
 from monitor.services.service import OUTAGES
 from monitor.sources import status
+from monitor.sources.airflow.assets import AssetLinks
 from monitor.sources.airflow.catalogue import Catalogue
 from monitor.sources.airflow.client import Client, NotFound, api, parsed
 from monitor.sources.airflow.dag_run import KnownRun
@@ -58,6 +59,7 @@ class AirflowFollower(Follower):
             Client(source.url, credentials_for(source.url, source.credentials), pause),
         )
         self.catalogue = Catalogue(source, self.client)
+        self._assets = AssetLinks(source.namespace, self.client, self.catalogue)
         self._stored = stored
         self._known: dict[RunId, KnownRun] = {}
         self._history: Iterator[DagRun] | None = None
@@ -76,6 +78,7 @@ class AirflowFollower(Follower):
         sweeping = time.monotonic() >= self._sweep_at
         if sweeping:
             self._restate(self.catalogue.refresh())
+            self._assets.refresh()
         watermark = self.client.clock  # of an earlier reply, so that all after it is in these lists
         since = datetime.fromisoformat(self.source.cursor) if self.source.cursor else watermark
         due = self._sweep() if sweeping else {}
@@ -83,7 +86,8 @@ class AirflowFollower(Follower):
         due |= {run.id: run for run in self._listed("~", updated_at_gte=since - overlap)}
         rows = self._changed_instances(since - OVERLAP) if self.source.cursor else {}
         retries = [run for run, (at, _) in self._unread.items() if at <= time.monotonic()]
-        for run_id in dict.fromkeys([*due, *rows, *retries]):
+        unlinked = [run for run, it in self._known.items() if it.lacks_a_link]
+        for run_id in dict.fromkeys([*due, *rows, *retries, *unlinked]):
             self._mirror(run_id, due.get(run_id), rows.get(run_id, []))
         if sweeping:
             self._sweep_at = time.monotonic() + SWEEP_SECONDS
@@ -238,7 +242,7 @@ class AirflowFollower(Follower):
 
     def _store(self, run_id: RunId, run: DagRun | None, rows: list[Try]) -> None:
         known = self._known.get(run_id)
-        if run is None and known and rows:
+        if run is None and known and (rows or known.lacks_a_link):
             run = known.run
         elif run is None:
             try:
@@ -258,6 +262,7 @@ class AirflowFollower(Follower):
             (receipt,) = store([document], combine=replacing, source_of=lambda _: self.source.id)
             if run.dag_id not in self._stated:
                 self._state_schedule(run.dag_id)
+            self._assets.state_of(run.dag_id)
         return self._stored(receipt)
 
     def _has_ended_likewise(self, run: DagRun) -> bool:

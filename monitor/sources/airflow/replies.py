@@ -1,12 +1,16 @@
 """The parts of Airflow's replies that we use."""
 
 from datetime import timedelta
+from typing import Annotated
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from monitor.documents.mapped import UNMAPPED, Instance
+from monitor.documents.schema import Name, ShortName
+from monitor.sources.json_values import OR_NONE
 
 RunId = tuple[str, str]  # a DAG's id and its run's
+Id = Annotated[ShortName | None, OR_NONE]
 
 
 class Reply(BaseModel):
@@ -32,6 +36,10 @@ class Dag(Reply):
     max_active_tasks: int | None = None
     max_active_runs: int | None = None
     next_dagrun_run_after: AwareDatetime | None = None
+
+    @property
+    def is_scheduled_on_assets(self) -> bool:
+        return not self.is_stale and "asset" in (self.timetable_summary or "").lower()
 
 
 class DagDetails(Reply):
@@ -115,6 +123,27 @@ class DagRun(Reply):
         return sorted(self.dag_versions, key=lambda version: version.version_number)
 
 
+class Rendered(Reply):
+    """The templated fields of the operators that link DAGs. Any other may have a field of such a name."""
+
+    trigger_dag_id: Id = None
+    wait_for_completion: Annotated[bool | None, OR_NONE] = None
+    external_dag_id: Id = None
+    external_task_id: Id = None
+    external_task_ids: Annotated[list[ShortName] | None, OR_NONE] = None
+    external_task_group_id: Id = None
+
+    @property
+    def is_of_a_sensor(self) -> bool:
+        """An ExternalTaskMarker names a DAG too, but has no list of tasks."""
+        return bool(self.external_dag_id) and "external_task_ids" in self.model_fields_set
+
+    @property
+    def external_tasks(self) -> list[str]:
+        single = self.external_task_id or self.external_task_group_id
+        return self.external_task_ids or ([single] if single else [])
+
+
 class Try(Reply):
     """A task instance as it stands, or one of its earlier tries."""
 
@@ -135,6 +164,7 @@ class Try(Reply):
     operator: str | None = None
     operator_name: str | None = None
     task_display_name: str | None = None
+    rendered_fields: Annotated[Rendered | None, OR_NONE] = None
 
     @property
     def run(self) -> RunId:
@@ -143,6 +173,53 @@ class Try(Reply):
     @property
     def instance(self) -> Instance:
         return self.task_id, self.map_index
+
+
+class AssetEvent(Reply):
+    timestamp: AwareDatetime
+    source_dag_id: Id = None
+    source_run_id: Id = None
+    source_task_id: Id = None
+    source_map_index: int | None = None
+
+    @property
+    def map_index(self) -> int:
+        return UNMAPPED if self.source_map_index is None else self.source_map_index
+
+
+class AssetEvents(Reply):
+    asset_events: list[AssetEvent]
+
+
+class AssetUser(Reply):
+    dag_id: ShortName
+    task_id: str = ""
+
+
+class Asset(Reply):
+    scheduled_dags: list[AssetUser] = []
+    producing_tasks: list[AssetUser] = []
+
+
+class XComText(Reply):
+    timestamp: AwareDatetime
+    value: Name
+
+
+class XComKeys(Reply):
+    value: list[ShortName]
+
+
+class LogLine(Reply):
+    event: str = ""
+
+
+class Log(Reply):
+    content: list[LogLine | str]
+
+    @property
+    def lines(self) -> list[str]:
+        return [it if isinstance(it, str) else it.event for it in self.content]
 
 
 class LogEntry(Reply):

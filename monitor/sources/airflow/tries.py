@@ -33,11 +33,14 @@ class Tries:
     listed: list[Try] = field(default_factory=list)  # by /tries
     first_pokes: dict[int, datetime | None] = field(default_factory=dict)  # of a sensor, by try
     waits: dict[int, WaitDocument] = field(default_factory=dict)  # by try
+    seen_failed: set[int] = field(default_factory=set)  # /tries calls one that was retried failed too
 
     def move_on(self, row: Try) -> None:
         """A try that we saw end need not be asked for."""
         if self.row.state in ("success", "failed", "up_for_retry") and self.row.try_number:
             self.listed = [it for it in self.listed if it.try_number != self.row.try_number] + [self.row]
+        if self.row.state == "failed":
+            self.seen_failed.add(self.row.try_number)
         self.row = row
 
     @property
@@ -66,6 +69,14 @@ class Tries:
         elif row.try_number and row.state in (*OUTCOMES, *UNDER_WAY):
             found[row.try_number] = row if own_start else row.model_copy(update={"start_date": None})
         return [found[number] for number in sorted(found) if number <= row.try_number]
+
+    def cleared_after(self, made: list[Try]) -> list[str]:
+        """The failed tries that only a clear got past. Each has the `max_tries` of its own time."""
+        return [
+            str(it.try_number)
+            for it in made[:-1]
+            if it.state == "failed" and (it.try_number > it.max_tries or it.try_number in self.seen_failed)
+        ]
 
     def resumed(self, it: Try) -> bool:
         """It gave up its slot in between, so its queue times are those of its return."""

@@ -13,6 +13,7 @@ from monitor.lib.refusals import place
 from monitor.lib.wording import count, listing, plain
 from monitor.sources.context import Context, InputFile, PassedOver, Reading, Scope
 from monitor.sources.dbt.artifacts import Manifest, Result, RunResults, read_artifact
+from monitor.sources.dbt.container import container
 from monitor.sources.dbt.destination import destination
 from monitor.sources.dbt.graph import Graph, add_hooks, among, dbt_graph, kind
 from monitor.sources.dbt.naming import short_name, variant
@@ -53,6 +54,7 @@ def read_invocation(file: InputFile, manifest_file: InputFile | None, context: C
         "namespace": context.namespace,
         "key": key,
         "source_system": "dbt",
+        "inside": container(results, joined, context),
         "variant": variant(results) or None,
         "timezone": context.options.timezone,
         "dependencies_known": graph is not None,

@@ -16,6 +16,7 @@ from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task, parents_from
 from monitor.sources.openlineage.attempts import OUTCOMES, attempt_of, ending
 from monitor.sources.openlineage.facts import Fact, Group, Heard
+from monitor.sources.openlineage.task_links import cleared_after, links_of_task
 
 FINAL_STATES: dict[str | None, TaskState] = {"success": "finished", "skipped": "skipped", "failed": "error"}
 ONLY_BY_REST = (
@@ -41,7 +42,7 @@ class _Known:
 def run_of_dag(group: Group, heard: list[Heard], by_rest: RunDocument | None = None) -> dict[str, Any]:
     """`by_rest` is what a sync has stored of this run, whose earlier events may never have come."""
     _check_one_airflow(heard)
-    heard = sorted(_of_this_life(heard), key=lambda it: (_pass(it), it.fact.number, it.last_at, it.data))
+    heard = sorted(of_this_life(heard), key=lambda it: (_pass(it), it.fact.number, it.last_at, it.data))
     end = ending([it for it in heard if it.fact.role == "dag" and _pass(it) == _pass(heard[-1])])
     earlier = {task["name"]: task for task in by_rest["tasks"]} if by_rest else {}
     nodes, silent, whole = _graph(heard, earlier)
@@ -83,7 +84,7 @@ def _check_one_airflow(heard: list[Heard]) -> None:
         )
 
 
-def _of_this_life(heard: list[Heard]) -> list[Heard]:
+def of_this_life(heard: list[Heard]) -> list[Heard]:
     """A run that is deleted and triggered again reuses its ids. It shows by a try that starts anew."""
     ends, starts = defaultdict(list), {}
     for it in sorted((it for it in heard if it.fact.role == "task"), key=_pass):
@@ -181,6 +182,9 @@ def _task(key: Instance, known: _Known, node: Node, final: dict[str, str], ended
         task["sensor"] = True
     if node.sensor or any(fact.deferrable for fact in known.facts):
         task["slotless"] = True
+    if len(attempts) > 1 and (cleared := cleared_after(known.facts, known.attempts)):
+        task["cleared_after"] = cleared
+    task |= links_of_task(known.facts, state)
     left = 0 if ended else _tries_left(known.facts)
     return task | {"retry_limit": len(attempts) + (max(left, 1) if state == "waiting" else left)}
 
@@ -228,6 +232,7 @@ def _of_run(heard: list[Heard], end: Heard | None) -> dict[str, Any]:
         "state": OUTCOMES[end.fact.type] if end else "running",
         "run_type": last.run_type,
         "scheduled_for": last.scheduled_for,
+        "logical_date": last.logical_date,
         "planned_at": last.planned_at,
         "started_at": start,
         "finished_at": end and max(end.last_at, start),

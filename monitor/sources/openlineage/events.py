@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from monitor.documents.schema import Count, Message, Name, ShortName
 from monitor.documents.validation import YEARS
+from monitor.sources.json_values import OR_NONE
 
 EventType = Literal["START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER"]
 
@@ -27,6 +28,7 @@ def _listed(value: object) -> object:
 
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 Names = Annotated[list[ShortName], BeforeValidator(_listed)]
+Id = Annotated[ShortName | None, OR_NONE]
 
 
 class Part(BaseModel):
@@ -42,13 +44,29 @@ class RunId(Part):
     runId: ShortName
 
 
+class Root(Part):
+    job: JobId
+
+
 class Parent(Part):
     job: JobId
     run: RunId
+    root: Annotated[Root | None, OR_NONE] = None
+
+
+class AssetEvent(Part):
+    dag_run_id: Id = None
+    asset_event_id: int = 0
+
+
+class AssetEvents(Part):
+    asset_events: list[AssetEvent] = []
 
 
 class Dependency(Part):
     job: JobId
+    run: Annotated[RunId | None, OR_NONE] = None
+    airflow: Annotated[AssetEvents | None, OR_NONE] = None
 
 
 class Dependencies(Part):
@@ -75,6 +93,7 @@ class DagRun(Part):
     start_date: Moment | None = None
     run_type: Message = ""
     triggering_user_name: Message = ""
+    triggered_by: Id = None
     dag_version_number: int | None = None
 
 
@@ -92,6 +111,14 @@ class Operator(Part):
     upstream_task_ids: Names = []
     downstream_task_ids: Names = []
     task_group: TaskGroup = TaskGroup()
+    trigger_dag_id: Id = None
+    trigger_run_id: Id = None
+    external_dag_id: Id = None
+    external_task_id: Id = None
+    external_task_ids: Annotated[Names | None, OR_NONE] = None
+    external_task_group_id: Id = None
+    external_dates_filter: Annotated[str | None, OR_NONE] = None
+    logical_date: Any = None  # an ExternalTaskMarker has one, and a sensor has not
 
 
 class TaskInstance(Part):

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, NamedTuple
 from uuid import UUID
@@ -11,11 +11,20 @@ from uuid import UUID
 from pydantic import TypeAdapter, ValidationError
 
 from monitor.documents.mapped import UNMAPPED
-from monitor.documents.schema import DEFAULT_NAMESPACE
+from monitor.documents.schema import DEFAULT_NAMESPACE, MAX_REFERENCES
 from monitor.lib.refusals import Refusal, quote
 from monitor.sources.airflow import naming
+from monitor.sources.airflow.references import logical_dates
 from monitor.sources.json_values import read_json
-from monitor.sources.openlineage.events import AirflowDagRun, Dataset, Event, EventType
+from monitor.sources.openlineage.events import (
+    AirflowDagRun,
+    Dataset,
+    Event,
+    EventType,
+    Operator,
+    Parent,
+    RunFacets,
+)
 
 JobKey = tuple[str, str]  # a namespace and a name
 LONGEST_SCENARIO = 250
@@ -40,6 +49,28 @@ class Member:
     teardown: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Relative:
+    """Another job that an event names."""
+
+    namespace: str  # ours, in which it would be if it is a task of Airflow's
+    job: str
+    run_id: str = ""
+    key: str = ""  # of its DAG run
+    dag: str = ""  # its root job, if its own name begins with that
+    is_task: bool = False  # it is known to be Airflow's
+    order: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Sensed:
+    """What an ExternalTaskSensor waits for."""
+
+    dag: str
+    tasks: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
+
+
 @dataclass(slots=True)
 class Fact:
     """Stored as JSON, without its defaults: a field may be added, but none renamed."""
@@ -56,7 +87,10 @@ class Fact:
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     by_hand: bool = False  # Airflow's word on a task that someone marked, which has none of its facets
+    parent: Relative | None = None  # only if its name may be that of an Airflow task
+    kind: Literal["", "invocation", "statement"] = ""  # of dbt's job
     # Of Airflow's run:
+    causes: tuple[Relative, ...] = ()
     pass_start: datetime | None = None  # a clear starts a new pass
     logical_date: datetime | None = None
     version: int | None = None
@@ -79,6 +113,8 @@ class Fact:
     deferrable: bool = False
     eager: bool = False  # it may start before all of its parents have ended
     runs_after_failure: bool = False
+    senses: Sensed | None = None
+    triggers: tuple[str, str] | None = None  # a DAG and its run
 
 
 class Heard(NamedTuple):
@@ -98,6 +134,7 @@ class Notice(NamedTuple):
     at: datetime
     data: str
     scope: str
+    mentions: tuple[str, ...] = ()  # the ids of other OpenLineage runs, whose facts its run needs
 
     @property
     def digest(self) -> UUID:
@@ -106,6 +143,7 @@ class Notice(NamedTuple):
 
 
 FACT = TypeAdapter(Fact)
+DBT_KINDS: dict[str, Literal["invocation", "statement"]] = {"JOB": "invocation", "SQL": "statement"}
 EAGER_RULES = ("one_", "always")
 LOG_URL = re.compile(r"(https?://[!-~]{1,1000}?)/dags/")
 
@@ -129,8 +167,11 @@ def notice(event: Event, namespace: str | None) -> Notice:
         _of_task(fact, event)
     elif facets.airflowDagRun:
         _of_dag(fact, event)
+        fact.causes = _causes(facets, namespace or DEFAULT_NAMESPACE)
     else:
         _of_job(fact, event)
+        if facets.parent and "." in facets.parent.job.name and fact.kind != "statement":
+            fact.parent = _parent(facets.parent, namespace or DEFAULT_NAMESPACE)
     if of_run := airflow or facets.airflowDagRun:
         _of_dag_run(fact, of_run)
         group = Group(namespace or DEFAULT_NAMESPACE, of_run.dag.dag_id, of_run.dagRun.run_id)
@@ -143,6 +184,7 @@ def notice(event: Event, namespace: str | None) -> Notice:
         event.eventTime,
         FACT.dump_json(fact, exclude_defaults=True).decode(),
         namespace or "",
+        tuple({it.run_id for it in fact.causes[-MAX_REFERENCES:] if it.run_id}),
     )
 
 
@@ -173,6 +215,8 @@ def _of_job(fact: Fact, event: Event) -> None:
     facets, described = event.run.facets, event.job.facets
     fact.planned_at = facets.nominalTime.nominalStartTime
     fact.by_hand = described.jobType.integration == "AIRFLOW" and event.eventType != "START"
+    if described.jobType.integration == "DBT":
+        fact.kind = DBT_KINDS.get(described.jobType.jobType, "")
     fact.owners = tuple(owner.name for owner in described.ownership.owners)
     fact.tags = tuple(
         it.key if it.value in ("", it.key, "true") else f"{it.key}={it.value}" for it in described.tags.tags
@@ -199,6 +243,47 @@ def _of_task(fact: Fact, event: Event) -> None:
     fact.downstream = tuple(("", name) for name in sorted(task.downstream_task_ids))
     if found := LOG_URL.match(instance.log_url):
         fact.link = found[1]
+    fact.inputs, fact.outputs = _datasets(event.inputs), _datasets(event.outputs)
+    fact.senses = _sensed(task)
+    if task.trigger_dag_id and task.trigger_run_id:
+        fact.triggers = task.trigger_dag_id, task.trigger_run_id
+
+
+def _sensed(task: Operator) -> Sensed | None:
+    if not task.external_dag_id or task.logical_date or "Marker" in task.operator_class_path:
+        return None
+    single = task.external_task_id or task.external_task_group_id
+    tasks = task.external_task_ids or ([single] if single else [])
+    return Sensed(task.external_dag_id, tuple(tasks), logical_dates(task.external_dates_filter or ""))
+
+
+def _causes(facets: RunFacets, namespace: str) -> tuple[Relative, ...]:
+    """The asset events that a DAG run has consumed, and the job that triggered it."""
+    assert facets.airflowDagRun
+    found = [
+        Relative(
+            namespace,
+            it.job.name,
+            it.run.runId if it.run else "",
+            event.dag_run_id or "",
+            is_task=bool(event.dag_run_id),
+            order=event.asset_event_id,
+        )
+        for it in facets.jobDependencies.upstream
+        for event in (it.airflow.asset_events if it.airflow else ())
+        if event.dag_run_id or it.run
+    ]
+    if facets.parent:
+        run = facets.airflowDagRun.dagRun
+        is_task = run.run_type == "operator_triggered" or run.triggered_by == "operator"
+        parent = _parent(facets.parent, namespace)
+        found.append(replace(parent, run_id=facets.parent.run.runId, is_task=is_task))
+    return tuple(sorted(found, key=lambda it: it.order))
+
+
+def _parent(parent: Parent, namespace: str) -> Relative:
+    root = parent.root.job.name if parent.root else ""
+    return Relative(namespace, parent.job.name, dag=root if parent.job.name.startswith(f"{root}.") else "")
 
 
 def _of_dag(fact: Fact, event: Event) -> None:

@@ -13,7 +13,7 @@ def members_of(group: Group, heard: list[Heard]) -> list[Heard]:
         by_run[it.run_id].append(it)
     members = []
     for facts in by_run.values():
-        best = max(facts, key=_authority) if len(facts) > 1 else facts[0]
+        best = home_of(facts)
         if best.fact.role != "job":
             # Airflow may use an id in two runs, and its own events always say which they mean.
             members += [it for it in facts if it.fact.role != "job" and it.group == group]
@@ -21,6 +21,11 @@ def members_of(group: Group, heard: list[Heard]) -> list[Heard]:
         elif best.group == group:
             members += facts
     return members
+
+
+def home_of(facts: list[Heard]) -> Heard:
+    """Of the facts of one run id, that which decides where it is filed."""
+    return max(facts, key=_authority) if len(facts) > 1 else facts[0]
 
 
 def _authority(it: Heard) -> tuple[object, ...]:

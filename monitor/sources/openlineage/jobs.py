@@ -27,7 +27,7 @@ def run_of_jobs(group: Group, members: list[Heard], parent: list[Heard]) -> dict
     if any(it.fact.role != "job" for it in parent):
         return None  # steps within a task of Airflow's, which that task already shows
     children = [it for it in members if it.run_id != group.key]
-    if not (tasks := _tasks(children) or _tasks([it for it in members if it.run_id == group.key])):
+    if not (tasks := _tasks_of(group, members)):
         return None
     parents, of_parent = _parents(tasks), _of_parent(parent, children)
     _close_open_attempts(tasks, of_parent.get("state", "running"))
@@ -44,6 +44,20 @@ def run_of_jobs(group: Group, members: list[Heard], parent: list[Heard]) -> dict
         for task, after in zip(tasks, parents, strict=True)
     ]
     return document | of_parent
+
+
+def places(group: Group, members: list[Heard]) -> dict[str, tuple[str, int]]:
+    """The task and the number of the attempt that each OpenLineage run is, by its id."""
+    return {
+        attempt["id"]: (task.name, number)
+        for task in _tasks_of(group, members)
+        for number, attempt in enumerate(task.attempts, 1)
+    }
+
+
+def _tasks_of(group: Group, members: list[Heard]) -> list[_Task]:
+    children = [it for it in members if it.run_id != group.key]
+    return _tasks(children) or _tasks([it for it in members if it.run_id == group.key])
 
 
 def _tasks(heard: list[Heard]) -> list[_Task]:

@@ -11,14 +11,17 @@ from pydantic_core import to_json
 from monitor.documents.merge import copy_messages
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
+from monitor.documents.values import given
 from monitor.lib.postgres import as_tuple, fetch, fetch_prepared
 from monitor.lib.refusals import place, quote
 from monitor.models import LineageFact, Run, Scenario, Source
 from monitor.sources.airflow.naming import BY_EVENTS, BY_REST
+from monitor.sources.airflow.references import copy_links, within_limits
 from monitor.sources.openlineage import jobs
 from monitor.sources.openlineage.dag_runs import run_of_dag
 from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice
 from monitor.sources.openlineage.filing import members_of
+from monitor.sources.openlineage.relatives import Relatives
 from monitor.store.names import lock_scenarios
 from monitor.store.read import StoredRun, load_runs
 from monitor.store.removal import remove_runs
@@ -26,7 +29,9 @@ from monitor.store.removal import remove_runs
 ROWS_PER_INSERT, RUNS_AT_ONCE = 5000, 200
 SOURCE_SYSTEMS = BY_EVENTS, BY_REST, jobs.SOURCE_SYSTEM  # of the runs that events may tell of
 SKEW = timedelta(seconds=5)
-KEEP = """
+# In place of a fact: it files another run's id under a run, which is then worked out with that one's facts.
+MENTION = "mention"
+KEEP = f"""
 WITH given AS (
     SELECT * FROM json_to_recordset(%s::json) AS e(
         digest uuid, namespace text, scenario text, key text, run_id text, scope text, at timestamptz,
@@ -41,9 +46,10 @@ WITH given AS (
     SET first_at = least(f.first_at, excluded.first_at), last_at = greatest(f.last_at, excluded.last_at)
 )
 INSERT INTO monitor_lineagenews (namespace, scenario, key, run_id, sender, happened_at)
-SELECT namespace, scenario, key, run_id, %s, at FROM given WHERE %s RETURNING id
+SELECT namespace, scenario, key, run_id, %s, at FROM given WHERE %s AND data <> '{MENTION}'
+RETURNING id
 """
-FACTS = """
+FACTS = f"""
 SELECT own.place - 1, run_id, first_at, last_at, data, f.namespace, f.scenario, f.key
 FROM (
     SELECT DISTINCT place, scope, unnest(ARRAY[run_id, wanted.key]) AS run_id
@@ -55,19 +61,34 @@ FROM (
 ) own
 CROSS JOIN LATERAL (
     SELECT namespace, scenario, key, first_at, last_at, data FROM monitor_lineagefact
-    WHERE run_id = own.run_id AND scope = own.scope OFFSET 0
+    WHERE run_id = own.run_id AND scope = own.scope AND data <> '{MENTION}' OFFSET 0
 ) f
 """
 SYNCED = "SELECT id FROM monitor_run WHERE scenario_id = ANY (%s) AND key = ANY (%s) AND source_system = %s"
 TOUCHED = """
 SELECT DISTINCT f.* FROM unnest(%s::text[]) AS given(id) CROSS JOIN LATERAL (
-    SELECT namespace, scenario, key FROM monitor_lineagefact WHERE key = id OR run_id = id OFFSET 0
+    SELECT namespace, scenario, key FROM monitor_lineagefact WHERE key = id OR run_id = id
+    UNION ALL SELECT nested.* FROM (SELECT DISTINCT run_id FROM monitor_lineagefact WHERE key = id) child
+    CROSS JOIN LATERAL (
+        SELECT namespace, scenario, key FROM monitor_lineagefact WHERE key = child.run_id OFFSET 0
+    ) nested
 ) f
+"""
+# A job's late events change which task or attempt each later run of it is, under the same parent.
+RENUMBERED = """
+SELECT DISTINCT s.namespace, s.name, r.key FROM unnest(%s::text[]) AS given(id) CROSS JOIN LATERAL (
+    SELECT key, first_at, data::json -> 'job' ->> 1 AS job FROM monitor_lineagefact
+    WHERE run_id = id AND key <> id AND starts_with(data, '{"role":"job"') OFFSET 0
+) f JOIN monitor_scenario s ON s.name = f.job CROSS JOIN LATERAL (
+    SELECT key FROM monitor_run
+    WHERE scenario_id = s.id AND listed_at BETWEEN f.first_at AND f.first_at + interval '1 day' OFFSET 0
+) r WHERE EXISTS (SELECT FROM monitor_lineagefact WHERE run_id = r.key AND key = f.key OFFSET 0)
 """
 
 
 def keep(notices: list[Notice], sender: str | None = None) -> None:
     """With a sender, their runs are also queued for `monitor.sources.openlineage.folding`."""
+    mentions = [it._replace(run_id=other, data=MENTION) for it in notices for other in it.mentions]
     rows = [
         {
             "digest": it.digest,
@@ -77,7 +98,7 @@ def keep(notices: list[Notice], sender: str | None = None) -> None:
             "at": it.at,
             "data": it.data,
         }
-        for it in notices
+        for it in (*notices, *mentions)
     ]
     rows.sort(key=lambda row: str(row["digest"]))  # so that two senders of the same events cannot deadlock
     with transaction.atomic() if len(rows) > ROWS_PER_INSERT else nullcontext():
@@ -88,8 +109,8 @@ def keep(notices: list[Notice], sender: str | None = None) -> None:
 
 
 def touched_by(run_ids: Collection[str]) -> set[Group]:
-    """The runs that have one of these as a job, or as their parent."""
-    return set(fetch(Group, TOUCHED, list(run_ids)))
+    """The runs that have one of these as a job, as their parent or its parent, or as their cause."""
+    return set(fetch(Group, f"{TOUCHED} UNION {RENUMBERED}", list(run_ids), list(run_ids)))
 
 
 def batches(groups: Iterable[Group]) -> Iterator[list[Group]]:
@@ -107,9 +128,10 @@ def documents_of(groups: list[Group], settings: dict[str, Any]) -> Iterator[RunD
     """In a transaction. The facts are read under the scenario's lock, so the last to write has them all."""
     scenario_ids = lock_scenarios({group[:2] for group in groups}, examples=False)
     heard, by_rest = _heard_of(groups), _read_by_rest(groups, scenario_ids.values())
+    relatives = Relatives(lambda group: _heard_of([group])[0])
     for group, its in zip(groups, heard, strict=True):
         with place(f"scenario {quote(group.scenario)}"), place(f"run {quote(group.key)}"):
-            document = _document(group, its, by_rest.get(group), settings)
+            document = _document(group, its, by_rest.get(group), settings, relatives)
         if document:
             yield document
         else:
@@ -139,23 +161,34 @@ def _remove(scenario_id: int, key: str) -> None:
 
 
 def _document(
-    group: Group, heard: list[Heard], synced: StoredRun | None, settings: dict[str, Any]
+    group: Group, heard: list[Heard], synced: StoredRun | None, settings: dict[str, Any], relatives: Relatives
 ) -> RunDocument | None:
     members = members_of(group, heard)
     if not (of_airflow := [it for it in members if it.fact.role != "job"]):
         raw = jobs.run_of_jobs(group, members, [it for it in heard if it.run_id == group.key])
-        return validated(raw | settings) if raw else None
-    document = validated(run_of_dag(group, of_airflow) | settings)
+        if not raw or relatives.only_wraps_dbt(group, members, heard):
+            return None
+        return validated(raw | settings | given({"inside": relatives.container(group, members, heard)}))
+    causes = relatives.causes(group, of_airflow, heard)
+    settings = settings | given({"triggered_by": causes or None})
+    document = validated(within_limits(run_of_dag(group, of_airflow) | settings))
     if synced is None:
         return document
     by_rest, is_followed = synced.document, _is_followed(synced.row)
     if _began_anew(by_rest, document) and not is_followed:
         return document
-    if is_followed or _began_anew(document, by_rest) or not _has_news(by_rest, document):
-        copy_messages(document, by_rest)  # why a try failed is all that the REST API lacks
+    is_outdated = _began_anew(document, by_rest)
+    if is_followed or is_outdated or not _has_news(by_rest, document):
+        copy_messages(
+            document, by_rest
+        )  # the REST API lacks why a try failed, and which task triggered a run
+        if not is_outdated and document.get("planned_at") == by_rest.get("planned_at"):
+            copy_links(document, by_rest)
         return by_rest
     kept: Any = {key: value for key, value in by_rest.items() if key in ("source_system", "connections")}
-    return validated(run_of_dag(group, of_airflow, by_rest) | settings | kept)
+    both = validated(within_limits(run_of_dag(group, of_airflow, by_rest) | settings | kept))
+    copy_links(by_rest, both)
+    return both
 
 
 def _began_anew(old: RunDocument, new: RunDocument) -> bool:

@@ -44,3 +44,12 @@ def path(key, namespace="default", target=None):
 
 def headline(key, namespace="default"):
     return plain(explain(stored(key, namespace)).diagnosis[0])
+
+
+def document_of(scenario, key=None, namespace="default"):
+    runs = Run.objects.filter(scenario__name=scenario, scenario__namespace=namespace)
+    return load_run((runs.get(key=key) if key else runs.get()).id).document
+
+
+def task_of(scenario, key, name):
+    return by_name(document_of(scenario, key))[name]

@@ -1,76 +1,31 @@
 import gzip
 import json
 import random
-from itertools import count, permutations
+from itertools import permutations
 
 import pytest
-from django.db import transaction
 from django.test import Client
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from monitor.accounts.models import Token
 from monitor.lib.refusals import Refusal
-from monitor.models import LineageFact, PendingEvent, Run, Scenario, Source
+from monitor.models import LineageFact, PendingEvent, Run, Scenario
 from monitor.sources.airflow.graph import Node, expand
 from monitor.sources.openlineage.folding import EventFolder, fold_pending
-from monitor.store.read import load_run
 from monitor.store.removal import remove_runs
 from tests.airflow import RUN_1, RUN_2, RUN_3, moment, recorded_events
 from tests.builders import START, at, by_name, file, imported, signed_in, text_of
 from tests.monitor.sources.mirroring import import_events, path, stored, tasks
+from tests.monitor.sources.openlineage.sending import after_sending, event, ran, send, shuffled
 
 pytestmark = pytest.mark.django_db
 
 NIGHTLY = recorded_events("nightly")
-NAMESPACES = (f"n{number}" for number in count())
-
-
-def event(kind, job, seconds, run=None, parent=None, reads="", writes="", **facets):
-    if parent:
-        facets["parent"] = {"job": {"namespace": "default", "name": parent}, "run": {"runId": f"{parent}-1"}}
-    return {
-        "eventType": kind,
-        "eventTime": at(seconds),
-        "run": {"runId": run or f"{job}-1", "facets": facets},
-        "job": {"namespace": "default", "name": job},
-        "inputs": [{"namespace": "db", "name": name} for name in reads.split()],
-        "outputs": [{"namespace": "db", "name": name} for name in writes.split()],
-    }
-
-
-def ran(job, start, end, outcome="COMPLETE", **more):
-    return [event("START", job, start, **more), event(outcome, job, end, **more)]
 
 
 def of_run(key):
     return [it for it in NIGHTLY if f'"run_id": "{key}"' in json.dumps(it)]
-
-
-def send(client, body, query="", **headers):
-    data = body if isinstance(body, bytes) else json.dumps(body)
-    return client.post(f"/api/v1/lineage{query}", data, content_type="application/json", headers=headers)
-
-
-def after_sending(client, batches):
-    """The runs that they give, if each batch is shown before the next comes."""
-    namespace = next(NAMESPACES)
-    with transaction.atomic():
-        for batch in batches:
-            assert send(client, batch, f"?namespace={namespace}").status_code == 200
-            fold_pending()
-        assert not Source.objects.get().unread.exists()
-        runs = Run.objects.filter(scenario__namespace=namespace).order_by("key", "scenario__name")
-        exports = [load_run(run.id).exported() | {"namespace": ""} for run in runs]
-        transaction.set_rollback(True)
-    return exports
-
-
-def shuffled(events, seed, batches):
-    dice = random.Random(seed)
-    twice = dice.sample(events * 2, 2 * len(events))
-    cuts = sorted(dice.sample(range(len(twice)), min(batches, len(twice))))
-    return [twice[first:last] for first, last in zip([0, *cuts], [*cuts, None], strict=True)]
 
 
 def test_each_order_of_one_jobs_events_gives_one_attempt_from_the_first_start(operator):
