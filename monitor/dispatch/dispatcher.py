@@ -20,6 +20,7 @@ from monitor.dispatch.executors import JOB, LocalExecutor, RemoteAttempts
 from monitor.dispatch.jobs import job_of
 from monitor.dispatch.queue import Queue, Running
 from monitor.dispatch.running.job import Job
+from monitor.dispatch.upstream import SENSOR, Upstream
 from monitor.documents.states import ACTIVE_RUN_STATES, COMPLETED, End
 from monitor.functions.context import execution_contexts
 from monitor.lib.topics import Topic, publish
@@ -35,9 +36,10 @@ class Dispatcher:
     def __init__(
         self, local: LocalExecutor, send: Callable[[str], None] | None, only: Collection[int] | None
     ) -> None:
-        """With `only`, it starts the tasks of those runs and no others, and fires no schedule."""
-        self._local, self._remote, self._by_worker, self._only = local, RemoteAttempts(send), bool(send), only
-        self._runs, self._queue = active.ActiveRuns(), Queue()
+        """With `only`, it starts the tasks of those runs and of what they wait for, and fires no schedule."""
+        self._local, self._remote, self._by_worker = local, RemoteAttempts(send), bool(send)
+        self._only = None if only is None else set(only)
+        self._runs, self._queue, self._upstream = active.ActiveRuns(), Queue(), Upstream()
         self._backoffs: list[tuple[float, int, int]] = []  # when, and which task of which run
         self._changed_runs = active.going_run_ids()
         self._changed_scenarios: set[int] = set()
@@ -53,7 +55,7 @@ class Dispatcher:
         """How long nothing is due."""
         if self._changed_runs or self._reconfigure or self._must_admit or self._maybe_over:
             return 0
-        moments = [self._tend_at, *(it[0] for it in self._backoffs[:1])]
+        moments = [self._tend_at, *(it[0] for it in self._backoffs[:1]), *self._upstream.due_at()]
         to_tick = [(self._next_tick - timezone.now()).total_seconds()] if self._next_tick else []
         return max(min([*(it - time.monotonic() for it in moments), *to_tick]), 0)
 
@@ -107,7 +109,7 @@ class Dispatcher:
         due = []
         while self._backoffs and self._backoffs[0][0] <= time.monotonic():
             due.append(heappop(self._backoffs)[1:])
-        if not (ends or due or self._changed_runs or self._must_admit):
+        if not (ends or due or self._changed_runs or self._must_admit or self._upstream.is_due()):
             return
         with transaction.atomic():
             progress = Progress()
@@ -116,6 +118,7 @@ class Dispatcher:
             now = timezone.now()
             self._reload_changed(now)
             self._take(active.readiness_of_tasks(due), now, progress)
+            self._release(now)
             active.check_earlier_dates(self._queue, self._changed_scenarios, now)
             self._changed_scenarios = set()
             jobs = self._start(progress, now)
@@ -161,6 +164,7 @@ class Dispatcher:
                 since[ready.task_id] = ready.since
                 self._queue.remove(ready)
             run.backing_off.clear()
+            self._upstream.forget(run, now)
             if run.id not in going and not run.running:
                 self._runs.drop(run)
         for verdict in active.readiness_of_runs(going):
@@ -181,7 +185,11 @@ class Dispatcher:
                 continue
             run.backing_off.discard(it.task_id)
             if it.ready:
-                if self._only is None or run.id in self._only:
+                if self._only is not None and run.id not in self._only:
+                    continue
+                if it.name in run.plan.waits_for:
+                    self._upstream.hold(run, it, since)
+                else:
                     self._queue.add(run, it.task_id, it.name, it.tries, since)
                     self._changed_scenarios.add(run.plan.scenario_id)
             elif it.backoff_left is not None:
@@ -192,6 +200,14 @@ class Dispatcher:
                 progress.block(
                     run.id, it.task_id, [run.plan.named_ids[name] for name in run.plan.descendants(it.name)]
                 )
+
+    def _release(self, now: datetime) -> None:
+        for it in self._upstream.released(now):
+            self._queue.add(it.run, it.verdict.task_id, it.verdict.name, it.verdict.tries, it.since)
+            self._changed_scenarios.add(it.run.plan.scenario_id)
+        if self._only is not None:
+            self._changed_runs |= self._upstream.awaited_runs() - self._only
+            self._only |= self._upstream.awaited_runs()
 
     def _start(self, progress: Progress, now: datetime) -> list[Job]:
         admitted, self._must_admit = self._queue.admit(now), False
@@ -226,7 +242,11 @@ class Dispatcher:
 
     def _close_runs(self) -> None:
         runs = [self._runs.by_id.get(run_id) for run_id in self._maybe_over]
-        idle = [run.id for run in runs if run and not (run.running or run.ready or run.backing_off)]
+        idle = [
+            run.id
+            for run in runs
+            if run and not (run.running or run.ready or run.backing_off or run.awaiting)
+        ]
         self._maybe_over = set()
         contexts = execution_contexts(idle) if idle else []
         over = [it.run_id for it in contexts if it.is_blocked or it.execution_status == "all_complete"]
@@ -244,11 +264,13 @@ class Dispatcher:
         queue_waits = self._queue.queue_waits()
         if (shown := list(map(model_to_dict, queue_waits))) != self._queue_waits:
             with transaction.atomic():
-                QueueWait.objects.all().delete()
+                QueueWait.objects.exclude(reason=SENSOR).delete()
                 QueueWait.objects.bulk_create(queue_waits)
                 publish(Topic.WAITS)
             self._queue_waits = shown
+        self._upstream.publish()
         now = time.monotonic()
         if now >= self._check_at:
             self._reconfigure, self._check_at = True, now + SAFETY_NET
-        self._tend_at = now + (BUSY_TICK if self._queue.running or self._queue.lanes else IDLE_TICK)
+        is_busy = self._queue.running or self._queue.lanes or self._upstream.due_at()
+        self._tend_at = now + (BUSY_TICK if is_busy else IDLE_TICK)

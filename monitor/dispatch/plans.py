@@ -24,6 +24,7 @@ class Plan:
         self.file = ScenarioFile(**definition.content)
         self.tasks = {task.name: task for task in self.file.tasks}
         self.position = {name: at for at, name in enumerate(self.tasks)}
+        self.waits_for = {task.name: task.waits_for for task in self.file.tasks if task.waits_for}
         parents = self.file.parents()
         self.parents = {name: parents[name] for name in levels(parents)}  # parents first
         self._partners = levers.partners(

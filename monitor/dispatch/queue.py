@@ -33,6 +33,8 @@ class ActiveRun:
     ready: dict[int, "Ready"] = field(default_factory=dict)
     running: int = 0
     backing_off: set[int] = field(default_factory=set)
+    awaiting: set[int] = field(default_factory=set)  # the tasks that wait for another run
+    waited: dict[int, list[WaitDocument]] = field(default_factory=dict)  # for other runs, until they start
 
     def task(self, name: str) -> TaskDocument:
         document = self.plan.document(self.plan.tasks[name])
@@ -242,7 +244,7 @@ class Queue:
         return spell._replace(until=now, holders=holders, freed_by=freed_by)
 
     def _waits(self, ready: Ready, now: dt.datetime) -> list[WaitDocument]:
-        lane, waits = ready.lane, []
+        lane, waits = ready.lane, ready.run.waited.pop(ready.task_id, [])
         for spell in [*lane.spells, *([self._closed(lane.open_spell, now)] if lane.open_spell else [])]:
             if spell.until > ready.since:
                 wait: WaitDocument = {

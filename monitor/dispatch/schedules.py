@@ -5,7 +5,8 @@ from itertools import islice, takewhile
 
 from django.db import transaction
 
-from monitor.dispatch.starting import Wanted, create_runs, run_for
+from monitor.dispatch.run_keys import Wanted, run_for
+from monitor.dispatch.starting import create_runs
 from monitor.documents.schedules import Schedule
 from monitor.lib.topics import Topic, publish
 from monitor.models import AppliedScenario, MissedTick, Run, Scenario

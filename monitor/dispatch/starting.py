@@ -2,8 +2,7 @@
 
 import datetime as dt
 import re
-from itertools import islice
-from typing import NamedTuple, cast
+from typing import cast
 from zoneinfo import ZoneInfo
 
 from django.db import transaction
@@ -11,9 +10,11 @@ from django.utils import timezone
 
 from monitor.dispatch import capacities
 from monitor.dispatch.plans import Plan
+from monitor.dispatch.run_keys import Wanted, run_for
+from monitor.dispatch.targets import Targets
 from monitor.documents.limits import set_limits
 from monitor.documents.schedules import SECOND, Schedule
-from monitor.documents.schema import MilestoneDocument, RunDocument, RunType
+from monitor.documents.schema import MilestoneDocument, RunDocument
 from monitor.documents.validation import YEARS
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import listing, plain
@@ -26,28 +27,6 @@ from monitor.store.write import Receipt, store
 MOST_DATES, MOST_TASKS = 1000, 200_000
 TIME_OF_DAY = re.compile(r"(?:([01]\d|2[0-3])([0-5]\d)([0-5]\d)?(b)?)?")  # as `run_for` writes it
 ITERATION = re.compile(r"\w[\w:-]{0,49}")
-
-
-class Wanted(NamedTuple):
-    date: dt.date
-    iteration: str
-    planned_at: dt.datetime
-    run_type: RunType = "scheduled"
-    scheduled_for: dt.datetime | None = None
-
-    @property
-    def key(self) -> str:
-        return f"{self.date}.{self.iteration}" if self.iteration else str(self.date)
-
-
-def run_for(schedule: Schedule, tick: dt.datetime) -> Wanted:
-    """Where a day has several ticks, the time is the iteration."""
-    local = tick.astimezone(schedule.zone)
-    neighbours = (*islice(schedule.ticks(tick), 1), *islice(schedule.ticks(tick, backwards=True), 1))
-    if all(it.astimezone(schedule.zone).date() != local.date() for it in neighbours):
-        return Wanted(local.date(), "", tick)
-    time = f"{local:%H%M%S}" if len(schedule.cron.split()) == 6 else f"{local:%H%M}"
-    return Wanted(local.date(), time + "b" * local.fold, tick)  # an hour may come twice
 
 
 def applied_scenario(scenario: Scenario) -> AppliedScenario:
@@ -113,7 +92,7 @@ def create_runs(applied: AppliedScenario, wanted: list[Wanted], initiator: str) 
         )
     limits = capacities.as_limits(capacities.applying_to(scenario.id, plan.file))
     milestones = [cast(MilestoneDocument, it.model_dump(exclude_none=True)) for it in plan.file.milestones]
-    documents = []
+    documents, targets = [], Targets(applied)
     for it in wanted:
         document: RunDocument = {
             "scenario": scenario.name,
@@ -130,6 +109,10 @@ def create_runs(applied: AppliedScenario, wanted: list[Wanted], initiator: str) 
             "tasks": [plan.document(task) for task in plan.file.tasks],
         }
         set_limits(document, limits)
+        for name, awaited in plan.waits_for.items():
+            document["tasks"][plan.position[name]]["waits_for"] = [
+                targets.reference(its, it) for its in awaited
+            ]
         if it.scheduled_for:
             document["scheduled_for"] = it.scheduled_for
         if milestones:

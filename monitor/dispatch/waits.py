@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from monitor.analysis.blockers import Obstruction
 from monitor.dispatch.queue import lane_key
+from monitor.dispatch.upstream import SENSOR, upstream_lane
 from monitor.documents.schema import WaitReason
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.functions.readiness import Readiness, only_ready, readiness
@@ -18,7 +19,7 @@ from monitor.store.read import StoredRun
 @dataclass(frozen=True, slots=True)
 class Holder:
     run_id: int
-    task_id: int | None  # null for an earlier run, which is named as a whole
+    task_id: int | None  # null for a run that is waited for as a whole
     name: str
     run: str
 
@@ -48,7 +49,10 @@ def obstructions(stored: StoredRun) -> list[Obstruction]:
     if not (row.id and row.dispatched) or row.state not in ACTIVE_RUN_STATES:
         return []
     waiting = [task for task in stored.document["tasks"] if task["state"] in ("waiting", "error")]
+    alike: dict[str, QueueWait] = {}  # each task that waits for another run has a row of its own
     for task, queue_wait in zip(waiting, _published([(row, task) for task in waiting]), strict=True):
+        if queue_wait and queue_wait.reason == SENSOR:
+            queue_wait = alike.setdefault(queue_wait.subject, queue_wait)
         if queue_wait:
             lanes[queue_wait].append(task["name"])
     ready = {it.name for it in only_ready(readiness(row.id))} if lanes else set()
@@ -64,7 +68,9 @@ def obstructions(stored: StoredRun) -> list[Obstruction]:
 
 
 def _obstruction(queue_wait: QueueWait, names: list[str], run: Run) -> Obstruction:
-    holders = [Holder(*it) for it in queue_wait.holders]
+    holders = _holders(queue_wait)
+    if queue_wait.reason == SENSOR:
+        return Obstruction(names, queue_wait.subject, outside=True)
     if queue_wait.reason == "hold":
         return Obstruction(names, queue_wait.subject, outside=True, needs_a_person=True)
     if queue_wait.reason == "earlier_date":
@@ -76,6 +82,11 @@ def _obstruction(queue_wait: QueueWait, names: list[str], run: Run) -> Obstructi
     return Obstruction(names, queue_wait.subject + in_the_way, any(it.run_id != run.id for it in holders))
 
 
+def _holders(queue_wait: QueueWait) -> list[Holder]:
+    listed = queue_wait.holders["targets"] if queue_wait.reason == SENSOR else queue_wait.holders
+    return [Holder(*it) for it in listed]
+
+
 def _readiness(tasks: list[Task]) -> Iterable[Readiness]:
     for run_id in {task.run_id for task in tasks}:
         yield from readiness(run_id, [task.id for task in tasks if task.run_id == run_id])
@@ -84,14 +95,15 @@ def _readiness(tasks: list[Task]) -> Iterable[Readiness]:
 def _published(tasks: list[tuple[Run, Mapping[str, Any]]]) -> list[QueueWait | None]:
     """A multiday task has a lane of its own once its turn has come, and is in a backlog before."""
     keys = [
-        [
+        ([upstream_lane(run.id, task["name"])] if "waits_for" in task else [])
+        + [
             lane_key(run.scenario_id, run.version, it, task)
             for it in (run.id, None)[: 1 + ("multiday" in task)]
         ]
         for run, task in tasks
     ]
     found = QueueWait.objects.in_bulk({key for its in keys for key in its})
-    return [found.get(its[0]) or found.get(its[-1]) for its in keys]
+    return [next((found[key] for key in its if key in found), None) for its in keys]
 
 
 def _levers(task: Task) -> dict[str, Any]:
@@ -105,12 +117,11 @@ def _levers(task: Task) -> dict[str, Any]:
 
 
 def _waiting(task: Task, queue_wait: QueueWait) -> Waiting:
-    holders = [Holder(*it) for it in queue_wait.holders]
     return Waiting(
         task.id,
         task.named_task.name,
         cast(WaitReason, queue_wait.reason),
         queue_wait.subject,
-        holders,
+        _holders(queue_wait),
         queue_wait.holder_count,
     )

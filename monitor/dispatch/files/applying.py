@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from monitor.dispatch import capacities
 from monitor.dispatch.files.checks import check
+from monitor.dispatch.files.linking import check_links, state_links
 from monitor.dispatch.files.schema import MAX_BYTES, Connection, Levers, ScenarioFile
 from monitor.dispatch.files.shape import shaped
 from monitor.dispatch.files.tree import Tree, read_tree
@@ -49,6 +50,7 @@ def apply_files(paths: list[Path], who: str, examples_in: str | None = None) -> 
             check(file, trees[path], connections, Levers(load=whole.load))
             if (first := names.setdefault((file.namespace, file.scenario), path)) != path:
                 trees[path].complain(("scenario",), f"the scenario {quote(file.scenario)} is also in {first}")
+        check_links({name: (files[path], trees[path]) for name, path in names.items()})
         _refuse_mistakes(trees)
         ids = lock_scenarios(names, bool(examples_in))
         applied = [_store(files[path], path, ids[name], connections, who) for name, path in names.items()]
@@ -69,6 +71,7 @@ def retire(scenario: Scenario, who: str, reason: str = "") -> None:
     applied = applied_scenario(scenario)
     check_none_is_going(scenario.runs.all())
     applied.delete()
+    state_links(scenario.id, None)
     scenario.missed_ticks.all().delete()
     capacities.drop_unused()
     audit_log.record(who, "retire", "retired the scenario", scenario.id, reason=reason)
@@ -146,6 +149,7 @@ def _store(
     name_tasks({scenario_id: dict.fromkeys(task.name for task in file.tasks)})
     capacities.follow_file(scenario_id, ScenarioFile(**current.content) if current else None, file)
     _store_applied(file, scenario_id, version)
+    state_links(scenario_id, file)
     audit_log.record(who, "apply", f"applied version {version} from {where}", scenario_id)
     return Applied(file.namespace, file.scenario, version, True, len(file.tasks))
 

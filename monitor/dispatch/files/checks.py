@@ -70,7 +70,7 @@ def _check_groups(file: ScenarioFile, tree: Tree, members: dict[str, list[str]])
         mistake = f"group {quote(name)} comes after a group with no task:"
         _check_names(tree, ("groups", name, "after"), group.after, filled, mistake)
         if not members[name]:
-            mistake = f"no task is in the group {quote(name)}{_hint(tree, name, filled)}"
+            mistake = f"no task is in the group {quote(name)}{hint(tree, name, filled)}"
             tree.complain(("groups", name), mistake)
 
 
@@ -110,10 +110,10 @@ def _action_mistakes(task: Task, connection: Connection | None) -> list[tuple[st
 def _check_names(tree: Tree, place: Place, given: list[str], known: Collection[str], text: str) -> None:
     for at, name in enumerate(given):
         if name not in known:
-            tree.complain((*place, at), f"{text} {quote(name)}{_hint(tree, name, known)}")
+            tree.complain((*place, at), f"{text} {quote(name)}{hint(tree, name, known)}")
 
 
-def _hint(tree: Tree, name: str, known: Collection[str]) -> str:
+def hint(tree: Tree, name: str, known: Collection[str]) -> str:
     close = get_close_matches(name, known, 1) if len(tree.mistakes) < MOST_HINTS else []
     return f"; did you mean {close[0]}?" if close else ""
 

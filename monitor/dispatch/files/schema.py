@@ -1,6 +1,7 @@
 """The shape of a scenario file."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -24,10 +25,12 @@ from monitor.documents.schema import (
     Zone,
 )
 from monitor.documents.states import DEFAULT_RETRY_LIMIT
-from monitor.documents.values import valid_deadline, valid_schedule, valid_zone
+from monitor.documents.values import valid_date, valid_deadline, valid_schedule, valid_zone
 
 MAX_TASKS = 20_000
 MAX_BYTES = 10_000_000
+MOST_AWAITED = 100
+PLACEHOLDER = re.compile(r"\{(date|iteration|run)\}")
 
 Command = Annotated[str, StringConstraints(min_length=1, max_length=100_000, pattern=NO_NUL)]
 ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -64,12 +67,54 @@ class Connection(Levers):
     )
 
 
+class Awaited(Part):
+    """A task, or a whole run, of another scenario."""
+
+    scenario: ShortName
+    namespace: ShortName | None = None
+    task: Name | None = None
+    days_before: Annotated[int, Field(ge=0, le=3660)] = 0
+    match: Literal["schedule", "date"] = "schedule"
+    key: Annotated[str, StringConstraints(min_length=1, max_length=150, pattern=NO_NUL)] | None = None
+    date: Annotated[str, BeforeValidator(valid_date)] | None = None
+
+    @model_validator(mode="after")
+    def names_one_run(self) -> Self:
+        if sum(map(bool, (self.key, self.date, self.match == "date"))) > 1:
+            raise ValueError("may have only one of `key`, `date` and `match`")
+        if self.days_before and (self.date or (self.key and not PLACEHOLDER.search(self.key))):
+            raise ValueError("names one fixed run, so `days_before` has no effect")
+        if self.key and set("{}") & set(PLACEHOLDER.sub("", self.key)):
+            raise ValueError(
+                "has an unknown placeholder in its `key`; there are {date}, {iteration} and {run}"
+            )
+        return self
+
+    @property
+    def is_of_same_date(self) -> bool:
+        return not (self.days_before or self.date) and self.key in (None, "{date}", "{run}")
+
+    def name_from(self, own_namespace: str) -> tuple[str, str]:
+        return self.namespace or own_namespace, self.scenario
+
+    def filled_key(self, date: str, iteration: str, run: str) -> str:
+        values = {"date": date, "iteration": iteration, "run": run}
+        return PLACEHOLDER.sub(lambda it: values[it[1]], self.key or "")[:250] or run
+
+
+def _each_awaited(given: Any) -> list[Any]:
+    """One needs no list, and a whole scenario only its name."""
+    items = given if isinstance(given, list) else [given]
+    return [{"scenario": it} if isinstance(it, str) else it for it in items]
+
+
 class Task(Part):
     name: Name
     shell: Command | None = None
     sql: Annotated[list[Command], ONE_OR_MORE, Field(min_length=1)] | None = None
     python: Command | None = None
     after: Names = []
+    waits_for: Annotated[list[Awaited], BeforeValidator(_each_awaited), Field(max_length=MOST_AWAITED)] = []
     group: ShortName | None = None
     connection: ShortName | None = None
     weight: Amount = 1

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from monitor.dispatch.files.schema import MAX_TASKS, Connection, Group, Milestone, ScenarioFile, Task
+from monitor.dispatch.files.schema import MAX_TASKS, Awaited, Connection, Group, Milestone, ScenarioFile, Task
 from monitor.dispatch.files.tree import Place, Tree
 from monitor.lib.refusals import quote
 
@@ -64,7 +64,8 @@ def _described(problem: ErrorDetails, data: dict[str, Any]) -> str:
     with suppress(LookupError, TypeError):
         owner = f"task {quote(data['tasks'][place[1]]['name'])}: " if place[0] == "tasks" else ""
     if kind == "extra_forbidden":
-        known = (PARTS[place[0]] if len(place) > 1 else ScenarioFile).model_fields
+        part = Awaited if len(place) > 3 else PARTS[place[0]] if len(place) > 1 else ScenarioFile
+        known = part.model_fields
         close = get_close_matches(OTHERS_WORDS.get(key, key), known, 1)
         return f"{owner}unknown key {quote(key)}; " + (
             f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}"
