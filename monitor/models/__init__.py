@@ -13,7 +13,7 @@ from monitor.models.heartbeats import Heartbeat
 from monitor.models.imports import ColumnMapping, Import
 from monitor.models.links import RunLink, ScenarioLink
 from monitor.models.runs import Attempt, NamedTask, Run, RunSummary, Scenario, Task, choices
-from monitor.models.sources import DagGraph, LineageFact, PendingEvent, Source, UnreadRun
+from monitor.models.sources import DagGraph, DatasetUse, LineageFact, PendingEvent, Source, UnreadRun
 
 __all__ = [
     "Action",
@@ -22,6 +22,7 @@ __all__ = [
     "Capacity",
     "ColumnMapping",
     "DagGraph",
+    "DatasetUse",
     "Definition",
     "Execution",
     "Expectation",

@@ -130,6 +130,24 @@ class LineageFact(models.Model):
         return str(self.digest)
 
 
+class DatasetUse(models.Model):
+    """A task reads or writes a dataset, by its OpenLineage events. Links between scenarios follow."""
+
+    scenario = models.ForeignKey("Scenario", models.CASCADE, related_name="+", db_index=False)
+    dataset = models.UUIDField(db_index=True, help_text="A digest of its namespace and name.")
+    task = models.TextField()
+    writes = models.BooleanField()
+    seen_on = models.DateField(help_text="Of a recent run that did so.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="dataset_use", fields=["scenario", "dataset", "task", "writes"])
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.task} {'writes' if self.writes else 'reads'} {self.dataset}"
+
+
 class PendingEvent(models.Model):
     """An event has been taken, and its run has yet to show it."""
 

@@ -17,7 +17,7 @@ from monitor.lib.refusals import place, quote
 from monitor.models import LineageFact, Run, Scenario, Source
 from monitor.sources.airflow.naming import BY_EVENTS, BY_REST
 from monitor.sources.airflow.references import copy_links, within_limits
-from monitor.sources.openlineage import jobs
+from monitor.sources.openlineage import datasets, jobs
 from monitor.sources.openlineage.dag_runs import run_of_dag
 from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice
 from monitor.sources.openlineage.filing import members_of
@@ -131,11 +131,13 @@ def documents_of(groups: list[Group], settings: dict[str, Any]) -> Iterator[RunD
     relatives = Relatives(lambda group: _heard_of([group])[0])
     for group, its in zip(groups, heard, strict=True):
         with place(f"scenario {quote(group.scenario)}"), place(f"run {quote(group.key)}"):
-            document = _document(group, its, by_rest.get(group), settings, relatives)
+            members = members_of(group, its)
+            document = _document(group, members, its, by_rest.get(group), settings, relatives)
         if document:
+            datasets.note_uses(scenario_ids[group[:2]], document, members)
             yield document
         else:
-            _remove(scenario_ids[group[:2]], group.key)
+            _remove(scenario_ids[group[:2]], group)
 
 
 def _heard_of(groups: list[Group]) -> list[list[Heard]]:
@@ -152,18 +154,23 @@ def _read_by_rest(groups: list[Group], scenario_ids: Iterable[int]) -> dict[Grou
     return {Group(it.row.scenario.namespace, it.row.scenario.name, it.row.key): it for it in runs}
 
 
-def _remove(scenario_id: int, key: str) -> None:
+def _remove(scenario_id: int, group: Group) -> None:
     """Its events have turned out to belong to another run."""
-    runs = Run.objects.filter(scenario_id=scenario_id, key=key, source_system=jobs.SOURCE_SYSTEM)
-    remove_runs(runs, with_events=False)
+    runs = Run.objects.filter(scenario_id=scenario_id, key=group.key, source_system=jobs.SOURCE_SYSTEM)
+    if remove_runs(runs, with_events=False) and not Scenario.objects.filter(id=scenario_id).exists():
+        datasets.unlink(*group[:2])
     unused = Scenario.objects.filter(named_tasks=None, runs=None, expectation=None, applied=None)
     unused.filter(id=scenario_id).delete()
 
 
 def _document(
-    group: Group, heard: list[Heard], synced: StoredRun | None, settings: dict[str, Any], relatives: Relatives
+    group: Group,
+    members: list[Heard],
+    heard: list[Heard],
+    synced: StoredRun | None,
+    settings: dict[str, Any],
+    relatives: Relatives,
 ) -> RunDocument | None:
-    members = members_of(group, heard)
     if not (of_airflow := [it for it in members if it.fact.role != "job"]):
         raw = jobs.run_of_jobs(group, members, [it for it in heard if it.run_id == group.key])
         if not raw or relatives.only_wraps_dbt(group, members, heard):

@@ -1,0 +1,113 @@
+"""Links a scenario that reads a dataset, and never writes it, to those that do."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import date, timedelta
+from functools import lru_cache, partial
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db import transaction
+
+from monitor.documents.schema import RunDocument
+from monitor.lib import cache
+from monitor.lib.postgres import as_tuple, fetch
+from monitor.models import DatasetUse, Scenario, ScenarioLink
+from monitor.sources.airflow.declaring import Link, restate
+from monitor.sources.openlineage.facts import Heard
+from monitor.store.link_map import forget_link_map
+
+# A use is stamped weekly, and outlasts a month of its scenario's runs without it.
+RESTAMPED_AFTER, DROPPED_AFTER = timedelta(days=7), timedelta(days=45)
+REMEMBERED_SECONDS = 3600
+# Or a writer and a reader that are first seen together could miss each other.
+TAKE_TURN = "SELECT pg_advisory_xact_lock('monitor_datasetuse'::regclass::oid::bigint)"
+LINKS = """
+SELECT DISTINCT reader.id, writer.namespace, writer.name, w.task, reader.namespace, reader.name, r.task
+FROM monitor_datasetuse r JOIN monitor_datasetuse w ON w.dataset = r.dataset AND w.writes
+JOIN monitor_scenario reader ON reader.id = r.scenario_id
+JOIN monitor_scenario writer ON writer.id = w.scenario_id
+WHERE r.scenario_id = ANY (%s) AND NOT r.writes AND NOT EXISTS (
+    SELECT FROM monitor_datasetuse WHERE (dataset, scenario_id) = (r.dataset, r.scenario_id) AND writes
+)
+"""
+KNOWN = "SELECT dataset, task, writes, seen_on FROM monitor_datasetuse WHERE scenario_id = %s"
+
+
+class Use(NamedTuple):
+    dataset: UUID
+    task: str
+    writes: bool
+
+
+def note_uses(scenario_id: int, document: RunDocument, members: list[Heard]) -> None:
+    """What is known already costs no query."""
+    using = [it for it in members if (it.fact.inputs or it.fact.outputs) and it.fact.kind != "statement"]
+    if not using:
+        return
+    day, known = max(it.last_at for it in using).date(), _known(scenario_id)
+    if news := {it for it in _uses(document, using) if known.get(it, date.min) < day - RESTAMPED_AFTER}:
+        # Afterwards, so that nobody waits for a turn while holding scenarios.
+        transaction.on_commit(partial(_keep, scenario_id, news, day), robust=True)
+
+
+def unlink(namespace: str, scenario: str) -> None:
+    """Of a scenario that has turned out not to be one."""
+    links = ScenarioLink.objects.filter(origin="dataset", upstream_namespace=namespace, upstream=scenario)
+    if links.delete()[0]:
+        forget_link_map()
+
+
+def _uses(document: RunDocument, using: list[Heard]) -> set[Use]:
+    of_run = {it.get("id"): task["name"] for task in document["tasks"] for it in task.get("attempts", ())}
+    named = [(task, it.fact) for it in using if (task := it.fact.task or of_run.get(it.run_id))]
+    writes = {(name, task, True) for task, fact in named for name in fact.outputs}
+    written = {name for name, _, _ in writes}
+    reads = {(name, task, False) for task, fact in named for name in fact.inputs if name not in written}
+    return {Use(_digest(name), task, is_written) for name, task, is_written in writes | reads}
+
+
+@lru_cache(maxsize=20_000)
+def _digest(name: str) -> UUID:
+    return UUID(bytes=hashlib.blake2b(name.encode(), digest_size=16).digest())
+
+
+def _known(scenario_id: int) -> dict[Use, date]:
+    return cache.cached(
+        ("dataset uses", scenario_id),
+        partial(_stored, scenario_id),
+        REMEMBERED_SECONDS,
+        lambda it: len(it) // 4,
+    )
+
+
+def _stored(scenario_id: int) -> dict[Use, date]:
+    return {Use(*use): seen_on for *use, seen_on in fetch(as_tuple, KNOWN, scenario_id)}
+
+
+def _keep(scenario_id: int, uses: set[Use], day: date) -> None:
+    with transaction.atomic():
+        fetch(str, TAKE_TURN)
+        if not Scenario.objects.filter(id=scenario_id).exists():
+            return
+        before = _stored(scenario_id)
+        DatasetUse.objects.bulk_create(
+            [
+                DatasetUse(scenario_id=scenario_id, seen_on=max(day, before.get(it, day)), **it._asdict())
+                for it in uses
+            ],
+            update_conflicts=True,
+            update_fields=["seen_on"],
+            unique_fields=["scenario", *Use._fields],
+        )
+        oldest = max([day, *before.values()]) - DROPPED_AFTER
+        DatasetUse.objects.filter(scenario_id=scenario_id, seen_on__lt=oldest).delete()
+        if changed := before.keys() ^ _stored(scenario_id).keys():
+            _relink(scenario_id, changed)
+    cache.delete(("dataset uses", scenario_id))
+
+
+def _relink(scenario_id: int, changed: Iterable[Use]) -> None:
+    reads = DatasetUse.objects.filter(dataset__in={it.dataset for it in changed if it.writes}, writes=False)
+    readers = list({scenario_id, *reads.values_list("scenario_id", flat=True)})
+    restate(readers, set(fetch(Link, LINKS, readers)), origin="dataset", kind="wait")
