@@ -9,6 +9,7 @@ from analytics.views.bottlenecks import bottlenecks_page
 from analytics.views.dashboard import home
 from analytics.views.graph import graph_page
 from analytics.views.levers import compare_page, what_if_page
+from analytics.views.map import map_page
 from analytics.views.run import parallelism_page, run_page
 from analytics.views.set_deadline import set_deadline_page
 from analytics.views.sla import delivery_page, sla_page
@@ -25,6 +26,7 @@ urlpatterns = [
     path("stats/", stats_page, name="stats"),
     path("stats/tasks/<int:task_id>/", task_stats_page, name="task-stats"),
     path("stats/bottlenecks/", bottlenecks_page, name="bottlenecks"),
+    path("map/", map_page, name="map"),
     path("alerts/", alerts_page, name="alerts"),
     path("sla/", sla_page, name="sla"),
     path("sla/deliveries/<int:delivery_id>/", delivery_page, name="delivery"),

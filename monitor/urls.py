@@ -1,6 +1,6 @@
 from django.urls import path
 
-from monitor.api import imports, lineage, operating, readiness, sources
+from monitor.api import imports, lineage, links, operating, readiness, sources
 from monitor.api import views as api
 from monitor.api.deadlines import deadlines
 from monitor.views.imports import import_page, import_progress
@@ -44,5 +44,7 @@ urlpatterns = [
     path("api/v1/sources/", sources.Sources.as_view(), name="api-sources"),
     path("api/v1/imports/", imports.Imports.as_view(), name="api-imports"),
     path("api/v1/imports/<int:id>/", imports.OneImport.as_view()),
+    path("api/v1/links/", links.Links.as_view(), name="api-links"),
+    path("api/v1/links/<int:id>/", links.OneLink.as_view()),
     path("api/v1/deadlines/", deadlines, name="api-deadlines"),
 ]

@@ -19,7 +19,7 @@ handler404, handler500 = guards.not_found, guards.server_error
 
 API_LISTS = (
     "scenarios runs tasks attempts readiness contexts actions limits imports lineage sources alerts"
-    " deliveries deadlines sla docs"
+    " deliveries deadlines links sla docs"
 )
 
 

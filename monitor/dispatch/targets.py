@@ -15,6 +15,7 @@ from monitor.models import AppliedScenario, Expectation, Run
 from monitor.models.runs import NEWEST_FIRST
 
 DAY = dt.timedelta(days=1)
+RECENT_RUNS = 20  # a run that was started by hand may not give the schedule
 
 
 class Timetable(NamedTuple):
@@ -111,7 +112,8 @@ def _timetable_of(namespace: str, name: str) -> Timetable:
     if applied := AppliedScenario.objects.filter(**of_it).first():
         return Timetable(applied.timetable, True)
     runs = Run.objects.filter(**of_it).order_by(*NEWEST_FIRST)
-    cron, zone = runs.values_list("details__schedule", "timezone").first() or (None, None)
+    recent = list(runs.values_list("details__schedule", "timezone")[:RECENT_RUNS])
+    cron, zone = next((it for it in recent if it[0]), recent[0] if recent else (None, None))
     if (expected := Expectation.objects.filter(**of_it).first()) and expected.schedule:
         cron, zone = expected.schedule, expected.timezone or zone
     return Timetable(Schedule(cron, ZoneInfo(zone or "UTC")) if cron else None, False)

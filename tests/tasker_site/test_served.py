@@ -52,6 +52,8 @@ def least_role(method, address):
         return "nobody"
     if address.startswith(("/admin/", "/sla/deadline/")) or (method, address) in FOR_ADMINS:
         return "admin"
+    if address.startswith("/api/v1/links/") and method != "GET":
+        return "admin"
     writes = method != "GET" and address.startswith(("/api/", "/metrics"))
     return "operator" if writes or address == "/import/" else "viewer"
 

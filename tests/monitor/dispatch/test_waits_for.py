@@ -54,6 +54,7 @@ def test_a_mirrored_schedule_gives_a_logical_date(tmp_path):
         schedule="15 */4 * * *",
         timezone="Asia/Tokyo",
     )
+    save(task("load", (5, 6)), scenario="ingest", namespace="prod", key="by hand")
     target = {"scenario": "ingest", "namespace": "prod", "task": "load"}
     scenario = applied(tmp_path, step("a", waits_for=target), schedule=DAILY)
     assert references(started(scenario)) == [{**target, "date": "2026-03-14T03:15:00Z"}]
