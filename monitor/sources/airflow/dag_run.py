@@ -55,7 +55,7 @@ class KnownRun:
         for row in sorted(rows, key=lambda it: it.map_index):
             self._take(row, around)
         self._explain_waits(around)
-        return run_document(run, self._instances, around, self._links.read(self._instances))
+        return run_document(run, self._instances, around, self._links.read(run, self._instances))
 
     def _take(self, row: Try, around: Surroundings) -> None:
         if row.map_index != UNMAPPED:

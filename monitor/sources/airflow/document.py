@@ -11,7 +11,7 @@ from monitor.documents.mapped import Instance, task_name
 from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.states import FAILURES, RunState
-from monitor.documents.validation import validated
+from monitor.documents.validation import YEARS, validated
 from monitor.documents.values import given
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task
@@ -61,7 +61,7 @@ def run_document(
         "state": RUN_STATES.get(run.state, "running"),
         "version": str(run.versions[-1].version_number) if run.versions else None,
         "run_type": naming.run_type(run.run_type),
-        "logical_date": run.logical_date,
+        "logical_date": run.logical_date if run.logical_date and run.logical_date.year in YEARS else None,
         "triggered_by": links.triggered_by or None,
         "scheduled_for": run.run_after if run.run_type == "backfill" else None,
         # A backfill was never due at the date that it is for.

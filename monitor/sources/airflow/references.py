@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from monitor.documents.mapped import Instance
-from monitor.documents.schema import LONGEST_CAVEAT, MAX_REFERENCES, Reference, RunDocument
+from monitor.documents.schema import LONGEST_CAVEAT, MAX_REFERENCES, Reference, RunDocument, TaskDocument
 from monitor.documents.values import valid_date
 
 CUT = f"Only the latest {MAX_REFERENCES:,} links of a run or a task are kept, and this run has more."
@@ -23,7 +23,8 @@ def sensed(
     """What an ExternalTaskSensor waits for, the latest run last. With no tasks it is the whole run."""
     runs: list[dict[str, str]] = [{"key": it} for it in keys] or [{"date": it} for it in dates] or [{}]
     parts = [{"task": it} for it in tasks] or [{}]
-    found: list[Any] = [{"scenario": dag, **run, **part} for run in runs for part in parts]
+    enough = MAX_REFERENCES // len(parts) + 1  # for `within_limits` to see that there are too many
+    found: list[Any] = [{"scenario": dag, **run, **part} for run in runs[-enough:] for part in parts]
     return found
 
 
@@ -63,13 +64,20 @@ def copy_links(origin: RunDocument, target: RunDocument) -> None:
     for task in target["tasks"] if linked else ():
         if (other := linked.get(task["name"])) is None:
             continue
-        if _says_more(other.get("waits_for", []), task.get("waits_for", [])):
+        is_over = "triggers" in other and not _is_at_the_same_try(other, task)  # the next starts its own run
+        if not is_over and _says_more(other.get("waits_for", []), task.get("waits_for", [])):
             task["waits_for"], task["sensor"] = other["waits_for"], True
         if "triggers" in other:
             task["triggers"] = distinct([*other["triggers"], *task.get("triggers", ())])[-MAX_REFERENCES:]
         cleared = {*other.get("cleared_after", ()), *task.get("cleared_after", ())}
         if ids := [it["id"] for it in task["attempts"][:-1] if it.get("id") in cleared]:
             task["cleared_after"] = ids
+
+
+def _is_at_the_same_try(before: TaskDocument, now: TaskDocument) -> bool:
+    tries = len(now["attempts"])
+    will_retry = now["state"] == "waiting" or (now["state"] == "error" and now.get("retry_limit", 0) > tries)
+    return tries == len(before["attempts"]) and not will_retry
 
 
 def _says_more(some: list[Reference], others: list[Reference]) -> bool:

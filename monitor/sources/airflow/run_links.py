@@ -49,16 +49,18 @@ class _Poke:
 
 class RunLinks:
     def __init__(self, run: DagRun, client: Client) -> None:
-        self._run, self._client = run, client
+        self._client = client
         self._path = api("dags", run.dag_id, "dagRuns", run.dag_run_id)
         self._questions: dict[Hashable, _Question] = {}
         self._triggered: dict[Instance, list[Reference]] = {}  # each try may start another run
         self.due_at = float("inf")  # when an open question is worth asking again
 
-    def read(self, instances: Mapping[Instance, Tries]) -> Links:
+    def read(self, run: DagRun, instances: Mapping[Instance, Tries]) -> Links:
         self.due_at = float("inf")
-        is_by_assets = self._run.run_type == "asset_triggered"
-        causes = self._once("assets", self._asset_events) if is_by_assets else None
+        is_by_assets = run.run_type == "asset_triggered"
+        causes = (
+            self._once("assets", self._asset_events, may_yet_come=not run.ended) if is_by_assets else None
+        )
         of_tasks = {key: fields for key, it in instances.items() if (fields := self._of_task(it.row))}
         return Links(list(causes or ()), of_tasks)
 
@@ -80,9 +82,8 @@ class RunLinks:
         dag = key and (fields.trigger_dag_id or self._of_try(row, self._triggered_dag))
         latest: list[Reference] = [{"scenario": dag, "key": key}] if dag and key else []
         known = self._triggered[row.instance] = distinct([*self._triggered.get(row.instance, ()), *latest])
-        return given({"triggers": list(known) or None}) | _waiting_for(
-            latest if fields.wait_for_completion else []
-        )
+        is_waiting = fields.wait_for_completion and row.state != "up_for_retry"
+        return given({"triggers": list(known) or None}) | _waiting_for(latest if is_waiting else [])
 
     def _of_sensor(self, row: Try, fields: Rendered) -> list[Reference]:
         dag, tasks = fields.external_dag_id, fields.external_tasks

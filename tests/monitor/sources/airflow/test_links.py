@@ -171,6 +171,26 @@ def test_a_trigger_that_waits_for_completion_waits_for_that_run(airflow, state):
 
 
 @on_the_estate
+@pytest.mark.parametrize("state", ["up_for_retry", None], ids=["to be retried", "cleared"])
+def test_a_trigger_that_will_try_again_no_longer_waits_for_the_run_that_it_started(airflow, state):
+    row, follower = trigger_row(airflow), mirror_of(airflow)
+    row["rendered_fields"]["wait_for_completion"] = True
+    run = airflow.runs["transform", TRANSFORM] | {"state": "running", "end_date": None}
+    for now in "running", state:
+        airflow.show(run, [row | {"state": now, "max_tries": 1}])
+        follower.poll()
+        task = task_of("transform", TRANSFORM, "trigger_publish")
+        assert ("waits_for" in task, len(task["triggers"])) == (now == "running", 1)
+
+
+@on_the_estate
+def test_a_logical_date_that_we_cannot_store_does_not_cost_the_run(airflow):
+    airflow.runs["publish", PUBLISH]["logical_date"] = "1960-01-01T00:00:00Z"
+    sync(airflow)
+    assert "logical_date" not in document_of("publish", PUBLISH)
+
+
+@on_the_estate
 def test_an_old_trigger_whose_fields_are_gone_keeps_its_link(airflow):
     trigger_row(airflow)["rendered_fields"] = {}
     sync(airflow)
