@@ -6,13 +6,14 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from statistics import median, quantiles
 
 import httpx
+import psutil
 import psycopg
 from django.conf import settings
 
@@ -133,5 +134,9 @@ def _answers(port: int) -> bool:
 
 
 def _stop(process: subprocess.Popen) -> None:
+    below = psutil.Process(process.pid).children(recursive=True)  # a running task has a session of its own
     os.killpg(process.pid, signal.SIGKILL)
+    for child in below:
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
     process.wait()
