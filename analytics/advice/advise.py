@@ -1,19 +1,23 @@
 """Works out the advice for one run and goal."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from heapq import nlargest
 
 from analytics.advice.candidates import Candidates
 from analytics.advice.edits import definition_of, edit_for, is_in_file
 from analytics.advice.report import Advice, Report
 from analytics.advice.search import Try, finishes, search
 from analytics.advice.wording import Wording
-from analytics.whatif.answer import caveats, is_reached, path_to
+from analytics.links.chain import Member
+from analytics.whatif.answer import caveats, full_path_to, is_reached, path_to
 from analytics.whatif.changes import Change
-from analytics.whatif.loading import Replay, cached_replay, load_replay
+from analytics.whatif.loading import Replay, cached_replay, load_replay, replay_of
 from analytics.whatif.model import Model
 from analytics.whatif.parsing import Goal, query_of
 from analytics.whatif.replay import as_it_was
-from monitor.analysis.critical import CriticalPath
+from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import INSTANT, duration
 from monitor.models import Run
@@ -21,7 +25,7 @@ from monitor.store.read import load_runs
 
 EARLIER_RUNS, MOST_EARLIER_TASKS = 4, 10_000
 BUDGET, FEWEST, MOST = 30_000, 2, 12  # the tasks that each lever is tried on, times the run's size
-PIECES_AT_ONCE = 30_000
+PIECES_AT_ONCE, MOST_LINKED_RUNS = 30_000, 5
 
 Progress = Callable[[float], None]
 
@@ -34,17 +38,45 @@ def advise(row: Run, goal: Goal, attempt: Try = finishes, progress: Progress = l
 
 
 def _advise(replay: Replay, goal: Goal, counted: "_Counted") -> Report:
-    model, path = replay.model, path_to(replay.scheduling, goal)
+    path = path_to(replay.scheduling, goal)
     if not is_reached(replay.scheduling, goal) or not isinstance(path, CriticalPath):
         raise Refusal(
             f"a failure or a person kept this run from {goal.name or 'its end'}, and tuning cannot mend that"
         )
-    candidates = Candidates(
-        replay.scheduling, model, path, min(max(BUDGET // len(model.pieces), FEWEST), MOST)
-    )
-    earlier = _earlier(replay, goal)
+    report = _of_one_run(replay, path, goal, _earlier(replay, goal), counted)
+    advice = report.advice
+    for member, last in _worth_tuning(replay, goal):
+        if isinstance(own_path := critical_path(member.scheduling, last), CriticalPath):
+            advice += _of_one_run(replay_of(member, replay), own_path, goal, [], counted, member).advice
+    return replace(report, advice=sorted(advice, key=lambda it: -it.saves))
+
+
+def _worth_tuning(replay: Replay, goal: Goal) -> list[tuple[Member, str]]:
+    """The linked runs that take the most of the full path, each with its last task on it."""
+    path = replay.chain and full_path_to(replay.chain, goal)
+    seconds, last = defaultdict[Member, float](float), {}
+    for member, link in zip(path.members, path.links, strict=True) if path else ():
+        if member.name and member.run.dependencies_known:
+            seconds[member] += link.step.end - link.step.ready
+            last[member] = link.step.counted.task.name
+    return [(it, last[it]) for it in nlargest(MOST_LINKED_RUNS, seconds, key=seconds.__getitem__)]
+
+
+def _of_one_run(
+    replay: Replay,
+    path: CriticalPath,
+    goal: Goal,
+    earlier: list[Model],
+    counted: "_Counted",
+    member: Member | None = None,
+) -> Report:
+    """`member` is the linked run that `replay` is of."""
+    model = replay.model
+    pieces = sum(len(it.pieces) for it in (model.around.models.values() if model.around else [model]))
+    candidates = Candidates(replay.scheduling, model, path, min(max(BUDGET // pieces, FEWEST), MOST))
     findings = search(candidates, earlier, goal.tasks, counted.attempt, counted.expect)
-    wording, definition = Wording(replay, candidates, findings, goal.tasks), definition_of(replay.stored.row)
+    wording = Wording(replay, candidates, findings, frozenset() if member else goal.tasks)
+    definition = definition_of(replay.stored.row)
     advice = []
     for saving in findings.savings:
         change = saving.change
@@ -57,16 +89,23 @@ def _advise(replay: Replay, goal: Goal, counted: "_Counted") -> Report:
         if definition and is_in_file(change, definition):
             evidence.append(f" Version {definition.version} of the file has this already.")
         is_a_setting = lever not in ("speed_up", "split", "retry") or action[0] == "Stop retrying "
+        subject = change.subject or "run"
+        if member:
+            where = [f" in {member.scenario}"] * (lever in ("limit", "load"))
+            action, evidence = [*member.retold(action), *where], member.retold(evidence)
+            subject = member.full_name(subject)
         advice.append(
             Advice(
                 lever=lever,
-                subject=change.subject or "run",
+                subject=subject,
                 value=change.other or change.value or 0,
                 saves=round(saving.seconds, 6),
                 saves_here=round(saving.in_each[0], 6),
                 action=action,
                 evidence=evidence,
-                query="&".join(filter(None, [query_of([change]), goal.query])),
+                query="&".join(
+                    filter(None, [query_of([replace(change, run=member.name if member else "")]), goal.query])
+                ),
                 edit=edit_for(change, model, definition, is_a_setting),
             )
         )
@@ -108,7 +147,7 @@ class _Counted:
         self._attempt, self._progress, self._done, self._expected = attempt, progress, 0, 1
 
     def expect(self, tries: int) -> None:
-        self._expected = tries
+        self._expected = self._done + tries
 
     def attempt(self, model: Model, changes: Sequence[Change], goal: Collection[str]) -> list[float]:
         found: list[float] = []

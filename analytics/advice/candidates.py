@@ -22,8 +22,14 @@ class Candidates:
         """`most` is how many tasks to try for each lever."""
         self.scheduling, self.model, self.path, self.most = scheduling, model, path, most
         self.work = Counter[str]()  # in milliseconds, of what can still be changed
-        for piece in model.pieces:
-            if piece.attempt and not piece.failed and piece.start >= model.now:
+        around = model.around
+        coupled = (
+            {it.was.task for it in around.couplings if it.run == around.focus and it.was and it.was.attempt}
+            if around
+            else ()
+        )
+        for piece in model.pieces:  # but for those whose time is another run's
+            if piece.attempt and not piece.failed and piece.start >= model.now and piece.task not in coupled:
                 self.work[piece.task] += round(1000 * (piece.end - piece.start))
         self.waited = {limit: self._waited_for(limit) for limit in scheduling.limits}
 

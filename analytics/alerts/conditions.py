@@ -25,6 +25,8 @@ class Condition:
     patience: timedelta = timedelta()  # how long it must hold before it is raised
     again_after: timedelta | None = None  # a return after so long is a new alert. Any other reopens the old
     troubles: Sequence[str] = ()  # alerts that share one are silenced and acknowledged together
+    lists: Sequence[str] = ()  # the effects on other scenarios that its text names
+    effect: str = ""  # a receiver that has had an alert which lists this is not sent it again
 
     @property
     def full_key(self) -> str:

@@ -92,6 +92,8 @@ def _alert_of(condition: Condition, now: datetime) -> Alert:
         ended_at=now if condition.is_over else None,
         is_example=isinstance(about, Scenario) and about.is_example,
         troubles=list(condition.troubles),
+        lists=list(condition.lists),
+        effect=condition.effect,
     )
 
 
@@ -123,9 +125,20 @@ def _wake_silenced(kinds: Collection[str]) -> int:
 def _route(alerts: list[Alert]) -> None:
     receivers = list(Receiver.objects.filter(active=True))
     told = set(Notification.objects.filter(alert__in=alerts).values_list("alert_id", "receiver_id"))
-    Notification.objects.bulk_create(
-        Notification(alert=alert, receiver=it)
-        for alert in alerts
-        for it in receivers
-        if it.wants(alert) and not alert.is_example and (alert.id, it.id) not in told
+    known, new = _effects_told([it.effect for it in alerts if it.effect]), []
+    for alert in sorted(alerts, key=lambda it: bool(it.effect)):
+        for it in receivers:
+            is_told = (alert.id, it.id) in told or (alert.effect, it.id) in known
+            if it.wants(alert) and not alert.is_example and not is_told:
+                new.append(Notification(alert=alert, receiver=it))
+                known.update((effect, it.id) for effect in alert.lists)
+    Notification.objects.bulk_create(new)
+
+
+def _effects_told(effects: list[str]) -> set[tuple[str, int]]:
+    """Each with a receiver that has had an alert which lists it."""
+    listing = Notification.objects.filter(
+        alert__raised_at__gt=timezone.now() - HELD_FOR, alert__lists__overlap=effects
     )
+    rows = listing.values_list("alert__lists", "receiver_id") if effects else ()
+    return {(effect, receiver) for listed, receiver in rows for effect in listed}

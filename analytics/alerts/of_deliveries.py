@@ -1,7 +1,7 @@
 """The alerts of a delivery: at risk, then blocked, then missed or recovered. Each comes at most once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db.models import Max, Q
 from django.utils import timezone
 
+from analytics.alerts.across_runs import MOST_LISTED, effect
 from analytics.alerts.conditions import Condition, clock
 from analytics.alerts.horizon import LONGEST_OUTAGE, is_recent
 from analytics.alerts.of_starts import absence_of, has_left_the_queue, queued_runs, start_overdue_at
@@ -17,7 +18,7 @@ from analytics.deliveries.record import catch_up
 from analytics.milestones.card import SHORT_RUN_SECONDS, Card, chance_text
 from analytics.milestones.delivery_cards import card_of
 from analytics.models import Alert, Delivery
-from monitor.lib.wording import duration
+from monitor.lib.wording import duration, listing, plain
 from monitor.models import PendingChange, Run, Source
 
 KINDS = "milestone_at_risk milestone_missed milestone_recovered"
@@ -54,10 +55,16 @@ class Deadlines:
             "delivery_id", "expectedrun_id", "expectedrun__runs__run_id"
         ):
             expected[delivery_id] += [f"expected {expected_id}", *[f"run {run_id}"] * bool(run_id)]
+        endangered = defaultdict[str, list[Delivery]](list)  # by the run above them that they wait for
+        for it in deliveries:
+            if it.card and it.status in ("at_risk", "late") and it.deadline > now:
+                endangered[it.card.get("cause", "")].append(it)
         for delivery in deliveries:
             run = runs.get(delivery.run_id or delivery.scenario.tracking.latest_run_id or 0)
             if delivery.run_id not in queued:
-                yield from _Alerts(delivery, run, expected[delivery.id], raised).holding(passed, now)
+                yield from _Alerts(delivery, run, expected[delivery.id], raised).holding(
+                    passed, now, endangered
+                )
 
     def _heard_until(self, now: datetime) -> datetime:
         """What happened while the console was away is no miss until the sources have been asked."""
@@ -110,7 +117,9 @@ class _Alerts:
         self.at_risk, self.blocked, self.missed, self.recovered = (key in raised for key in self.keys)
         self.troubles = troubles if delivery.has_run else [*troubles, absence_of(delivery.scenario.tracking)]
 
-    def holding(self, passed: datetime, now: datetime) -> Iterator[Condition]:
+    def holding(
+        self, passed: datetime, now: datetime, endangered: Mapping[str, list[Delivery]]
+    ) -> Iterator[Condition]:
         delivery, card = self.delivery, self.card
         was_warned = self.at_risk or self.blocked
         if delivery.reached_at and not delivery.missed:
@@ -124,12 +133,30 @@ class _Alerts:
             if self.blocked or (card.status == "blocked" and may_warn):
                 is_worded = delivery.card and delivery.card["status"] == "blocked"
                 yield replace(
-                    self._say(1, "is blocked, and may miss"), patience=TIME_FOR_A_CARD * (not is_worded)
+                    self._say(1, "is blocked, and may miss"),
+                    patience=TIME_FOR_A_CARD * (not is_worded),
+                    effect=card.cause and effect(card.cause, delivery.scenario_id),
                 )
             elif self.at_risk or (may_warn and (card.status == "late" or chance >= threshold)):
-                yield self._say(0, "may miss")
+                yield self._with_others(
+                    self._say(0, "may miss"), endangered[card.cause] if card.cause else []
+                )
             if was_warned and card.status == "on_track" and chance < SAFE_AGAIN * threshold:
                 yield replace(self._say(3, "is on track again for"), is_over=True, patience=SAFE_FOR)
+
+    def _with_others(self, condition: Condition, alike: list[Delivery]) -> Condition:
+        """Each of the deliveries that one slow run endangers names the rest, so one alert tells of all."""
+        own, cause = self.delivery, f"slow {self.card.cause}"
+        others = [it for it in alike if it.scenario_id != own.scenario_id]
+        if not others:
+            return condition
+        names = [f"“{it.milestone}” of {it.scenario}, due {_clock(it.deadline, it)}" for it in others]
+        return replace(
+            condition,
+            cause=f"{condition.cause} That also puts at risk: {plain(listing(names, MOST_LISTED))}.",
+            lists=[effect(cause, it.scenario_id) for it in others],
+            effect=effect(cause, own.scenario_id),
+        )
 
     def _may_warn(self, now: datetime) -> bool:
         if self.run is None:
@@ -153,12 +180,17 @@ def _cause(card: Card, delivery: Delivery) -> str:
     said = [f"{card.text}."]
     if card.estimated_finish and not card.reached:
         chance = f"; the chance of a miss is {chance_text(card.miss_probability or 0)}"
-        opening = "It is" if delivery.has_run else "If it starts now, it is"
+        opening = "It is" if delivery.has_run or card.blocker else "If it starts now, it is"
         is_ahead = timezone.now() <= delivery.deadline
         said = [f"{opening} expected at {_clock(card.estimated_finish, delivery)}{chance * is_ahead}."]
         said += [f"It now waits for {card.blocker.label}."] if card.blocker else []
     if not delivery.has_run:
-        said.append(f"Its run was due to start at {clock(delivery.planned_at, delivery.zone)}, and has not.")
+        start, is_early = clock(delivery.planned_at, delivery.zone), timezone.now() < delivery.planned_at
+        said.append(
+            f"Its run is due to start at {start}."
+            if is_early
+            else f"Its run was due to start at {start}, and has not."
+        )
     elif delivery.cause:
         said.append(delivery.cause)
     elif card.status != "met":

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 
 from django.conf import settings
@@ -9,6 +10,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from analytics.alerts.across_runs import ALL, effect
 from analytics.alerts.conditions import QUIET, Condition
 from analytics.alerts.horizon import news_since
 from analytics.functions.metrics import performance
@@ -94,10 +96,12 @@ def health() -> Iterator[Condition]:
     is_news, lately = bool(names), f" The latest with a failure: {plain(listing(names))}."
     page = reverse("home")
     most = settings.TASKER_ALERT_BLOCKED_PERCENT * runs.active / 100
-    if runs.blocked > most and (blocked := runs.blocked - _going_on()) > most:
+    stopped, going_on = _blocked_runs() if runs.blocked > most else ([], 0)
+    if (blocked := runs.blocked - going_on) > most:
         title = f"{blocked:,} of {count(runs.active, 'active run')} cannot go on"
         cause = f"That is more than {settings.TASKER_ALERT_BLOCKED_PERCENT:g}%.{lately}"
-        yield Condition("many_blocked", "", title, cause, page, is_news=is_news, again_after=QUIET)
+        found = Condition("many_blocked", "", title, cause, page, is_news=is_news, again_after=QUIET)
+        yield replace(found, effect=effect(f"run {stopped[0]}", ALL)) if len(stopped) == 1 else found
     if score < settings.TASKER_ALERT_HEALTH:
         title = f"The health score is {int(score)}, under {settings.TASKER_ALERT_HEALTH:g}"
         errors = runs.by_state.get("error", 0)
@@ -107,13 +111,15 @@ def health() -> Iterator[Condition]:
         )
 
 
-def _going_on() -> int:
-    """The SQL functions know no trigger rules, and so count these runs as blocked."""
+def _blocked_runs() -> tuple[list[int], int]:
+    """Also counts those that go on: the SQL functions know no trigger rules, and so call them blocked."""
     blocked = [it.run_id for it in execution_contexts(active_run_ids()) if it.health_status == "blocked"]
-    runs = (
-        cached_run(row).snapshot() for row in Run.objects.filter(id__in=blocked).select_related("scenario")
-    )
-    return sum(tolerated(run) >= set(run.stuck) for run in runs)
+    runs = {
+        it.id: cached_run(it).snapshot()
+        for it in Run.objects.filter(id__in=blocked).select_related("scenario")
+    }
+    stopped = [run_id for run_id, run in runs.items() if not tolerated(run) >= set(run.stuck)]
+    return stopped, len(runs) - len(stopped)
 
 
 class SlowFunctions:

@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
 
+from analytics.alerts.across_runs import told_by_their_tasks, with_cause_and_effects
 from analytics.alerts.conditions import Condition
 from analytics.alerts.horizon import is_recent, news_since
 from analytics.alerts.of_starts import troubles_of
@@ -36,7 +37,8 @@ def failures() -> Iterator[Condition]:
     """Of every run that is running, or that ended in the last day, however many there are."""
     going = Run.objects.filter(id__in=active_run_ids(), task_states__has_key="error")
     runs = [*going.select_related("scenario").defer("details"), *_ended_with_a_failure()]
-    stuck = defaultdict(list)
+    inner, stuck = told_by_their_tasks(runs), defaultdict(list)
+    runs = [it for it in runs if it.id not in inner]
     for_good = Q(id__in=stuck_task_ids(run.id for run in runs)) | Q(
         run__in=[it for it in runs if it.state == "finished"]
     )
@@ -51,7 +53,8 @@ def failures() -> Iterator[Condition]:
         is_news = f"run_blocked {key}" not in known and (
             is_recent(run.finished_at) or (bool(its) and is_recent(its[-1].last_failure_at))
         )
-        yield replace(_failed(run, its, key, is_news), troubles=troubles[run.id])
+        found = replace(_failed(run, its, key, is_news), troubles=troubles[run.id])
+        yield with_cause_and_effects(found, run) if is_news and not found.is_over else found
 
 
 def _ended_with_a_failure() -> list[Run]:

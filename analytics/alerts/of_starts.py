@@ -11,13 +11,17 @@ from django.db.models import Count, Max, Min
 from django.urls import reverse
 from django.utils import timezone
 
+from analytics.alerts.across_runs import with_cause
 from analytics.alerts.conditions import QUIET, Condition, clock
 from analytics.alerts.horizon import LONGEST_OUTAGE, is_recent, news_since
 from analytics.models import CountedRun, ExpectedRun, Tracking
+from analytics.runs.to_come import run_to_come
 from monitor.functions.context import active_run_ids
 from monitor.lib.wording import count
 from monitor.models import MissedTick, Run, Scenario
 from monitor.sources.registry import traits_of
+from monitor.store.link_map import link_map, name_of
+from monitor.store.read import cached_run
 
 LONGER_THAN_LAST = 1.5
 
@@ -139,7 +143,7 @@ def _absent() -> Iterator[Condition]:
             is_news = any(it.is_promised and is_recent(at) for it, at in zip(its, overdue, strict=False))
             page = f"{reverse('monitor')}?{urlencode({'scenario': latest.scenario.full_name})}"
             troubles = [absence_of(tracking), *(f"expected {it.id}" for it in its)]
-            yield Condition(
+            found = Condition(
                 "run_not_started",
                 f"after {latest.id}",
                 _title(latest),
@@ -149,6 +153,9 @@ def _absent() -> Iterator[Condition]:
                 is_news,
                 troubles=troubles,
             )
+            if is_news and link_map().is_fed(name_of(latest.scenario)):
+                found = with_cause(found, run_to_come(cached_run(latest), its[0].planned_at))
+            yield found
 
 
 def _title(run: Run) -> str:

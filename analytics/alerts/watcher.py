@@ -38,10 +38,10 @@ class Check:
 def checks() -> list[Check]:
     deadlines = of_deliveries.Deadlines()
     return [
+        Check("run_blocked", of_runs.failures),  # first, since its alerts list the effects that follow
         Check(of_deliveries.KINDS, deadlines, is_urgent=deadlines.is_due),
         Check("run_not_started", of_starts.not_started),
         Check("run_starts_missed", of_starts.starts_missed),
-        Check("run_blocked", of_runs.failures),
         Check("run_slower", of_runs.Slowdowns()),
         Check("source_silent dispatcher_silent", of_installation.silences),
         Check("service_down", of_installation.services),

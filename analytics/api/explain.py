@@ -13,6 +13,7 @@ from analytics.api.explain_json import ExplanationJson, MilestoneJson, as_json, 
 from analytics.dashboard.cards import every_card
 from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import cached_explanation
+from analytics.links.impact import cached_impact
 from analytics.milestones.outlook import cached_outlook
 from analytics.runs.current import current_runs
 from monitor.api.parameters import Parameters
@@ -20,6 +21,8 @@ from monitor.api.schemas import REFUSAL, reply_of, schema_of
 from monitor.documents.states import MilestoneStatus
 from monitor.filters import scenarios_called
 from monitor.models import Run
+
+IMPACT_SECONDS = 20
 
 
 class CurrentMilestone(MilestoneJson):
@@ -50,7 +53,8 @@ def explain_run(request: Request, id: int) -> Response:
     explanation = cached_explanation(row, request.query_params.get("task"), request.query_params.get("at"))
     outlook = cached_outlook(row, explanation.at)
     advice = {} if explanation.at else for_cards(((row, it) for it in outlook.cards), wait=True)
-    return Response(as_json(advised(explanation, wait=True), outlook, advice))
+    impact = cached_impact(row, explanation.target, explanation.at, IMPACT_SECONDS)
+    return Response(as_json(advised(explanation, wait=True), outlook, advice, impact))
 
 
 class MilestoneParameters(Parameters):

@@ -1,13 +1,16 @@
 """The public JSON form of an explanation. The types are also its OpenAPI schema."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from typing_extensions import TypedDict
 
 from analytics.advice.report import Advice
+from analytics.api.links_json import HitJson, LinkJson, impact_json, iso, links_json
 from analytics.explaining.best_advice import ForCards
 from analytics.explaining.explanation import Explanation, looking_ahead
 from analytics.explaining.findings import load_note
+from analytics.links.impact import Impact
+from analytics.links.impact_text import unexamined_text
 from analytics.milestones.card import Card
 from analytics.milestones.outlook import Outlook
 from monitor.analysis.critical import CriticalPath, Link, describe
@@ -63,6 +66,21 @@ class PathJson(TypedDict):
     tasks: list[PathTask]
 
 
+class FullPathTask(PathTask):
+    namespace: str
+    scenario: str
+    key: str | None  # null, like `run`, for a run that has yet to start
+    run: int | None
+
+
+class FullPathJson(TypedDict):
+    target: str
+    started_at: str  # of the first run on it
+    duration: float
+    limit_bound: bool
+    tasks: list[FullPathTask]
+
+
 class LimitJson(TypedDict):
     scope: str
     name: str | None
@@ -95,7 +113,7 @@ class MilestoneJson(TypedDict):
     miss_probability: float | None
     actual_progress: float
     reference_progress: float | None
-    blocker: str | None
+    blocker: str | None  # of a linked run, RUN/TASK
     latest_start: str | None
     fell_behind_at: str | None
     fell_behind_during: str | None
@@ -115,13 +133,17 @@ class ExplanationJson(TypedDict):
     diagnosis: list[str]
     critical_path: PathJson | None
     critical_path_note: str | None
+    full_path: FullPathJson | None
+    links: list[LinkJson]
+    impact: list[HitJson]
+    impact_note: str | None
     slack: dict[str, float]
     parallelism: Parallelism
     milestones: list[MilestoneJson]
     estimates: dict[str, EstimateJson]
 
 
-def as_json(explanation: Explanation, outlook: Outlook, advice: ForCards) -> ExplanationJson:
+def as_json(explanation: Explanation, outlook: Outlook, advice: ForCards, impact: Impact) -> ExplanationJson:
     explanation = looking_ahead(explanation, outlook.prediction)
     path = explanation.path
     return {
@@ -129,6 +151,10 @@ def as_json(explanation: Explanation, outlook: Outlook, advice: ForCards) -> Exp
         "diagnosis": [plain(sentence) for sentence in explanation.diagnosis],
         "critical_path": _path(explanation.run, path) if path else None,
         "critical_path_note": plain(explanation.path_note) or None,
+        "full_path": _full_path(explanation),
+        "links": links_json(explanation.chain),
+        "impact": impact_json(impact),
+        "impact_note": unexamined_text(impact) or None,
         "slack": {name: _seconds(slack) for name, slack in sorted(path.slack.items())} if path else {},
         "parallelism": _parallelism(explanation),
         "milestones": [
@@ -169,7 +195,7 @@ def _estimates(run: Snapshot, outlook: Outlook) -> dict[str, EstimateJson]:
         for name in prediction.estimates:
             if times := prediction.estimate(name, outlook.as_of):
                 running = name in run.tasks and run.tasks[name].state == "running"
-                found[name] = {"start": None if running else _iso(times[0]), "finish": _iso(times[1])}
+                found[name] = {"start": None if running else iso(times[0]), "finish": iso(times[1])}
     return found
 
 
@@ -198,6 +224,33 @@ def _path(run: Snapshot, path: CriticalPath) -> PathJson:
         "duration": _seconds(path.length),
         "limit_bound": path.limit_bound,
         "tasks": [_path_task(run, link, path.is_predicted(link)) for link in path.links],
+    }
+
+
+def _full_path(explanation: Explanation) -> FullPathJson | None:
+    full, run = explanation.full_path, explanation.run
+    if (path := full or explanation.path) is None:
+        return None
+    rows = [it.stored.row for it in full.members] if full else [explanation.stored.row] * len(path.links)
+    named = full.chain.as_one if full else run
+    tasks: list[FullPathTask] = [
+        {
+            **_path_task(named, link, path.is_predicted(link)),
+            "name": link.step.counted.task.name,
+            "label": link.step.counted.task.title.label,
+            "namespace": row.scenario.namespace,
+            "scenario": row.scenario.name,
+            "key": row.key if row.id else None,
+            "run": row.id or None,
+        }
+        for row, link in zip(rows, path.links, strict=True)
+    ]
+    return {
+        "target": path.target.name,
+        "started_at": iso(full.origin if full else run.origin),
+        "duration": _seconds(path.length),
+        "limit_bound": path.limit_bound,
+        "tasks": tasks,
     }
 
 
@@ -258,12 +311,8 @@ def _seconds(value: float) -> float:
 
 
 def _time(run: Snapshot, offset: float) -> str:
-    return _iso(run.moment(offset))
-
-
-def _iso(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    return iso(run.moment(offset))
 
 
 def _optional(moment: datetime | None) -> str | None:
-    return _iso(moment) if moment else None
+    return iso(moment) if moment else None

@@ -11,6 +11,7 @@ from analytics.compare.comparing import Comparison
 from analytics.compare.effects import Effect, Timed, Verdict
 from analytics.whatif.answer import MilestoneTimes, WhatIf
 from monitor.analysis.critical import CriticalPath
+from monitor.analysis.path import PathEnd
 from monitor.analysis.spans import Curve
 from monitor.lib.wording import plain
 
@@ -35,6 +36,7 @@ class WhatIfJson(TypedDict):
     notes: list[str]
     milestones: list[MilestoneTimes]
     critical_path: list[str]
+    full_path: list[str]  # a linked run's tasks are written RUN/TASK
     parallelism: CurveJson
     tasks: dict[str, TaskTimes]
 
@@ -108,9 +110,8 @@ def what_if_json(it: WhatIf) -> WhatIfJson:
         "text": plain(it.headline),
         "notes": it.notes(),
         "milestones": it.milestones(),
-        "critical_path": [link.step.task.name for link in path.links]
-        if isinstance(path, CriticalPath)
-        else [],
+        "critical_path": _names(path),
+        "full_path": _names(it.full_paths[1] if it.full_paths else path),
         "parallelism": _curve(scheduling.running),
         "tasks": {
             name: {"start": round(nodes[0].start, 6), "finish": round(nodes[-1].end, 6)}
@@ -183,6 +184,10 @@ def _effect(it: Effect) -> EffectJson:
         "verdict": it.verdict,
         "text": it.text,
     }
+
+
+def _names(path: CriticalPath | PathEnd) -> list[str]:
+    return [link.step.task.name for link in path.links] if isinstance(path, CriticalPath) else []
 
 
 def _curve(curve: Curve) -> CurveJson:

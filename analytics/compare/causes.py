@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from analytics.links.full_path import FullPath
 from monitor.analysis.critical import CriticalPath
 from monitor.analysis.figures import figures
 from monitor.analysis.path import PathEnd
@@ -22,6 +23,7 @@ CAUSES = {
         "its path took another way, with {} more work",
         "its path took another way, with {} less work",
     ),
+    "slack": ("it had {} less slack upstream", "slack upstream took up {}"),
     "retry": ("retries on its path cost {} more", "retries on its path cost {} less"),
     "limit": ("it waited {} longer for limits", "it waited {} less for limits"),
     "exclusive": ("it waited {} longer for exclusive tasks", "it waited {} less for exclusive tasks"),
@@ -35,6 +37,7 @@ CAUSES = {
     "closing": ("{} more went by after the last task", "{} less went by after the last task"),
 }
 NOTABLE_SHARE = 0.1  # of a cause, for a task to be named
+SAME_START = 1  # seconds
 SMALL_SHARE = 0.02  # of the largest cause
 
 
@@ -92,14 +95,29 @@ def account_of(
             run.duration - startup - busy,
         )
         return account
+    if isinstance(path, FullPath):
+        _add_linked_runs(account, path, start_delay)
     for link in path.links:
         name = link.step.task.name
         parts["sensor" if link.step.task.details.get("sensor") else "work"][name] += link.step.work
         parts["retry"][name] += link.step.retry
         for reason in link.reasons:
             parts["handover" if reason.kind == "queue" else reason.kind][name] += reason.seconds
-    parts["closing"][""] = run.duration - path.length if whole else 0
+    end = path.length + (path.offset if isinstance(path, FullPath) else 0)
+    parts["closing"][""] = run.duration - end if whole else 0
     return account
+
+
+def _add_linked_runs(account: Account, path: FullPath, start_delay: float) -> None:
+    """A triggered run counts from the planned start of the first run on its path; any other from its own."""
+    for member in path.chain.members.values():
+        for name, nodes in member.graph.of_task.items():
+            account.work[member.full_name(name)] = path.graph.own_time(member, nodes[-1])
+    if path.first.name:
+        late = -path.first.run.offset(path.first.run.details.get("planned_at", path.first.run.origin))
+        account.parts["started_later"][""] = late
+        if not path.graph.triggers(path.chain.root):
+            account.parts["slack"][""] = path.offset + start_delay - late
 
 
 def causes(this: Account, others: Sequence[Account], run: Snapshot) -> list[Cause]:
@@ -115,6 +133,13 @@ def causes(this: Account, others: Sequence[Account], run: Snapshot) -> list[Caus
             for name, seconds in other.parts[cause].items():
                 more[name] -= seconds / len(others)
         differences["other_path" if cause == "work" else cause] = more
+    # Paths that begin in different runs have little in common, and the rest of the difference is slack.
+    if abs(slack := sum(differences.pop("slack").values())) >= SAME_START:
+        differences["slack"] = {"": slack + sum(differences["other_path"].values())}
+        differences["other_path"] = {}
+    else:
+        differences["slack"] = {}
+        differences["started_later"][""] += slack
     found = [_cause(cause, differences[cause], run) for cause in CAUSES]
     return sorted((it for it in found if abs(it.seconds) >= 5e-7), key=lambda it: -abs(it.seconds))
 

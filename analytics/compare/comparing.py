@@ -6,12 +6,15 @@ from statistics import fmean
 from analytics.compare.causes import Account, Cause, TaskDifference, account_of, causes, task_differences
 from analytics.compare.differences import Difference, graph_changed, settings_changed
 from analytics.compare.effects import Effect, effect_of_the_last_change
+from analytics.links.chain import Chain
+from analytics.links.finding import Finder
 from analytics.runs.reference import Reference, load_reference
-from analytics.whatif.answer import is_reached, path_to
-from analytics.whatif.loading import whole_run
+from analytics.whatif.answer import full_path_to, is_reached, path_to
+from analytics.whatif.loading import whole_chain, whole_run
 from analytics.whatif.parsing import Goal
 from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Snapshot
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import Sentence, duration
 from monitor.models import Run
@@ -37,6 +40,7 @@ class Comparison:
     settings: list[Difference]
     graph: list[Sentence]
     effect: Effect | None
+    named: Snapshot  # has every task that the causes name, those of linked runs too
 
     @property
     def difference(self) -> float:
@@ -100,16 +104,20 @@ def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:
     for run, scheduling in zip((stored, *others), (this, *theirs), strict=True):
         if not is_reached(scheduling, goal):
             raise Refusal(f"the run {run.row.key} did not get to {goal.name}, so there is no time to compare")
-    own, *accounts = _accounts([this, *theirs], [it.row for it in (stored, *others)], reference, goal)
+    finder = Finder()
+    chains = [whole_chain(it, finder) for it in (stored, *others)]
+    own, *accounts = _accounts([this, *theirs], chains, [it.row for it in (stored, *others)], reference, goal)
+    named = chains[0].as_one if chains[0] else this.run
     return Comparison(
         *(stored, this, others[0], theirs[0], 0 if other else len(reference.runs), goal),
         seconds=own.total,
         other_seconds=fmean(it.total for it in accounts),
-        causes=causes(own, accounts, this.run),
+        causes=causes(own, accounts, named),
         tasks=task_differences(own, accounts)[:MOST_TASKS],
         settings=settings_changed(theirs[0].run, this.run, traits_of(row)),
         graph=graph_changed(theirs[0].run, this.run),
         effect=effect_of_the_last_change(stored, other, goal),
+        named=named,
     )
 
 
@@ -123,10 +131,13 @@ def _middle(reference: Reference) -> list[StoredRun]:
     return [loaded[by_length[at].id] for at in places if by_length[at].id in loaded]
 
 
-def _accounts(runs: list[Scheduling], rows: list[Run], reference: Reference, goal: Goal) -> list[Account]:
+def _accounts(
+    runs: list[Scheduling], chains: list[Chain | None], rows: list[Run], reference: Reference, goal: Goal
+) -> list[Account]:
     """All in the same terms: if one lacks a path or a planned start, none uses its own."""
     paths = [path_to(it, goal) for it in runs]
     lacking = next((path for path in paths if isinstance(path, PathEnd)), None)
+    paths = [(chain and full_path_to(chain, goal)) or path for chain, path in zip(chains, paths, strict=True)]
     planned = all(reference.planned_start(row) for row in rows)
     return [
         account_of(run, lacking or path, reference.start_delay(row) if planned else 0, whole=not goal.tasks)

@@ -106,7 +106,9 @@ def _entries(runs: list[Run], with_others: bool) -> list[_Entry]:
     """Of these runs alone; or `with_others`, of all that their scenarios owe."""
     by_id, by_scenario = {run.id: run for run in runs}, {run.scenario_id: run for run in runs}
     scope = Q(scenario_id__in=by_scenario) if with_others else Q(run_id__in=by_id)
-    outlooks = StoredOutlook.objects.filter(scope).order_by("expected_at")
+    outlooks = (
+        StoredOutlook.objects.filter(scope).exclude(expected_at__gt=timezone.now()).order_by("expected_at")
+    )
     found = list(outlooks.values_list("id", "scenario_id", "run_id", "statuses"))
     awaited = {scenario_id: run_id for _, scenario_id, run_id, _ in found if run_id < 0}
     long_ago, entries = (timezone.now() - OLD).isoformat(), []

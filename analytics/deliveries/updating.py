@@ -160,13 +160,12 @@ class Update:
         return len(batch) > AT_ONCE
 
     def _mark_current(self) -> bool:
-        """Those that are open and have begun, and those of the latest run that was due."""
+        """Those that are open and have begun or been warned of, and those of the latest run that was due."""
         now, due = self.now, self.expected.all.filter(is_due=True)
         early = due.filter(planned_at__gt=now, runs__at__lte=now).order_by("-planned_at").first()
         latest = early or due.filter(planned_at__lte=now).order_by("-planned_at").first()
-        current = set(
-            self.still_open.filter(Q(planned_at__lte=now) | Q(has_run=True)).values_list("id", flat=True)
-        )
+        has_begun = Q(planned_at__lte=now) | Q(has_run=True) | Q(card__isnull=False, has_run=False)
+        current = set(self.still_open.filter(has_begun).values_list("id", flat=True))
         current.update(latest.deliveries.values_list("id", flat=True) if latest else ())
         before = set(self.deliveries.filter(is_current=True).values_list("id", flat=True))
         if before - current:

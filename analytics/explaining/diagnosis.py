@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from analytics.explaining.across_runs import Across
 from analytics.explaining.trouble import (
     caveats,
     going_on,
@@ -13,6 +14,7 @@ from analytics.explaining.trouble import (
     without_an_end,
 )
 from analytics.history.overload import Level
+from analytics.links.full_path import FullPath
 from monitor.analysis.blockers import Obstruction
 from monitor.analysis.critical import CriticalPath, Link, describe, longest
 from monitor.analysis.figures import Figures
@@ -35,6 +37,7 @@ class Cause(NamedTuple):
     text: Sentence
     subject: str = ""  # a limit, and the tasks that filled it
     filled_by: Sentence = []
+    is_sensing: bool = False
 
     def in_full(self) -> Sentence:
         return [*self.text, ", filled by ", *self.filled_by] if self.filled_by else self.text
@@ -45,6 +48,12 @@ class Diagnosis(NamedTuple):
     guidance: Sentence | None  # the one of them that says what to tune
 
 
+class Linked(NamedTuple):
+    across: Across
+    path: FullPath | None
+    late: float  # seconds after its deadline
+
+
 def diagnose(
     scheduling: Scheduling,
     path: CriticalPath | PathEnd,
@@ -53,39 +62,59 @@ def diagnose(
     stale: bool,
     better: Level | None = None,
     obstructions: Sequence[Obstruction] = (),
+    linked: Linked | None = None,
 ) -> Diagnosis:
     """`better` is the concurrency that does best, for a run that was overloaded."""
     run = scheduling.run
     waits = [held_up(run, it) for it in obstructions[:MOST_OBSTRUCTIONS]]
+    cause, elsewhere = (linked.across.cause, linked.across.sentences) if linked else ([], [])
     if run.details["state"] == "waiting" and not counted.try_count:
+        waits = [cause, *waits] if cause else waits
         why = [": ", *waits[0], "."] if waits else [f". It has {count(counted.task_count, 'task')}."]
-        return Diagnosis([["This run has not started", *why], *map(_sentence, waits[1:])], None)
+        return Diagnosis([["This run has not started", *why], *map(_sentence, waits[1:]), *elsewhere], None)
     causes = _causes(scheduling, path, counted, traits)
-    leading = [cause for cause in causes if cause.seconds >= LEADING_SHARE * run.duration][:2]
-    notable = [cause for cause in causes[len(leading) :] if cause.seconds >= NOTABLE_SHARE * run.duration]
+    causes = [it for it in causes if not (cause and it.is_sensing)]
+    leading = [it for it in causes if it.seconds >= LEADING_SHARE * run.duration][:2]
+    notable = [it for it in causes[len(leading) :] if it.seconds >= NOTABLE_SHARE * run.duration]
     mostly_waiting = isinstance(path, CriticalPath) and path.work < path.length / 2 and leading
-    work = [] if mostly_waiting else _work(run, path)
+    work = [] if mostly_waiting or cause else _work(run, path)
     running = {task.name for task in run.tasks.values() if task.state == "running"}
     at_a_stand = waits and (obstructions[0].needs_a_person or running <= set(obstructions[0].tasks))
     if needs_a_person := trouble(run) or (waits.pop(0) if at_a_stand else []):
         # Tuning is beside the point until that is mended.
         clauses, advice = [needs_a_person, *_together(leading[:1])], []
+        is_first = not trouble(run) or bool(linked and linked.across.blocker)
+        clauses.insert(0 if is_first else 1, cause)
     else:
-        clauses = [*_together(leading), work, *(cause.in_full() for cause in notable[:2])]
+        clauses = [cause, *_together(leading), work, *(it.in_full() for it in notable[:2])]
         ran_its_course = not run.active and run.details["state"] != "cancelled"
-        advice = [_guidance(path)] if isinstance(path, CriticalPath) and ran_its_course else []
+        tuned = linked.path if linked and linked.path and cause else path
+        advice = [_guidance(tuned)] if isinstance(tuned, CriticalPath) and ran_its_course else []
         if better:
             clauses.insert(
-                0, [f"its tasks slowed each other down, at up to {scheduling.running.peak:.0f} at a time"]
+                bool(cause),
+                [f"its tasks slowed each other down, at up to {scheduling.running.peak:.0f} at a time"],
             )
             advice = [[f"Lower the limit to {better.concurrency:.0f}: in its history, most gets done there."]]
     clauses = [clause for at, clause in enumerate(clauses) if clause and clause not in clauses[:at]]
-    headline: Sentence = [_opening(run, stale), *([": ", *clauses[0]] if clauses else []), "."]
+    opening = _opening(run, stale)
+    if linked and cause and clauses[0] is cause:
+        opening = f"{duration(linked.late)} late" if linked.late else opening + linked.across.opening
+    headline: Sentence = [opening, *([": ", *clauses[0]] if clauses else []), "."]
     no_path: list[Sentence] = (
         [["There is no critical path. ", *path.note]] if isinstance(path, PathEnd) else []
     )
     rest = map(_sentence, [*waits, *clauses[1:]])
-    sentences = [headline, *last_words(run), *going_on(run, traits), *rest, *advice, *no_path, *caveats(run)]
+    sentences = [
+        headline,
+        *last_words(run),
+        *elsewhere,
+        *going_on(run, traits),
+        *rest,
+        *advice,
+        *no_path,
+        *caveats(run),
+    ]
     return Diagnosis(sentences, advice[0] if advice else None)
 
 
@@ -169,7 +198,7 @@ def _wait(run: Snapshot, path: CriticalPath, reason: Reason, traits: Traits) -> 
         f" waited {length} for ",
     ]
     if reason.kind == "sensor" and worst.step.task.details.get("sensor"):
-        return Cause(reason.seconds, _sensing(worst.step))
+        return Cause(reason.seconds, _sensing(worst.step), is_sensing=True)
     if reason.kind == "unexplained":
         return Cause(reason.seconds, [*waited, traits.unexplained_wait])
     if reason.kind == "limit" and reason.holders:
@@ -177,7 +206,7 @@ def _wait(run: Snapshot, path: CriticalPath, reason: Reason, traits: Traits) -> 
         return Cause(
             reason.seconds, [*waited, subject], subject, longest(run, reason.holders, reason.unlisted)
         )
-    return Cause(reason.seconds, [*waited, *describe(run, reason)])
+    return Cause(reason.seconds, [*waited, *describe(run, reason)], is_sensing=reason.kind == "sensor")
 
 
 def _retries(path: CriticalPath) -> Sentence:

@@ -4,13 +4,21 @@ import time
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
+from math import inf
 
 from django.utils import timezone
 
 from analytics.advice.report import Advice
-from analytics.explaining.diagnosis import diagnose
+from analytics.deliveries.record import take_in
+from analytics.explaining.across_runs import Across, across_runs, tasks_on
+from analytics.explaining.diagnosis import Linked, diagnose
 from analytics.explaining.findings import Finding, findings
 from analytics.history.overload import LoadCurve
+from analytics.links.chain import Chain
+from analytics.links.expecting import linked_runs
+from analytics.links.full_path import FullPath, full_path
+from analytics.links.usual import usual_chains, usual_times
+from analytics.models import Delivery
 from analytics.runs.reference import load_curve_up_to
 from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.analysis.figures import Figures, figures
@@ -51,6 +59,9 @@ class Explanation:
     load: LoadCurve
     future: Precedence | None = None  # the run continued to its end, as predicted
     advice: Advice | None = None  # that the diagnosis ends with
+    chain: Chain | None = None
+    full_path: FullPath | None = None  # None for a run without links, whose own path is the full one
+    across: Across | None = None
     made_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -70,15 +81,20 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
     moment = moment_of(at) if at else None
     if moment and stored.row.state in ACTIVE_RUN_STATES and moment > timezone.now() + timedelta(minutes=1):
         raise Refusal(f"at: {quote(at)} lies in the future, and the run is still going")
-    run = stored.snapshot(moment)
+    chain = linked_runs(stored, moment)
+    run = chain.root.run if chain else stored.snapshot(moment)
     target = find_task(run, task) if task else None
-    scheduling = Scheduling(Precedence(run))
+    scheduling = chain.root.scheduling if chain else Scheduling(Precedence(run))
     counted = figures(run)
     whole = critical_path(scheduling)
     path = critical_path(scheduling, target) if target else whole
     load = load_curve_up_to(stored.row, list(stored.named_ids.values()), moment)
     found = findings(scheduling, load)
     overloaded = any(it.kind == "overload" for it in found)
+    full = _full_path(chain, None)
+    usual = usual_times(tasks_on(full)) if full and full.crosses else {}
+    length = usual_chains(stored.row, moment).length if usual and run.active else 0
+    across = across_runs(chain, full, usual, length) if chain else None
     diagnosis = diagnose(
         scheduling,
         whole,
@@ -87,6 +103,7 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
         stored.row.stale and not moment,
         load.best if overloaded else None,
         [] if moment else obstructions(stored),
+        Linked(across, full, _lateness(stored.row, run)) if across else None,
     )
     return Explanation(
         stored=stored,
@@ -101,7 +118,24 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
         guidance=diagnosis.guidance,
         findings=found,
         load=load,
+        chain=chain,
+        full_path=_full_path(chain, target) if target else full,
+        across=across,
     )
+
+
+def _full_path(chain: Chain | None, target: str | None, now: float = inf) -> FullPath | None:
+    path = full_path(chain, target, now) if chain else None
+    return path if isinstance(path, FullPath) else None
+
+
+def _lateness(row: Run, run: Snapshot) -> float:
+    """By how much a finished run missed its worst deadline."""
+    if run.details["state"] != "finished":
+        return 0
+    take_in(row)
+    missed = Delivery.objects.filter(run_id=row.id, missed=True).exclude(reached_at=None).defer("card")
+    return max((-(it.margin or 0) for it in missed), default=0)
 
 
 def cached_explanation(row: Run, task: str | None = None, at: str | None = None) -> Explanation:
@@ -119,11 +153,17 @@ def looking_ahead(explanation: Explanation, prediction: Prediction | None) -> Ex
     """With the path of an unfinished target continued into the future."""
     if prediction is None or not explanation.run.active:
         return explanation
-    future = Precedence(continued(explanation.run, prediction))
+    future, chain = Precedence(continued(explanation.run, prediction)), explanation.chain
     path = predicted_path(future, explanation.run, explanation.target)
+    full = (
+        _full_path(chain.continued(prediction), explanation.target, explanation.run.duration)
+        if chain and path
+        else None
+    )
     return replace(
         explanation,
         future=future,
+        full_path=full or explanation.full_path,
         path=path or explanation.path,
         path_note=path.note if path else explanation.path_note,
     )

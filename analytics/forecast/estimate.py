@@ -7,6 +7,7 @@ import numpy as np
 
 from analytics.forecast.calibration import stretch
 from analytics.forecast.draws import draw
+from analytics.forecast.outside import Outside, waiting_for, without_sensors
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
 from analytics.forecast.simulator import Plan, simulate_each
@@ -55,7 +56,11 @@ class Forecast:
 
 
 def forecast(
-    scheduling: Scheduling, past: Past, order: Order, simulator: Simulator = simulate_each
+    scheduling: Scheduling,
+    past: Past,
+    order: Order,
+    simulator: Simulator = simulate_each,
+    outside: Outside | None = None,
 ) -> Forecast | None:
     """None where there is nothing to simulate, or the history lacks most of it."""
     if not len(past.timings):
@@ -65,11 +70,15 @@ def forecast(
     if 2 * sum(past.known[past.column[name]] for name in names) < max(len(names), 1):
         return None
     cost = len(names) * (0.75 + len(plan.needs) / 4) + sum(plan.open_parents) / 40
-    draws = draw(run, setup, past, int(np.clip(BUDGET / cost, FEWEST_SIMULATIONS, MOST_SIMULATIONS)))
-    starts, ends = simulator(plan, draws.lengths, draws.delays)
+    outside = outside or Outside()
+    simulations = int(np.clip(BUDGET / cost, FEWEST_SIMULATIONS, MOST_SIMULATIONS))
+    draws = draw(run, setup, without_sensors(past, outside.sensors), simulations)
+    waits = outside.holds_anything
+    given = waiting_for(outside, setup, draws) if waits else (plan, draws.lengths, draws.delays)
+    starts, ends = (times[:, : len(names)] for times in simulator(*given))
     # The error need not be spread evenly over the run, so each simulated run takes more or less of it.
     shares = np.append(np.random.default_rng(1).uniform(0.25, 1.75, len(ends) - 1), 1)[:, None]
-    factors = np.clip(stretch(run, past, order), 0.5, 2) ** shares
+    factors = np.clip(1 if waits else stretch(run, past, order), 0.5, 2) ** shares
     starts, ends = (plan.now + (times - plan.now) * factors for times in (starts, ends))
 
     def spans(starts: Numbers, ends: Numbers) -> dict[str, tuple[float, float]]:
@@ -79,4 +88,5 @@ def forecast(
 
     medians = spans(np.median(starts[:-1], axis=0), np.median(ends[:-1], axis=0))
     prediction = Prediction(run.origin, spans(starts[-1], ends[-1]), medians)
-    return Forecast({name: at for at, name in enumerate(names)}, ends[:-1], plan.now, draws.pace, prediction)
+    begins = plan.now if outside.begins is None else max(float(np.median(outside.begins)), plan.now)
+    return Forecast({name: at for at, name in enumerate(names)}, ends[:-1], begins, draws.pace, prediction)

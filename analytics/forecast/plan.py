@@ -74,7 +74,7 @@ def _able_to_end(run: Snapshot, parents: Parents) -> list[Task]:
     failed, held = set[str](), set[str]()
     for name in levels(parents):
         task = run.tasks[name]
-        if task.state in COMPLETED or task.state == "running":
+        if task.state in COMPLETED or (task.state == "running" and name not in run.stuck):
             continue
         if task.state == "held" or not held.isdisjoint(parents[name]):
             held.add(name)

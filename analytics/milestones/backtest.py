@@ -8,10 +8,11 @@ from statistics import fmean
 
 from pydantic import TypeAdapter
 
-from analytics.forecast.estimate import Simulator, forecast
+from analytics.forecast.estimate import Simulator
 from analytics.milestones.card import Card
 from analytics.milestones.loading import load_situation
 from analytics.milestones.situation import Situation
+from analytics.milestones.upstream import forecast_of
 from analytics.models import StoredTrial
 from monitor.analysis.summary import PastRun
 from monitor.documents.states import COMPLETED
@@ -61,7 +62,7 @@ def trials_at(stored: StoredRun, percent: int, simulator: Simulator) -> list[Tri
     """Of the milestones that lay ahead at that point, if there was history to forecast from."""
     whole = stored.snapshot()
     it = load_situation(stored, whole.moment(whole.duration * percent / 100))
-    if (found := forecast(it.scheduling, it.past, it.order, simulator)) is None:
+    if (found := forecast_of(it, simulator)[0]) is None:
         return []
     ends = {name: task.attempts[-1].end for name, task in whole.tasks.items() if task.attempts}
     chains, trials = _longest_chains(it), []

@@ -7,6 +7,7 @@ from monitor.documents.states import MilestoneStatus, TaskState
 from monitor.lib.wording import duration
 
 SHORT_RUN_SECONDS = 1200  # its times are given with their seconds
+NOTABLE_OVERRUN = 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +16,7 @@ class TaskRef:
     name: str
     label: str
     state: TaskState
+    run_id: int | None = None  # where it is of another run; 0 for one that has yet to come
 
 
 @dataclass(slots=True)
@@ -36,6 +38,7 @@ class Card:
     reference_runs: int = 0
     reached: bool = False
     blocker: TaskRef | None = None
+    cause: str = ""  # the trouble of the run above it that it waits for
     started_late: float | None = None
     fell_behind_at: datetime | None = None
     fell_behind_during: TaskRef | None = None
@@ -70,3 +73,12 @@ def chance_text(chance: float) -> str:
 
 def margin_text(spare: float) -> str:
     return f"{duration(abs(spare))} {'after' if spare < 0 else 'before'} its deadline"
+
+
+def roughly(seconds: float) -> str:
+    """An estimate does not deserve its seconds."""
+    return duration(round(seconds / 60) * 60 if seconds >= 90 else seconds)
+
+
+def is_overrun(ran: float, typical: float) -> bool:
+    return ran > NOTABLE_OVERRUN * typical + 10

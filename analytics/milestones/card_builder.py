@@ -7,9 +7,12 @@ import numpy as np
 
 from analytics.forecast.estimate import Forecast
 from analytics.forecast.plan import needs_a_person
-from analytics.milestones.card import Card, TaskRef, margin_text
+from analytics.links.needs import open_ties
+from analytics.milestones.card import Card, TaskRef, is_overrun, margin_text, roughly
+from analytics.milestones.linked_cards import add_upstream, name_blocker
 from analytics.milestones.progress import progress
 from analytics.milestones.situation import Situation
+from analytics.milestones.upstream import Upstream
 from monitor.analysis.blockers import Obstruction
 from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
@@ -21,15 +24,16 @@ from monitor.lib.wording import count, duration, listing, plain
 
 AT_RISK = 0.2
 ABANDONED_RETRY, LONG_SILENCE = 900, 1800  # seconds
-NOTABLE_OVERRUN = 1.5
 ENOUGH_FOR_A_BAND = 5
 NOTABLE_PACE = 0.15
 LATE_START = timedelta(minutes=1)
 
 
 class CardBuilder:
-    def __init__(self, situation: Situation, forecast: Forecast | None) -> None:
-        self.it, self.run, self.forecast = situation, situation.run, forecast
+    def __init__(
+        self, situation: Situation, forecast: Forecast | None, upstream: Upstream | None = None
+    ) -> None:
+        self.it, self.run, self.forecast, self.upstream = situation, situation.run, forecast, upstream
 
     def cards(self) -> list[Card]:
         cards = [self._card(milestone) for milestone in self.it.milestones]
@@ -79,6 +83,8 @@ class CardBuilder:
         if stuck or not run.active or self.it.stale:
             card.blocker = self._ref(stuck[0]) if stuck else None
             card.status, card.text = self._stopped(card, overdue, len(stuck))
+            if blocker := next((self.it.blockers[it] for it in stuck if it in self.it.blockers), None):
+                name_blocker(card, blocker, overdue)
         elif lacking or not still_open:
             card.status, card.text = "waiting", "No estimate yet" if self.it.started else "Not started yet"
         elif self.forecast and all(self._is_simulated(name) for name in still_open):
@@ -86,6 +92,14 @@ class CardBuilder:
                 card, self.forecast, [name for name in targets if name in self.forecast.number]
             )
             self._add_caveats(card, self.forecast, still_open)
+            if self.upstream:
+                last = max(
+                    targets,
+                    key=lambda it: (
+                        self.forecast.prediction.typical.get(it, (0, 0))[1] if self.forecast else 0
+                    ),
+                )
+                add_upstream(card, self.upstream, last)
         else:
             going = [name for name in still_open if run.tasks[name].state == "running"]
             card.blocker = self._ref((going or still_open)[0]) if self.it.started else None
@@ -103,7 +117,9 @@ class CardBuilder:
             card.notes.append(
                 f"This run {'has yet to list' if run.active else 'lacks'} {plain(listing(lacking))}."
             )
-        if (found := self._obstruction(still_open)) and not found.needs_a_person:
+        card.notes += self.it.chain.notes if self.it.chain else []
+        is_simulated = self.upstream and not self.upstream.unknown and card.estimated_finish
+        if (found := self._obstruction(still_open, bool(is_simulated))) and not found.needs_a_person:
             name = min(set(found.tasks) & set(still_open))
             left_out = "; the estimate leaves that wait out" if card.estimated_finish else ""
             card.notes.insert(0, f"{run.tasks[name].title} is waiting for {found.subject}{left_out}.")
@@ -124,7 +140,7 @@ class CardBuilder:
             if found := self._obstruction([card.blocker.name]):
                 what = f"is waiting for {found.subject}"
             elif not needs_a_person(self.run, self.run.tasks[card.blocker.name]):
-                what += f", and its retry is {_roughly(self._retry_overdue(card.blocker.name))} overdue"
+                what += f", and its retry is {roughly(self._retry_overdue(card.blocker.name))} overdue"
             cause = f"{card.blocker.label} {what}" + (
                 f" (and {count(stuck - 1, 'other task')})" if stuck > 1 else ""
             )
@@ -132,8 +148,10 @@ class CardBuilder:
             cause = "its source has gone silent" if self.it.stale else "its run failed"
         return ("late", f"Past its deadline: {cause}") if overdue else ("blocked", f"Needs a person: {cause}")
 
-    def _obstruction(self, names: list[str]) -> Obstruction | None:
+    def _obstruction(self, names: list[str], but_linked: bool = False) -> Obstruction | None:
         """One that the simulator knows nothing of."""
+        if but_linked and self.it.chain:
+            names = list(set(names) - {it.task for it in self.it.chain.ties_into(self.it.chain.root)})
         return next((it for it in self.it.obstructions if it.outside and set(it.tasks) & set(names)), None)
 
     def _retry_overdue(self, name: str) -> float:
@@ -155,29 +173,31 @@ class CardBuilder:
         run, estimate = self.run, forecast.of(targets)
         card.earliest, card.latest = map(run.moment, estimate.band)
         card.estimated_finish = run.moment(estimate.median)
-        card.status, card.text = "on_track", f"About {_roughly(estimate.median - run.duration)} to go"
+        card.status, card.text = "on_track", f"About {roughly(estimate.median - run.duration)} to go"
         if card.deadline:
             spare = run.offset(card.deadline) - estimate.median
             card.miss_probability = round(estimate.chance_after(run.offset(card.deadline)), 3)
-            card.text = f"About {_roughly(spare)} to spare"
+            card.text = f"About {roughly(spare)} to spare"
             if spare < 0:
-                card.status, card.text = "late", f"About {_roughly(-spare)} late"
+                card.status, card.text = "late", f"About {roughly(-spare)} late"
             elif card.miss_probability >= AT_RISK:
-                card.status, card.text = "at_risk", f"Only about {_roughly(spare)} to spare"
+                card.status, card.text = "at_risk", f"Only about {roughly(spare)} to spare"
         if self.it.started:
             card.blocker = self._head_of_path(forecast, targets)
             return
         when = "as planned" if forecast.begins else "now"
+        if self.it.chain and open_ties(self.it.chain, self.it.chain.root, ""):
+            when = "when what it waits for has ended"
         card.status = "waiting" if card.status == "on_track" else card.status
         card.text = f"Not started. If it starts {when}: {card.text[0].lower()}{card.text[1:]}"
-        if card.deadline:
+        if card.deadline and not (self.upstream and self.upstream.explained):
             card.latest_start = card.deadline - timedelta(seconds=estimate.median - forecast.begins)
 
     def _add_caveats(self, card: Card, forecast: Forecast, still_open: list[str]) -> None:
         past = self.it.past
         card.notes += self._oddities(still_open)[:2]
         if self.it.silent_for > LONG_SILENCE and self.it.started:
-            card.notes.append(f"Its source has said nothing for {_roughly(self.it.silent_for)}.")
+            card.notes.append(f"Its source has said nothing for {roughly(self.it.silent_for)}.")
         if abs(more := forecast.pace - 1) >= NOTABLE_PACE and self.it.started:
             word = "more" if more > 0 else "less"
             card.notes.append(f"Today its tasks take {abs(more):.0%} {word} time than usual.")
@@ -196,12 +216,11 @@ class CardBuilder:
         for name in still_open:
             task, typical = self.run.tasks[name], past.typical[past.column[name]]
             ran = float(self.it.today[past.column[name]]["work"]) if task.state == "running" else 0
-            if past.known[past.column[name]] and ran > NOTABLE_OVERRUN * typical + 10:
-                found.append(
-                    f"{task.title} has run for {_roughly(ran)}, against a usual {_roughly(typical)}."
-                )
+            is_linked = self.upstream and name in self.upstream.explained
+            if past.known[past.column[name]] and not is_linked and is_overrun(ran, typical):
+                found.append(f"{task.title} has run for {roughly(ran)}, against a usual {roughly(typical)}.")
             if (overdue := self._retry_overdue(name)) < 0:
-                found.append(f"{task.title} is tried again in {_roughly(-overdue)}.")
+                found.append(f"{task.title} is tried again in {roughly(-overdue)}.")
         return found
 
     def _head_of_path(self, forecast: Forecast, targets: list[str]) -> TaskRef | None:
@@ -250,7 +269,10 @@ class CardBuilder:
             moment, name = found.fell_behind
             card.fell_behind_at = run.moment(moment)
             card.behind_mark = [card.actual_curve[int(np.searchsorted(found.times, moment))]]
-            card.fell_behind_during = self._ref(name) if name else None
+            is_waiting = self.it.chain and any(
+                it.task == name for it in self.it.chain.ties_into(self.it.chain.root)
+            )
+            card.fell_behind_during = self._ref(name) if name and not is_waiting else None
 
     def _ref(self, name: str) -> TaskRef:
         task = self.run.tasks[name]
@@ -259,8 +281,3 @@ class CardBuilder:
 
 def _points(x: Numbers, y: Numbers) -> list[tuple[float, float]]:
     return list(zip(np.round(x, 3).tolist(), np.round(y, 3).tolist(), strict=False))
-
-
-def _roughly(seconds: float) -> str:
-    """An estimate does not deserve its seconds."""
-    return duration(round(seconds / 60) * 60 if seconds >= 90 else seconds)

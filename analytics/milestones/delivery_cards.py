@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from django.db.models import Q
 from django.utils import timezone
 from pydantic import TypeAdapter
 
@@ -13,6 +14,8 @@ from monitor.lib.topics import Topic, publish
 from monitor.models import Run
 
 CARD = TypeAdapter(Card)
+OPEN_OR_CURRENT = Q(is_current=True) | Q(ended_at=None)
+WARNINGS = ("at_risk", "late", "blocked")
 WITHOUT_A_FORECAST = {
     "late": "Past its deadline",
     "blocked": "Its run ended without it",
@@ -58,7 +61,7 @@ def give_outcomes(cards: list[Card], run: Run | None, is_going: bool) -> None:
 def post_cards(scenario_id: int) -> None:
     """Gives each current delivery the card of the run that is most likely to make it."""
     with turn_of(scenario_id):
-        if not (deliveries := list(Delivery.objects.filter(scenario_id=scenario_id, is_current=True))):
+        if not (deliveries := list(Delivery.objects.filter(OPEN_OR_CURRENT, scenario_id=scenario_id))):
             return
         now, offered = timezone.now(), defaultdict[int | None, dict[int, Card]](dict)
         for run_id, cards in StoredOutlook.objects.filter(scenario_id=scenario_id).values_list(
@@ -71,10 +74,14 @@ def post_cards(scenario_id: int) -> None:
         for delivery in deliveries:
             before = delivery.status, delivery.run_id, delivery.card
             its = {key: it for key, it in offered[delivery.id].items() if it.deadline == delivery.deadline}
+            # One whose run is not due yet shows as soon as a run above it puts it in danger.
+            if not (delivery.is_current or any(it.status in WARNINGS for it in its.values())):
+                continue
+            delivery.is_current = True
             _choose(delivery, its, going)
             delivery.status = status_of(delivery, now)
             if before != (delivery.status, delivery.run_id, delivery.card):
-                delivery.save(update_fields=["status", "run_id", "card"])
+                delivery.save(update_fields=["status", "run_id", "card", "is_current"])
             if before[0] != delivery.status:
                 publish(Topic.DELIVERIES)
 

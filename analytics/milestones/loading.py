@@ -1,6 +1,5 @@
 """Loads a run's situation: as it stands, as it stood at a moment, or for a run that has yet to appear."""
 
-from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from statistics import median
@@ -10,6 +9,8 @@ from django.utils import timezone
 
 from analytics.deliveries.record import take_in
 from analytics.forecast.past import Past
+from analytics.links.expecting import linked_runs
+from analytics.links.needs import blocked_from_outside
 from analytics.milestones.situation import Situation
 from analytics.milestones.usual import as_unfinished, with_usual_tasks
 from analytics.models import CountedRun, ExpectedRun
@@ -18,8 +19,6 @@ from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, aligned
 from monitor.dispatch.waits import obstructions
-from monitor.documents.defaults import BEFORE_ALL, default_date
-from monitor.documents.rewind import rewound
 from monitor.documents.schedules import EARLY
 from monitor.models import Expectation, Run
 from monitor.sources.registry import traits_of
@@ -46,11 +45,16 @@ def load_situation(
     in_the_way = [] if at else obstructions(stored)
     stopped = {name for it in in_the_way if it.needs_a_person for name in it.tasks}
     stored = replace(stored, stuck=stored.stuck | stopped)
+    chain = linked_runs(stored, at)
+    run, blockers = (
+        chain.root.run if chain else stored.snapshot(at),
+        blocked_from_outside(chain) if chain else {},
+    )
+    run = replace(run, stuck={*run.stuck, *blockers}) if blockers else run
     expectation = Expectation.objects.filter(scenario_id=row.scenario_id).first()
-    scheduling = Scheduling(Precedence(stored.snapshot(at)))
-    run = scheduling.run
+    scheduling = Scheduling(Precedence(run))
     named_ids = [stored.named_ids[name] for name in run.tasks]
-    reference = load_reference(row, named_ids, at)
+    past, reference = load_past(stored, scheduling, at)
     declared = {it["name"]: it for it in milestones_of(row, expectation)}
     declared |= {it.milestone: {"name": it.milestone, "tasks": it.tasks} for it in deliveries}
     is_planned = expected and row.run_type != "backfill"
@@ -58,7 +62,7 @@ def load_situation(
     return Situation(
         scheduling,
         today=aligned([summary_so_far(stored, scheduling).timings], np.array(named_ids))[0],
-        past=_past(scheduling, reference),
+        past=past,
         now=at or max(timezone.now(), run.moment(run.duration)),
         planned_at=planned,
         declared=list(declared.values()),
@@ -69,18 +73,14 @@ def load_situation(
         stale=row.stale and at is None,
         obstructions=in_the_way,
         silent_for=0 if at or row.dispatched else (timezone.now() - row.heard_at).total_seconds(),
+        chain=chain,
+        blockers=blockers,
     )
 
 
-def run_to_come(latest: StoredRun, planned_at: datetime) -> StoredRun:
-    """A run like the scenario's latest, in which nothing has happened."""
-    document = rewound(latest.document, BEFORE_ALL)
-    document["planned_at"] = planned_at
-    row = copy(latest.row)
-    row.id, row.state, row.started_at, row.finished_at, row.stale_at = 0, "waiting", None, None, None
-    row.run_type, row.end_inferred = "scheduled", False
-    row.planned_at, row.listed_at, row.date = planned_at, timezone.now(), default_date(document)
-    return StoredRun(row, document, {}, latest.named_ids, set())
+def load_past(stored: StoredRun, scheduling: Scheduling, at: datetime | None) -> tuple[Past, Reference]:
+    reference = load_reference(stored.row, [stored.named_ids[name] for name in scheduling.run.tasks], at)
+    return _past(scheduling, reference), reference
 
 
 def _planned(row: Run, reference: Reference) -> datetime | None:

@@ -8,13 +8,14 @@ from django.db.models import TextField
 from django.db.models.functions import Cast
 from pydantic import TypeAdapter
 
-from analytics.forecast.estimate import Simulator, forecast
+from analytics.forecast.estimate import Simulator
 from analytics.milestones.backtest import track_records
 from analytics.milestones.card import Card
 from analytics.milestones.card_builder import CardBuilder
 from analytics.milestones.delivery_cards import give_outcomes
 from analytics.milestones.loading import load_situation
 from analytics.milestones.simulating import simulate_pooled
+from analytics.milestones.upstream import forecast_of
 from analytics.models import ExpectedRun, StoredOutlook
 from monitor.analysis.prediction import Prediction
 from monitor.documents.states import ACTIVE_RUN_STATES
@@ -34,6 +35,7 @@ class Outlook:
     cards: list[Card]
     prediction: Prediction | None
     is_going: bool = False
+    is_fed: bool = False  # a run that it depends on has begun
 
 
 def outlook(
@@ -43,14 +45,15 @@ def outlook(
     absent: ExpectedRun | None = None,
 ) -> Outlook:
     it = load_situation(stored, at, absent)
-    found = forecast(it.scheduling, it.past, it.order, simulator) if it.run.active and not it.stale else None
-    cards = CardBuilder(it, found).cards()
+    found, upstream = forecast_of(it, simulator)
+    cards = CardBuilder(it, found, upstream).cards()
     records = track_records(stored.row, it.now, cards)
     for card in cards:
         card.backtest, card.expected_at = records.get(card.name), absent.planned_at if absent else None
     if at is None:
         give_outcomes(cards, None if absent else stored.row, it.run.active)
-    return Outlook(it.now, cards, found.prediction if found else None, it.run.active and not it.stale)
+    is_fed = any(one.name and one.has_started for one in it.chain.members.values()) if it.chain else False
+    return Outlook(it.now, cards, found.prediction if found else None, it.run.active and not it.stale, is_fed)
 
 
 def cached_outlook(row: Run, at: datetime | None = None) -> Outlook:

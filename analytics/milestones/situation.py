@@ -1,12 +1,14 @@
 """All that the cards of one run are made from. Nothing here imports Django."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
 from analytics.deliveries.successes import Successes
 from analytics.forecast.past import Past
+from analytics.links.chain import Chain
+from analytics.links.needs import Blocker
 from monitor.analysis.blockers import Obstruction, blocked_tasks, is_stuck, minds_failures, undelivered
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
@@ -33,6 +35,8 @@ class Situation:
     stale: bool = False
     obstructions: Sequence[Obstruction] = ()
     silent_for: float = 0  # seconds since its source was last heard from
+    chain: Chain | None = None
+    blockers: Mapping[str, Blocker] = field(default_factory=dict)  # by the task that each keeps from ending
 
     @property
     def run(self) -> Snapshot:

@@ -2,26 +2,27 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby, islice
 
 from django.db import DatabaseError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from analytics.deliveries.record import catch_up
-from analytics.milestones.delivery_cards import post_cards
-from analytics.milestones.loading import run_to_come
+from analytics.milestones.delivery_cards import OPEN_OR_CURRENT, post_cards
 from analytics.milestones.outlook import CARDS, PREDICTION, Outlook, outlook
 from analytics.models import Delivery, ExpectedRun, StoredOutlook, StoredTrial, Tracking
 from analytics.runs.current import current_runs
+from analytics.runs.to_come import run_to_come
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.topics import Topic, publish
 from monitor.lib.wording import duration
 from monitor.models import Expectation, QueueWait, Run
+from monitor.store.link_map import changed_at, link_map, name_of, read_changes
 from monitor.store.read import cached_run
 from monitor.store.versions import version_of
 
@@ -66,7 +67,7 @@ def refresh_outlooks() -> bool:
             break
         _refresh(subjects[key])
         done.append(key)
-    with_deliveries = Delivery.objects.filter(is_current=True, scenario_id__in={it for it, _ in done})
+    with_deliveries = Delivery.objects.filter(OPEN_OR_CURRENT, scenario_id__in={it for it, _ in done})
     for scenario_id in set(with_deliveries.values_list("scenario_id", flat=True)) if done else ():
         post_cards(scenario_id)
     if done or gone:
@@ -86,12 +87,17 @@ def _subjects() -> Iterator[Subject]:
     def subject(run: Run, absent: ExpectedRun | None = None) -> Subject:
         waiting, of = run.dispatched and not run.finished_at, run.scenario_id
         basis = f"{settings.get(of)} {tracked.get(of, [None])[0]} {waiting and waits}"
-        return Subject(run, absent, basis, bool(absent) or run.id in owed)
+        is_owed = bool(absent) or run.id in owed
+        if (is_owed or not run.finished_at) and link_map().is_fed(name_of(run.scenario)):
+            basis += f" {changed_at(run.scenario)}"  # a change above it is as urgent as one of its own
+        return Subject(run, absent, basis, is_owed)
 
-    absent, runs = _absent(current), {it.id: it for it in current_runs()}
+    runs = {it.id: it for it in current_runs()}
+    absent = list({*_absent(current), *_upcoming(runs.values())})
     models = {it: tracked[it.scenario_id][1] for it in absent if it.scenario_id in tracked}
     more = {*models.values(), *(run_id for run_id, _ in of_deliveries)} - runs.keys()
     known = runs | Run.objects.select_related("scenario").defer("details").in_bulk(more - {None})
+    read_changes(it.scenario for it in known.values())
     yield from (subject(known[it]) for it in {*runs, *(run_id for run_id, _ in of_deliveries)} if it in known)
     yield from (subject(known[model], it) for it, model in models.items() if model in known)
 
@@ -106,6 +112,18 @@ def _absent(current: QuerySet[Delivery]) -> list[ExpectedRun]:
     )
     by_scenario = groupby(awaited.distinct().order_by("scenario", "planned_at"), lambda it: it.scenario_id)
     return list({*latest, *(it for _, its in by_scenario for it in islice(its, MOST_ABSENT))})
+
+
+def _upcoming(runs: Collection[Run]) -> list[ExpectedRun]:
+    """The next run with a deadline, of each scenario below one that is running or has failed."""
+    links = link_map()
+    if not links.edges:
+        return []
+    below = {it for run in runs if run.state != "finished" for it in links.below(name_of(run.scenario))}
+    fed = {run.scenario_id for run in runs if name_of(run.scenario) in below}
+    owed = Delivery.objects.filter(Q(scenario_id__in=fed) | Q(is_current=True), has_run=False, ended_at=None)
+    ahead = ExpectedRun.objects.filter(deliveries__in=owed, planned_at__gt=timezone.now())
+    return list(ahead.order_by("scenario", "planned_at").distinct("scenario"))
 
 
 def _urgency(subject: Subject, kept: StoredOutlook | None, now: datetime) -> tuple[int, datetime] | None:
@@ -127,11 +145,15 @@ def _refresh(subject: Subject) -> None:
         stored = cached_run(run)
         absent = subject.absent
         found = outlook(run_to_come(stored, absent.planned_at) if absent else stored, absent=absent)
-        for card in found.cards if absent else ():
+        is_early = bool(absent and absent.planned_at > found.as_of)
+        if is_early and not found.is_fed:  # what runs above it is for another of its runs
+            found = Outlook(found.as_of, [], None)
+        for card in found.cards if absent and not is_early else ():
             card.notes.append(
                 f"The last run began {duration((found.as_of - run.listed_at).total_seconds())} ago."
             )
         due_at = _next_change(found, awaits_a_retry=not absent and "error" in run.task_states)
+        due_at = min(due_at or absent.planned_at, absent.planned_at) if absent and is_early else due_at
     except Run.DoesNotExist:
         return
     except (DatabaseError, BrokenExecutor):

@@ -38,6 +38,15 @@ class Alert(models.Model):
     troubles = ArrayField(
         models.TextField(), default=list, db_default=[], help_text="The runs and deliveries that it is about."
     )
+    lists = ArrayField(
+        models.TextField(),
+        default=list,
+        db_default=[],
+        help_text="The effects on other scenarios that it names.",
+    )
+    effect = models.TextField(
+        default="", db_default="", help_text="What it is, as its cause's alert lists it."
+    )
     acknowledged_by = models.TextField(blank=True, default="", db_default="")
     acknowledged_at = models.DateTimeField(null=True)
 

@@ -45,6 +45,11 @@ def add_causes(most: int = 20) -> bool:
 
 def cause_of(delivery: Delivery) -> tuple[str, str | None]:
     if not delivery.has_run and not delivery.run_id:
+        blocked = (
+            delivery.card and delivery.card.get("cause") and delivery.card["status"] in ("blocked", "late")
+        )
+        if blocked and delivery.card and delivery.card["blocker"]:
+            return f"No run started. It was waiting for {delivery.card['blocker']['label']}.", "upstream"
         return "No run started.", "late_start"
     try:
         explanation = explain(load_run(delivery.run_id or 0))
@@ -60,9 +65,16 @@ def cause_of(delivery: Delivery) -> tuple[str, str | None]:
     )
     if delivery.reached_at and (first := failed.exclude(id=row.id).order_by("listed_at").first()):
         return plain(explain(load_run(first.id)).diagnosis[0]), "failure"
+    if explanation.across and (blocker := explanation.across.blocker) and blocker.outermost.member.name:
+        return sentence, "upstream"
     if delivery.reached_at is None and (not run.active or undelivered(run)):
         lacking = [it for it in delivery.tasks if not Successes(run).tasks_of([it])]
         return f"Its run lacks {lacking[0]}. {sentence}" if lacking else sentence, "failure"
+    if (excess := explanation.across and explanation.across.excess) and excess.member.name:
+        is_inside = (
+            tie := explanation.chain and explanation.chain.container_of(excess.member)
+        ) and not tie.below
+        return sentence, ("failure" if excess.is_a_failure else "slower_work") if is_inside else "upstream"
     lost = _lost_to(explanation, delivery) | {"late_start": late}
     kind = max(lost, key=lost.__getitem__)
     if kind == "late_start" and (row.planned_at != delivery.planned_at or not sentence.startswith("Started")):

@@ -75,6 +75,11 @@ def is_overdue(card: Card) -> bool:
 
 
 @register.filter
+def has_passed(moment: datetime) -> bool:
+    return moment <= timezone.now()
+
+
+@register.filter
 def polyline(points: list[tuple[float, float]]) -> str:
     return " ".join(f"{x:g},{1 - y:.3f}" for x, y in points)
 

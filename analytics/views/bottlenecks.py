@@ -24,6 +24,7 @@ from analytics.functions.bottlenecks import (
 from analytics.functions.metrics import performance, trends
 from analytics.functions.scope import Scope
 from analytics.functions.slowest import SlowRun, slowest_runs
+from analytics.links.bottlenecks import TaskKey, across_runs, spent_elsewhere
 from monitor.filters import NO_VERSION
 from monitor.lib.wording import count
 from monitor.models import NamedTask, Run, Scenario
@@ -42,6 +43,7 @@ class Line:
     label: str
     runs_address: str
     tries: list[tuple[int, str, int]]  # a number of tries, in words too, and how many took that many
+    elsewhere: str = ""  # where the time of a task really goes
 
 
 @require_safe
@@ -53,6 +55,10 @@ def bottlenecks_page(request: HttpRequest) -> HttpResponse:
     longest = slowest_runs(scope, MOST_RUNS)
     context = {
         **_tables(scope, by_score),
+        **_across(
+            [it for it in scenarios if it.name == scope.name and scope.namespace in (None, it.namespace)],
+            scope,
+        ),
         "by_score": by_score,
         "problems": parameters.errors,
         "kept_for": settings.TASKER_BOTTLENECKS_CACHE_SECONDS,
@@ -73,21 +79,31 @@ def bottlenecks_page(request: HttpRequest) -> HttpResponse:
     return render(request, "analytics/bottlenecks.html", context, status=400 if parameters.errors else 200)
 
 
+def _across(chosen: list[Scenario], scope: Scope) -> dict[str, Any]:
+    shares, runs = across_runs(chosen[0], scope.since) if len(chosen) == 1 else ([], 0)
+    return {"across": shares, "across_runs": runs}
+
+
 def _tables(scope: Scope, by_score: bool) -> dict[str, Any]:
     """All rows are fetched, since the highest score need not be among the longest averages."""
     scenarios, tasks = scenario_bottlenecks(scope, None), task_bottlenecks(scope, None)
     best_scenarios = sorted(scenarios.value, key=lambda row: -row.bottleneck_score)
     best_tasks = sorted(tasks.value, key=lambda row: -(row.optimization_score or 0))
+    likely = [*best_tasks[: 5 * MOST_TASKS], *tasks.value[:MOST_TASKS]]
+    elsewhere = spent_elsewhere([(it.namespace, it.scenario, it.name) for it in likely])
+    best_tasks.sort(key=lambda row: (row.namespace, row.scenario, row.name) in elsewhere)
     tries: Tries = defaultdict(Counter)
     for it in try_counts(scope).value:
         for key in ("version", it.version), ("task", it.task):
             tries[it.namespace, it.scenario, *key][min(it.tries, max(HOW_OFTEN))] += it.tasks
     shown = (best_tasks if by_score else tasks.value)[:MOST_TASKS]
-    task_lines = _task_lines(scope, [*best_tasks[:1], *shown], tries)
+    task_lines = _task_lines(scope, [*best_tasks[:1], *shown], tries, elsewhere)
     return {
         "scenario_lines": _scenario_lines(scope, best_scenarios if by_score else scenarios.value, tries),
         "task_lines": task_lines[1:],
-        "best": task_lines[0] if best_tasks and best_tasks[0].optimization_score else None,
+        "best": task_lines[0]
+        if best_tasks and best_tasks[0].optimization_score and not task_lines[0].elsewhere
+        else None,
         "scenario_total": len(best_scenarios),
         "task_total": len(best_tasks),
         "calculated_at": min(scenarios.calculated_at, tasks.calculated_at),
@@ -111,7 +127,9 @@ def _scenario_lines(scope: Scope, rows: Sequence[ScenarioBottleneck], tries: Tri
     return lines
 
 
-def _task_lines(scope: Scope, rows: list[TaskBottleneck], tries: Tries) -> list[Line]:
+def _task_lines(
+    scope: Scope, rows: list[TaskBottleneck], tries: Tries, elsewhere: dict[TaskKey, str]
+) -> list[Line]:
     named = NamedTask.objects.filter(name__in=[row.name for row in rows]).exclude(label=None)
     labels = dict(named.values_list("name", "label"))
     return [
@@ -120,6 +138,7 @@ def _task_lines(scope: Scope, rows: list[TaskBottleneck], tries: Tries) -> list[
             labels.get(row.name) or row.name,
             _runs_address(scope, row, version=scope.version, run="all", name=row.name, sort="-duration"),
             _spread(tries[row.namespace, row.scenario, "task", row.name]),
+            elsewhere.get((row.namespace, row.scenario, row.name), ""),
         )
         for row in rows
     ]

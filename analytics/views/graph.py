@@ -9,6 +9,7 @@ from django.shortcuts import render
 
 from analytics.explaining.explanation import Explanation
 from analytics.graph.drawing import drawing
+from analytics.links.waiting import links_of_task
 from analytics.milestones.outlook import prediction_of
 from analytics.views.run import run_context
 from monitor.analysis.critical import CriticalPath
@@ -33,7 +34,7 @@ def graph_page(request: HttpRequest, run_id: int) -> HttpResponse:
         if named
         else None
     )
-    context["panel"] = panel = task and task_panel(task, query, prediction_of)
+    context["panel"] = panel = task and task_panel(task, query, prediction_of, links_of_task)
     explanation: Explanation = context["it"]
     if explanation.run.dependencies_known and explanation.run.tasks:
         context |= _graph(explanation, query, (panel and panel["path"]) or explanation.path)

@@ -35,7 +35,7 @@ MOST_OFFERED, MOST_NAMES = 40, 3000
 def what_if_page(request: HttpRequest, run_id: int) -> HttpResponse:
     context, goal = _context(request, run_id)
     row, explanation = context["row"], context["it"]
-    context |= {"advice": advice_at_hand([(row, goal)], urgent=True)[0], **_choices(explanation.scheduling)}
+    context |= {"advice": advice_at_hand([(row, goal)], urgent=True)[0], **_choices(explanation)}
     try:
         answer = what_if(row, request.GET.getlist, goal, refused=lambda why: context.update(problem=str(why)))
         context |= _changed(answer, explanation) if answer.changes else {"answer": answer}
@@ -71,18 +71,27 @@ def _context(request: HttpRequest, run_id: int) -> tuple[dict[str, Any], Goal]:
     return context | {"goal": goal, "milestones": milestone_goals(row, run)}, goal
 
 
-def _choices(scheduling: Scheduling) -> dict[str, Any]:
-    values = {(subject_of(gate_of(it)), it.lever): f"{it.value:g}" for it in scheduling.limits}
-    parts = [
-        f"{scope}:{name}" if name else "" for scope, name in sorted(scheduling.members, key=lambda it: it[1])
-    ]
-    tasks = scheduling.run.tasks.values()
-    labels = Counter(task.title.label for task in tasks)
-    names = [task.title.label if labels[task.title.label] == 1 else task.name for task in tasks]
-    return {
-        "parts": [(part, values.get((part, "limit")), values.get((part, "load"))) for part in parts],
-        "names": sorted(names[:MOST_NAMES]),
-    }
+def _choices(explanation: Explanation) -> dict[str, Any]:
+    """Those of the linked runs follow the run's own."""
+    members = explanation.chain.members.values() if explanation.chain else ()
+    linked = [(f"{it.name}/", it.scheduling) for it in members if it.name and it.run.dependencies_known]
+    parts, names = [], list[str]()
+    for prefix, scheduling in [("", explanation.scheduling), *linked]:
+        values = {(subject_of(gate_of(it)), it.lever): f"{it.value:g}" for it in scheduling.limits}
+        for scope, name in sorted(scheduling.members, key=lambda it: it[1]):
+            part = f"{scope}:{name}" if name else ""
+            parts.append(
+                (
+                    prefix + (part or "run" * bool(prefix)),
+                    values.get((part, "limit")),
+                    values.get((part, "load")),
+                )
+            )
+        tasks = scheduling.run.tasks.values()
+        labels = Counter(task.title.label for task in tasks)
+        own = [prefix + (it.title.label if labels[it.title.label] == 1 else it.name) for it in tasks]
+        names += sorted(own[: MOST_NAMES - len(names)])
+    return {"parts": parts, "names": names}
 
 
 def _changed(answer: WhatIf, explanation: Explanation) -> dict[str, Any]:
@@ -108,7 +117,7 @@ def _changed(answer: WhatIf, explanation: Explanation) -> dict[str, Any]:
 
 def _compared(comparison: Comparison, explanation: Explanation) -> dict[str, Any]:
     shown = _of(explanation, comparison.scheduling, path_to(comparison.scheduling, comparison.goal))
-    effect, tasks = comparison.effect, comparison.scheduling.run.tasks
+    effect, tasks = comparison.effect, comparison.named.tasks
     return {
         "comparison": comparison,
         "causes": worth_showing(comparison.causes),

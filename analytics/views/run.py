@@ -8,10 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
+from analytics.charts.linked_runs import linked_chart
 from analytics.charts.parallelism import asked_stretch, chart_of_run
 from analytics.charts.timeline import timeline
 from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import cached_explanation, looking_ahead
+from analytics.links.finding import runs_fed_by
+from analytics.links.impact import cached_impact
 from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from analytics.models import Note
 from monitor.lib.refusals import Refusal
@@ -37,6 +40,10 @@ def run_page(request: HttpRequest, run_id: int) -> HttpResponse:
     context["it"] = advised(explanation)
     cards = outlook.cards if outlook else []
     context["timeline"] = timeline(explanation, timezone.get_current_timezone_name(), cards)
+    if (chain := explanation.chain) and chain.ties:
+        context["linked"] = linked_chart(chain, explanation.full_path, cards)
+    context["fed"] = runs_fed_by(explanation.stored)
+    context["impact"] = cached_impact(context["row"], explanation.target, explanation.at)
     return render(request, "analytics/run.html", context, status=400 if context["problem"] else 200)
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
+from analytics.links.chain import ROOT, Chain, Member
+from analytics.links.full_path import FullPath, full_path
 from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from analytics.whatif.changes import Change, changed
 from analytics.whatif.loading import Replay, cached_replay
@@ -15,9 +17,10 @@ from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.analysis.path import PathEnd
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Snapshot
 from monitor.documents.states import COMPLETED, SUCCESSES
 from monitor.lib.refusals import Refusal
-from monitor.lib.wording import Sentence, count, duration, plain
+from monitor.lib.wording import Sentence, TaskName, count, duration, plain
 from monitor.models import Run
 from monitor.store.read import StoredRun
 
@@ -46,6 +49,9 @@ class WhatIf:
         self._predicted = play(changed(replay.model, changes)) if changes else self._replayed
         self.actual, self.replayed, self.predicted = (it.finish(goal.tasks) for it in self._three)
         self.saves = self.replayed - self.predicted
+        self.starts_later = self._predicted.later - self._replayed.later
+        self.replayed -= self._replayed.later
+        self.predicted -= self._predicted.later
         self.error = self.replayed / self.actual - 1 if self.actual else 0
 
     @property
@@ -65,15 +71,29 @@ class WhatIf:
         """As it was, and as it would be."""
         return [path_to(it, self.goal) for it in (self.replay.scheduling, self.outcome[0])]
 
+    @cached_property
+    def full_paths(self) -> list[FullPath]:
+        """As `paths`, through the linked runs. There are none unless one of the two leaves this run."""
+        if (chain := self.replay.chain) is None:
+            return []
+        played = {ROOT: self._predicted, **self._predicted.linked}
+
+        def replayed(member: Member) -> Snapshot:
+            run = snapshot_of_played(played[member.name], member.run)[0]
+            return replace(run, origin=run.moment(played[member.name].later))
+
+        paths = [full_path_to(it, self.goal) for it in (chain, chain.with_runs(replayed))]
+        return list(filter(None, paths)) if all(paths) and any(it and it.crosses for it in paths) else []
+
     @property
     def described(self) -> list[Sentence]:
-        titles = {
-            name: self.run.tasks[name].title
-            for it in self.changes
-            for name in (it.subject, it.other)
-            if name in self.run.tasks
-        }
-        return [change.described(titles) for change in self.changes]
+        def titles(change: Change) -> dict[str, TaskName]:
+            member = self.replay.chain.members[change.run] if self.replay.chain and change.run else None
+            tasks = (member.run if member else self.run).tasks
+            names = (it for it in (change.subject, change.other) if it in tasks)
+            return {it: member.title(it) if member else tasks[it].title for it in names}
+
+        return [change.described(titles(change)) for change in self.changes]
 
     @property
     def headline(self) -> Sentence:
@@ -85,6 +105,10 @@ class WhatIf:
         )
         effect = f"{duration(abs(self.saves))} {'less' if self.saves > 0 else 'more'}"
         effect = effect if abs(self.saves) > NOTHING * self.replayed else "no change to speak of"
+        if abs(self.starts_later) > NOTHING * self.replayed:
+            moved = f"{duration(abs(self.starts_later))} {'later' if self.starts_later > 0 else 'sooner'}"
+            what = f"it would start {moved}, and {what}"
+            effect = effect.replace("less", "sooner in all").replace("more", "later in all")
         opening = "From now on with " if self.replay.model.now else "With "
         joined = [part for at, clause in enumerate(clauses) for part in ([" and "] * bool(at) + clause)]
         return [opening, *joined, f", {what} {duration(self.predicted)}: {effect}."]
@@ -111,7 +135,7 @@ class WhatIf:
         if self.replay.model.slowdown:
             notes.append("Tasks slow each other down here, and the replay follows the history in that.")
         if self.replay.model.traits.order == "first_ready" and any(
-            it.kind == "priority" for it in self.changes
+            it.kind == "priority" and not it.run for it in self.changes
         ):
             notes.append(
                 f"{self.replay.model.traits.name} has no priorities, so this order cannot be had there."
@@ -119,7 +143,9 @@ class WhatIf:
         notes += [
             f"It had {plain(it.described({}))} already."
             for it in self.changes
-            if it.kind in ("limit", "load") and self.replay.model.capacity.get(it.gate) == it.value
+            if it.kind in ("limit", "load")
+            and not it.run
+            and self.replay.model.capacity.get(it.gate) == it.value
         ]
         return [*notes, *self._too_heavy()[:1]]
 
@@ -139,15 +165,24 @@ def what_if(
     replay = cached_replay(row)
     if not is_reached(replay.scheduling, goal):
         raise Refusal(f"a failure or a person kept this run from {goal.name}")
-    return WhatIf(replay, changes_of(given, replay.scheduling.run, refused), goal)
+    linked = {it.name: it.run for it in replay.chain.members.values() if it.name} if replay.chain else {}
+    return WhatIf(replay, changes_of(given, replay.scheduling.run, refused, linked), goal)
 
 
 def path_to(scheduling: Scheduling, goal: Goal) -> CriticalPath | PathEnd:
-    """To the last of the goal's tasks. One that never ran ended with its ancestors."""
-    graph = scheduling.graph
+    return critical_path(scheduling, _last_of(scheduling.graph, goal))
+
+
+def full_path_to(chain: Chain, goal: Goal) -> FullPath | None:
+    path = full_path(chain, _last_of(chain.root.graph, goal))
+    return path if isinstance(path, FullPath) else None
+
+
+def _last_of(graph: Precedence, goal: Goal) -> str | None:
+    """The last of the goal's tasks. One that never ran ended with its ancestors."""
     ends = [graph.of_task[it][-1] if it in graph.of_task else graph.join_of(it) for it in sorted(goal.tasks)]
     last = max(filter(None, ends), key=lambda node: node.end, default=None)
-    return critical_path(scheduling, last.real.task.name if last else None)
+    return last.real.task.name if last else None
 
 
 def is_reached(scheduling: Scheduling, goal: Goal) -> bool:

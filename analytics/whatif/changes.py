@@ -31,6 +31,7 @@ class Change:
     subject: str = ""  # a task; of a limit or a load, "" for the run's, or group:NAME or connection:NAME
     value: float | None = None  # None lifts a limit
     other: str = ""  # the second of a pair
+    run: str = ""  # the linked run that it is made in
 
     @property
     def gate(self) -> Gate:
@@ -40,17 +41,19 @@ class Change:
     @property
     def written(self) -> str:
         """As in an address, or after its option."""
+        prefix = f"{self.run}/" if self.run else ""
         if self.kind in PAIRS:
-            return f"{self.subject},{self.other}"
+            return f"{prefix}{self.subject},{prefix}{self.other}"
         value = "none" if self.value is None else f"{self.value:.10g}"
-        return f"{self.subject}={value}" if self.subject else value
+        return f"{prefix}{self.subject or 'run'}={value}" if self.subject or prefix else value
 
     def described(self, titles: Mapping[str, TaskName]) -> Sentence:
         task, other = titles.get(self.subject, self.subject), titles.get(self.other, self.other)
         value = self.value or 0
         if self.kind in ("limit", "load"):
             size = f"no {self.kind}" if self.value is None else f"a {self.kind} of {value:g}"
-            return [f"{size} on {self.subject.replace(':', ' ', 1)}" if self.subject else size]
+            size += f" on {self.subject.replace(':', ' ', 1)}" if self.subject else ""
+            return [f"{size} in {self.run}" if self.run else size]
         sentences: dict[Kind, Sentence] = {
             "weight": [task, f" at weight {value:g}"],
             "priority": [task, f" at priority {value:.0f}"],
@@ -73,7 +76,10 @@ def changed(model: Model, changes: Iterable[Change]) -> Model:
     """A change to a task that this run does not have changes nothing."""
     for change in sorted(changes, key=lambda it: list(EFFECTS).index(it.kind)):
         names = {change.subject, change.other} - {""}
-        if change.kind in ("limit", "load") or names <= model.tasks.keys():
+        if change.run and (around := model.around):
+            other = changed(around.models[change.run], [replace(change, run="")])
+            model = replace(model, around=replace(around, models=around.models | {change.run: other}))
+        elif change.kind in ("limit", "load") or names <= model.tasks.keys():
             model = EFFECTS[change.kind](model, change)
     return model
 

@@ -1,16 +1,21 @@
 """Loads a run as a model, with what its scenario's history says about load and clashes."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from analytics.history.clashes import Clash, Failure, clashes
 from analytics.history.overload import HISTORY_RUNS, LoadCurve, load_curve, slowdowns
+from analytics.links.chain import ROOT, Chain, Member
+from analytics.links.expecting import linked_runs
+from analytics.links.finding import Finder
+from analytics.links.joined import Joined
 from analytics.milestones.outlook import cached_outlook, outlook_at_hand
+from analytics.whatif.couplings import coupled
 from analytics.whatif.model import Model, model_of
 from monitor.analysis.precedence import Precedence
-from monitor.analysis.prediction import continued
+from monitor.analysis.prediction import Prediction, continued
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, Records, aligned, typical_work
 from monitor.dispatch.plans import TYPICAL_OF_RUNS
@@ -49,6 +54,7 @@ class Replay:
     scheduling: Scheduling  # of a run that is going, with the rest as predicted
     model: Model
     history: History
+    chain: Chain | None = None  # likewise continued
 
     @property
     def most_seen(self) -> float:
@@ -57,7 +63,42 @@ class Replay:
 
 
 def cached_replay(row: Run) -> Replay:
-    return cached_result(row, "replay", lambda: load_replay(cached_run(row)), 4, CACHED_WHILE_ACTIVE)
+    return cached_result(row, "replay", lambda: _linked_replay(cached_run(row)), 4, CACHED_WHILE_ACTIVE)
+
+
+def _linked_replay(stored: StoredRun) -> Replay:
+    replay = load_replay(stored)
+    if (chain := whole_chain(stored)) is None:
+        return replay
+    now = replay.model.now
+    models = {
+        it.name: model_of(
+            it.scheduling,
+            traits_of(it.stored.row),
+            max(now - chain.shift(it), 0) * bool(now and it.has_started),
+        )
+        for it in chain.members.values()
+        if it.name
+    }
+    chain = chain.with_runs(lambda it: it.run if it.name else replay.scheduling.run)
+    around = coupled(Joined(chain), {ROOT: replay.model, **models})
+    return replace(replay, model=around.seen_from(ROOT), chain=chain)
+
+
+def replay_of(member: Member, replay: Replay) -> Replay:
+    """For changing a linked run. The goal stays in the run that `replay` is of."""
+    assert replay.model.around
+    history = load_history(member.stored)
+    model = replace(replay.model.around.seen_from(member.name), clashes=history.clashes)
+    return Replay(member.stored, member.scheduling, model, history, replay.chain)
+
+
+def whole_chain(stored: StoredRun, finder: Finder | None = None) -> Chain | None:
+    """None for a run that depends on no other. Those that are running are continued as predicted."""
+    chain = linked_runs(stored, finder=finder)
+    if chain is None or not chain.ties:
+        return None
+    return chain.continued(_prediction(stored)) if chain.root.run.active else chain
 
 
 def load_replay(stored: StoredRun, history: History | None = None) -> Replay:
@@ -79,6 +120,10 @@ def whole_run(stored: StoredRun) -> tuple[Scheduling, float]:
     run = stored.snapshot()
     if not run.active:
         return Scheduling(Precedence(run)), 0
+    return Scheduling(Precedence(continued(run, _prediction(stored)))), max(run.duration, 1e-6)
+
+
+def _prediction(stored: StoredRun) -> Prediction:
     outlook = outlook_at_hand(stored.row)
     prediction = (outlook and outlook.prediction) or cached_outlook(stored.row).prediction
     if prediction is None:
@@ -86,7 +131,7 @@ def whole_run(stored: StoredRun) -> tuple[Scheduling, float]:
             "this run has not ended, and there is no forecast for the rest:"
             " that takes finished runs like it, and nothing held or failed in its way"
         )
-    return Scheduling(Precedence(continued(run, prediction))), max(run.duration, 1e-6)
+    return prediction
 
 
 def load_history(stored: StoredRun, hindsight: bool = True) -> History:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -38,6 +38,41 @@ class Piece(NamedTuple):
     part: int = 0  # from 1, of a task that is split
 
 
+class Moment(NamedTuple):
+    """The end of a piece of some run, or its start; with no piece, the start of that run."""
+
+    run: str
+    piece: int | None
+    is_its_start: bool = False
+    plus: float = 0
+
+
+class Coupling(NamedTuple):
+    """A piece ends `rest` after the last of some moments. With no piece, that is when its run starts."""
+
+    run: str
+    piece: int | None
+    after: list[Moment]
+    rest: float
+    own_work: float = 0  # what the piece takes if nothing keeps it
+    was: Piece | None = None  # a change to its own time overrules the coupling
+    is_a_floor: bool = False  # the run has a schedule, and never starts before that
+
+
+@dataclass(frozen=True, slots=True)
+class Around:
+    """The linked runs, by their names in the chain. The goal is always in the chain's own run."""
+
+    focus: str  # the run whose model this belongs to
+    models: "dict[str, Model]"
+    shifts: dict[str, float]
+    starts: dict[str, float]
+    couplings: list[Coupling]
+
+    def seen_from(self, name: str) -> "Model":
+        return replace(self.models[name], around=replace(self, focus=name))
+
+
 @dataclass(frozen=True, slots=True)
 class Model:
     pieces: list[Piece]
@@ -52,6 +87,7 @@ class Model:
     slowdown: Sequence[float] = ()
     clashes: Sequence[Clash] = ()
     outside: Sequence[tuple[float, Gate, float]] = ()
+    around: Around | None = None
 
 
 def gate_of(limit: Limit) -> Gate:

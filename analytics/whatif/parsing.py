@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import get_args
 from urllib.parse import parse_qsl, urlencode
 
@@ -43,6 +43,7 @@ RANGES: dict[Kind, tuple[float, float, bool]] = {
     "split": (2, 100, True),
     "tries": (1, 1e6, True),
 }
+Linked = Mapping[str, Snapshot]  # the runs that feed it, by their names in the chain
 Refused = Callable[[Refusal], None]
 SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 
@@ -92,7 +93,10 @@ def milestone_goals(row: Run, run: Snapshot) -> list[Goal]:
 
 
 def changes_of(
-    given: Callable[[str], Iterable[str]], run: Snapshot, refused: Refused | None = None
+    given: Callable[[str], Iterable[str]],
+    run: Snapshot,
+    refused: Refused | None = None,
+    linked: Linked | None = None,
 ) -> list[Change]:
     """`given` has the texts for each kind. Of two about one thing, the later counts.
 
@@ -105,8 +109,8 @@ def changes_of(
     for kind, text in texts:
         try:
             with place(f"{kind} {quote(text)}"):
-                change = _pair(kind, text, run) if kind in PAIRS else _setting(kind, text, run)
-            found[kind, change.subject, change.other] = change
+                change = _change(kind, text, run, linked or {})
+            found[kind, change.run, change.subject, change.other] = change
         except Refusal as refusal:
             if refused is None:
                 raise
@@ -116,6 +120,43 @@ def changes_of(
 
 def query_of(changes: Iterable[Change]) -> str:
     return urlencode([(it.kind, it.written) for it in changes])
+
+
+def _change(kind: Kind, text: str, run: Snapshot, linked: Linked) -> Change:
+    """A linked run's task is written `ingest/extract`, or by its name alone where that is clear."""
+    parse = _pair if kind in PAIRS else _setting
+    try:
+        return parse(kind, text, run)
+    except Refusal as refusal:
+        problem = refusal
+    for name in sorted(linked, key=len, reverse=True):
+        for prefix in (f"{name}{sign}" for sign in "/."):
+            if text.startswith(prefix):
+                own = text.removeprefix(prefix).replace(f",{prefix}", ",")
+                return _in_linked_run(parse(kind, own, linked[name]), name, linked)
+    subject = text.partition(",")[0] if kind in PAIRS else text.rpartition("=")[0]
+    having = [name for name, it in linked.items() if _has_task(it, subject.strip())]
+    if not having or _has_task(run, subject.strip()) or kind in ("limit", "load"):
+        raise (
+            Refusal(f"{problem}. Its linked runs are {', '.join(list(linked)[:10])}")
+            if "/" in text and linked
+            else problem
+        )
+    if len(having) > 1:
+        raise Refusal(f"{quote(subject)} could be {' or '.join(f'{it}/{subject}' for it in having[:5])}")
+    return _in_linked_run(parse(kind, text, linked[having[0]]), having[0], linked)
+
+
+def _has_task(run: Snapshot, name: str) -> bool:
+    return any(name in (it.name, it.title.label) for it in run.tasks.values())
+
+
+def _in_linked_run(change: Change, name: str, linked: Linked) -> Change:
+    if not linked[name].dependencies_known:
+        raise Refusal(
+            f"the source of {name} does not say which task waits for which, so it cannot be replayed"
+        )
+    return replace(change, run=name)
 
 
 def _setting(kind: Kind, text: str, run: Snapshot) -> Change:

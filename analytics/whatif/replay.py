@@ -1,11 +1,11 @@
 """Plays a model through the simulator, in the order of its source."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from analytics.forecast.simulator import Plan, simulate
-from analytics.whatif.model import Model, Piece
+from analytics.whatif.model import Around, Coupling, Model, Moment, Piece
 from monitor.admission import levers
 from monitor.admission.admit import Needs
 
@@ -15,21 +15,89 @@ class Played:
     model: Model
     starts: list[float]  # of each piece
     ends: list[float]
+    later: float = 0  # by how much the runs above it have moved its start
+    linked: "dict[str, Played]" = field(default_factory=dict)
 
     def finish(self, tasks: Collection[str] = ()) -> float:
         """When the last of these ends; with none, the run."""
         if not tasks:
-            return max(self.ends, default=0) + self.model.closing
+            return self.later + max(self.ends, default=0) + self.model.closing
         stand_ins = (self.ends[at] for name, at in self.model.stand_ins.items() if name in tasks)
         own = (end for piece, end in zip(self.model.pieces, self.ends, strict=True) if piece.task in tasks)
-        return max([*own, *stand_ins], default=0)
+        return self.later + max([*own, *stand_ins], default=0)
 
 
 def as_it_was(model: Model) -> Played:
+    model = model.around.models[""] if model.around and model.around.focus else model
     return Played(model, [it.start for it in model.pieces], [it.end for it in model.pieces])
 
 
 def play(model: Model) -> Played:
+    """Of linked runs, it gives the one that the others feed."""
+    if model.around is None:
+        return _play_alone(model)
+    return _Linked(model.around, model.around.models | {model.around.focus: model}).played()
+
+
+class _Linked:
+    """Plays each run after those above it, and again whenever a moment that it depends on has moved."""
+
+    def __init__(self, around: Around, models: dict[str, Model]) -> None:
+        self.around, self.models = around, models
+        self.runs = {name: as_it_was(replace(it, around=None)) for name, it in models.items()}
+        self.couplings: dict[str, list[Coupling]] = {name: [] for name in models}
+        for it in around.couplings:
+            self.couplings[it.run].append(it)
+
+    def played(self) -> Played:
+        given: dict[str, object] = {}
+        for _ in range(2 * len(self.models) + 2):
+            before = given.copy()
+            for name in reversed(self.models):
+                later = self._later(name)
+                ends = self._ends(name, later)
+                if name not in given or before[name][1] != ends:  # type: ignore[index]
+                    self.runs[name] = _play_alone(self._ending(name, ends))
+                self.runs[name], given[name] = replace(self.runs[name], later=later), (later, ends)
+            if given == before:
+                break
+        return replace(self.runs[""], linked={name: it for name, it in self.runs.items() if name})
+
+    def _time(self, moment: Moment) -> float:
+        run, piece = self.runs[moment.run], moment.piece
+        times = run.starts if moment.is_its_start else run.ends
+        own = self.around.starts[moment.run] if piece is None else times[piece]
+        return self.around.shifts[moment.run] + run.later + own + moment.plus
+
+    def _later(self, name: str) -> float:
+        for it in self.couplings[name]:
+            if it.piece is None:
+                start = max(map(self._time, it.after)) + it.rest
+                later = round(start - self.around.shifts[name] - self.around.starts[name], 6)
+                return max(later, 0) if it.is_a_floor else later
+        return 0
+
+    def _ends(self, name: str, later: float) -> dict[int, tuple[float, float]]:
+        """By piece: when it can end, and its own work."""
+        pieces, shift = self.models[name].pieces, self.around.shifts[name] + later
+        return {
+            it.piece: (round(max(map(self._time, it.after)) + it.rest - shift, 6), it.own_work)
+            for it in self.couplings[name]
+            if it.piece is not None and it.was and it.after and _times(pieces[it.piece]) == _times(it.was)
+        }
+
+    def _ending(self, name: str, ends: dict[int, tuple[float, float]]) -> Model:
+        pieces = self.models[name].pieces.copy()
+        for at, (until, work) in ends.items():
+            pieces[at] = pieces[at]._replace(until=until, work=work)
+        return replace(self.models[name], pieces=pieces, around=None)
+
+
+def _times(piece: Piece) -> object:
+    return piece.work, piece.until, piece.attempt
+
+
+def _play_alone(model: Model) -> Played:
     pieces, now = model.pieces, model.now
     starts, ends = [it.start for it in pieces], [it.end for it in pieces]
     left = [at for at, it in enumerate(pieces) if not now or it.end > now]

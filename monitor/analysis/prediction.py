@@ -1,6 +1,6 @@
 """A run that is going, continued to its end as predicted, so that the same analyses can read it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from monitor.analysis.critical import CriticalPath, critical_path
@@ -19,6 +19,7 @@ class Prediction:
     origin: datetime
     typical: dict[str, Span]  # one run, on typical durations at today's pace
     estimates: dict[str, Span]  # each task's median start and finish, over all simulated runs
+    linked: "dict[str, Prediction]" = field(default_factory=dict)  # of the runs that it waits for
 
     def estimate(self, name: str, now: datetime) -> tuple[datetime, datetime] | None:
         """Never in the past, though the prediction may be a few seconds old."""

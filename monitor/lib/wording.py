@@ -14,6 +14,8 @@ class TaskName:
 
     name: str
     label: str
+    run_id: int | None = None  # where it is of another run than the page's; 0 for one that has yet to come
+    id: int | None = None
 
     def __str__(self) -> str:
         return self.label

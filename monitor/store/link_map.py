@@ -83,7 +83,7 @@ def changed_at(scenario: Scenario) -> datetime:
         return scenario.changed_at
     if "changed_above" not in vars(scenario):
         read_changes([scenario])
-    return max(scenario.changed_at, vars(scenario)["changed_above"])  # type: ignore[no-any-return]
+    return max(scenario.changed_at, vars(scenario)["changed_above"])
 
 
 def read_changes(scenarios: Iterable[Scenario]) -> None:

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from monitor.documents.references import Field, Target
 from monitor.lib.postgres import fetch
-from monitor.models import Run
+from monitor.models import Run, RunLink
 from monitor.store.rows import LinkRow
 
 SKEW = timedelta(seconds=5)  # between the clocks of two sources
@@ -132,5 +132,5 @@ def mentions_of(runs: Collection[Run], fields: Sequence[Field]) -> list[Mention]
     return [it for _, it in found if it not in others]
 
 
-def target_of(link: LinkRow) -> Target:
+def target_of(link: LinkRow | RunLink) -> Target:
     return Target(link.namespace, link.scenario, link.key, link.date, link.task, link.attempt)

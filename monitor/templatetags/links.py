@@ -93,7 +93,13 @@ def _task_address(context: template.Context, stored: StoredRun, name: str) -> st
 
 @register.simple_tag(takes_context=True)
 def task_link(context: template.Context, stored: StoredRun, task: TaskName, longest: int = 500) -> SafeString:
-    href = _task_address(context, stored, task.name)
+    if task.run_id == 0:
+        return conditional_escape(shortened(task.label, longest))
+    href = (
+        f"{path_of('monitor')}?{urlencode({'run': task.run_id, 'task': task.id or ''})}"
+        if task.run_id
+        else _task_address(context, stored, task.name)
+    )
     return format_html(
         '<a class="task-name" href="{}" title="{}">{}</a>', href, task.name, shortened(task.label, longest)
     )

@@ -6,11 +6,11 @@ from monitor.lib.urls import ids
 from monitor.live.pages import live_page
 from monitor.models import Run, Scenario
 from monitor.views.listing import MOST_CHOSEN_RUNS, chosen_task, latest_of_each_scenario, run_list, task_list
-from monitor.views.panel import Predictor, task_panel
+from monitor.views.panel import Links, Predictor, task_panel
 
 
 @live_page
-def console(request: HttpRequest, predict: Predictor) -> HttpResponse:
+def console(request: HttpRequest, predict: Predictor, links: Links) -> HttpResponse:
     """The URL holds every filter and the selection."""
     query = request.GET
     runs = run_list(query)
@@ -31,7 +31,7 @@ def console(request: HttpRequest, predict: Predictor) -> HttpResponse:
         "chosen": chosen,
         "chosen_ids": chosen_ids,
         "scope_ids": [run.id for run in in_scope],
-        "panel": task and task_panel(task, query, predict),
+        "panel": task and task_panel(task, query, predict, links),
         "anything_going": any(
             run.state in ACTIVE_RUN_STATES and not run.stale
             for run in (*runs["runs"].items, *chosen, *([task.run] if task else ()))

@@ -26,9 +26,10 @@ MOST_RELATIVES = 12
 MOST_ATTEMPTS = 200
 
 Predictor = Callable[[Run], Prediction | None]  # the forecast is a layer above, so the caller brings it
+Links = Callable[[Task], dict[str, Any]]  # likewise
 
 
-def task_panel(row: Task, query: QueryDict, predict: Predictor) -> dict[str, Any]:
+def task_panel(row: Task, query: QueryDict, predict: Predictor, links: Links) -> dict[str, Any]:
     stored = cached_run(row.run)
     run = stored.snapshot()
     task, graph, blocked = run.tasks[row.named_task.name], Precedence(run), blocked_tasks(run)
@@ -53,6 +54,7 @@ def task_panel(row: Task, query: QueryDict, predict: Predictor) -> dict[str, Any
             _relatives("Parents", "parents_of", [run.tasks[name] for name in task.parents], blocked),
             _relatives("Children", "children_of", children, blocked),
         ],
+        "links": links(row),
         "settings": _settings(run, task),
     }
 

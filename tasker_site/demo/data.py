@@ -12,6 +12,7 @@ from monitor.dispatch import capacities
 from monitor.models import Run
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
+from tasker_site.demo import estate
 from tasker_site.demo.resources import samples_of
 from tasker_site.demo.running import WHO
 from tasker_site.demo.scenarios import billing, churn_scores, log_rollups, partner_export, warehouse
@@ -45,8 +46,11 @@ def store_history(now: datetime) -> None:
             start = quarter - timedelta(days=days_ago, hours=hours)
             if that_day := example(days_ago, start.date()):
                 documents.append(simulate(that_day, str(start.date()), start))
+    began = now.replace(second=0, microsecond=0) - estate.BEGAN_AGO
+    for days_ago in range(DAYS - 1, 0, -1):
+        documents += estate.cycle(days_ago, began - timedelta(days=days_ago))
     remove_examples()
-    store(documents, examples=True)
+    store([*documents, *estate.cycle_so_far(began, now)], examples=True)
     bring_up_to_date()
     missed = Delivery.objects.filter(scenario__is_example=True, status="missed").order_by("-deadline")
     for kind, text in NOTES.items():

@@ -21,6 +21,8 @@ from monitor.lib.refusals import Refusal
 from monitor.models import AppliedScenario, Execution, Run, Scenario
 from monitor.services.coordinator import running
 from monitor.services.service import Service
+from monitor.store.write import store
+from tasker_site.demo import estate
 from tasker_site.demo.simulate import NAMESPACE
 
 WHO = "the demo"
@@ -63,6 +65,10 @@ class Examples(Service):
         with suppress(Refusal, Scenario.DoesNotExist):  # someone has retired or removed it
             if not _example("churn_scores").runs.filter(state__in=ACTIVE_RUN_STATES).exists():
                 _start("churn_scores")
+        if report := Run.objects.filter(
+            scenario__is_example=True, scenario__name="reporting", state="running"
+        ).first():
+            store(estate.cycle_so_far(report.planned_at or report.listed_at, timezone.now()), examples=True)
         return STEP_SECONDS
 
 

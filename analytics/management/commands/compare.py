@@ -33,7 +33,7 @@ class Command(GoalCommand):
             causes.add_row(styled(cause.text), signed(cause.seconds))
         tasks = plain_table("Task", "Worked", "Against", "Difference")
         for one in it.tasks[:MOST_TASKS]:
-            name = it.scheduling.run.tasks[one.name].title.label + " (on the path)" * one.on_path
+            name = it.named.tasks[one.name].title.label + " (on the path)" * one.on_path
             tasks.add_row(printable(name), duration(one.work), duration(one.other), signed(one.more))
         for table in (one for one in (causes, tasks) if one.rows):
             console.print("", table, sep="\n")

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from datetime import datetime
+from math import inf
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -12,6 +13,8 @@ from analytics.api.explain_json import as_json
 from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import Explanation, explain, looking_ahead
 from analytics.forecast.simulator import simulate_each
+from analytics.links.impact import impact
+from analytics.links.impact_text import hit_text
 from analytics.milestones.card import Card, chance_text
 from analytics.milestones.outlook import outlook
 from monitor.analysis.critical import CriticalPath, describe
@@ -42,8 +45,9 @@ class Command(terminal.Command):
         ahead = outlook(stored, explanation.at, simulate_each)
         explanation, cards = advised(explanation, True, finishes), [(stored.row, it) for it in ahead.cards]
         advice = {} if explanation.at else for_cards(cards, True, finishes)
+        hits = impact(stored, explanation.target, explanation.at, seconds=inf)
         if options["json"]:
-            self.print_json(as_json(explanation, ahead, advice))
+            self.print_json(as_json(explanation, ahead, advice, hits))
             return
         console, explanation = self.console(), looking_ahead(explanation, ahead.prediction)
         console.print(_heading(explanation), "", sep="\n")
@@ -55,10 +59,18 @@ class Command(terminal.Command):
             console.print("", *_card(card), sep="\n")
             if best := advice.get((stored.row.id, card.name)):
                 console.print(styled(["  ", *best.sentence]))
+        if hits.hits:
+            console.print(
+                f"\nDownstream, {'this holds up' if hits.has_failed else 'these wait for it'}:", style="bold"
+            )
+        for hit in hits.hits:
+            console.print(printable(f"  {hit_text(hit, hits.has_failed, _time)}"))
         if explanation.path_note and (explanation.path or explanation.target):
             console.print("", styled(explanation.path_note), sep="\n")
-        if explanation.path:
-            console.print("", _table(explanation.run, explanation.path), sep="\n")
+        if (full := explanation.full_path) and full.crosses:
+            console.print("", _table(full.chain.as_one, full, "Full path"), sep="\n")
+        elif explanation.path:
+            console.print("", _table(explanation.run, explanation.path, "Critical path"), sep="\n")
         peak = explanation.scheduling.running.peak
         console.print(f"\nParallelism: {peak:.0f} at the peak, {explanation.average:.1f} on average.")
         for finding in explanation.findings:
@@ -75,10 +87,11 @@ def _heading(explanation: Explanation) -> Text:
     )
 
 
-def _card(card: Card) -> Iterator[Text]:
-    def time(moment: datetime | None) -> str:
-        return clock(moment, "%Y-%m-%d %H:%M:%S %Z")
+def _time(moment: datetime | None) -> str:
+    return clock(moment, "%Y-%m-%d %H:%M:%S %Z")
 
+
+def _card(card: Card) -> Iterator[Text]:
     actual, reference = map(share_in_percent, (card.actual_progress, card.reference_progress))
     ahead = card.earliest and not card.reached
     yield Text.assemble(
@@ -87,24 +100,24 @@ def _card(card: Card) -> Iterator[Text]:
         printable(f". {card.text}."),
     )
     facts = {
-        "Deadline": card.deadline and time(card.deadline),
-        "Reference finish": card.reference_finish and time(card.reference_finish),
+        "Deadline": card.deadline and _time(card.deadline),
+        "Reference finish": card.reference_finish and _time(card.reference_finish),
         "Finished" if card.reached else "Estimated finish": card.estimated_finish
-        and time(card.estimated_finish),
-        "10–90% band": ahead and f"{time(card.earliest)} to {time(card.latest)}",
+        and _time(card.estimated_finish),
+        "10–90% band": ahead and f"{_time(card.earliest)} to {_time(card.latest)}",
         "Chance of a miss": ahead and card.deadline and chance_text(card.miss_probability or 0),
-        "Latest start": card.latest_start and time(card.latest_start),
+        "Latest start": card.latest_start and _time(card.latest_start),
         "Work done": not card.reached and f"{actual} (reference: {reference})",
         "Blocker": card.blocker and f"{card.blocker.label} ({card.blocker.state})",
         "Fell behind": card.fell_behind_at
-        and time(card.fell_behind_at)
+        and _time(card.fell_behind_at)
         + (f", during {card.fell_behind_during.label}" if card.fell_behind_during else ""),
     }
     yield from (Text(printable(f"  {name:18}{value}")) for name, value in facts.items() if value)
     yield from (Text(printable(f"  {note}"), "dim") for note in [*card.notes, card.backtest] if note)
 
 
-def _table(run: Snapshot, path: CriticalPath) -> Table:
+def _table(run: Snapshot, path: CriticalPath, title: str) -> Table:
     sums = {
         "Wait": duration(path.wait),
         "Retry": duration(path.retry),
@@ -115,7 +128,7 @@ def _table(run: Snapshot, path: CriticalPath) -> Table:
         Column("Task", duration(path.length), overflow="fold"),
         *(Column(name, total, justify="right", no_wrap=True) for name, total in sums.items()),
         Column("Waited for (~ is inferred)", overflow="fold"),
-        title=Text(printable(f"Critical path to {path.target}"), "bold"),
+        title=Text(printable(f"{title} to {path.target}"), "bold"),
         title_justify="left",
         box=box.SIMPLE,
         show_footer=True,

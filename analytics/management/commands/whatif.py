@@ -42,7 +42,7 @@ class Command(GoalCommand):
             console.print(note, style="dim")
         if (table := _milestones(it)).row_count:
             console.print("", table, sep="\n")
-        if isinstance(path := it.paths[1], CriticalPath):
+        if isinstance(path := (it.full_paths or it.paths)[1], CriticalPath):
             steps = [link.step.task.title for _, link in path.largest_links(MOST_STEPS)]
             console.print(
                 styled(["\nIts critical path: ", *listing(steps, MOST_STEPS, len(path.links)), "."])

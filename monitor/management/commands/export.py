@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from monitor.lib import terminal
+from monitor.store.exporting import export_of
 from monitor.store.lookup import find_run
-from monitor.store.read import load_run
 
 
 class Command(terminal.Command):
@@ -15,4 +15,4 @@ class Command(terminal.Command):
         parser.add_argument("--json", action="store_true", help="the output is JSON anyway")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.print_json(load_run(find_run(options["run"]).id).exported())
+        self.print_json(export_of(find_run(options["run"]).id))

@@ -1,0 +1,91 @@
+"""One cause is one alert: what an alert lists of its effects, and which alerts are only effects."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.utils import timezone
+
+from analytics.alerts.conditions import Condition, clock
+from analytics.links.expecting import linked_runs
+from analytics.links.impact import impact
+from analytics.links.impact_text import hit_text, unexamined_text
+from analytics.links.needs import Blocker, blocked_from_outside
+from monitor.documents.states import COMPLETED
+from monitor.lib.wording import count, plain
+from monitor.models import Run, RunLink, Task
+from monitor.store.link_map import link_map, name_of
+from monitor.store.read import StoredRun, cached_run
+from monitor.store.resolving import resolve, target_of, wanted_by
+
+MOST_LISTED = 10
+ALL = 0  # in place of a scenario: the installation
+
+
+def effect(cause: str, scenario_id: int) -> str:
+    """Names what one trouble does to one scenario."""
+    return f"{cause} hits {scenario_id}"
+
+
+def told_by_their_tasks(runs: Collection[Run]) -> set[int]:
+    """Those that ran inside a task which has failed too, or has yet to end. That task's alert names them."""
+    linked = [it for it in runs if link_map().is_fed(name_of(it.scenario))]
+    links = (
+        list(RunLink.objects.filter(run__in=linked, field="inside").select_related("run")) if linked else []
+    )
+    outer = resolve([wanted_by("inside", target_of(it), it.at, it.run.scenario_id) for it in links])
+    tasks = Task.objects.filter(
+        run_id__in=[it.run_id or 0 for it in outer], named_task__name__in=[it.task for it in links]
+    )
+    telling = {
+        (it.run_id, it.named_task.name)
+        for it in (tasks.select_related("run", "named_task") if links else ())
+        if it.failed or not (it.state in COMPLETED or it.run.stale or it.run.finished_at)
+    }
+    return {link.run_id for link, it in zip(links, outer, strict=True) if (it.run_id, link.task) in telling}
+
+
+def with_cause_and_effects(condition: Condition, run: Run) -> Condition:
+    """For a run that has failed."""
+    if not (link_map().is_fed(name_of(run.scenario)) or link_map().below(name_of(run.scenario))):
+        return condition
+    stored = cached_run(run)
+    condition = with_cause(condition, stored)
+    found = impact(stored)
+    if not (found.has_failed and (found.hits or found.unexamined)):
+        return condition
+    zone, now = ZoneInfo(run.timezone or settings.TIME_ZONE), timezone.now()
+
+    def time(moment: datetime) -> str:
+        return clock(moment, zone, seconds=abs((moment - now).total_seconds()) < 1200)
+
+    lines = [f"- {hit_text(it, True, time)}" for it in found.hits[:MOST_LISTED]]
+    lines += [f"- and {count(len(found.hits) - MOST_LISTED, 'more', 'more')}"] * (
+        len(found.hits) > MOST_LISTED
+    )
+    return replace(
+        condition,
+        cause="\n".join(
+            filter(None, [f"{condition.cause}\nDownstream, it holds up:", *lines, unexamined_text(found)])
+        ),
+        lists=[effect(f"run {run.id}", it.scenario.id) for it in found.hits] + [effect(f"run {run.id}", ALL)],
+    )
+
+
+def with_cause(condition: Condition, stored: StoredRun) -> Condition:
+    """Adds the task of another run that is to blame, if there is one."""
+    chain = linked_runs(stored)
+    blocker: Blocker | None = next(iter(blocked_from_outside(chain).values()), None) if chain else None
+    if blocker is None:
+        return condition
+    said = f" It said: {blocker.message}" if blocker.message else ""
+    if not blocker.outermost.member.name:
+        return replace(condition, cause=f"{condition.cause} {blocker.title} failed inside it.{said}")
+    cause = (
+        f"{condition.cause} It waits in vain, because {plain(blocker.told)}. {plain(blocker.whose)}".strip()
+    )
+    return replace(
+        condition, cause=cause, effect=effect(f"run {blocker.outermost.member.id}", stored.row.scenario_id)
+    )

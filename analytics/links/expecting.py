@@ -1,0 +1,166 @@
+"""Adds to a chain the runs that it will depend on, as its scenario's latest runs did.
+
+No link names such a run yet. One that is triggered is found through its trigger, and any other by its time.
+"""
+
+from datetime import datetime, timedelta
+from itertools import pairwise
+from statistics import median
+
+from django.db.models import QuerySet
+from django.db.models.functions import Coalesce
+
+from analytics.links.chain import Chain, Member, Tie
+from analytics.links.finding import Finder
+from analytics.links.loading import MOST_RUNS, ChainBuilder, is_linked
+from analytics.links.usual import Usual, usual_chains
+from analytics.runs.to_come import run_to_come
+from monitor.documents.states import COMPLETED
+from monitor.models import Run
+from monitor.store.read import StoredRun
+from monitor.store.resolving import SKEW
+
+NEIGHBOURS = 6
+DAY = timedelta(days=1)
+
+
+def linked_runs(
+    stored: StoredRun,
+    at: datetime | None = None,
+    finder: Finder | None = None,
+    given: StoredRun | None = None,
+) -> Chain | None:
+    """None for a run without links. `given` is taken for its scenario's run, whatever the times say."""
+    if not is_linked(stored):
+        return None
+    builder = ChainBuilder(stored, finder or Finder(at))
+    if any(map(_is_unfinished, builder.members.values())):
+        usual = usual_chains(stored.row, at, builder.finder)
+        if usual.chains:
+            _Expectation(builder, usual, given).fill()
+    chain = builder.chain()
+    return chain if chain.ties or chain.notes else None
+
+
+def _is_unfinished(member: Member) -> bool:
+    return member.run.details["state"] != "finished"
+
+
+def _due(row: Run) -> datetime:
+    return row.scheduled_for or row.planned_at or row.listed_at
+
+
+class _Expectation:
+    def __init__(self, builder: ChainBuilder, usual: Usual, given: StoredRun | None) -> None:
+        self.builder, self.usual, self.given, self.model = builder, usual, given, usual.chains[0]
+        self.root = builder.members[""]
+        self._found: dict[str, Member | None] = {}
+
+    def fill(self) -> None:
+        done: set[Member] = set()
+        while new := [it for it in self.builder.members.values() if it not in done]:
+            done.update(new)
+            for member in filter(_is_unfinished, new):
+                self._fill(member)
+
+    def _fill(self, member: Member) -> None:
+        builder = self.builder
+        stated = [it for it in builder.ties.values() if it.below == member.name]
+        for habit in self.usual.habits_of(member.name):
+            if habit.kind == "inside" or not self._is_ahead(member, habit):
+                continue
+            scenario = self.model.members[habit.above].scenario
+            known = (
+                builder.members[it.above].scenario
+                for it in stated
+                if (it.kind, it.task) == (habit.kind, habit.task)
+            )
+            if scenario in known:
+                continue
+            named = [
+                it
+                for it in builder.open_links
+                if (it.below, it.task, it.target.scenario) == (member.name, habit.task, scenario)
+            ]
+            # A run that a link names exactly is not stored, so no stored one may stand in for it.
+            is_absent = any(it.target.is_exact for it in named)
+            if outer := self.model.container_of(self.model.members[habit.above]):
+                habit, is_absent = habit._replace(above=outer.below, above_task=outer.task), False
+            if (above := self._counterpart(habit.above, is_absent)) and above is not member:
+                builder.tie(habit._replace(above=above.name, is_inferred=not named))
+                builder.open_links[:] = [it for it in builder.open_links if it not in named]
+
+    def _is_ahead(self, member: Member, habit: Tie) -> bool:
+        if not habit.task:
+            return not member.has_started
+        task = member.run.tasks.get(habit.task)
+        return task is not None and task.state not in COMPLETED
+
+    def _counterpart(self, name: str, is_absent: bool = False) -> Member | None:
+        """Today's run in the place of one member of the latest chain."""
+        builder = self.builder
+        if name in builder.members and not (is_absent and builder.members[name].id):
+            return builder.members[name]
+        if name in self._found or len(builder.members) > MOST_RUNS:
+            return self._found.get(name)
+        self._found[name], model = None, self.model.members[name]  # None ends a cycle
+        due = _due(self.root.stored.row) + (_due(model.stored.row) - _due(self.model.root.stored.row))
+        triggers = [it for it in self.usual.habits_of(name) if it.kind == "trigger"]
+        if given := self._given_for(model):
+            stored: StoredRun | None = given
+        elif triggers:
+            stored = self._triggered_by(
+                [it for tie in triggers if (it := self._counterpart(tie.above))], model
+            )
+        else:
+            stored = self._due_at(due, model)
+        if stored is None or is_absent:
+            self._found[name] = builder.add(run_to_come(model.stored, due))
+        elif stored.row.id in builder.by_id:
+            self._found[name] = builder.by_id[stored.row.id]
+        else:
+            self._found[name] = builder.add(stored)
+            builder.follow([stored])
+        return self._found[name]
+
+    def _given_for(self, model: Member) -> StoredRun | None:
+        """A run that is inside a task stands for that task's run too."""
+        finder = self.builder.finder
+        outer = (
+            [it.below for it in finder.links_of([self.given]) if it.kind == "inside"] if self.given else []
+        )
+        runs = [self.given, *finder.load(list(filter(None, outer)))] if self.given else []
+        return next((it for it in runs if it.row.scenario_id == model.stored.row.scenario_id), None)
+
+    def _triggered_by(self, triggers: list[Member], model: Member) -> StoredRun | None:
+        finder, begun = self.builder.finder, [it for it in triggers if it.id and it.has_started]
+        if not begun:
+            return None
+        later = self._runs_of(model).filter(listed_at__gte=max(it.run.origin for it in begun) - SKEW)
+        runs = finder.load(list(later.order_by("listed_at").values_list("id", flat=True)[:NEIGHBOURS]))
+        ids = {it.id for it in begun}
+        own = [it.below for it in finder.links_of(runs) if it.kind == "trigger" and it.above in ids]
+        return next((it for it in reversed(runs) if it.row.id in own), None)
+
+    def _due_at(self, due: datetime, model: Member) -> StoredRun | None:
+        """The run that is nearer to that time than to its scenario's one before or after."""
+        runs = self._runs_of(model).exclude(run_type="backfill")
+        runs = runs.filter(run_type=model.stored.row.run_type) if model.stored.row.run_type else runs
+        timed = runs.annotate(due=Coalesce("scheduled_for", "planned_at", "listed_at")).values_list(
+            "due", "id", "state"
+        )
+        near = [
+            *timed.filter(listed_at__lte=due).order_by("-listed_at")[:NEIGHBOURS],
+            *timed.filter(listed_at__gt=due).order_by("listed_at")[:NEIGHBOURS],
+        ]
+        gaps = [after - before for before, after in pairwise(sorted({it[0] for it in near}))]
+        reach = (
+            min(timedelta(seconds=median(it.total_seconds() for it in gaps)) if gaps else DAY, 7 * DAY) / 2
+        )
+        within = [it for it in near if abs(it[0] - due) < reach]
+        best = min(within, key=lambda it: (it[2] in ("error", "cancelled"), abs(it[0] - due)), default=None)
+        return next(iter(self.builder.finder.load([best[1]])), None) if best else None
+
+    def _runs_of(self, model: Member) -> QuerySet[Run]:
+        runs = Run.objects.filter(scenario_id=model.stored.row.scenario_id).exclude(id=self.root.id)
+        return runs.filter(listed_at__lte=self.builder.at) if self.builder.at else runs

@@ -1,0 +1,135 @@
+"""Finds the links that lead into runs, a whole level of them at a time."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from monitor.documents.references import KIND_OF, Kind, Target, stated_links
+from monitor.documents.schema import TaskDocument
+from monitor.documents.states import COMPLETED
+from monitor.models import Run
+from monitor.store.link_map import link_map, name_of
+from monitor.store.read import StoredRun, load_runs
+from monitor.store.resolving import Resolved, Wanted, mentions_of, resolve, target_of, wanted_by
+
+ABSENCES = {
+    "unknown": "No run of {scenario} is stored, so the link to it leads nowhere.",
+    "pruned": "{run} is older than the stored runs of {scenario}, so it has probably been pruned.",
+    "absent": "{run} has not come.",
+}
+SOON_AFTER = timedelta(minutes=1)
+
+
+class Found(NamedTuple):
+    """A link between two runs, by their ids. `above` feeds `below`, and either may be missing."""
+
+    kind: Kind
+    above: int | None
+    above_task: str
+    below: int | None
+    task: str
+    target: Target
+    origin: str = "runs"
+    absence: str = ""
+
+
+class Finder:
+    """It remembers what it has read, so that chains which share runs load them once."""
+
+    def __init__(self, at: datetime | None = None) -> None:
+        self.at = at
+        self.runs: dict[int, StoredRun] = {}
+        self._links: dict[int, list[Found]] = {}
+
+    def load(self, run_ids: Collection[int]) -> list[StoredRun]:
+        self.runs |= {it.row.id: it for it in load_runs([it for it in run_ids if it not in self.runs])}
+        return [self.runs[it] for it in run_ids if it in self.runs]
+
+    def links_of(self, runs: Collection[StoredRun]) -> list[Found]:
+        """Those that they depend on, and those to the tasks that contain them."""
+        if new := [it for it in runs if it.row.id not in self._links]:
+            self._links |= {it.row.id: [] for it in new}
+            self._add_own(new)
+            self._add_mentions(new)
+        return [link for it in runs for link in self._links[it.row.id]]
+
+    def _add_own(self, runs: list[StoredRun]) -> None:
+        asked = [(run, *it) for run in runs for it in self._asked_by(run)]
+        answers = iter(resolve([wanted for *_, wanted in asked if wanted]))
+        for run, link, wanted in asked:
+            if wanted:
+                other = next(answers)
+                link = link._replace(absence="" if other.run_id else _absence(other, wanted))
+                link = (
+                    link._replace(below=other.run_id)
+                    if link.kind == "inside"
+                    else link._replace(above=other.run_id)
+                )
+            self._links[run.row.id].append(link)
+
+    def _add_mentions(self, runs: list[StoredRun]) -> None:
+        into = link_map().into
+        fed = [it.row for it in runs if any(edge.kind != "wait" for edge in into(name_of(it.row.scenario)))]
+        for run_id, link in reversed(mentions_of(fed, ("triggers", "inside"))):
+            target = target_of(link)
+            task = link.task if link.field == "inside" else ""
+            self._links[run_id].append(
+                Found(KIND_OF[link.field], link.run_id, link.own_task, run_id, task, target)
+            )
+
+    def _asked_by(self, run: StoredRun) -> Iterator[tuple[Found, Wanted | None]]:
+        row, tasks = run.row, {it["name"]: it for it in run.document["tasks"]}
+        stated = [it for it in stated_links(run.document) if it.field != "triggers"]
+        for field, task, target in stated:
+            if field == "inside":
+                link = Found("inside", row.id, "", None, target.task, target)
+            else:
+                link = Found(KIND_OF[field], None, target.task, row.id, task, target)
+            yield link, self._wanted(run, link, tasks.get(task))
+        named = {it.target[:2] for it in stated}
+        for edge in link_map().into(name_of(row.scenario)):
+            if edge.origin in ("admin", "dataset") and edge.upstream not in named:
+                target, task = (
+                    Target(*edge.upstream, task=edge.upstream_task),
+                    edge.task * (edge.kind == "wait"),
+                )
+                if not task or task in tasks:
+                    link = Found(edge.kind, None, target.task, row.id, task, target, edge.origin)
+                    yield link, self._wanted(run, link, tasks.get(task))
+
+    def _wanted(self, run: StoredRun, link: Found, task: TaskDocument | None) -> Wanted | None:
+        """None where only the times can tell which run is meant, and they have yet to."""
+        row, target, now = run.row, link.target, self.at or timezone.now()
+        moment = row.started_at
+        if task:
+            attempts = task["attempts"]
+            moment = attempts[0].get("started_at") if attempts else None
+            if task.get("sensor") or link.origin == "runs":
+                moment = attempts[-1].get("finished_at") if attempts and task["state"] in COMPLETED else None
+        if moment is None or moment > now:
+            if not (target.key or target.date):
+                return None
+            moment = min(now, row.finished_at or now)
+        return wanted_by(link.kind, target, moment, row.scenario_id)._replace(own_start=row.listed_at)
+
+
+def runs_fed_by(stored: StoredRun) -> list[Run]:
+    """Those that it triggered, or that name it as what they wait for."""
+    row = stored.row
+    if not link_map().below(name_of(row.scenario)):
+        return []
+    started = [
+        Wanted(it.target, row.known_until) for it in stated_links(stored.document) if it.field == "triggers"
+    ]
+    ids = {it.link.run_id for it in mentions_of([row], ("triggered_by", "waits_for"))}
+    ids.update(it.run_id for it in resolve(started) if it.run_id)
+    return list(Run.objects.filter(id__in=ids - {row.id}).select_related("scenario").order_by("listed_at"))
+
+
+def _absence(resolved: Resolved, wanted: Wanted) -> str:
+    target = wanted.target
+    which = target.key or target.date
+    run = f"The run {which} of {target.scenario}" if which else f"The run of {target.scenario} that it names"
+    return ABSENCES[resolved.absence(wanted.by)].format(run=run, scenario=target.scenario)

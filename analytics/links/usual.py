@@ -1,0 +1,135 @@
+"""How the chains of a scenario's latest finished runs went."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from statistics import median
+from typing import NamedTuple
+
+from analytics.links.chain import Chain, Member, Tie
+from analytics.links.finding import Finder
+from analytics.links.joined import Joined
+from analytics.links.loading import chains_of
+from monitor.analysis.precedence import END, Node
+from monitor.analysis.slack import Replay
+from monitor.lib.cache import cached
+from monitor.lib.postgres import as_tuple, fetch
+from monitor.models import Run
+from monitor.models.runs import NEWEST_FIRST
+
+CHAINS, HABIT, ENOUGH_TASKS = 7, 3, 5000  # large chains are fewer, but never fewer than make a habit
+KEPT_SECONDS, RUNS_COMPARED = 60, 20
+USUAL_TIMES = f"""
+SELECT w.run_id, w.named_id, percentile_cont(0.5) WITHIN GROUP (ORDER BY t.last_duration),
+    percentile_cont(0.5) WITHIN GROUP (ORDER BY date_part('epoch', t.started_at - r.started_at))
+FROM unnest(%s::bigint[], %s::integer[]) AS w(run_id, named_id) JOIN monitor_run own ON own.id = w.run_id
+CROSS JOIN LATERAL (
+    SELECT id, started_at FROM monitor_run WHERE scenario_id = own.scenario_id AND listed_at < own.listed_at
+    ORDER BY listed_at DESC LIMIT {RUNS_COMPARED}
+) r JOIN monitor_task t ON t.run_id = r.id AND t.named_task_id = w.named_id
+WHERE t.state IN ('finished', 'warning') AND t.last_duration IS NOT NULL GROUP BY 1, 2
+"""
+
+
+class UsualTimes(NamedTuple):
+    work: float
+    start: float  # after its run's
+
+
+@dataclass(eq=False)
+class Usual:
+    """The members of one chain and the next go by the same names."""
+
+    chains: list[Chain]  # the latest first
+
+    def habits_of(self, name: str) -> list[Tie]:
+        """The ties into a member that each of the latest chains has."""
+        its = [it.ties_into(it.members[name]) for it in self.chains[:HABIT] if name in it.members]
+        common = [{tie[:5] for tie in ties} for ties in its]
+        latest = its[0] if its and name in self.chains[0].members else []
+        return [tie for tie in latest if all(tie[:5] in it for it in common) and "#" not in tie.above]
+
+    def rest(self, name: str, task: str) -> float | None:
+        """What a task takes once all that it waits for has ended."""
+        rests = [
+            graph.rest(member, nodes[-1])
+            for graph, member in self._each(name)
+            if (nodes := member.graph.of_task.get(task)) and graph.is_cut(member, nodes[-1])
+        ]
+        return median(rests) if rests else None
+
+    def start_after_trigger(self, name: str) -> tuple[float, bool]:
+        """The delay of a run's start; and whether it counts from its trigger's start, not the end."""
+        delays = defaultdict(list)
+        for graph, member in self._each(name):
+            if last := max(graph.triggers(member), key=END, default=None):
+                (above, node), is_midway = graph.place[last], graph.is_midway(last)
+                since = graph.chain.shift(above) + node.start if node and is_midway else last.end
+                delays[is_midway].append(max(graph.chain.shift(member) - since, 0))
+        is_midway = len(delays[True]) > len(delays[False])
+        return median(delays[is_midway] or [0]), is_midway
+
+    def lead(self, name: str, task: str, goal: list[str]) -> tuple[float, float] | None:
+        """How long before the goal a task has to start at the latest, and how long before it to end."""
+        leads, each = [], self._each(name)
+        for graph, member in [it for it in each if not any(map(_was_retried, it[0].nodes))] or each:
+            root, own = graph.chain.root, graph.of_task.get(member.full_name(task))
+            ends = [nodes[-1] for it in goal or root.run.tasks if (nodes := root.graph.of_task.get(it))]
+            if own and ends:
+                last = graph.last_of(root, max(ends, key=END))
+                room = Replay(graph, last, of_whole_run=False).slack().get(member.full_name(task))
+                attempt = member.graph.of_task[task][-1]
+                if room is not None:
+                    after = last.end - own[-1].end - room
+                    leads.append((after + attempt.end - attempt.start, after))
+        return (median(it for it, _ in leads), median(it for _, it in leads)) if leads else None
+
+    @property
+    def length(self) -> float:
+        """From the first start in a chain to its end."""
+        return median(
+            [it.run.duration - min(node.start for node in it.nodes) for it in self._graphs if it.nodes] or [0]
+        )
+
+    def _each(self, name: str) -> list[tuple[Joined, Member]]:
+        return [(it, it.chain.members[name]) for it in self._graphs if name in it.chain.members]
+
+    @cached_property
+    def _graphs(self) -> list[Joined]:
+        return list(map(Joined, self.chains))
+
+
+def _was_retried(node: Node) -> bool:
+    return bool(node.attempt and node.attempt.failed)
+
+
+def usual_chains(row: Run, at: datetime | None, finder: Finder | None = None) -> Usual:
+    """Of the runs that were started in the same way. A backfill follows no usual timing."""
+    earlier = Run.objects.filter(scenario_id=row.scenario_id, state="finished", listed_at__lt=row.listed_at)
+    earlier = earlier.filter(finished_at__lte=at) if at else earlier
+    earlier = earlier.filter(run_type=row.run_type) if row.id else earlier.exclude(run_type="backfill")
+    ids = tuple(
+        earlier.order_by(*NEWEST_FIRST).values_list("id", flat=True)[: CHAINS * (row.run_type != "backfill")]
+    )
+
+    def load() -> Usual:
+        whole = finder if finder and not at else Finder()
+        chains: list[Chain] = []
+        for some in ids[:HABIT], ids[HABIT:]:
+            if _task_count(chains) < ENOUGH_TASKS:
+                chains += chains_of(whole.load(some), whole)
+        return Usual([it for it in chains if it.ties])
+
+    return cached(("usual chains", ids), load, KEPT_SECONDS, lambda it: 3 * _task_count(it.chains))
+
+
+def _task_count(chains: list[Chain]) -> int:
+    return sum(len(it.run.tasks) for chain in chains for it in chain.members.values())
+
+
+def usual_times(tasks: list[tuple[Member, str]]) -> dict[tuple[Member, str], UsualTimes]:
+    """The medians of each one's successes in the runs before its own, with one query."""
+    ids = {(it.id, it.stored.named_ids[name]): (it, name) for it, name in tasks if it.id}
+    rows = fetch(as_tuple, USUAL_TIMES, *map(list, zip(*ids, strict=True))) if ids else []
+    return {ids[run_id, named_id]: UsualTimes(*times) for run_id, named_id, *times in rows}
