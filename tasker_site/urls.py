@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
+from analytics.links.panel import links_of_task
 from analytics.milestones.outlook import prediction_of
 from monitor.accounts import views as account_views
 from monitor.views.console import console
@@ -30,7 +31,7 @@ def api_index(request: Request) -> Response:
 
 
 urlpatterns = [
-    path("monitor/", console, {"predict": prediction_of}, name="monitor"),
+    path("monitor/", console, {"predict": prediction_of, "links": links_of_task}, name="monitor"),
     path("api/v1/", api_index),
     path("", include("monitor.urls")),
     path("", include("analytics.urls")),

@@ -9,7 +9,7 @@ from django.shortcuts import render
 
 from analytics.explaining.explanation import Explanation
 from analytics.graph.drawing import drawing
-from analytics.links.waiting import links_of_task
+from analytics.links.panel import links_of_task
 from analytics.milestones.outlook import prediction_of
 from analytics.views.run import run_context
 from monitor.analysis.critical import CriticalPath

@@ -24,7 +24,7 @@ from monitor.importing.stored import StoredRuns
 from monitor.lib.locks import patiently
 from monitor.models import Attempt, Run, Scenario, Task
 from monitor.sources.run_documents.source import read_one_document
-from monitor.store.read import load_run
+from monitor.store.exporting import export_of
 from monitor.store.write import store
 
 RUNS = Run.objects.select_related("scenario")
@@ -71,7 +71,7 @@ class OneRun(generics.RetrieveAPIView[Run]):
 @api_view()
 def export(request: Request, id: int) -> Response:
     """The run document. Importing it elsewhere gives the same run."""
-    return Response(load_run(get_object_or_404(Run, id=id).id).exported())
+    return Response(export_of(get_object_or_404(Run, id=id).id))
 
 
 class Tasks(generics.ListAPIView[Task]):

@@ -84,22 +84,20 @@ def sort_header(
     }
 
 
-def _task_address(context: template.Context, stored: StoredRun, name: str) -> str:
+def _task_address(context: template.Context, stored: StoredRun, task: TaskName) -> str:
     """Opens the task's panel: on this page if it has one, or else in the Monitor."""
+    if task.run_id is not None:
+        return _changed(path_of("monitor"), (), "", {"run": task.run_id, "task": task.id})
     if context["request"].resolver_match.url_name in WITH_PANEL:
-        return here(context, "attempt", task=stored.task_ids[name])
-    return address(context, "", run=stored.row.id, task=stored.task_ids[name])
+        return here(context, "attempt", task=stored.task_ids[task.name])
+    return address(context, "", run=stored.row.id, task=stored.task_ids[task.name])
 
 
 @register.simple_tag(takes_context=True)
 def task_link(context: template.Context, stored: StoredRun, task: TaskName, longest: int = 500) -> SafeString:
     if task.run_id == 0:
         return conditional_escape(shortened(task.label, longest))
-    href = (
-        f"{path_of('monitor')}?{urlencode({'run': task.run_id, 'task': task.id or ''})}"
-        if task.run_id
-        else _task_address(context, stored, task.name)
-    )
+    href = _task_address(context, stored, task)
     return format_html(
         '<a class="task-name" href="{}" title="{}">{}</a>', href, task.name, shortened(task.label, longest)
     )
@@ -140,6 +138,6 @@ def path_table(
 
 
 @register.simple_tag(takes_context=True)
-def path_address(context: template.Context, stored: StoredRun, name: str) -> str:
-    href = _task_address(context, stored, name)
-    return href if "path" in context["request"].GET else f"{href}&path=1"
+def path_address(context: template.Context, stored: StoredRun, task: TaskName) -> str:
+    href = _task_address(context, stored, task)
+    return href if "path" in context["request"].GET and task.run_id is None else f"{href}&path=1"
