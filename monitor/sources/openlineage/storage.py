@@ -67,13 +67,11 @@ CROSS JOIN LATERAL (
 SYNCED = "SELECT id FROM monitor_run WHERE scenario_id = ANY (%s) AND key = ANY (%s) AND source_system = %s"
 TOUCHED = """
 SELECT DISTINCT f.* FROM unnest(%s::text[]) AS given(id) CROSS JOIN LATERAL (
-    SELECT namespace, scenario, key FROM monitor_lineagefact WHERE key = id OR run_id = id
-    UNION ALL SELECT nested.* FROM (SELECT DISTINCT run_id FROM monitor_lineagefact WHERE key = id) child
-    CROSS JOIN LATERAL (
-        SELECT namespace, scenario, key FROM monitor_lineagefact WHERE key = child.run_id OFFSET 0
-    ) nested
+    SELECT namespace, scenario, key, CASE WHEN run_id <> id THEN run_id END AS child
+    FROM monitor_lineagefact WHERE key = id OR run_id = id OFFSET 0
 ) f
 """
+NESTED = "SELECT DISTINCT namespace, scenario, key FROM monitor_lineagefact WHERE key = ANY (%s)"
 # A job's late events change which task or attempt each later run of it is, under the same parent.
 RENUMBERED = """
 SELECT DISTINCT s.namespace, s.name, r.key FROM unnest(%s::text[]) AS given(id) CROSS JOIN LATERAL (
@@ -110,7 +108,11 @@ def keep(notices: list[Notice], sender: str | None = None) -> None:
 
 def touched_by(run_ids: Collection[str]) -> set[Group]:
     """The runs that have one of these as a job, as their parent or its parent, or as their cause."""
-    return set(fetch(Group, f"{TOUCHED} UNION {RENUMBERED}", list(run_ids), list(run_ids)))
+    # As one query, its estimated cost makes PostgreSQL compile it, which takes ten times as long as these.
+    rows = fetch(as_tuple, TOUCHED, list(run_ids))
+    children = [child for *_, child in rows if child]
+    nested = fetch(Group, NESTED, children) if children else []
+    return {*(Group(*row[:3]) for row in rows), *nested, *fetch(Group, RENUMBERED, list(run_ids))}
 
 
 def batches(groups: Iterable[Group]) -> Iterator[list[Group]]:
