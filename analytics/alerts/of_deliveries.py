@@ -164,7 +164,7 @@ class _Alerts:
         if self.delivery.has_run:
             return self.run.state != "cancelled" and self.run.run_type != "backfill"
         overdue_at, looks_absent_while_running = start_overdue_at(self.delivery.planned_at, self.run)
-        return not looks_absent_while_running or now > overdue_at
+        return not looks_absent_while_running or now > overdue_at or bool(self.card.cause)
 
     def _say(self, which: int, verb: str) -> Condition:
         it, (kind, _, key) = self.delivery, self.keys[which].partition(" ")

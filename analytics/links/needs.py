@@ -35,6 +35,7 @@ class Blocker(NamedTuple):
             "held": "is held",
             "cancelled": "was cancelled",
             "error": "failed",
+            "skipped": "was skipped",
             "finished": "ended without it",
         }
         inside: Sentence = [", inside ", self.outermost.title] if self.container else []
@@ -133,6 +134,11 @@ def open_ties(chain: Chain, member: Member, task: str) -> list[Tie]:
     return [it for it in ties if not it.is_inferred]
 
 
+def is_skipped(chain: Chain, tie: Tie) -> bool:
+    target = chain.members[tie.above].run.tasks.get(tie.above_task)
+    return target is not None and target.state == "skipped"
+
+
 def innermost(chain: Chain, member: Member, task: str, attempt: int = -1) -> Blocker:
     """A failed task, or the one that failed first in a run inside it."""
     found, seen = Blocker(member, task), {member}
@@ -158,6 +164,9 @@ def blocked_from_outside(chain: Chain) -> dict[str, Blocker]:
             continue
         blockers = Needs(chain).of_ties(open_ties(chain, root, name)).blockers()
         blockers += [innermost(chain, root, name)] if task and needs_a_person(root.run, task) else []
+        if root.stored.row.dispatched:  # our dispatcher takes no skip for a success
+            skipped = (it for it in open_ties(chain, root, name) if is_skipped(chain, it))
+            blockers += [Blocker(chain.members[it.above], it.above_task) for it in skipped]
         if blockers and blockers[0].member is not root:
             names = [name] if task else [it.name for it in root.run.tasks.values() if not it.parents]
             found |= dict.fromkeys(names, blockers[0])

@@ -11,7 +11,7 @@ from analytics.forecast.outside import Outside
 from analytics.forecast.past import Past
 from analytics.links.chain import ROOT, Chain, Member, Tie
 from analytics.links.full_path import FullPath, full_path
-from analytics.links.needs import Needs, open_ties
+from analytics.links.needs import Needs, is_skipped, open_ties
 from analytics.links.usual import usual_chains
 from analytics.milestones.loading import load_past
 from analytics.milestones.situation import Situation
@@ -138,6 +138,9 @@ class Upstream:
         member = self.chain.members[tie.above]
         shift, names = self.chain.shift(member), member.awaited(tie.above_task)
         ended = [nodes[-1].end for it in names if (nodes := member.graph.of_task.get(it))]
+        if is_skipped(self.chain, tie):  # that may or may not do for whatever waits
+            self.unknown[member] = None
+            return None
         is_over = not member.run.active and (not tie.above_task or member.run.details["state"] == "finished")
         if is_over or (tie.above_task in member.run.tasks and not Needs(self.chain).of_ties([tie]).tasks):
             return np.full(MOST_SIMULATIONS + 1, shift + max(ended, default=member.run.duration))
