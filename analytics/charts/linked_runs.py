@@ -127,7 +127,7 @@ class _Drawing:
         if not (member.has_started or member.graph.nodes):
             return None
         shift = self.chain.shift(member)
-        return shift + member.start, shift + member.run.duration
+        return shift + self.chain.start_of(member), shift + member.run.duration
 
     def _run(self, member: Member) -> RunRow:
         self._drawn.add(member)

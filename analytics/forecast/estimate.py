@@ -7,7 +7,7 @@ import numpy as np
 
 from analytics.forecast.calibration import stretch
 from analytics.forecast.draws import draw
-from analytics.forecast.outside import Outside, waiting_for, without_sensors
+from analytics.forecast.outside import Outside, start_when_ready, waiting_for, without_sensors
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
 from analytics.forecast.simulator import Plan, simulate_each
@@ -76,6 +76,7 @@ def forecast(
     waits = outside.holds_anything
     given = waiting_for(outside, setup, draws) if waits else (plan, draws.lengths, draws.delays)
     starts, ends = (times[:, : len(names)] for times in simulator(*given))
+    start_when_ready(outside, setup, starts, ends)
     # The error need not be spread evenly over the run, so each simulated run takes more or less of it.
     shares = np.append(np.random.default_rng(1).uniform(0.25, 1.75, len(ends) - 1), 1)[:, None]
     factors = np.clip(1 if waits else stretch(run, past, order), 0.5, 2) ** shares

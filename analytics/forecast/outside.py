@@ -44,7 +44,7 @@ def waiting_for(outside: Outside, setup: Setup, draws: Draws) -> tuple[Plan, Num
     waits: list[tuple[list[int], Numbers]] = []
 
     def left(times: Numbers) -> Numbers:
-        return np.append(times[: rows - 1], times[-1]) - plan.now
+        return _for_each_run(times, rows) - plan.now
 
     if outside.begins is not None:
         startup = max(ready_since.values(), default=plan.now) - plan.now
@@ -79,3 +79,23 @@ def waiting_for(outside: Outside, setup: Setup, draws: Draws) -> tuple[Plan, Num
     )
     lengths = np.column_stack([lengths, *(np.maximum(times, 0) for _, times in waits)])
     return longer, lengths, np.pad(delays, ((0, 0), (0, added)))
+
+
+def start_when_ready(outside: Outside, setup: Setup, starts: Numbers, ends: Numbers) -> None:
+    """A sensor is simulated from when its target has ended, but it really starts as soon as it can."""
+    plan = setup.plan
+    waiting = {at for at, it in enumerate(setup.tasks) if it.name in outside.ends} - set(plan.running)
+    begins = (
+        plan.now
+        if outside.begins is None
+        else np.maximum(_for_each_run(outside.begins, len(starts)), plan.now)
+    )
+    for at in waiting:
+        starts[:, at] = np.maximum(begins, plan.ready_since.get(at, plan.now))
+    for parent, children in enumerate(plan.children if waiting else ()):
+        for at in waiting.intersection(children):
+            starts[:, at] = np.maximum(starts[:, at], ends[:, parent])
+
+
+def _for_each_run(times: Numbers, rows: int) -> Numbers:
+    return np.append(times[: rows - 1], times[-1])

@@ -62,11 +62,6 @@ class Member:
     def scheduling(self) -> Scheduling:
         return Scheduling(self.graph)
 
-    @cached_property
-    def start(self) -> float:
-        """In its own time. One that has not started begins with its first predicted task."""
-        return 0 if self.has_started else min((it.start for it in self.graph.nodes), default=0)
-
     def tasks_called(self, name: str) -> list[str]:
         """A mapped task stands for all of its indexes."""
         if name in self.run.tasks:
@@ -141,6 +136,16 @@ class Chain:
     def shift(self, member: Member) -> float:
         """Adding this turns a time of the member into one of the chain's own run."""
         return self.root.run.offset(member.run.origin)
+
+    def start_of(self, member: Member) -> float:
+        """In its own time. One that has not started does so as planned, or when it is triggered."""
+        run = member.run
+        if member.has_started:
+            return 0
+        first = min((it.start for it in member.graph.nodes), default=0)
+        if any(not it.task for it in self.ties_into(member)):
+            return first
+        return min(first, max(run.offset(run.details.get("planned_at", run.origin)), 0))
 
     def ties_into(self, member: Member) -> list[Tie]:
         return self._into[member.name]

@@ -115,7 +115,7 @@ def _reasons(graph: Joined, step: Step, splitters: dict[Member, WaitSplitter]) -
         has_come = attempt and not (attempt.running or attempt.failed)
         return [Reason("sensor", step.wait, False, NEXT_POKE if has_come else "what it watches")]
     shift = graph.chain.shift(member)
-    began = min(max(shift + member.start, step.ready), step.start)
+    began = min(max(shift + graph.chain.start_of(member), step.ready), step.start)
     splitter = splitters.get(member) or splitters.setdefault(member, WaitSplitter(member.scheduling))
     reasons = splitter.split(step.task, step.first.attempt, began - shift, step.start - shift)
     if reasons and not member.run.dependencies_known:

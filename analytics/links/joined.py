@@ -84,7 +84,9 @@ class Joined(Precedence):
         return self._segments[self.place[segment]][-1] is not segment
 
     def end_of(self, place: Place) -> float:
-        return self._shift[place.member] + (place.node.end if place.node else place.member.start)
+        return self._shift[place.member] + (
+            place.node.end if place.node else self.chain.start_of(place.member)
+        )
 
     def _add_trigger(self, tie: Tie) -> None:
         above, below = self.chain.members[tie.above], self.chain.members[tie.below]

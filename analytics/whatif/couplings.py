@@ -21,7 +21,9 @@ def coupled(graph: Joined, models: dict[str, Model]) -> Around:
                 couplings.append(_of_wait(graph, member, node, pieces, needed))
         models[member.name] = replace(models[member.name], pieces=pieces)
     shifts = {it.name: chain.shift(it) for it in chain.members.values()}
-    return Around("", models, shifts, {it.name: it.start for it in chain.members.values()}, couplings)
+    return Around(
+        "", models, shifts, {it.name: chain.start_of(it) for it in chain.members.values()}, couplings
+    )
 
 
 def _of_start(graph: Joined, member: Member) -> list[Coupling]:

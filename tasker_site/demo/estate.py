@@ -10,7 +10,7 @@ from monitor.documents.schema import RunDocument
 from tasker_site.demo.scenarios import Example, Job
 from tasker_site.demo.simulate import simulate
 
-BEGAN_AGO, DUE_MINUTES = timedelta(minutes=48), 104  # which leaves the report at risk when the demo opens
+BEGAN_AGO, DUE_MINUTES = timedelta(minutes=24), 50  # which leaves the report at risk when the demo opens
 SENSOR = "wait_for_publish"
 INGEST = [
     Job("extract_orders", 7),
@@ -34,7 +34,7 @@ def cycle(days_ago: int, start: datetime) -> list[RunDocument]:
 
     def ran(name: str, jobs: list[Job], owner: str, at: datetime, **more: Any) -> RunDocument:
         jobs = [replace(it, minutes=slow.get(days_ago, {}).get(it.name, it.minutes)) for it in jobs]
-        run = simulate(Example(name, jobs, 4, owner=owner, **more), key, at)
+        run = simulate(Example(name, jobs, 4, owner=owner, pace=0.5, **more), key, at)
         settle(run)
         return run
 

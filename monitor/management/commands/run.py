@@ -12,6 +12,7 @@ from monitor.dispatch.leadership import dispatch, has_leader
 from monitor.dispatch.restored import is_paused
 from monitor.dispatch.schedules import next_key
 from monitor.dispatch.starting import start_runs
+from monitor.dispatch.waits import queue_waits_of
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib import terminal
 from monitor.lib.refusals import Refusal, quote
@@ -90,7 +91,7 @@ class Command(terminal.Command):
                 states = sum((Counter(it[1]) for it in rows), Counter[str]())
                 others = ", ".join(f"{states[it]} {it}" for it in ("running", "error", "held") if states[it])
                 bar.update(job, total=states.total(), completed=sum(it[2] for it in rows), description=others)
-                for subject in _earlier_runs_in_the_way(scenario, ids) - told:
+                for subject in (_earlier_runs_in_the_way(scenario, ids) | _awaited(ids)) - told:
                     console.print(printable(f"Waiting for {subject}."), markup=False)
                     told.add(subject)
                 return not any(it[0] in ACTIVE_RUN_STATES for it in rows)
@@ -111,6 +112,13 @@ def _earlier_runs_in_the_way(scenario: Scenario, ids: list[int]) -> set[str]:
     }
     in_the_way = scenario.runs.filter(id__in=queue_waits).exclude(id__in=ids, state__in=ACTIVE_RUN_STATES)
     return {queue_waits[run.id] + ", which has failed" * (run.state == "error") for run in in_the_way}
+
+
+def _awaited(ids: list[int]) -> set[str]:
+    """What their tasks wait for in other scenarios."""
+    linked = Task.objects.filter(run_id__in=ids[:1], state="waiting", details__has_key="waits_for")
+    waits = queue_waits_of(linked.select_related("run", "named_task")).values()
+    return {it.subject for it in waits if it.reason == "sensor"}
 
 
 def _line(run: Run) -> str:

@@ -83,7 +83,7 @@ def test_a_delivery_is_at_risk_while_only_its_first_feed_is_running(watch, viewe
 
     assert watch(on(0, "02:30")) == ["milestone_at_risk"] * 2
     card = today().card
-    assert (today().status, card["blocker"]["label"]) == ("late", "extract in feed")
+    assert (today().status, card["blocker"]["label"]) == ("at_risk", "extract in feed")
     assert card["notes"][0] == "extract in feed has run for 1 h 30 min, against a usual 29 min."
     assert card["earliest"] > on(0, "03:30").isoformat()
     (alert,) = Alert.objects.filter(notifications__receiver=everyone)
