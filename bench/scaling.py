@@ -5,6 +5,7 @@ from statistics import median
 
 from analytics.api.explain_json import as_json
 from analytics.explaining.explanation import explain
+from analytics.links.impact import Impact
 from analytics.milestones.outlook import outlook
 from bench.graphs import SHAPES, run_document
 from bench.harness import as_lines, empty_tables, import_bytes, seconds, verdict
@@ -20,7 +21,9 @@ def one_round(data: bytes) -> tuple[float, float]:
     empty_tables()
     importing = seconds(lambda: import_bytes("run.json", data))
     run_id = Run.objects.get().id
-    return importing, seconds(lambda: json.dumps(as_json(explain(run := load_run(run_id)), outlook(run), {})))
+    return importing, seconds(
+        lambda: json.dumps(as_json(explain(run := load_run(run_id)), outlook(run), {}, Impact()))
+    )
 
 
 def measure(shape: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from analytics.forecast.calibration import stretch
 from analytics.forecast.draws import draw
-from analytics.forecast.outside import Outside, start_when_ready, waiting_for, without_sensors
+from analytics.forecast.outside import Outside, start_when_ready, waiting_for, without_waiters
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
 from analytics.forecast.simulator import Plan, simulate_each
@@ -72,7 +72,7 @@ def forecast(
     cost = len(names) * (0.75 + len(plan.needs) / 4) + sum(plan.open_parents) / 40
     outside = outside or Outside()
     simulations = int(np.clip(BUDGET / cost, FEWEST_SIMULATIONS, MOST_SIMULATIONS))
-    draws = draw(run, setup, without_sensors(past, outside.sensors), simulations)
+    draws = draw(run, setup, without_waiters(past, outside.waiters), simulations)
     waits = outside.holds_anything
     given = waiting_for(outside, setup, draws) if waits else (plan, draws.lengths, draws.delays)
     starts, ends = (times[:, : len(names)] for times in simulator(*given))

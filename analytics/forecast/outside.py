@@ -20,14 +20,14 @@ class Outside:
     begins: Numbers | None = None  # of a run that has not started
     not_before: dict[str, Numbers] = field(default_factory=dict)  # when these tasks may start
     ends: dict[str, tuple[Numbers, float]] = field(default_factory=dict)  # and what each takes after that
-    sensors: set[str] = field(default_factory=set)  # whose lengths were other runs' doing
+    waiters: set[str] = field(default_factory=set)  # whose lengths were other runs' doing
 
     @property
     def holds_anything(self) -> bool:
         return self.begins is not None or bool(self.not_before or self.ends)
 
 
-def without_sensors(past: Past, names: Collection[str]) -> Past:
+def without_waiters(past: Past, names: Collection[str]) -> Past:
     """How long they waited says nothing about the pace of this run's own work."""
     if not names:
         return past

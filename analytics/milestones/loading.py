@@ -45,7 +45,7 @@ def load_situation(
     in_the_way = [] if at else obstructions(stored)
     stopped = {name for it in in_the_way if it.needs_a_person for name in it.tasks}
     stored = replace(stored, stuck=stored.stuck | stopped)
-    chain = linked_runs(stored, at)
+    chain = linked_runs(stored, at) if at or stored.row.state != "finished" else None
     run, blockers = (
         chain.root.run if chain else stored.snapshot(at),
         blocked_from_outside(chain) if chain else {},

@@ -128,14 +128,15 @@ def _upcoming(runs: Collection[Run]) -> list[ExpectedRun]:
 
 def _urgency(subject: Subject, kept: StoredOutlook | None, now: datetime) -> tuple[int, datetime] | None:
     """None if it is current. What is still running or owed goes first, and then what has waited longest."""
-    rank = 1 if subject.is_owed or subject.run.state in ACTIVE_RUN_STATES else 2
+    is_early = bool(subject.absent and subject.absent.planned_at > now)
+    rank = 1 if (subject.is_owed or subject.run.state in ACTIVE_RUN_STATES) and not is_early else 2
     if kept is None:
         return rank, subject.run.listed_at
     changed = not kept.version.has_run(subject.run) or kept.basis != subject.basis
     history_changed = not kept.version.is_fresh(subject.run) and now - kept.as_of > SHORTEST_STEP
     if changed or (kept.due_at and kept.due_at <= now):
         # The last card of a run that has just ended is as urgent as those before it.
-        return 1 if kept.due_at else rank, kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta())
+        return 1 if kept.due_at and not is_early else rank, kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta())
     return (3, kept.as_of) if history_changed else None
 
 

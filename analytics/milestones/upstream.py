@@ -102,9 +102,11 @@ class Upstream:
                 times = None
             elif (times := self._last_end([*ties, *open_ties(chain, member, name)])) is None:
                 continue
-            if task.details.get("sensor"):
-                outside.sensors.add(name)
-            if times is None or (inner and not any(it.run.active for it in inner) and rest is None):
+            if inner and not any(it.run.active for it in inner) and rest is None:
+                continue
+            if task.details.get("sensor") or chain.contained(member, name):
+                outside.waiters.add(name)
+            if times is None:
                 continue
             if task.details.get("sensor") or task.state == "running" or rest is not None:
                 began = task.attempts[-1].start if task.state == "running" and task.attempts else None
