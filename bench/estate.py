@@ -1,7 +1,7 @@
 """Runs four linked DAGs and a dbt project for real, and judges what the console says of the report.
 
 One Airflow feeds two namespaces. One follows it by REST alone, with dbt's artifacts uploaded, and the other
-by events alone, with dbt-ol. It takes about 11 minutes.
+by events alone, with dbt-ol. It takes about 10 minutes.
 
 Usage: python -m bench.estate AIRFLOW_VENV DBT_VENV
 """
