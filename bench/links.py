@@ -71,9 +71,8 @@ def explaining() -> None:
         with CaptureQueriesContext(connection) as queries:
             steps = len(json.loads(explained(run_id))["full_path"]["tasks"])
         ratio = median(times[name]) / base
-        print(
-            f"{name:20}{median(times[name]):.3f} s: {ratio:.2f}× {verdict(ratio, 2)}; {len(queries)} queries, {steps} steps"
-        )
+        print(f"{name:20}{median(times[name]):.3f} s: {ratio:.2f}× {verdict(ratio, 2)};", end=" ")
+        print(f"{len(queries)} queries, {steps} steps")
 
 
 def hub() -> None:
@@ -104,9 +103,7 @@ def hub() -> None:
     cache.clear()
     found: list[Impact] = []
     cold, warm = (seconds(lambda: found.append(impact(failed, seconds=inf))) for _ in range(2))
-    print(
-        f"The impact of a failure on {len(found[0].hits)} deliveries: {cold:.1f} s, and {warm:.1f} s the next time"
-    )
+    print(f"The impact on {len(found[0].hits)} deliveries: {cold:.1f} s, and {warm:.1f} s the next time")
     cache.clear()
     blocking = seconds(lambda: list(iter(refresh_outlooks, False)))
     blocked = sql("SELECT count(*) FROM analytics_delivery WHERE status = 'blocked'")[0][0]

@@ -49,6 +49,7 @@ def told_by_their_tasks(runs: Collection[Run]) -> set[int]:
 
 def with_cause_and_effects(condition: Condition, run: Run) -> Condition:
     """For a run that has failed."""
+    condition = replace(condition, lists=[effect(f"run {run.id}", ALL)])
     if not (link_map().is_fed(name_of(run.scenario)) or link_map().below(name_of(run.scenario))):
         return condition
     stored = cached_run(run)
@@ -70,7 +71,7 @@ def with_cause_and_effects(condition: Condition, run: Run) -> Condition:
         cause="\n".join(
             filter(None, [f"{condition.cause}\nDownstream, it holds up:", *lines, unexamined_text(found)])
         ),
-        lists=[effect(f"run {run.id}", it.scenario.id) for it in found.hits] + [effect(f"run {run.id}", ALL)],
+        lists=[*condition.lists, *(effect(f"run {run.id}", it.scenario.id) for it in found.hits)],
     )
 
 

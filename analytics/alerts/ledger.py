@@ -44,6 +44,17 @@ def record(kinds: Collection[str], holding: Collection[Condition], ripe: Collect
         publish(Topic.ALERTS)
 
 
+def awaiting_their_causes(holding: Collection[Condition]) -> set[str]:
+    """The keys of the effects that no alert lists yet."""
+    if not (effects := {it.effect for it in holding if it.effect}):
+        return set()
+    listing = Alert.objects.filter(raised_at__gt=timezone.now() - HELD_FOR, lists__overlap=list(effects))
+    listed = {
+        it for its in [*listing.values_list("lists", flat=True), *(it.lists for it in holding)] for it in its
+    }
+    return {it.full_key for it in holding if it.effect and it.effect not in listed}
+
+
 @transaction.atomic
 def add_silence(silence: Silence) -> None:
     """It also holds back what has yet to be sent."""

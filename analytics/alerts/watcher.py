@@ -14,6 +14,7 @@ from monitor.lib.locks import WATCHER_LOCK
 from monitor.services.service import OUTAGES, Service
 
 OFTEN, SELDOM = timedelta(seconds=5), timedelta(minutes=1)
+TIME_FOR_A_CAUSE = OFTEN + timedelta(seconds=1)  # to get its own alert, which lists its effects
 TICK_SECONDS, TICKS_PER_STEP = 0.5, 120
 
 
@@ -30,7 +31,12 @@ class Check:
         now = timezone.now()
         holding = list(self.find())
         self.since = {it.full_key: self.since.get(it.full_key, now) for it in holding}
-        ripe = {it.full_key for it in holding if now - self.since[it.full_key] >= it.patience}
+        untold = ledger.awaiting_their_causes(holding)
+        ripe = {
+            it.full_key
+            for it in holding
+            if now - self.since[it.full_key] >= max(it.patience, TIME_FOR_A_CAUSE * (it.full_key in untold))
+        }
         ledger.record(self.kinds.split(), holding, ripe)
         self.ran_at = now
 

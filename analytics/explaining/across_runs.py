@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from analytics.links.chain import Chain, Member
+from analytics.links.chain import Chain, Member, UsualTimes
 from analytics.links.full_path import FullPath
 from analytics.links.needs import Blocker, Needs, innermost, open_ties
-from analytics.links.usual import UsualTimes
 from monitor.analysis.critical import Link, describe
 from monitor.analysis.precedence import Node
 from monitor.lib.wording import Sentence, duration, listing

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import Prediction, continued
@@ -14,7 +14,9 @@ from monitor.analysis.snapshot import Snapshot, Task
 from monitor.documents.mapped import instance_of
 from monitor.documents.references import Kind, Target
 from monitor.lib.wording import Sentence, TaskName
-from monitor.store.read import StoredRun
+
+if TYPE_CHECKING:
+    from monitor.store.read import StoredRun
 
 ROOT = ""  # the name of the run that the chain is about
 
@@ -35,7 +37,7 @@ class Member:
     """One run of a chain. One that is only expected has the id 0, and the tasks of an earlier run."""
 
     name: str  # its scenario's; a second run of that scenario gets "#2"
-    stored: StoredRun
+    stored: "StoredRun"
     run: Snapshot
 
     @property
@@ -63,10 +65,14 @@ class Member:
         return Scheduling(self.graph)
 
     def tasks_called(self, name: str) -> list[str]:
-        """A mapped task stands for all of its indexes."""
-        if name in self.run.tasks:
-            return [name]
-        return [it for it in self.run.tasks if instance_of(it)[0] == name]
+        """A mapped task stands for all of its indexes, and a group for all of its tasks."""
+        if not name or name in self.run.tasks:
+            return [name] * bool(name)
+        tasks = self.run.tasks.values()
+        indexes = [it.name for it in tasks if instance_of(it.name)[0] == name]
+        return indexes or [
+            it.name for it in tasks if f"{it.details.get('group', '')}.".startswith(f"{name}.")
+        ]
 
     def awaited(self, name: str) -> list[str]:
         """All tasks stand in for no name, and for a task that a running source has yet to list."""
@@ -93,6 +99,13 @@ class Member:
     def retold(self, sentence: Sentence) -> Sentence:
         """One about this run, as it reads on the page of the chain's own."""
         return [self.title(it.name) if isinstance(it, TaskName) else it for it in sentence]
+
+
+class UsualTimes(NamedTuple):
+    """Of one task, in the earlier runs of its scenario."""
+
+    work: float
+    start: float  # after its run's
 
 
 class Tie(NamedTuple):

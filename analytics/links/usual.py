@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from statistics import median
-from typing import NamedTuple
 
-from analytics.links.chain import Chain, Member, Tie
+from analytics.links.chain import Chain, Member, Tie, UsualTimes
 from analytics.links.finding import Finder
 from analytics.links.joined import Joined
 from analytics.links.loading import chains_of
@@ -30,11 +29,6 @@ CROSS JOIN LATERAL (
 ) r JOIN monitor_task t ON t.run_id = r.id AND t.named_task_id = w.named_id
 WHERE t.state IN ('finished', 'warning') AND t.last_duration IS NOT NULL GROUP BY 1, 2
 """
-
-
-class UsualTimes(NamedTuple):
-    work: float
-    start: float  # after its run's
 
 
 @dataclass(eq=False)

@@ -136,7 +136,8 @@ def _urgency(subject: Subject, kept: StoredOutlook | None, now: datetime) -> tup
     history_changed = not kept.version.is_fresh(subject.run) and now - kept.as_of > SHORTEST_STEP
     if changed or (kept.due_at and kept.due_at <= now):
         # The last card of a run that has just ended is as urgent as those before it.
-        return 1 if kept.due_at and not is_early else rank, kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta())
+        since = kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta())
+        return 1 if kept.due_at and not is_early else rank, since
     return (3, kept.as_of) if history_changed else None
 
 

@@ -8,9 +8,9 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from analytics.graph.scenario_map import ScenarioMap
-from analytics.graph.standings import Link, Standing, current_links, standings
-from analytics.graph.suggestions import suggestions_for
+from analytics.map.scenario_map import ScenarioMap
+from analytics.map.standings import Link, Standing, current_links, standings
+from analytics.map.suggestions import suggestions_for
 from monitor.live.pages import is_refresh, live_page
 from monitor.store.link_map import ScenarioName
 

@@ -1,6 +1,7 @@
 import pytest
 from django.utils import timezone
 
+from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.models import Series
 from monitor.dispatch.files.applying import apply_files
 from monitor.lib.refusals import Refusal
@@ -22,7 +23,7 @@ def test_examples_are_marked_in_the_past_and_removed_without_the_real_runs():
     assert set(examples.values_list("state", flat=True)) == {"finished", "error"}
     with pytest.raises(Refusal, match="holds example data"):
         save(task("a"), namespace="examples", scenario="billing")
-    assert examples.count() == remove_examples() == 297
+    assert (examples.count(), remove_examples()) == (593, 596)  # three of today's are still running
     assert (Run.objects.get(), Scenario.objects.count()) == (real.row, 1)
 
 
@@ -35,6 +36,14 @@ def test_the_history_holds_the_four_shapes_a_slowdown_and_a_recurring_error(view
     assert "with version 7" in viewer.get("/stats/?scenario=nightly_warehouse").context["stats"].verdict
     remove_examples()
     assert not Series.objects.exists()
+
+
+def test_it_opens_on_a_report_that_a_model_two_dags_away_puts_at_risk(viewer):
+    store_history(timezone.now())
+    while refresh_outlooks():
+        pass
+    (card,) = viewer.get("/api/v1/milestones/?scenario=reporting").json()["results"]
+    assert (card["status"], card["blocker"]) == ("at_risk", "shop/fct_orders")
 
 
 def test_a_user_can_apply_the_files_that_the_demo_runs_and_keeps_them():

@@ -54,8 +54,8 @@ class Relatives:
     def container(self, group: Group, members: list[Heard], heard: list[Heard]) -> Container | None:
         """Of a run of jobs: the task that its parent job is, or that the parent of that is."""
         children = [it for it in members if it.run_id != group.key]
-        if not children or all(it.fact.kind == "statement" for it in children):
-            return None  # a path ends at the dbt model, and not in its SQL
+        if not children:
+            return None
         if not (own := [it for it in heard if it.run_id == group.key]):
             found = self._task_above(children)
         elif (home := home_of(own).group).key == group.key:

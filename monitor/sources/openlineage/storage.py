@@ -175,7 +175,8 @@ def _document(
 ) -> RunDocument | None:
     if not (of_airflow := [it for it in members if it.fact.role != "job"]):
         raw = jobs.run_of_jobs(group, members, [it for it in heard if it.run_id == group.key])
-        if not raw or relatives.only_wraps_dbt(group, members, heard):
+        is_a_models_sql = all(it.fact.kind == "statement" for it in members)  # which that model already shows
+        if not raw or is_a_models_sql or relatives.only_wraps_dbt(group, members, heard):
             return None
         return validated(raw | settings | given({"inside": relatives.container(group, members, heard)}))
     causes = relatives.causes(group, of_airflow, heard)

@@ -161,3 +161,14 @@ def test_compare_adds_up_where_only_one_of_the_paths_crosses(watch, viewer):
         ("slack", []),
     ]
     assert today().cause.startswith("31 min 06 s late: extract in feed took 2 h 30 min")
+
+
+def test_an_effect_waits_a_moment_for_the_alert_of_its_cause(watch):
+    everyone = Receiver.objects.create(name="everyone", url="json://127.0.0.1")
+    watch.stop_at(on(0, "01:11"))
+    feed(0, 10, "error")
+    failures = watch.checks.pop(0)
+    assert "milestone_at_risk" not in watch()
+    watch.checks.insert(0, failures)
+    assert watch(seconds=5).count("milestone_at_risk") == 2
+    assert [it for it in sent(everyone) if it[1] != "health"] == [("default:feed", "run_blocked")]

@@ -86,6 +86,13 @@ def test_a_target_that_had_long_ended_is_not_on_the_path():
     assert names(report({"scenario": "feed", "key": "1"})) == OWN
 
 
+def test_a_group_or_a_mapped_task_stands_for_its_last_task():
+    tasks = task("g.a", (0, 20), group="g"), task("g.h.b", (0, 60), group="g.h"), task("m[0]", (0, 70))
+    save(*tasks, task("m[1]", (0, 80)), task("other", (0, 100)), scenario="feed")
+    firsts = [names(report({"scenario": "feed", "key": "1", "task": it}))[0] for it in ("g", "m")]
+    assert firsts == ["feed/g.h.b", "feed/m[1]"]
+
+
 def test_another_namespace_is_linked_only_when_it_is_named():
     feed(namespace="prod")
     assert names(report({"scenario": "feed", "key": "1"})) == OWN
@@ -159,7 +166,7 @@ def test_removing_the_last_run_with_a_link_unlinks_the_scenarios():
         ("feed", "report", "wait")
     ]
     remove_runs(Run.objects.filter(scenario__name="report", key="1"))
-    assert not (RunLink.objects.exists() or ScenarioLink.objects.exists())
+    assert (RunLink.objects.count(), ScenarioLink.objects.count()) == (0, 0)
 
 
 def test_an_admins_link_joins_each_run_to_that_of_its_own_day():

@@ -3,6 +3,7 @@
 import pytest
 
 from analytics.models import Alert, Delivery, Notification, Receiver
+from monitor.models import Scenario
 from tests.analytics.links.estate import Estate, clock, run_of
 from tests.builders import text_of
 
@@ -47,7 +48,7 @@ def test_a_slow_model_two_dags_away_is_the_cause_everywhere(estate, viewer):
     assert explained["diagnosis"][0] == (
         "Finished in 2 min 09 s: fct_orders in shop took 1 min 20 s, against a usual 3.4 s."
     )
-    assert [it["name"] for it in explained["critical_path"]["tasks"]][0] == "wait_for_publish"
+    assert explained["critical_path"]["tasks"][0]["name"] == "wait_for_publish"
     assert "(fct_orders in shop)" in ask(viewer, "reporting", "11:18", "compare")["text"]
     advice = ask(viewer, "reporting", "11:18", "advice")["advice"]
     assert advice[0]["text"] == "Make fct_orders in shop twice as fast: that saves 40 s."
@@ -70,6 +71,7 @@ def test_structured_dbt_events_lead_to_the_model_and_no_further(estate, viewer):
     explained = ask(viewer, "reporting", "11:21")
     assert "fct_orders in dbt-run-shop" in explained["diagnosis"][0]
     assert not [it for it in steps(explained["full_path"]) if ".sql." in it]
+    assert not Scenario.objects.filter(name__startswith="model.").exists()
 
 
 def test_a_failed_model_blocks_the_report_and_is_one_alert(estate, viewer):
@@ -103,7 +105,8 @@ def test_a_failed_model_blocks_the_report_and_is_one_alert(estate, viewer):
         )
 
     estate.until("11:26:59")
-    late = "33 s late: fct_margin in shop failed, and dbt_build in transform lost 2 min 05 s until it was run again."
+    late = "33 s late: fct_margin in shop failed, and dbt_build in transform lost 2 min 05 s"
+    late += " until it was run again."
     assert ask(viewer, "reporting", "11:24")["diagnosis"][0] == late
     delivery.refresh_from_db()
     assert (delivery.cause, delivery.cause_kind) == (late, "upstream")

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from analytics.graph.map_drawing import Arrow, draw
-from analytics.graph.neighbourhood import Crowd, Graph, neighbourhood
-from analytics.graph.standings import Link, Standing
-from analytics.graph.suggestions import Suggestion
+from analytics.map.drawing import Arrow, draw
+from analytics.map.neighbourhood import Crowd, Graph, neighbourhood
+from analytics.map.standings import Link, Standing
+from analytics.map.suggestions import Suggestion
 from monitor.lib.wording import listing, plain
 from monitor.models.links import ORIGINS
 from monitor.store.link_map import ScenarioName

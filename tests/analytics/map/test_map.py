@@ -5,8 +5,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from analytics.graph.map_drawing import HEIGHT, WIDTH, Arrow, draw
-from analytics.graph.neighbourhood import Graph, neighbourhood
+from analytics.map.drawing import HEIGHT, WIDTH, Arrow, draw
+from analytics.map.neighbourhood import Graph, neighbourhood
 from monitor.lib import cache
 from monitor.models import ScenarioLink
 from tests.builders import HOUR, save, since_start, task, text_of

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from analytics.graph.following import following
+from analytics.map.following import following
 
 DAY = 86_400
 

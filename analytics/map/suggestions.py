@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from analytics.graph.following import FEWEST_RUNS, LONGEST_LAG, SKEW, Following, following
+from analytics.map.following import FEWEST_RUNS, LONGEST_LAG, SKEW, Following, following
 from monitor.lib import cache
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.lib.wording import duration

@@ -1,0 +1,1 @@
+"""The map of scenarios, and the links that it suggests."""
