@@ -12,7 +12,7 @@ from analytics.alerts.conditions import Condition, clock
 from analytics.links.expecting import linked_runs
 from analytics.links.impact import impact
 from analytics.links.impact_text import hit_text, unexamined_text
-from analytics.links.needs import Blocker, blocked_from_outside
+from analytics.links.needs import blocked_from_outside
 from monitor.documents.states import COMPLETED
 from monitor.lib.wording import count, plain
 from monitor.models import Run, RunLink, Task
@@ -24,9 +24,9 @@ MOST_LISTED = 10
 ALL = 0  # in place of a scenario: the installation
 
 
-def effect(cause: str, scenario_id: int) -> str:
-    """Names what one trouble does to one scenario."""
-    return f"{cause} hits {scenario_id}"
+def effect(cause: str, victim_id: int) -> str:
+    """Names what one trouble does to one scenario; or what a slow run does to one delivery."""
+    return f"{cause} hits {victim_id}"
 
 
 def told_by_their_tasks(runs: Collection[Run]) -> set[int]:
@@ -44,7 +44,15 @@ def told_by_their_tasks(runs: Collection[Run]) -> set[int]:
         for it in (tasks.select_related("run", "named_task") if links else ())
         if it.failed or not (it.state in COMPLETED or it.run.stale or it.run.finished_at)
     }
-    return {link.run_id for link, it in zip(links, outer, strict=True) if (it.run_id, link.task) in telling}
+    told = {
+        link.run_id: it.run_id
+        for link, it in zip(links, outer, strict=True)
+        if (it.run_id, link.task) in telling
+    }
+    found: set[int] = set()  # from the outermost inwards, so that runs in a cycle speak for themselves
+    while more := {it for it, by in told.items() if it not in found and (by in found or by not in told)}:
+        found |= more
+    return found
 
 
 def with_cause_and_effects(condition: Condition, run: Run) -> Condition:
@@ -78,8 +86,8 @@ def with_cause_and_effects(condition: Condition, run: Run) -> Condition:
 def with_cause(condition: Condition, stored: StoredRun) -> Condition:
     """Adds the task of another run that is to blame, if there is one."""
     chain = linked_runs(stored)
-    blocker: Blocker | None = next(iter(blocked_from_outside(chain).values()), None) if chain else None
-    if blocker is None:
+    blocked = blocked_from_outside(chain) if chain else {}
+    if (blocker := next(iter(blocked.values()), None)) is None:
         return condition
     said = f" It said: {blocker.message}" if blocker.message else ""
     if not blocker.outermost.member.name:
@@ -87,6 +95,6 @@ def with_cause(condition: Condition, stored: StoredRun) -> Condition:
     cause = (
         f"{condition.cause} It waits in vain, because {plain(blocker.told)}. {plain(blocker.whose)}".strip()
     )
-    return replace(
-        condition, cause=cause, effect=effect(f"run {blocker.outermost.member.id}", stored.row.scenario_id)
-    )
+    if any(it["state"] == "error" and it["name"] not in blocked for it in stored.document["tasks"]):
+        return replace(condition, cause=cause)  # it has a failure of its own
+    return replace(condition, cause=cause, effect=effect(blocker.cause, stored.row.scenario_id))

@@ -18,12 +18,13 @@ from analytics.deliveries.record import catch_up
 from analytics.milestones.card import SHORT_RUN_SECONDS, Card, chance_text
 from analytics.milestones.delivery_cards import card_of
 from analytics.models import Alert, Delivery
+from analytics.sla.causes import add_causes
 from monitor.lib.wording import duration, listing, plain
 from monitor.models import PendingChange, Run, Source
 
 KINDS = "milestone_at_risk milestone_missed milestone_recovered"
 SAFE_AGAIN, SAFE_FOR = 0.25, timedelta(minutes=5)  # a share of the chance that raises it
-TIME_FOR_A_CARD = timedelta(seconds=3)
+TIME_FOR_A_CARD, CAUSES_AT_ONCE = timedelta(seconds=3), 5
 TIME_TO_CATCH_UP = timedelta(minutes=1)  # for the sources, after the console was away
 
 
@@ -40,10 +41,11 @@ class Deadlines:
         now = timezone.now()
         passed = self._heard_until(now) - HEARD_IN_TIME
         _take_in_what_decides(passed)
+        add_causes(CAUSES_AT_ONCE, Q(reached_at__gt=now - LONGEST_OUTAGE))  # or their alerts would go without
         deliveries = _in_trouble(now)
-        raised = set(
+        raised = dict(
             Alert.objects.filter(key__in=[key for it in deliveries for key in _keys(it)]).values_list(
-                "key", flat=True
+                "key", "effect"
             )
         )
         runs = Run.objects.defer("details").in_bulk(
@@ -110,11 +112,15 @@ def _keys(delivery: Delivery) -> tuple[str, str, str, str]:
 
 
 class _Alerts:
-    def __init__(self, delivery: Delivery, run: Run | None, troubles: list[str], raised: set[str]) -> None:
-        """Without a run of its own, `run` is the scenario's latest."""
+    def __init__(
+        self, delivery: Delivery, run: Run | None, troubles: list[str], raised: dict[str, str]
+    ) -> None:
+        """Without a run of its own, `run` is the scenario's latest. `raised` has each alert's effect."""
         self.delivery, self.run, self.card = delivery, run, card_of(delivery)
         self.keys = _keys(delivery)
         self.at_risk, self.blocked, self.missed, self.recovered = (key in raised for key in self.keys)
+        effects = [raised[it] for it in self.keys[:3] if it in raised]
+        self.all_clear = effects[-1] if effects and all(effects) else ""  # is for those who had a warning
         self.troubles = troubles if delivery.has_run else [*troubles, absence_of(delivery.scenario.tracking)]
 
     def holding(
@@ -124,7 +130,7 @@ class _Alerts:
         was_warned = self.at_risk or self.blocked
         if delivery.reached_at and not delivery.missed:
             if (was_warned or self.missed) and not self.recovered:
-                yield replace(self._say(3, "met"), is_over=True, is_news=True)
+                yield replace(self._say(3, "met"), is_over=True, is_news=True, effect=self.all_clear)
         elif delivery.deadline <= passed or delivery.reached_at:
             yield replace(self._say(2, "missed"), is_over=bool(delivery.reached_at))
         elif not self.recovered:
@@ -142,20 +148,25 @@ class _Alerts:
                     self._say(0, "may miss"), endangered[card.cause] if card.cause else []
                 )
             if was_warned and card.status == "on_track" and chance < SAFE_AGAIN * threshold:
-                yield replace(self._say(3, "is on track again for"), is_over=True, patience=SAFE_FOR)
+                yield replace(
+                    self._say(3, "is on track again for"),
+                    is_over=True,
+                    patience=SAFE_FOR,
+                    effect=self.all_clear,
+                )
 
     def _with_others(self, condition: Condition, alike: list[Delivery]) -> Condition:
         """Each of the deliveries that one slow run endangers names the rest, so one alert tells of all."""
         own, cause = self.delivery, f"slow {self.card.cause}"
-        others = [it for it in alike if it.scenario_id != own.scenario_id]
+        others = [it for it in alike if it.id != own.id]
         if not others:
             return condition
         names = [f"“{it.milestone}” of {it.scenario}, due {_clock(it.deadline, it)}" for it in others]
         return replace(
             condition,
             cause=f"{condition.cause} That also puts at risk: {plain(listing(names, MOST_LISTED))}.",
-            lists=[effect(cause, it.scenario_id) for it in others],
-            effect=effect(cause, own.scenario_id),
+            lists=[effect(cause, it.id) for it in others],
+            effect=effect(cause, own.id),
         )
 
     def _may_warn(self, now: datetime) -> bool:

@@ -15,7 +15,7 @@ from monitor.lib.wording import INSTANT, Sentence, count, duration, listing
 
 # What is said of more, and of less.
 CAUSES = {
-    "started_later": ("it started {} later", "it started {} earlier"),
+    "started_later": ("{1} started {0} later", "{1} started {0} earlier"),
     "startup": ("start-up took {} longer", "start-up took {} less"),
     "slower": ("tasks on its path worked {} longer", "tasks on its path worked {} less"),
     "new_tasks": ("new tasks added {}", "new tasks took off {}"),
@@ -49,6 +49,7 @@ class Account:
         default_factory=lambda: defaultdict(lambda: defaultdict(float))
     )
     work: dict[str, float] = field(default_factory=dict)  # of every task that ran, on the path or not
+    begins_with: str = "it"  # the run whose start it counts from
 
     def seconds(self, cause: str) -> float:
         return sum(self.parts[cause].values())
@@ -114,8 +115,9 @@ def _add_linked_runs(account: Account, path: FullPath, start_delay: float) -> No
         for name, nodes in member.graph.of_task.items():
             account.work[member.full_name(name)] = path.graph.own_time(member, nodes[-1])
     if path.first.name:
-        late = -path.first.run.offset(path.first.run.details.get("planned_at", path.first.run.origin))
-        account.parts["started_later"][""] = late
+        regular = path.first.regular.row
+        late = -path.first.run.offset(regular.planned_at or regular.started_at or path.first.run.origin)
+        account.parts["started_later"][""], account.begins_with = late, path.first.scenario
         if not path.graph.triggers(path.chain.root):
             account.parts["slack"][""] = path.offset + start_delay - late
 
@@ -140,7 +142,7 @@ def causes(this: Account, others: Sequence[Account], run: Snapshot) -> list[Caus
     else:
         differences["slack"] = {}
         differences["started_later"][""] += slack
-    found = [_cause(cause, differences[cause], run) for cause in CAUSES]
+    found = [_cause(cause, differences[cause], run, this.begins_with) for cause in CAUSES]
     return sorted((it for it in found if abs(it.seconds) >= 5e-7), key=lambda it: -abs(it.seconds))
 
 
@@ -166,14 +168,14 @@ def task_differences(this: Account, others: Sequence[Account]) -> list[TaskDiffe
     return sorted(found, key=lambda it: (-abs(it.more), it.name))
 
 
-def _cause(cause: str, by_task: dict[str, float], run: Snapshot) -> Cause:
+def _cause(cause: str, by_task: dict[str, float], run: Snapshot, who: str) -> Cause:
     seconds = sum(by_task.values())
     shares = {name: it / seconds for name, it in by_task.items() if name in run.tasks} if seconds else {}
     named = cause not in ("startup", "handover")
     tasks = sorted(
         (it for it in shares if shares[it] >= NOTABLE_SHARE and named), key=lambda it: (-shares[it], it)
     )[:3]
-    text: Sentence = [CAUSES[cause][seconds < 0].format(duration(abs(seconds)))]
+    text: Sentence = [CAUSES[cause][seconds < 0].format(duration(abs(seconds)), who)]
     if tasks:
         text += [" (", *listing([run.tasks[name].title for name in tasks]), ")"]
     return Cause(cause, seconds, tasks, text)

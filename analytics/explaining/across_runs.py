@@ -36,6 +36,11 @@ class Across(NamedTuple):
     blocker: Blocker | None = None
     excess: Excess | None = None
 
+    @property
+    def is_overdue(self) -> bool:
+        """The cause is a run that should have started."""
+        return bool(self.excess and self.excess.member.overdue)
+
 
 def tasks_on(path: FullPath) -> list[tuple[Member, str]]:
     """In a run whose order is unknown, any task may be."""
@@ -57,8 +62,12 @@ def across_runs(chain: Chain, path: FullPath | None, usual: Usuals, usual_length
     root = chain.root
     notes: list[Sentence] = [[it] for it in _notes(chain, path)]
     if root.run.details["state"] != "finished":
-        blockers = Needs(chain).of_tasks(root, root.run.tasks).blockers()
-        if blockers and (first := blockers[0]).member is not root:
+        needs = Needs(chain).of_tasks(root, root.run.tasks)
+        blockers = needs.blockers()
+        if blockers and blockers[0].member is root:
+            notes[:0] = [["Also in its way: ", *it.told, "."] for it in blockers if it.member is not root][:1]
+        elif blockers:
+            first = blockers[0]
             said: list[Sentence] = [[first.title, f" said: “{first.message}”"]] if first.message else []
             others = [it.title for it in blockers[1:] if it.member is not root]
             more: list[Sentence] = [["Also in its way: ", *listing(others), "."]] if others else []
@@ -66,6 +75,10 @@ def across_runs(chain: Chain, path: FullPath | None, usual: Usuals, usual_length
             whose = [] if is_own else [first.whose]
             opening = ", and blocked" if root.run.active and not is_own else ""
             return Across(first.told, opening, [*said, *filter(None, whose), *more, *notes], first)
+        elif absent := needs.most_overdue():
+            since = f"{absent.scenario} should have started {duration(absent.overdue)} ago, and has not"
+            excess = Excess(absent.overdue, absent, "", [since], root.run.duration)
+            return Across([since], "", [*filter(None, [Blocker(absent, "").whose]), *notes], excess=excess)
     if path is None or not path.crosses:
         return Across([], "", notes)
     worst, route = _worst(path, usual, usual_length), _route(path)
@@ -124,7 +137,7 @@ def _as_usual(path: FullPath) -> Sentence:
         max(link.step.end - max(link.step.ready, began), 0) for it, link in _steps(path) if it.name
     )
     return [
-        f"{duration(elsewhere)} of that went to linked runs; the longest task on the path, ",
+        f"linked runs took {duration(elsewhere)} of its path; the longest task on it, ",
         longest.task.title,
         f", took {duration(longest.work)}",
     ]
@@ -167,7 +180,9 @@ def _with_longest_inside(excess: Excess, path: FullPath, inner: list[Member], us
 
 def _excesses(path: FullPath, usual: Usuals) -> Iterator[Excess]:
     first, planned = path.first, path.first.run.details.get("planned_at")
-    if first.name and planned and (late := -first.run.offset(planned)) > 0:
+    for member in dict.fromkeys([first, *path.members]):
+        yield from _repaired(member, path)
+    if first.name and not first.repairs and planned and (late := -first.run.offset(planned)) > 0:
         yield Excess(late, first, "", [f"{first.scenario} started {duration(late)} later than planned"], 0)
     for member, name in _running_above(path.chain):  # any of them may be the one that ends last
         yield from _slower(member, member.graph.of_task[name][-1], usual.get((member, name)), path.length)
@@ -181,7 +196,7 @@ def _excesses(path: FullPath, usual: Usuals) -> Iterator[Excess]:
         began = step.start + path.offset - path.chain.shift(member)
         more = began - typical.start if typical else step.wait - UNUSUAL_WAIT * path.length
         for reason in link.reasons if member.run.dependencies_known else ():
-            if reason.kind not in USUAL_WAITS:
+            if reason.kind not in USUAL_WAITS and not (member.repairs and reason.kind == "startup"):
                 why = describe(path.chain.as_one, reason) if reason.kind != "unexplained" else UNEXPLAINED
                 text: Sentence = [title, f" waited {duration(reason.seconds)} for ", *why]
                 is_for_its_run = reason.kind == "startup" and bool(reason.subject)
@@ -192,10 +207,20 @@ def _excesses(path: FullPath, usual: Usuals) -> Iterator[Excess]:
                     text,
                     step.start,
                 )
-        if own and step.work and not (step.task.details.get("sensor") and path.graph.is_cut(member, own)):
+        if own and step.work and (not path.graph.is_cut(member, own) or path.chain.contained(member, name)):
             earlier = () if member.run.dependencies_known else member.graph.nodes
             for node in own, *(it for it in earlier if it.end <= own.start):
                 yield from _slower(member, node, usual.get((member, node.task.name)), step.end)
+
+
+def _repaired(member: Member, path: FullPath) -> Iterator[Excess]:
+    if member.repairs and (lost := (member.run.origin - member.repairs.row.listed_at).total_seconds()) > 0:
+        tasks = member.repairs.document["tasks"]
+        failed = [it["name"] for it in tasks if it["state"] == "error" and it["name"] in member.run.tasks]
+        what = member.title(failed[0]) if failed else member.scenario
+        verb = "was cancelled" if member.repairs.row.state == "cancelled" else "failed"
+        text: Sentence = [what, f" {verb}, and lost {duration(lost)} until a new run was started by hand"]
+        yield Excess(lost, member, "", text, path.chain.shift(member) - path.offset, True)
 
 
 def _slower(member: Member, node: Node, usual: UsualTimes | None, ended: float) -> Iterator[Excess]:

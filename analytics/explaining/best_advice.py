@@ -22,7 +22,7 @@ ForCards = dict[tuple[int, str], Advice]  # by run and milestone
 def advised(explanation: Explanation, wait: bool = False, attempt: Try | None = None) -> Explanation:
     """Its guess at what to tune gives way to what the simulator has tried."""
     row = explanation.stored.row
-    is_blocked = explanation.across and explanation.across.blocker
+    is_blocked = explanation.across and (explanation.across.blocker or explanation.across.is_overdue)
     if explanation.at or not _is_advisable(row) or row.state == "cancelled" or is_blocked:
         return explanation
     (report,) = _reports([(row, Goal())], wait, attempt)

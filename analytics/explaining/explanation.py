@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from analytics.advice.report import Advice
 from analytics.deliveries.record import take_in
+from analytics.deliveries.successes import Successes
 from analytics.explaining.across_runs import Across, across_runs, tasks_on
 from analytics.explaining.diagnosis import Linked, diagnose
 from analytics.explaining.findings import Finding, findings
@@ -77,7 +78,10 @@ class Explanation:
         return self.figures.processing_time / self.run.duration if self.run.duration else 0
 
 
-def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -> Explanation:
+def explain(
+    stored: StoredRun, task: str | None = None, at: str | None = None, missed: Delivery | None = None
+) -> Explanation:
+    """With `missed`, the diagnosis is of the way to that delivery."""
     moment = moment_of(at) if at else None
     if moment and stored.row.state in ACTIVE_RUN_STATES and moment > timezone.now() + timedelta(minutes=1):
         raise Refusal(f"at: {quote(at)} lies in the future, and the run is still going")
@@ -92,18 +96,23 @@ def explain(stored: StoredRun, task: str | None = None, at: str | None = None) -
     found = findings(scheduling, load)
     overloaded = any(it.kind == "overload" for it in found)
     full = _full_path(chain, None)
-    usual = usual_times(tasks_on(full)) if full and full.crosses else {}
+    late = missed or (_most_missed(stored.row, run) if chain else None)
+    aim = _last_target(run, late)
+    to_aim = _full_path(chain, aim) if aim else full
+    if not (missed or (to_aim and to_aim.crosses)):
+        late, to_aim = None, full
+    usual = usual_times(tasks_on(to_aim)) if to_aim and to_aim.crosses else {}
     length = usual_chains(stored.row, moment).length if usual and run.active else 0
-    across = across_runs(chain, full, usual, length) if chain else None
+    across = across_runs(chain, to_aim, usual, length) if chain else None
     diagnosis = diagnose(
         scheduling,
-        whole,
+        critical_path(scheduling, aim) if missed and aim else whole,
         counted,
         traits_of(stored.row),
         stored.row.stale and not moment,
         load.best if overloaded else None,
         [] if moment else obstructions(stored),
-        Linked(across, full, _lateness(stored.row, run)) if across else None,
+        Linked(across, to_aim, -(late.margin or 0) if late and late.reached_at else 0) if across else None,
     )
     return Explanation(
         stored=stored,
@@ -129,13 +138,20 @@ def _full_path(chain: Chain | None, target: str | None, now: float = inf) -> Ful
     return path if isinstance(path, FullPath) else None
 
 
-def _lateness(row: Run, run: Snapshot) -> float:
-    """By how much a finished run missed its worst deadline."""
+def _most_missed(row: Run, run: Snapshot) -> Delivery | None:
     if run.details["state"] != "finished":
-        return 0
+        return None
     take_in(row)
     missed = Delivery.objects.filter(run_id=row.id, missed=True).exclude(reached_at=None).defer("card")
-    return max((-(it.margin or 0) for it in missed), default=0)
+    return min(missed, key=lambda it: it.margin or 0, default=None)
+
+
+def _last_target(run: Snapshot, delivery: Delivery | None) -> str | None:
+    if not (delivery and delivery.reached_at):
+        return None
+    successes = Successes(run)
+    timed = (it for it in successes.tasks_of(delivery.tasks) if run.tasks[it].attempts)
+    return max(timed, key=lambda it: successes.of([it]) or 0, default=None)
 
 
 def cached_explanation(row: Run, task: str | None = None, at: str | None = None) -> Explanation:

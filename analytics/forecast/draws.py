@@ -13,6 +13,7 @@ from monitor.analysis.summary import Numbers, column_medians
 from monitor.documents.states import SUCCESSES
 
 CANDIDATES = 24  # draws for a running task, of which the first that is long enough counts
+MOST_TIMES_LONGER = 30  # than a task has ever taken
 LEAST_OVERRUN = 0.05  # of the time that a task has run
 
 
@@ -75,6 +76,10 @@ def _from_history(
     # A few runs do not show all that a task can do, so each is blurred, and the fewer, the more.
     blur = jitter * model.noise[columns] * np.sqrt(2 / np.maximum(counts, 2))
     work = np.exp(model.level[columns] + paces + np.nan_to_num(model.residuals[rows, columns]) + blur)
+    # A history of instants and minutes has a spread that would give years.
+    work = np.minimum(
+        work, MOST_TIMES_LONGER * np.fmax.reduce(past.work[:, columns], initial=1).clip(past.typical[columns])
+    )
     return work + past.retries[rows, columns], np.nan_to_num(past.timings["delay"][rows, columns]).astype(
         float
     )

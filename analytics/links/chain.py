@@ -39,6 +39,14 @@ class Member:
     name: str  # its scenario's; a second run of that scenario gets "#2"
     stored: "StoredRun"
     run: Snapshot
+    repairs: "StoredRun | None" = None  # it was started by hand, in place of this one, which had failed
+    overdue: float = 0  # for one that is only expected, the seconds since it should have begun
+    withheld: str = ""  # why that one will not come by itself
+
+    @property
+    def regular(self) -> "StoredRun":
+        """The run that has its place in the schedule."""
+        return self.repairs or self.stored
 
     @property
     def id(self) -> int:
@@ -162,6 +170,16 @@ class Chain:
 
     def ties_into(self, member: Member) -> list[Tie]:
         return self._into[member.name]
+
+    def is_ad_hoc(self, member: Member) -> bool:
+        """Someone started it by hand, and not to repair a failure."""
+        is_caused = any(it.kind == "trigger" for it in self.ties_into(member)) or self.container_of(member)
+        return member.regular.row.run_type == "triggered" and not (is_caused or member.repairs)
+
+    def has_started_it(self, tie: Tie) -> bool:
+        """The task waits for a run that it triggered itself."""
+        own = "trigger", tie.below, tie.task
+        return any(it[:3] == own for it in self._into[tie.above])
 
     def container_of(self, member: Member) -> Tie | None:
         return next((it for it in self.ties if it.kind == "inside" and it.above == member.name), None)

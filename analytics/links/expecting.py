@@ -11,9 +11,10 @@ from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
 
 from analytics.links.chain import Chain, Member, Tie
-from analytics.links.finding import Finder
+from analytics.links.finding import FAILED, Finder
 from analytics.links.loading import MOST_RUNS, ChainBuilder, is_linked
-from analytics.links.usual import Usual, usual_chains
+from analytics.links.overdue import mark_overdue
+from analytics.links.usual import Usual, due_of, usual_chains
 from analytics.runs.to_come import run_to_come
 from monitor.documents.states import COMPLETED
 from monitor.models import Run
@@ -37,7 +38,10 @@ def linked_runs(
     if any(map(_is_unfinished, builder.members.values())):
         usual = usual_chains(stored.row, at, builder.finder)
         if usual.chains:
+            if strays := _strays(builder.chain(), usual):
+                builder = ChainBuilder(stored, builder.finder, strays)
             _Expectation(builder, usual, given).fill()
+            mark_overdue(builder.chain(), usual)
     chain = builder.chain()
     return chain if chain.ties or chain.notes else None
 
@@ -46,13 +50,15 @@ def _is_unfinished(member: Member) -> bool:
     return member.run.details["state"] != "finished"
 
 
-def _due(row: Run) -> datetime:
-    return row.scheduled_for or row.planned_at or row.listed_at
+def _strays(chain: Chain, usual: Usual) -> set[int]:
+    """Someone's experiment that failed does not stand for the regular run, which may still come."""
+    failed = (it for it in chain.members.values() if it.name and it.run.details["state"] in FAILED)
+    return {it.id for it in failed if chain.is_ad_hoc(it) and not usual.is_ad_hoc(it.name)}
 
 
 class _Expectation:
     def __init__(self, builder: ChainBuilder, usual: Usual, given: StoredRun | None) -> None:
-        self.builder, self.usual, self.given, self.model = builder, usual, given, usual.chains[0]
+        self.builder, self.usual, self.given = builder, usual, given
         self.root = builder.members[""]
         self._found: dict[str, Member | None] = {}
 
@@ -67,24 +73,26 @@ class _Expectation:
         builder = self.builder
         stated = [it for it in builder.ties.values() if it.below == member.name]
         for habit in self.usual.habits_of(member.name):
-            if habit.kind == "inside" or not self._is_ahead(member, habit):
+            model = self.usual.model_of(habit.above)
+            if habit.kind == "inside" or not (model and self._is_ahead(member, habit)):
                 continue
-            scenario = self.model.members[habit.above].scenario
+            scenario = model.scenario
             known = (
                 builder.members[it.above].scenario
                 for it in stated
                 if (it.kind, it.task) == (habit.kind, habit.task)
             )
-            if scenario in known:
-                continue
             named = [
                 it
                 for it in builder.open_links
                 if (it.below, it.task, it.target.scenario) == (member.name, habit.task, scenario)
             ]
+            is_known = scenario in known
+            if is_known and not named:
+                continue
             # A run that a link names exactly is not stored, so no stored one may stand in for it.
-            is_absent = any(it.target.is_exact for it in named)
-            if outer := self.model.container_of(self.model.members[habit.above]):
+            is_absent = is_known or any(it.target.is_exact for it in named)
+            if outer := self.usual.container_of(habit.above):
                 habit, is_absent = habit._replace(above=outer.below, above_task=outer.task), False
             if (above := self._counterpart(habit.above, is_absent)) and above is not member:
                 builder.tie(habit._replace(above=above.name, is_inferred=not named))
@@ -101,10 +109,11 @@ class _Expectation:
         builder = self.builder
         if name in builder.members and not (is_absent and builder.members[name].id):
             return builder.members[name]
-        if name in self._found or len(builder.members) > MOST_RUNS:
+        model = self.usual.model_of(name)
+        if name in self._found or len(builder.members) > MOST_RUNS or model is None:
             return self._found.get(name)
-        self._found[name], model = None, self.model.members[name]  # None ends a cycle
-        due = _due(self.root.stored.row) + (_due(model.stored.row) - _due(self.model.root.stored.row))
+        self._found[name] = None  # this ends a cycle
+        due = due_of(self.root) + self.usual.due_after_root(name)
         triggers = [it for it in self.usual.habits_of(name) if it.kind == "trigger"]
         if given := self._given_for(model):
             stored: StoredRun | None = given
@@ -116,7 +125,7 @@ class _Expectation:
             stored = self._due_at(due, model)
         if stored is None or is_absent:
             self._found[name] = builder.add(run_to_come(model.stored, due))
-        elif stored.row.id in builder.by_id:
+        elif (stored := builder.finder.repaired(stored)).row.id in builder.by_id:
             self._found[name] = builder.by_id[stored.row.id]
         else:
             self._found[name] = builder.add(stored)
@@ -145,7 +154,7 @@ class _Expectation:
     def _due_at(self, due: datetime, model: Member) -> StoredRun | None:
         """The run that is nearer to that time than to its scenario's one before or after."""
         runs = self._runs_of(model).exclude(run_type="backfill")
-        runs = runs.filter(run_type=model.stored.row.run_type) if model.stored.row.run_type else runs
+        runs = runs.filter(run_type=run_type) if (run_type := model.regular.row.run_type) else runs
         timed = runs.annotate(due=Coalesce("scheduled_for", "planned_at", "listed_at")).values_list(
             "due", "id", "state"
         )
@@ -158,7 +167,7 @@ class _Expectation:
             min(timedelta(seconds=median(it.total_seconds() for it in gaps)) if gaps else DAY, 7 * DAY) / 2
         )
         within = [it for it in near if abs(it[0] - due) < reach]
-        best = min(within, key=lambda it: (it[2] in ("error", "cancelled"), abs(it[0] - due)), default=None)
+        best = min(within, key=lambda it: (it[2] in FAILED, abs(it[0] - due)), default=None)
         return next(iter(self.builder.finder.load([best[1]])), None) if best else None
 
     def _runs_of(self, model: Member) -> QuerySet[Run]:

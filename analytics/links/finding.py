@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import NamedTuple
 
 from django.utils import timezone
@@ -9,6 +10,7 @@ from django.utils import timezone
 from monitor.documents.references import KIND_OF, Kind, Target, stated_links
 from monitor.documents.schema import TaskDocument
 from monitor.documents.states import COMPLETED
+from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
 from monitor.store.link_map import link_map, name_of
 from monitor.store.read import StoredRun, load_runs
@@ -20,6 +22,16 @@ ABSENCES = {
     "absent": "{run} has not come.",
 }
 SOON_AFTER = timedelta(minutes=1)
+FAILED, REPAIRED_WITHIN, MOST_REPAIRS = ("error", "cancelled"), timedelta(days=1), 5
+# A run for an earlier logical date repairs nothing that came after that.
+RUNS_BEFORE = f"""
+SELECT own.id, r.id, r.state FROM monitor_run own CROSS JOIN LATERAL (
+    SELECT id, state, listed_at FROM monitor_run
+    WHERE scenario_id = own.scenario_id AND listed_at < own.listed_at AND listed_at > own.listed_at - %s
+        AND run_type IS DISTINCT FROM 'backfill' AND (logical_date > own.logical_date) IS NOT TRUE
+    ORDER BY listed_at DESC LIMIT {MOST_REPAIRS}
+) r WHERE own.id = ANY (%s) ORDER BY r.listed_at DESC
+"""
 
 
 class Found(NamedTuple):
@@ -41,6 +53,7 @@ class Finder:
     def __init__(self, at: datetime | None = None) -> None:
         self.at = at
         self.runs: dict[int, StoredRun] = {}
+        self.repairs: dict[int, StoredRun | None] = {}  # the failed run that each was started in place of
         self._links: dict[int, list[Found]] = {}
 
     def load(self, run_ids: Collection[int]) -> list[StoredRun]:
@@ -49,11 +62,46 @@ class Finder:
 
     def links_of(self, runs: Collection[StoredRun]) -> list[Found]:
         """Those that they depend on, and those to the tasks that contain them."""
+        self._read(runs)
+        self._add_repairs([it for it in runs if it.row.id not in self.repairs and self._is_by_hand(it)])
+        return [link for it in runs for link in self._links[it.row.id]]
+
+    def repaired(self, stored: StoredRun) -> StoredRun:
+        """The latest run that was started by hand in place of a failed one; or else that one itself."""
+        row = stored.row
+        if row.state not in FAILED:
+            return stored
+        until = min(row.listed_at + REPAIRED_WITHIN, self.at or timezone.now())
+        later = Run.objects.filter(
+            scenario_id=row.scenario_id, run_type="triggered", listed_at__range=(row.listed_at, until)
+        )
+        runs = self.load(list(later.order_by("listed_at").values_list("id", flat=True)[: MOST_REPAIRS + 1]))
+        self.links_of(runs)
+        its = [it for it in runs if (failed := self.repairs.get(it.row.id)) and failed.row.id == row.id]
+        return its[-1] if its else stored
+
+    def _read(self, runs: Collection[StoredRun]) -> None:
         if new := [it for it in runs if it.row.id not in self._links]:
             self._links |= {it.row.id: [] for it in new}
             self._add_own(new)
             self._add_mentions(new)
-        return [link for it in runs for link in self._links[it.row.id]]
+
+    def _is_by_hand(self, stored: StoredRun) -> bool:
+        causes = (it for it in self._links[stored.row.id] if it.kind != "wait" and it.origin == "runs")
+        return stored.row.run_type == "triggered" and not any(
+            it.kind == "trigger" or it.above == stored.row.id for it in causes
+        )
+
+    def _add_repairs(self, by_hand: list[StoredRun]) -> None:
+        """A run that is started by hand after a failure takes over the triggers of the one that failed."""
+        ids = [it.row.id for it in by_hand]
+        before = fetch(as_tuple, RUNS_BEFORE, REPAIRED_WITHIN, ids) if ids else []
+        for run_id in ids:
+            streak = takewhile(lambda it: it[2] in FAILED, (it for it in before if it[0] == run_id))
+            self._read(failed := self.load([it[1] for it in streak]))
+            self.repairs[run_id] = regular = next((it for it in failed if not self._is_by_hand(it)), None)
+            links = self._links[regular.row.id] if regular else []
+            self._links[run_id] += [it._replace(below=run_id) for it in links if it.kind == "trigger"]
 
     def _add_own(self, runs: list[StoredRun]) -> None:
         asked = [(run, *it) for run in runs for it in self._asked_by(run)]
@@ -82,7 +130,7 @@ class Finder:
     def _asked_by(self, run: StoredRun) -> Iterator[tuple[Found, Wanted | None]]:
         row, tasks = run.row, {it["name"]: it for it in run.document["tasks"]}
         stated = [it for it in stated_links(run.document) if it.field != "triggers"]
-        for field, task, target in stated:
+        for field, task, target, _ in stated:
             if field == "inside":
                 link = Found("inside", row.id, "", None, target.task, target)
             else:
@@ -121,7 +169,9 @@ def runs_fed_by(stored: StoredRun) -> list[Run]:
     if not link_map().below(name_of(row.scenario)):
         return []
     started = [
-        Wanted(it.target, row.known_until) for it in stated_links(stored.document) if it.field == "triggers"
+        wanted_by(it.field, it.target, it.began or row.known_until, row.scenario_id)
+        for it in stated_links(stored.document)
+        if it.field == "triggers"
     ]
     ids = {it.link.run_id for it in mentions_of([row], ("triggered_by", "waits_for"))}
     ids.update(it.run_id for it in resolve(started) if it.run_id)

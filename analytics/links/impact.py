@@ -19,20 +19,21 @@ from analytics.links.usual import usual_chains
 from analytics.models import Delivery
 from analytics.runs.to_come import run_to_come
 from monitor.documents.states import ACTIVE_RUN_STATES, COMPLETED
-from monitor.lib.postgres import fetch
+from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run, Scenario
 from monitor.store.link_map import link_map, name_of
 from monitor.store.read import StoredRun, cached_run
 from monitor.store.versions import cached_result
 
 ON_A_PAGE, SECONDS, CACHED_SECONDS = 0.5, 3, 5
+LOADED_TOGETHER = 50
 LOOK_AHEAD = timedelta(days=1)  # from an earlier moment
 NAMED = """
 SELECT id FROM monitor_scenario
 JOIN unnest(%s::text[], %s::text[]) AS w(namespace, name) USING (namespace, name)
 """
 LATEST = """
-SELECT r.id FROM unnest(%s::integer[]) AS s(id) CROSS JOIN LATERAL (
+SELECT s.id, r.id FROM unnest(%s::integer[]) AS s(id) CROSS JOIN LATERAL (
     SELECT id FROM monitor_run WHERE scenario_id = s.id AND state = 'finished' AND listed_at <= %s
     ORDER BY listed_at DESC LIMIT 1
 ) r
@@ -91,15 +92,16 @@ def impact(
     until, finder = time.monotonic() + seconds, Finder(at)
     ids = fetch(int, NAMED, *map(list, zip(*below, strict=True)))
     subjects = list(_subjects(stored.row, ids, at))
-    latest = {it.row.scenario_id: it for it in finder.load(fetch(int, LATEST, ids, at or timezone.now()))}
-    finder.load([it.run_id for it in subjects if it.run_id])
+    latest: dict[int, int] = dict(fetch(as_tuple, LATEST, ids, at or timezone.now()))
     hits: list[Hit] = []
     while subjects and time.monotonic() < until:
+        if _run_for(subjects[0], latest) not in finder.runs:
+            finder.load([_run_for(it, latest) for it in subjects[:LOADED_TOGETHER]])
         subject = subjects.pop(0)
         if subject.planned_at or subject.run_id or all(it.scenario.id != subject.scenario_id for it in hits):
-            own = finder.runs.get(subject.run_id or 0)
-            if own is None and (model := latest.get(subject.scenario_id)):
-                own = run_to_come(model, subject.planned_at or at or timezone.now())
+            own = finder.runs.get(_run_for(subject, latest))
+            if own and not subject.run_id:
+                own = run_to_come(own, subject.planned_at or at or timezone.now())
             given = None if subject.run_id or subject.planned_at else stored
             if own and (chain := linked_runs(own, at, finder, given)):
                 hits += _hits(chain, subject, stored.row.id, names, bool(failed), finder)
@@ -111,6 +113,10 @@ def impact(
         )
     )
     return Impact(bool(failed), hits, len({it.scenario_id for it in subjects}))
+
+
+def _run_for(subject: _Subject, latest: dict[int, int]) -> int:
+    return subject.run_id or latest.get(subject.scenario_id, 0)
 
 
 def _subjects(row: Run, scenario_ids: list[int], at: datetime | None) -> Iterator[_Subject]:

@@ -115,10 +115,7 @@ class Joined(Precedence):
             self._needed[start] += self._done_by(above, tie.above_task, self.end_of(start)) or ()
             return
         task, shift = below.run.tasks[tie.task], self._shift[below]
-        is_sensor = task.details.get("sensor") or any(
-            it.kind == "trigger" and (it.above, it.above_task) == (tie.below, tie.task)
-            for it in self.chain.ties_into(above)
-        )
+        is_sensor = task.details.get("sensor") or self.chain.has_started_it(tie)
         nodes = below.graph.of_task.get(tie.task, [])
         for node in (it for it in nodes if it.attempt):
             place = Place(below, node)
@@ -143,6 +140,8 @@ class Joined(Precedence):
             self._triggered.add(inner)
             if number == len(attempts) - 1:  # all of an earlier attempt is retry
                 last = [Place(inner, its[-1]) for its in inner.graph.of_task.values()]
+                if not attempts[number].running:  # what outlasted it did not hold it
+                    last = [it for it in last if self.end_of(it) <= self.end_of(place) + CLOCK_SKEW]
                 self._awaited[place] += last or [Place(inner, None)]
 
     def _done_by(self, member: Member, task: str, moment: float) -> list[Place] | None:
@@ -151,7 +150,8 @@ class Joined(Precedence):
         is_whole = not task and member.run.details["state"] == "finished"
         for name in member.awaited(task):
             nodes = member.graph.of_task.get(name, ())
-            if done := [it for it in nodes if it.end <= by and (is_whole or _succeeded(it))]:
+            begun = [it for it in nodes if it.end <= by or it.start < by - 2 * CLOCK_SKEW]
+            if done := [it for it in begun[-1:] if it.end <= by and (is_whole or _succeeded(it))]:
                 found.append(Place(member, done[-1]))
             elif nodes or not (is_whole or member.run.tasks[name].state in COMPLETED):
                 return None

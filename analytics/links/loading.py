@@ -1,6 +1,7 @@
 """Loads a run with all that it depends on. The number of queries follows the depth, not the runs."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from analytics.links.chain import ROOT, Chain, Member, OpenLink, Tie
 from analytics.links.finding import SOON_AFTER, Finder, Found
@@ -13,9 +14,10 @@ LOADED_TOGETHER = 4  # levels
 
 
 class ChainBuilder:
-    def __init__(self, stored: StoredRun, finder: Finder, root: Member | None = None) -> None:
-        self.finder, self.at = finder, finder.at
-        self.members = {ROOT: root or Member(ROOT, stored, stored.snapshot(self.at))}
+    def __init__(self, stored: StoredRun, finder: Finder, strays: Collection[int] = ()) -> None:
+        """Only a link that names one of the `strays` exactly leads to it."""
+        self.finder, self.at, self._strays = finder, finder.at, strays
+        self.members = {ROOT: Member(ROOT, stored, stored.snapshot(self.at))}
         self.by_id = {stored.row.id: self.members[ROOT]} if stored.row.id else {}
         self.ties: dict[tuple[object, ...], Tie] = {}
         self.open_links: list[OpenLink] = []
@@ -27,6 +29,8 @@ class ChainBuilder:
             self.follow([stored])
 
     def chain(self) -> Chain:
+        for member in self.members.values():
+            member.repairs = self.finder.repairs.get(member.id)
         return Chain(self.members, list(self.ties.values()), self.open_links, self.remarks, self.at)
 
     def add(self, stored: StoredRun) -> Member:
@@ -46,7 +50,11 @@ class ChainBuilder:
     def follow(self, level: list[StoredRun]) -> None:
         """Adds all that these members depend on."""
         for depth in range(MOST_LEVELS + 1):
-            if not (links := self.finder.links_of(level)):
+            links = [
+                it._replace(above=None) if it.above in self._strays and not it.target.is_exact else it
+                for it in self.finder.links_of(level)
+            ]
+            if not links:
                 return
             wanted = [it for link in links for it in (link.above, link.below) if it and it not in self.by_id]
             wanted = sorted(set(wanted), reverse=True)

@@ -21,6 +21,12 @@ class Blocker(NamedTuple):
         return self.container.outermost if self.container else self
 
     @property
+    def cause(self) -> str:
+        """The same for all that it blocks."""
+        member = self.outermost.member
+        return f"run {member.id}" if member.id else f"absent {member.stored.row.scenario_id}"
+
+    @property
     def owners(self) -> list[str]:
         return self.member.owners or (self.container.owners if self.container else [])
 
@@ -30,6 +36,8 @@ class Blocker(NamedTuple):
 
     @property
     def told(self) -> Sentence:
+        if self.member.withheld:
+            return [f"{self.member.scenario} {self.member.withheld}"]
         state = self.member.run.tasks[self.task].state if self.task else self.member.run.details["state"]
         verbs = {
             "held": "is held",
@@ -86,11 +94,20 @@ class Needs:
                 continue  # whether that matters is for its task to say
             stuck = [it for it in names if needs_a_person(member.run, member.run.tasks[it])]
             found += [innermost(self.chain, member, it) for it in sorted(stuck)]
+            found += [Blocker(member, "")] * bool(member.withheld)
+            found += [  # a skipped task sends no event
+                Blocker(self.chain.members[it.above], it.above_task)
+                for it in open_ties(self.chain, member, "")
+                if it.kind == "trigger" and not member.id and is_skipped(self.chain, it)
+            ]
             if not (stuck or member.run.active):
                 failed = [name for name, it in member.run.tasks.items() if it.state == "error"]
                 found.append(innermost(self.chain, member, failed[0]) if failed else Blocker(member, ""))
         is_waiting = {it: any(open_ties(self.chain, *it.outermost[:2])) for it in found if it.task}
-        return sorted(found, key=lambda it: is_waiting.get(it, False))
+        return sorted(found, key=lambda it: (is_waiting.get(it, False), bool(it.outermost.member.name)))
+
+    def most_overdue(self) -> Member | None:
+        return max((it for it in self.tasks if it.overdue), key=lambda it: it.overdue, default=None)
 
     def _is_open(self, member: Member, name: str) -> bool:
         return member.run.tasks[name].state not in COMPLETED or name in self._lost_in(member)
@@ -131,7 +148,8 @@ def open_ties(chain: Chain, member: Member, task: str) -> list[Tie]:
     own = member.run.tasks[task]
     if not own.attempts or own.details.get("sensor"):
         return ties
-    return [it for it in ties if not it.is_inferred]
+    # Any other task that is running is past its wait, unless that is for a run which it started.
+    return [it for it in ties if not it.is_inferred and (own.state != "running" or chain.has_started_it(it))]
 
 
 def is_skipped(chain: Chain, tie: Tie) -> bool:
@@ -164,7 +182,7 @@ def blocked_from_outside(chain: Chain) -> dict[str, Blocker]:
             continue
         blockers = Needs(chain).of_ties(open_ties(chain, root, name)).blockers()
         blockers += [innermost(chain, root, name)] if task and needs_a_person(root.run, task) else []
-        if root.stored.row.dispatched:  # our dispatcher takes no skip for a success
+        if root.stored.row.dispatched or not (name or root.id):  # there, a skip is no success
             skipped = (it for it in open_ties(chain, root, name) if is_skipped(chain, it))
             blockers += [Blocker(chain.members[it.above], it.above_task) for it in skipped]
         if blockers and blockers[0].member is not root:

@@ -1,10 +1,10 @@
 """How the chains of a scenario's latest finished runs went."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
-from statistics import median
+from statistics import median, median_low
 
 from analytics.links.chain import Chain, Member, Tie, UsualTimes
 from analytics.links.finding import Finder
@@ -37,12 +37,38 @@ class Usual:
 
     chains: list[Chain]  # the latest first
 
+    def model_of(self, name: str) -> Member | None:
+        """The latest run in that place."""
+        return next((member for _, member in self._regular(name)), None)
+
     def habits_of(self, name: str) -> list[Tie]:
-        """The ties into a member that each of the latest chains has."""
-        its = [it.ties_into(it.members[name]) for it in self.chains[:HABIT] if name in it.members]
-        common = [{tie[:5] for tie in ties} for ties in its]
-        latest = its[0] if its and name in self.chains[0].members else []
-        return [tie for tie in latest if all(tie[:5] in it for it in common) and "#" not in tie.above]
+        """The ties into a member that the latest chain has, and most of those just before it."""
+        its = [chain.ties_into(member) for chain, member in self._regular(name)[:HABIT]]
+        seen = Counter(tie[:5] for ties in its for tie in ties)
+        return [
+            tie for ties in its[:1] for tie in ties if 2 * seen[tie[:5]] > len(its) and "#" not in tie.above
+        ]
+
+    def container_of(self, name: str) -> Tie | None:
+        return next((chain.container_of(member) for chain, member in self._regular(name)), None)
+
+    def is_ad_hoc(self, name: str) -> bool:
+        """Its runs are always started by hand."""
+        return all(chain.is_ad_hoc(member) for chain, member in self._regular(name))
+
+    def due_after_root(self, name: str) -> timedelta:
+        return median_low(due_of(it) - due_of(chain.root) for chain, it in self._regular(name)[:HABIT])
+
+    def after_inner_runs(self, name: str, task: str, ended: int) -> float | None:
+        """What a task takes after so many of the runs inside it. None unless more of them usually follow."""
+        rests, each = [], self._each(name)
+        for graph, member in each:
+            inner = graph.chain.contained(member, task) if task in member.graph.of_task else []
+            if len(inner) > ended:
+                last = sorted((it.run for it in inner), key=lambda it: it.origin)[ended - 1]
+                end = member.run.offset(last.origin) + last.duration
+                rests.append(max(member.graph.of_task[task][-1].end - end, 0))
+        return median(rests) if 2 * len(rests) > len(each) else None
 
     def rest(self, name: str, task: str) -> float | None:
         """What a task takes once all that it waits for has ended."""
@@ -86,12 +112,26 @@ class Usual:
             [it.run.duration - min(node.start for node in it.nodes) for it in self._graphs if it.nodes] or [0]
         )
 
+    def _regular(self, name: str) -> list[tuple[Chain, Member]]:
+        """A run that was started by hand, or whose link led nowhere, says little of the next."""
+        each = [(it, it.members[name]) for it in self.chains if name in it.members]
+        return [
+            (chain, member)
+            for chain, member in each
+            if not (chain.is_ad_hoc(member) or any(it.below == name for it in chain.open_links))
+        ] or each
+
     def _each(self, name: str) -> list[tuple[Joined, Member]]:
         return [(it, it.chain.members[name]) for it in self._graphs if name in it.chain.members]
 
     @cached_property
     def _graphs(self) -> list[Joined]:
-        return list(map(Joined, self.chains))
+        return [Joined(it) for it in self.chains if it.ties]
+
+
+def due_of(member: Member) -> datetime:
+    row = member.regular.row
+    return row.scheduled_for or row.planned_at or row.listed_at
 
 
 def _was_retried(node: Node) -> bool:
@@ -113,7 +153,7 @@ def usual_chains(row: Run, at: datetime | None, finder: Finder | None = None) ->
         for some in ids[:HABIT], ids[HABIT:]:
             if _task_count(chains) < ENOUGH_TASKS:
                 chains += chains_of(whole.load(some), whole)
-        return Usual([it for it in chains if it.ties])
+        return Usual(chains if any(it.ties for it in chains) else [])
 
     return cached(("usual chains", ids), load, KEPT_SECONDS, lambda it: 3 * _task_count(it.chains))
 

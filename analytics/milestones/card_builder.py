@@ -239,7 +239,9 @@ class CardBuilder:
 
     def _add_progress(self, card: Card, targets: list[str]) -> None:
         it, run = self.it, self.run
-        scope = [it.past.column[name] for name in it.scope(targets)]
+        names = it.scope(targets)
+        working = [name for name in names if not run.tasks[name].details.get("sensor")]
+        scope = [it.past.column[name] for name in working or names]
         start = run.origin if it.started else it.planned_at
         usual = it.past.usual_finish([it.past.column[name] for name in targets]) or it.past.usual_finish(
             scope

@@ -1,7 +1,7 @@
 """What a card says of the runs that its own depends on."""
 
 from analytics.links.chain import Member
-from analytics.links.needs import Blocker
+from analytics.links.needs import Blocker, Needs
 from analytics.milestones.card import Card, TaskRef, is_overrun, roughly
 from analytics.milestones.upstream import Upstream
 from monitor.documents.states import COMPLETED
@@ -10,7 +10,7 @@ from monitor.lib.wording import listing, plain
 
 def name_blocker(card: Card, blocker: Blocker, overdue: bool) -> None:
     card.blocker = _ref(blocker.member, blocker.task) if blocker.task else None
-    card.cause = f"run {blocker.outermost.member.id}"
+    card.cause = blocker.cause
     if card.status != "missed":
         card.text = f"{'Past its deadline' if overdue else 'Needs a person'}: {plain(blocker.told)}"
     if blocker.whose and blocker.outermost.member.name:
@@ -42,6 +42,14 @@ def add_upstream(card: Card, upstream: Upstream, last_target: str) -> None:
             notes.append(
                 f"{member.title(name)} has run for {roughly(ran)}, against a usual {roughly(usual)}."
             )
+    needed = Needs(upstream.chain).of_tasks(
+        upstream.chain.root, {last_target} & upstream.chain.root.run.tasks.keys()
+    )
+    if it := needed.most_overdue():
+        notes.append(
+            f"{it.scenario} should have started {roughly(it.overdue)} ago, and has not."
+            " The estimate takes it to be about that late again."
+        )
     if unknown := [it.scenario for it in upstream.unknown]:
         notes.append(
             f"There is no estimate for {plain(listing(unknown))}, so this assumes the usual wait for it."

@@ -64,7 +64,7 @@ class Upstream:
             return None
         scheduling, past, order = self._load(member)
         if member in self._begun:  # it starts a run and then waits for it
-            return forecast(scheduling, past, order, self._simulator)
+            return forecast(scheduling, past, order, self._simulator, self._outside(member, is_again=True))
         self._begun.add(member)
         outside = self._outside(member)
         if not member.name:
@@ -90,32 +90,57 @@ class Upstream:
             )
         return self._loaded[member]
 
-    def _outside(self, member: Member) -> Outside:
-        chain, shift, outside = self.chain, self.chain.shift(member), Outside()
-        if (begins := self._begins(member)) is not None:
-            outside.begins = begins - shift
-        for name in dict.fromkeys(it.task for it in chain.ties_into(member) if it.task):
-            task, rest = member.run.tasks[name], self._usual.rest(member.name, name)
-            inner = chain.contained(member, name) if task.state == "running" else []
-            ties = [Tie("inside", it.name, "", member.name, name) for it in inner]
-            if task.state in COMPLETED:
-                times = None
-            elif (times := self._last_end([*ties, *open_ties(chain, member, name)])) is None:
-                continue
-            if inner and not any(it.run.active for it in inner) and rest is None:
-                continue
-            if task.details.get("sensor") or chain.contained(member, name):
-                outside.waiters.add(name)
-            if times is None:
-                continue
-            if task.details.get("sensor") or task.state == "running" or rest is not None:
-                began = task.attempts[-1].start if task.state == "running" and task.attempts else None
-                outside.ends[name] = np.maximum(times - shift, began or 0), rest or 0
-            else:
-                outside.not_before[name] = times - shift
+    def _outside(self, member: Member, is_again: bool = False) -> Outside:
+        """When it comes up again in its own forecast, the ties that lead back to it are left out."""
+        chain, outside = self.chain, Outside()
+        going_on = {it.name for it in self._begun - self._forecasts.keys()} if is_again else set()
+        ties = chain.ties_into(member)
+        circular = {it.task for it in ties if it.above in going_on}
+        if "" not in circular and (begins := self._begins(member)) is not None:
+            outside.begins = begins - chain.shift(member)
+        for name in dict.fromkeys(it.task for it in ties if it.task and it.task not in circular):
+            self._add_wait(outside, member, name)
         return outside
 
+    def _add_wait(self, outside: Outside, member: Member, name: str) -> None:
+        chain, task, usual = self.chain, member.run.tasks[name], self._usual
+        is_waiter = task.details.get("sensor") or chain.contained(member, name)
+        if task.state in COMPLETED:
+            outside.waiters |= {name} if is_waiter else set()
+            return
+        inner = chain.contained(member, name) if task.state == "running" else []
+        ties = [
+            *(Tie("inside", it.name, "", member.name, name) for it in inner),
+            *open_ties(chain, member, name),
+        ]
+        rest = usual.after_inner_runs(member.name, name, len(inner)) if inner else None
+        rest = usual.rest(member.name, name) if rest is None else rest
+        ends = [self._end(it) for it in ties]
+        if not (known := [it for it in ends if it is not None]):
+            return
+        if inner and not any(it.run.active for it in inner) and rest is None:
+            return
+        times = reduce(np.maximum, known) - chain.shift(member)
+        has_work = any((it.kind, it.task) == ("inside", name) for it in usual.habits_of(member.name))
+        if not (task.details.get("sensor") or task.state == "running") and (rest is None or has_work):
+            outside.not_before[name] = times
+            return
+        began = (task.attempts[-1].start if task.state == "running" and task.attempts else None) or 0
+        if len(known) < len(ends) or any(
+            (it.below, it.task) == (member.name, name) for it in chain.open_links
+        ):
+            # The others are taken to end as usual. Once that is past, the task's own history says more.
+            past = self._load(member)[1]
+            times = np.maximum(times, (past.usual_finish([past.column[name]]) or 0) - (rest or 0))
+            if times[-1] <= self._now - chain.shift(member):
+                return
+        outside.waiters |= {name} if is_waiter else set()
+        outside.ends[name] = np.maximum(times, began), rest or 0
+
     def _begins(self, member: Member) -> Numbers | None:
+        if member.overdue:  # like a task that overruns, it goes on for about as long as it is overdue
+            spread = np.random.default_rng(3).lognormal(0, 1, MOST_SIMULATIONS)
+            return np.append(self._now + member.overdue * spread, self._now + member.overdue)
         ties = open_ties(self.chain, member, "")
         delay, is_midway = self._usual.start_after_trigger(member.name) if ties else (0, False)
         if is_midway:
@@ -131,10 +156,11 @@ class Upstream:
         return self.chain.shift(member) + (nodes[-1].start if nodes else start)
 
     def _last_end(self, ties: Iterable[Tie]) -> Numbers | None:
-        """None if there are no ties, or if one has no estimate."""
+        """None if there are no ties; or if one has no estimate, and the others have ended."""
         ends = [self._end(it) for it in ties]
         known = [it for it in ends if it is not None]
-        return reduce(np.maximum, known) if known and len(known) == len(ends) else None
+        last = reduce(np.maximum, known) if known else None
+        return last if last is not None and (len(known) == len(ends) or last[-1] > self._now) else None
 
     def _end(self, tie: Tie) -> Numbers | None:
         member = self.chain.members[tie.above]

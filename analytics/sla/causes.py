@@ -3,6 +3,7 @@
 import logging
 
 import numpy as np
+from django.db.models import Q
 
 from analytics.deliveries.successes import Successes
 from analytics.explaining.explanation import Explanation, explain
@@ -23,9 +24,9 @@ UPSTREAM_WAITS = ("sensor", "earlier_date")
 logger = logging.getLogger(__name__)
 
 
-def add_causes(most: int = 20) -> bool:
+def add_causes(most: int = 20, *only: Q) -> bool:
     """The latest first. Tells whether there were any to add."""
-    lacking = Delivery.objects.filter(LACKS_A_CAUSE, ended_at__isnull=False)
+    lacking = Delivery.objects.filter(LACKS_A_CAUSE, *only, ended_at__isnull=False)
     found = list(lacking.defer("card").order_by("-deadline")[:most])
     for it in found:
         try:
@@ -48,11 +49,13 @@ def cause_of(delivery: Delivery) -> tuple[str, str | None]:
         blocked = (
             delivery.card and delivery.card.get("cause") and delivery.card["status"] in ("blocked", "late")
         )
+        if blocked and delivery.card and delivery.card["cause"].startswith("absent"):
+            return f"No run started: {delivery.card['text'].partition(': ')[2]}.", "upstream"
         if blocked and delivery.card and delivery.card["blocker"]:
             return f"No run started. It was waiting for {delivery.card['blocker']['label']}.", "upstream"
         return "No run started.", "late_start"
     try:
-        explanation = explain(load_run(delivery.run_id or 0))
+        explanation = explain(load_run(delivery.run_id or 0), missed=delivery)
     except Run.DoesNotExist:
         return "Its run is no longer stored.", None
     run, row = explanation.run, explanation.stored.row

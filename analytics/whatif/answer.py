@@ -210,11 +210,23 @@ def caveats(replay: Replay, error: float) -> list[str]:
             else "its scheduler has rules that the run does not state"
         )
         notes.append(f"The replay is {abs(error):.0%} off, so take the saving as rough: {why}.")
+    if replay.chain and (sensors := _timed_out_sensors(replay.chain)):
+        notes.append(f"The replay keeps the try in which {sensors[0]} gave up, so the saving may be larger.")
     if replay.model.outside:
         notes.append(
             "Other runs are taken to use a shared limit as they did, and to take none of what it gains."
         )
     return notes
+
+
+def _timed_out_sensors(chain: Chain) -> list[str]:
+    waiting = ((chain.members[it.below], it.task) for it in chain.ties if it.kind == "wait" and it.task)
+    return [
+        str(member.title(name))
+        for member, name in waiting
+        if (task := member.run.tasks[name]).details.get("sensor")
+        and any(it.failed for it in task.attempts[:-1])
+    ]
 
 
 def unseen(replay: Replay, peak: float) -> str:

@@ -1,5 +1,6 @@
 """What a run document says of other runs."""
 
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from monitor.documents.schema import Reference, RunDocument
@@ -43,18 +44,20 @@ class StatedLink(NamedTuple):
     field: Field
     own_task: str
     target: Target
+    began: datetime | None = None  # for `triggers`, the last start of its task
 
 
 def stated_links(document: RunDocument) -> list[StatedLink]:
-    found: list[tuple[Field, str, Reference]] = [
-        ("triggered_by", "", it) for it in document.get("triggered_by", ())
+    found: list[tuple[Field, str, Reference, datetime | None]] = [
+        ("triggered_by", "", it, None) for it in document.get("triggered_by", ())
     ]
     if "inside" in document:
-        found.append(("inside", "", document["inside"]))
+        found.append(("inside", "", document["inside"], None))
     for task in document["tasks"]:
         if "waits_for" in task:
-            found += [("waits_for", task["name"], it) for it in task["waits_for"]]
+            found += [("waits_for", task["name"], it, None) for it in task["waits_for"]]
         if "triggers" in task:
-            found += [("triggers", task["name"], it) for it in task["triggers"]]
-    links = (StatedLink(field, own, Target.of(it, document["namespace"])) for field, own, it in found)
+            began = task["attempts"][-1].get("started_at") if task.get("attempts") else None
+            found += [("triggers", task["name"], it, began) for it in task["triggers"]]
+    links = (StatedLink(field, own, Target.of(it, document["namespace"]), at) for field, own, it, at in found)
     return list(dict.fromkeys(links))

@@ -147,7 +147,9 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
 
 def _link_rows(document: RunDocument, run: RunRow) -> list[LinkRow]:
     at = run.started_at or run.planned_at or run.finished_at or run.heard_at
-    return [LinkRow(run.id, it.field, it.own_task, at, *it.target) for it in stated_links(document)]
+    return [
+        LinkRow(run.id, it.field, it.own_task, it.began or at, *it.target) for it in stated_links(document)
+    ]
 
 
 def _attempt_row(task_id: int, number: int, attempt: AttemptDocument) -> AttemptRow:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pydantic_core import to_json
 
-from monitor.documents.references import Field, Target
+from monitor.documents.references import FROM_UPSTREAM, Field, Target
 from monitor.lib.postgres import fetch
 from monitor.models import Run, RunLink
 from monitor.store.rows import LinkRow
@@ -24,6 +24,10 @@ SELECT CASE
             WHERE scenario_id = s.id AND logical_date IS NULL AND planned_at = w.logical_date
                 AND listed_at BETWEEN w.logical_date AND w.logical_date + interval '1 day'
         )
+    )
+    WHEN w.is_started_then THEN (
+        SELECT id FROM monitor_run WHERE scenario_id = s.id AND (w.date IS NULL OR date = w.date)
+            AND listed_at BETWEEN w.since AND w.since + interval '1 day' ORDER BY listed_at, id LIMIT 1
     )
     ELSE coalesce(
         (
@@ -48,7 +52,7 @@ SELECT CASE
 END, (SELECT min(listed_at) FROM monitor_run WHERE scenario_id = s.id)
 FROM json_to_recordset(%s::json) AS w(
     place integer, namespace text, scenario text, key text, date date, logical_date timestamptz, task text,
-    by timestamptz, since timestamptz, own_scenario integer, own_start timestamptz
+    by timestamptz, since timestamptz, own_scenario integer, own_start timestamptz, is_started_then boolean
 ) LEFT JOIN monitor_scenario s ON (s.name, s.namespace) = (w.scenario, w.namespace)
 ORDER BY w.place
 """
@@ -64,6 +68,8 @@ FROM monitor_run r JOIN monitor_scenario s ON s.id = r.scenario_id CROSS JOIN LA
     )
     UNION ALL SELECT * FROM monitor_runlink WHERE scenario = s.name AND key = '' AND date = ''
         AND at >= r.listed_at - interval '5 s' AND at <= coalesce(r.finished_at + interval '1 h', 'infinity')
+    UNION ALL SELECT * FROM monitor_runlink WHERE scenario = s.name AND key = '' AND date = ''
+        AND at >= r.listed_at - interval '1 day' AND at < r.listed_at - interval '5 s' AND field = 'triggers'
 ) l JOIN monitor_run own ON own.id = l.run_id
 WHERE r.id = ANY (%s) AND l.namespace = s.namespace AND l.field = ANY (%s) ORDER BY l.at, l.id
 """
@@ -77,6 +83,7 @@ class Wanted(NamedTuple):
     own_scenario: int = 0
     own_start: datetime | None = None  # a target that ended before its previous run began was that one's
     since: datetime | None = None  # in place of that rule, the target had not ended by then
+    is_started_then: bool = False  # it is the first run to begin after `since`
 
 
 class Resolved(NamedTuple):
@@ -114,8 +121,9 @@ def resolve(wanted: Sequence[Wanted]) -> list[Resolved]:
 
 
 def wanted_by(field: str, target: Target, began: datetime, own_scenario: int) -> Wanted:
-    """For a reference that a run had when it began."""
-    return Wanted(target, began, own_scenario, began, began - SKEW if field == "inside" else None)
+    """For a reference that a run had when it began; or, with `triggers`, when its task did."""
+    since = began - SKEW if field in FROM_UPSTREAM else None
+    return Wanted(target, began, own_scenario, began, since, field == "triggers")
 
 
 def mentions_of(runs: Collection[Run], fields: Sequence[Field]) -> list[Mention]:
