@@ -76,7 +76,7 @@ def live_through(history, watch, tell):
 
     def restart():
         watch.restart()
-        del watch.checks[1:]  # the first is that of deliveries
+        watch.checks = [it for it in watch.checks if "milestone" in it.kinds]
 
     watch.stop_at(began)
     restart()
