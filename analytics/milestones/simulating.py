@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from analytics.forecast.simulator import Plan, simulate_each
 from monitor.analysis.summary import Numbers
-from monitor.services.pool import run_in_pool
+from monitor.services.pool import compute_in_pool
 
 WORTH_SENDING = 3000  # simulated tasks
 
@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 def pooled_if_large(tasks: int, work: Callable[..., Result], *arguments: Any) -> Result:
-    return work(*arguments) if tasks < WORTH_SENDING else run_in_pool(work, *arguments)
+    return work(*arguments) if tasks < WORTH_SENDING else compute_in_pool(work, *arguments)
 
 
 def simulate_pooled(plan: Plan, lengths: Numbers, delays: Numbers) -> tuple[Numbers, Numbers]:

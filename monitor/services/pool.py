@@ -1,82 +1,77 @@
 """The one pool of processes, for work that would slow the requests of a web process."""
 
-import os
-import signal
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import nullcontext
-from importlib import import_module
+from concurrent.futures import BrokenExecutor, Future
+from functools import partial
 from queue import LifoQueue
 from typing import Any, TypeVar
 
 import django
-import psutil
 from django.db import connections
 from loky import ProcessPoolExecutor
 
-PROCESSES, IDLE_SECONDS = 3, 60  # each ends when idle, so a quiet console does not pay its memory
+from monitor.services.pool_process import load, set_up
+
+COMPUTERS, IDLE_SECONDS = 2, 60  # each process ends when idle, so a quiet console does not pay its memory
+LOW_PRIORITY = 10
 
 Result = TypeVar("Result")
 
 
 class _Worker:
-    def __init__(self) -> None:
+    """While its process is starting, the work is done here."""
+
+    def __init__(self, initializer: Callable[[], None]) -> None:
+        self._initializer = initializer
         self._executor: ProcessPoolExecutor | None = None
         self._started: Future[None] = Future()
         self._up_until = 0.0
 
-    def run(self, work: Callable[..., Result], arguments: tuple[Any, ...], urgent: bool) -> Result:
-        self._executor = self._executor or ProcessPoolExecutor(1, timeout=IDLE_SECONDS, initializer=_set_up)
+    def run(self, work: Callable[..., Result], arguments: tuple[Any, ...], call: Any = None) -> Result:
+        self._executor = self._executor or ProcessPoolExecutor(
+            1, timeout=IDLE_SECONDS, initializer=self._initializer
+        )
         try:
             if time.monotonic() > self._up_until:
-                self._started = self._executor.submit(_load, work.__module__)
+                self._started = self._executor.submit(load, work.__module__)
             self._up_until = time.monotonic() + IDLE_SECONDS
             if not self._started.done():
                 return work(*arguments)
-            return self._executor.submit(_call, work, arguments, urgent).result()  # type: ignore[no-any-return]
+            return self._executor.submit(call or work, *arguments).result()  # type: ignore[no-any-return]
         except BrokenExecutor:
             self._executor, self._up_until = None, 0
             raise
 
 
-# The one that was used last is taken first, so the others start only when it is busy.
-_free: LifoQueue[_Worker] = LifoQueue()
-for _ in range(PROCESSES):
-    _free.put(_Worker())
-_not_urgent = threading.Semaphore(PROCESSES - 1)
-_low_priority = ThreadPoolExecutor(1, initializer=os.nice, initargs=(10,))  # Linux has one for each thread
-
-
-def run_in_pool(work: Callable[..., Result], *arguments: Any, urgent: bool = False) -> Result:
-    """While a process is starting, the work is done here. Urgent work has its own, at full priority."""
-    with nullcontext() if urgent else _not_urgent:
-        worker = _free.get()
-        try:
-            return worker.run(work, arguments, urgent)
-        finally:
-            _free.put(worker)
-
-
-def _set_up() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with, args=[psutil.Process().parent()], daemon=True).start()
-    os.environ["PGAPPNAME"] = "tasker pool"
+def _set_up_with_django() -> None:
+    set_up(niceness=0)
     django.setup()
 
 
-def _load(module: str) -> None:
-    import_module(module)
-
-
-def _call(work: Callable[..., Result], arguments: tuple[Any, ...], urgent: bool) -> Result:
+def _then_disconnect(work: Callable[[], Result]) -> Result:
     try:
-        return work(*arguments) if urgent else _low_priority.submit(work, *arguments).result()
+        return work()
     finally:
         connections.close_all()
 
 
-def _end_with(parent: psutil.Process) -> None:
-    parent.wait()
-    os._exit(0)
+_writer = _Worker(_set_up_with_django)
+# The one that was used last is taken first, so the other starts only when it is busy.
+_free: LifoQueue[_Worker] = LifoQueue()
+for _ in range(COMPUTERS):
+    _free.put(_Worker(partial(set_up, LOW_PRIORITY)))
+
+
+def compute_in_pool(work: Callable[..., Result], *arguments: Any) -> Result:
+    """For a pure analysis. It runs at a low priority, and without Django."""
+    worker = _free.get()
+    try:
+        return worker.run(work, arguments)
+    finally:
+        _free.put(worker)
+
+
+def write_in_pool(work: Callable[[], Result]) -> Result:
+    """For work with the database. It has a process of its own, so no analysis holds it up."""
+    return _writer.run(work, (), partial(_then_disconnect, work))

@@ -23,7 +23,7 @@ from monitor.lib.postgres import fetch, fetch_prepared
 from monitor.lib.refusals import Refusal
 from monitor.lib.topics import SERVICES, Topic, publish
 from monitor.models import Source
-from monitor.services.pool import run_in_pool
+from monitor.services.pool import write_in_pool
 from monitor.services.service import OUTAGES, Service
 from monitor.sources import status
 from monitor.sources.airflow.naming import BY_REST
@@ -75,7 +75,7 @@ class EventFolder(Service):
         if not (facts := fetch(int, WORK)[0]):
             return CHECK_SECONDS
         if facts >= MANY_FACTS or time.monotonic() < self._pooled_until:  # a flood stays there while it lasts
-            run_in_pool(fold_pending, urgent=True)
+            write_in_pool(fold_pending)
             self.least_rest, self._pooled_until = POOLED_GATHER_SECONDS, time.monotonic() + CHECK_SECONDS
         else:
             fold_pending()
