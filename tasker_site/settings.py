@@ -78,7 +78,7 @@ INSTALLED_APPS = [
     "monitor.accounts",
     "monitor",
     "analytics",
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # urls.py loads the admin, so only the web process does
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -102,7 +102,7 @@ MIDDLEWARE = [
     "monitor.accounts.middleware.SignInRequiredMiddleware",
     "monitor.accounts.middleware.user_timezone",
     "monitor.accounts.middleware.lasting_sign_in",
-    "monitor.sources.openlineage.folding.read_your_events",
+    "monitor.sources.openlineage.middleware.read_your_events",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]

@@ -14,6 +14,7 @@ from monitor.accounts import views as account_views
 from monitor.views.console import console
 from tasker_site import guards, probes
 
+admin.autodiscover()
 admin.site.site_header = admin.site.site_title = "Tasker Console admin"
 
 handler404, handler500 = guards.not_found, guards.server_error

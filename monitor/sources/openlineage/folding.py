@@ -4,22 +4,17 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
-from rest_framework.permissions import SAFE_METHODS
 
-from monitor.accounts.api import bearer_secret
-from monitor.accounts.models import Token
 from monitor.documents.merge import recomputed
 from monitor.documents.schema import RunDocument
 from monitor.lib import cache
 from monitor.lib.locks import FOLDER_LOCK
-from monitor.lib.postgres import fetch, fetch_prepared
+from monitor.lib.postgres import fetch
 from monitor.lib.refusals import Refusal
 from monitor.lib.topics import SERVICES, Topic, publish
 from monitor.models import Source
@@ -41,14 +36,8 @@ SELECT count(*) + {FACTS_PER_RUN} * count(DISTINCT key) FROM (
     LEFT JOIN monitor_lineagefact USING (key, scenario) LIMIT {MANY_FACTS}
 ) facts
 """
-HAS_PENDING = """
-SELECT 1 FROM monitor_lineagenews WHERE sender = (
-    SELECT username FROM auth_user u JOIN accounts_token t ON t.user_id = u.id WHERE is_active AND digest = %s
-) LIMIT 1
-"""
 SILENT_MINUTES = 25 * 60
 
-Responder = Callable[[HttpRequest], HttpResponse]
 
 logger = logging.getLogger(__name__)
 _turn = threading.Lock()
@@ -88,18 +77,6 @@ def wake_folder() -> None:
     if not cache.get(Topic.EVENTS):
         cache.put(Topic.EVENTS, True, POOLED_GATHER_SECONDS)
         publish(Topic.EVENTS, channel=SERVICES)
-
-
-def read_your_events(get_response: Responder) -> Responder:
-    """Middleware. A program that reads the API finds there the events that its user has just sent."""
-
-    def middleware(request: HttpRequest) -> HttpResponse:
-        secret = bearer_secret(request) if request.method in SAFE_METHODS else None
-        if secret and fetch_prepared(HAS_PENDING, [Token.digest_of(secret)]):
-            fold_pending()
-        return get_response(request)
-
-    return middleware
 
 
 def source_of(sender: str) -> Source:
