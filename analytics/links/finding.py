@@ -32,6 +32,15 @@ SELECT own.id, r.id, r.state FROM monitor_run own CROSS JOIN LATERAL (
     ORDER BY listed_at DESC LIMIT {MOST_REPAIRS}
 ) r WHERE own.id = ANY (%s) ORDER BY r.listed_at DESC
 """
+TRIGGERS_ABOVE = """
+WITH RECURSIVE above(id, tasks) AS (
+    SELECT unnest(%s::bigint[]), 0
+    UNION SELECT r.id::bigint, r.task_count FROM above
+    JOIN monitor_runlink l ON l.run_id = above.id AND l.field = 'triggered_by'
+    JOIN monitor_scenario s ON (s.name, s.namespace) = (l.scenario, l.namespace)
+    JOIN monitor_run r ON (r.scenario_id, r.key) = (s.id, l.key)
+) SELECT id FROM (SELECT id, tasks FROM above LIMIT 50) near WHERE tasks < 2000
+"""
 
 
 class Found(NamedTuple):
@@ -65,6 +74,13 @@ class Finder:
         self._read(runs)
         self._add_repairs([it for it in runs if it.row.id not in self.repairs and self._is_by_hand(it)])
         return [link for it in runs for link in self._links[it.row.id]]
+
+    def read_ahead(self, runs: Collection[StoredRun]) -> None:
+        """A long line of triggers would otherwise cost the queries of a level for each."""
+        if ids := [
+            it.row.id for it in runs if "triggered_by" in it.document and it.row.id not in self._links
+        ]:
+            self._read(self.load(fetch(int, TRIGGERS_ABOVE, ids)))
 
     def repaired(self, stored: StoredRun) -> StoredRun:
         """The latest run that was started by hand in place of a failed one; or else that one itself."""

@@ -50,6 +50,8 @@ class ChainBuilder:
     def follow(self, level: list[StoredRun]) -> None:
         """Adds all that these members depend on."""
         for depth in range(MOST_LEVELS + 1):
+            if depth >= LOADED_TOGETHER - 1:
+                self.finder.read_ahead(level)
             links = [
                 it._replace(above=None) if it.above in self._strays and not it.target.is_exact else it
                 for it in self.finder.links_of(level)
