@@ -40,7 +40,9 @@ def advised(explanation: Explanation, wait: bool = False, attempt: Try | None = 
 
 def for_cards(cards: Iterable[tuple[Run, Card]], wait: bool = False, attempt: Try | None = None) -> ForCards:
     late = [
-        (row, Goal("milestone", it.name)) for row, it in cards if it.status in LATE and _is_advisable(row)
+        (row, Goal("milestone", it.name))
+        for row, it in cards
+        if it.status in LATE and _is_advisable(row) and not it.cause.startswith(("overdue", "absent"))
     ]
     reports = zip(late, _reports(late, wait, attempt), strict=True)
     return {

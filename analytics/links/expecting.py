@@ -9,11 +9,13 @@ from statistics import median
 
 from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
+from django.utils import timezone
 
+from analytics.deliveries.terms import Terms
 from analytics.links.chain import Chain, Member, Tie
 from analytics.links.finding import FAILED, Finder
 from analytics.links.loading import MOST_RUNS, ChainBuilder, is_linked
-from analytics.links.overdue import mark_overdue
+from analytics.links.overdue import mark_overdue, ticks_near, withheld
 from analytics.links.usual import Usual, due_of, usual_chains
 from analytics.runs.to_come import run_to_come
 from monitor.documents.states import COMPLETED
@@ -41,7 +43,6 @@ def linked_runs(
             if strays := _strays(builder.chain(), usual):
                 builder = ChainBuilder(stored, builder.finder, strays)
             _Expectation(builder, usual, given).fill()
-            mark_overdue(builder.chain(), usual)
     chain = builder.chain()
     return chain if chain.ties or chain.notes else None
 
@@ -61,6 +62,7 @@ class _Expectation:
         self.builder, self.usual, self.given = builder, usual, given
         self.root = builder.members[""]
         self._found: dict[str, Member | None] = {}
+        self._ticks: dict[Member, datetime] = {}  # of the runs that are only expected
 
     def fill(self) -> None:
         done: set[Member] = set()
@@ -68,6 +70,7 @@ class _Expectation:
             done.update(new)
             for member in filter(_is_unfinished, new):
                 self._fill(member)
+        mark_overdue(self.builder.chain(), self.usual, self._ticks)
 
     def _fill(self, member: Member) -> None:
         builder = self.builder
@@ -94,7 +97,7 @@ class _Expectation:
             is_absent = is_known or any(it.target.is_exact for it in named)
             if outer := self.usual.container_of(habit.above):
                 habit, is_absent = habit._replace(above=outer.below, above_task=outer.task), False
-            if (above := self._counterpart(habit.above, is_absent)) and above is not member:
+            if (above := self._counterpart(habit, is_absent)) and above is not member:
                 builder.tie(habit._replace(above=above.name, is_inferred=not named))
                 builder.open_links[:] = [it for it in builder.open_links if it not in named]
 
@@ -104,9 +107,9 @@ class _Expectation:
         task = member.run.tasks.get(habit.task)
         return task is not None and task.state not in COMPLETED
 
-    def _counterpart(self, name: str, is_absent: bool = False) -> Member | None:
-        """Today's run in the place of one member of the latest chain."""
-        builder = self.builder
+    def _counterpart(self, habit: Tie, is_absent: bool = False) -> Member | None:
+        """Today's run in the place of the one that a habit leads to."""
+        builder, name = self.builder, habit.above
         if name in builder.members and not (is_absent and builder.members[name].id):
             return builder.members[name]
         model = self.usual.model_of(name)
@@ -115,22 +118,60 @@ class _Expectation:
         self._found[name] = None  # this ends a cycle
         due = due_of(self.root) + self.usual.due_after_root(name)
         triggers = [it for it in self.usual.habits_of(name) if it.kind == "trigger"]
-        if given := self._given_for(model):
-            stored: StoredRun | None = given
-        elif triggers:
-            stored = self._triggered_by(
-                [it for tie in triggers if (it := self._counterpart(tie.above))], model
-            )
+        stored = self._given_for(model) or (
+            self._triggered_by([it for tie in triggers if (it := self._counterpart(tie))], model)
+            if triggers
+            else self._due_at(due, model)
+        )
+        if stored and not is_absent:
+            found: Member | None = self._member(self._made_good(stored, habit.above_task, model))
+        elif triggers or self.usual.is_ad_hoc(name):
+            found = builder.add(run_to_come(model.stored, due))
         else:
-            stored = self._due_at(due, model)
-        if stored is None or is_absent:
-            self._found[name] = builder.add(run_to_come(model.stored, due))
-        elif (stored := builder.finder.repaired(stored)).row.id in builder.by_id:
-            self._found[name] = builder.by_id[stored.row.id]
-        else:
-            self._found[name] = builder.add(stored)
-            builder.follow([stored])
-        return self._found[name]
+            found = self._scheduled(model, due, is_absent)
+        self._found[name] = found
+        return found
+
+    def _member(self, stored: StoredRun) -> Member:
+        if stored.row.id not in self.builder.by_id:
+            self.builder.add(stored)
+            self.builder.follow([stored])
+        return self.builder.by_id[stored.row.id]
+
+    def _scheduled(self, model: Member, due: datetime, is_named: bool) -> Member | None:
+        """For a run that is not where habit has it. None if its schedule has none then."""
+        at = self.builder.at
+        terms = Terms(model.stored.row.scenario_id, at or timezone.now())
+        ticks = ticks_near(terms, due)
+        if ticks == [] and not is_named:
+            return None
+        if ticks and (is_named or model.regular.row.planned_at):
+            due = ticks[0]
+        to_come = run_to_come(model.stored, due)
+        if not is_named and (
+            stored := self._due_at(due, model) or self._in_place_of(to_come, due - SKEW, model)
+        ):
+            return self._member(stored)
+        member = self.builder.add(to_come)
+        member.withheld = "" if at else withheld(terms, model, due, is_named)
+        self._ticks |= {member: due} if ticks else {}
+        return member
+
+    def _made_good(self, stored: StoredRun, task: str, model: Member) -> StoredRun:
+        if any(it["name"] == task and it["state"] == "skipped" for it in stored.document["tasks"]):
+            return self._in_place_of(stored, stored.row.listed_at, model) or stored
+        return self.builder.finder.repaired(stored)
+
+    def _in_place_of(self, stored: StoredRun, since: datetime, model: Member) -> StoredRun | None:
+        """The next run that has not failed, however it was started."""
+        later = self._runs_of(model).filter(listed_at__range=(since, since + DAY / 2))
+        later = later.exclude(id=stored.row.id).exclude(run_type="backfill").exclude(state__in=FAILED)
+        ids = (
+            later.exclude(date__lt=(stored.row.date or since.date()) - DAY)
+            .order_by("listed_at")
+            .values_list("id", flat=True)
+        )
+        return next(iter(self.builder.finder.load(list(ids[:1]))), None)
 
     def _given_for(self, model: Member) -> StoredRun | None:
         """A run that is inside a task stands for that task's run too."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from django.utils import timezone
@@ -23,13 +23,12 @@ ABSENCES = {
 }
 SOON_AFTER = timedelta(minutes=1)
 FAILED, REPAIRED_WITHIN, MOST_REPAIRS = ("error", "cancelled"), timedelta(days=1), 5
-# A run for an earlier logical date repairs nothing that came after that.
+REPAIRED_BY = 0.75  # of the way to the next regular run
 RUNS_BEFORE = f"""
-SELECT own.id, r.id, r.state FROM monitor_run own CROSS JOIN LATERAL (
+SELECT own.id, r.id, r.state, r.listed_at FROM monitor_run own CROSS JOIN LATERAL (
     SELECT id, state, listed_at FROM monitor_run
-    WHERE scenario_id = own.scenario_id AND listed_at < own.listed_at AND listed_at > own.listed_at - %s
-        AND run_type IS DISTINCT FROM 'backfill' AND (logical_date > own.logical_date) IS NOT TRUE
-    ORDER BY listed_at DESC LIMIT {MOST_REPAIRS}
+    WHERE scenario_id = own.scenario_id AND listed_at < own.listed_at AND run_type IS DISTINCT FROM 'backfill'
+    ORDER BY listed_at DESC LIMIT {MOST_REPAIRS + 2}
 ) r WHERE own.id = ANY (%s) ORDER BY r.listed_at DESC
 """
 TRIGGERS_ABOVE = """
@@ -111,11 +110,17 @@ class Finder:
     def _add_repairs(self, by_hand: list[StoredRun]) -> None:
         """A run that is started by hand after a failure takes over the triggers of the one that failed."""
         ids = [it.row.id for it in by_hand]
-        before = fetch(as_tuple, RUNS_BEFORE, REPAIRED_WITHIN, ids) if ids else []
-        for run_id in ids:
-            streak = takewhile(lambda it: it[2] in FAILED, (it for it in before if it[0] == run_id))
-            self._read(failed := self.load([it[1] for it in streak]))
-            self.repairs[run_id] = regular = next((it for it in failed if not self._is_by_hand(it)), None)
+        rows = fetch(as_tuple, RUNS_BEFORE, ids) if ids else []
+        for run_id, own in zip(ids, by_hand, strict=True):
+            before = [it[1:] for it in rows if it[0] == run_id]
+            gap = max((later[2] - it[2] for later, it in pairwise(before)), default=REPAIRED_WITHIN)
+            since = own.row.listed_at - REPAIRED_BY * min(gap, REPAIRED_WITHIN)
+            streak = takewhile(lambda it: it[1] in FAILED, [it for it in before if it[2] > since])
+            self._read(failed := self.load([it[0] for it in streak]))
+            regular = next((it for it in failed if not self._is_by_hand(it)), None)
+            self.repairs[run_id] = regular = (
+                regular if regular and _is_as_late(own.row, regular.row) else None
+            )
             links = self._links[regular.row.id] if regular else []
             self._links[run_id] += [it._replace(below=run_id) for it in links if it.kind == "trigger"]
 
@@ -192,6 +197,13 @@ def runs_fed_by(stored: StoredRun) -> list[Run]:
     ids = {it.link.run_id for it in mentions_of([row], ("triggered_by", "waits_for"))}
     ids.update(it.run_id for it in resolve(started) if it.run_id)
     return list(Run.objects.filter(id__in=ids - {row.id}).select_related("scenario").order_by("listed_at"))
+
+
+def _is_as_late(own: Run, other: Run) -> bool:
+    """A run for an earlier date repairs nothing that came after that."""
+    if own.logical_date and other.logical_date:
+        return own.logical_date >= other.logical_date
+    return not (own.date and other.date) or own.date >= other.date
 
 
 def _absence(resolved: Resolved, wanted: Wanted) -> str:

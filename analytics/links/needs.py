@@ -95,11 +95,7 @@ class Needs:
             stuck = [it for it in names if needs_a_person(member.run, member.run.tasks[it])]
             found += [innermost(self.chain, member, it) for it in sorted(stuck)]
             found += [Blocker(member, "")] * bool(member.withheld)
-            found += [  # a skipped task sends no event
-                Blocker(self.chain.members[it.above], it.above_task)
-                for it in open_ties(self.chain, member, "")
-                if it.kind == "trigger" and not member.id and is_skipped(self.chain, it)
-            ]
+            found += _skipped_triggers(self.chain, member)
             if not (stuck or member.run.active):
                 failed = [name for name, it in member.run.tasks.items() if it.state == "error"]
                 found.append(innermost(self.chain, member, failed[0]) if failed else Blocker(member, ""))
@@ -157,6 +153,13 @@ def is_skipped(chain: Chain, tie: Tie) -> bool:
     return target is not None and target.state == "skipped"
 
 
+def _skipped_triggers(chain: Chain, member: Member) -> list[Blocker]:
+    """A skipped task sends no event. But one trigger of several may be enough."""
+    ties = [] if member.id else [it for it in open_ties(chain, member, "") if it.kind == "trigger"]
+    are_skipped = all(is_skipped(chain, it) for it in ties)
+    return [Blocker(chain.members[it.above], it.above_task) for it in ties if are_skipped]
+
+
 def innermost(chain: Chain, member: Member, task: str, attempt: int = -1) -> Blocker:
     """A failed task, or the one that failed first in a run inside it."""
     found, seen = Blocker(member, task), {member}
@@ -182,7 +185,8 @@ def blocked_from_outside(chain: Chain) -> dict[str, Blocker]:
             continue
         blockers = Needs(chain).of_ties(open_ties(chain, root, name)).blockers()
         blockers += [innermost(chain, root, name)] if task and needs_a_person(root.run, task) else []
-        if root.stored.row.dispatched or not (name or root.id):  # there, a skip is no success
+        blockers += [] if name else _skipped_triggers(chain, root)
+        if root.stored.row.dispatched:  # our dispatcher takes no skip for a success
             skipped = (it for it in open_ties(chain, root, name) if is_skipped(chain, it))
             blockers += [Blocker(chain.members[it.above], it.above_task) for it in skipped]
         if blockers and blockers[0].member is not root:

@@ -59,6 +59,15 @@ class Usual:
     def due_after_root(self, name: str) -> timedelta:
         return median_low(due_of(it) - due_of(chain.root) for chain, it in self._regular(name)[:HABIT])
 
+    def start_delays(self, name: str) -> list[timedelta]:
+        """How much later than it was expected each one began, the least first."""
+        usual = self.due_after_root(name)
+        return sorted(
+            max(row.listed_at - (row.planned_at or due_of(chain.root) + usual), timedelta())
+            for chain, member in self._regular(name)
+            if (row := member.regular.row)
+        )
+
     def after_inner_runs(self, name: str, task: str, ended: int) -> float | None:
         """What a task takes after so many of the runs inside it. None unless more of them usually follow."""
         rests, each = [], self._each(name)

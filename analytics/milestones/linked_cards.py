@@ -1,11 +1,17 @@
 """What a card says of the runs that its own depends on."""
 
+from datetime import timedelta
+
+from django.utils import timezone
+
 from analytics.links.chain import Member
-from analytics.links.needs import Blocker, Needs
+from analytics.links.needs import Blocker, Needs, open_ties
 from analytics.milestones.card import Card, TaskRef, is_overrun, roughly
 from analytics.milestones.upstream import Upstream
 from monitor.documents.states import COMPLETED
 from monitor.lib.wording import listing, plain
+
+LATE_START = timedelta(minutes=1)
 
 
 def name_blocker(card: Card, blocker: Blocker, overdue: bool) -> None:
@@ -46,15 +52,26 @@ def add_upstream(card: Card, upstream: Upstream, last_target: str) -> None:
         upstream.chain.root, {last_target} & upstream.chain.root.run.tasks.keys()
     )
     if it := needed.most_overdue():
+        card.cause = f"overdue {it.stored.row.scenario_id}"
         notes.append(
             f"{it.scenario} should have started {roughly(it.overdue)} ago, and has not."
             " The estimate takes it to be about that late again."
         )
+    elif unsure := [it.scenario for it in needed.tasks if _may_not_come(upstream, it)]:
+        notes.append(f"{unsure[0]} has often begun by now, and has not. The estimate has it starting now.")
     if unknown := [it.scenario for it in upstream.unknown]:
         notes.append(
             f"There is no estimate for {plain(listing(unknown))}, so this assumes the usual wait for it."
         )
     card.notes[:0] = notes
+
+
+def _may_not_come(upstream: Upstream, member: Member) -> bool:
+    chain = upstream.chain
+    is_due = (
+        member.run.details.get("planned_at", member.run.origin) < (chain.at or timezone.now()) - LATE_START
+    )
+    return bool(member.name and not member.id and is_due and not open_ties(chain, member, ""))
 
 
 def _ref(member: Member, task: str) -> TaskRef:

@@ -7,7 +7,7 @@ import pytest
 from analytics.compare.comparing import compare
 from analytics.whatif.parsing import Goal
 from monitor.lib.wording import plain
-from monitor.models import Scenario, SourceSchedule
+from monitor.models import Scenario, Source, SourceSchedule
 from monitor.store.read import load_run
 from tests.analytics.deliveries.days import on
 from tests.analytics.links.nightly import (
@@ -80,8 +80,10 @@ def test_one_triggered_run_a_week_ago_is_no_habit(watch):
     assert today().status != "blocked", today().card["text"]
 
 
-def fed(day, start="01:00", minutes=30, outcome="finished"):
-    more = {"planned_at": on(day, start), "run_type": "scheduled"}
+def fed(day, start="01:00", minutes=30, outcome="finished", schedule="0 1 * * *"):
+    more = {"planned_at": on(day, "01:00"), "run_type": "scheduled"} | (
+        {"schedule": schedule} if schedule else {}
+    )
     return run("feed", day, step("extract", on(day, start), minutes, outcome), **more)
 
 
@@ -200,13 +202,18 @@ def test_a_trigger_that_was_skipped_blocks(watch):
     assert card(of_the_day(0, None)).text == "Needs a person: extract in feed was skipped"
 
 
+def followed(scheduled=True, heard_until=None):
+    source = Source.objects.create(name="airflow", kind="airflow", current_as_of=heard_until)
+    told = {"scheduled": scheduled, "cron": "0 1 * * *", "timezone": "UTC", "timezone_known": True}
+    SourceSchedule.objects.create(scenario=Scenario.objects.get(name="feed"), source=source, **told)
+
+
 def test_a_paused_feed_blocks_once_it_is_due(watch):
     nights(watch, "01:01")
-    paused = {"scheduled": False, "timezone": "UTC", "timezone_known": True, "source_id": 1}
-    SourceSchedule.objects.create(scenario=Scenario.objects.get(name="feed"), **paused)
+    followed(scheduled=False)
     waiting = of_the_day(0, None)
-    assert card(waiting).text == "Needs a person: feed is paused"
-    assert said(waiting)[0] == "Running for 1 min, and blocked: feed is paused."
+    assert card(waiting).text == "Needs a person: feed is paused, or no longer scheduled"
+    assert said(waiting)[0] == "Running for 1 min, and blocked: feed is paused, or no longer scheduled."
 
 
 def test_a_run_that_was_left_out_will_not_come(watch):
@@ -227,3 +234,54 @@ def test_compare_names_the_run_that_started_late(watch):
     marts(0, on(0, "02:01"))
     late = load_run(of_the_day(0, 101.1)).row
     assert plain(compare(late, None, Goal()).causes[0].text) == "feed started 30 min later"
+
+
+@pytest.mark.parametrize(("heard_until", "is_overdue"), [("00:59", False), ("01:39", True)])
+def test_a_source_that_lags_may_have_started_the_feed(watch, heard_until, is_overdue):
+    nights(watch, "01:40")
+    followed(heard_until=on(0, heard_until))
+    assert ("should have started" in said(of_the_day(0, None))[0]) == is_overdue
+
+
+@pytest.mark.parametrize("feed_has", ["a day off", "no schedule", "a late start every day"])
+def test_habit_alone_makes_no_feed_overdue(watch, feed_has):
+    def waiting(day, minutes):
+        wait = step("wait", on(day, "01:00"), minutes, sensor=True, waits_for=[{"scenario": "feed"}])
+        return run("report", day, wait, planned_at=on(day, "01:00"), milestones=due("wait", "02:45"))
+
+    other_days = ",".join(str(it) for it in range(7) if it != on(0).isoweekday() % 7)
+    schedule = {"a day off": f"0 1 * * {other_days}", "no schedule": None}.get(feed_has, "0 1 * * *")
+    watch.stop_at(on(0, "01:40"))
+    for day in DAYS:
+        late = 45 * ("late" in feed_has)
+        fed(day, f"01:{late:02}", schedule=schedule), waiting(day, 31 + late)
+    tonight = waiting(0, None)
+    assert "should have" not in said(tonight)[0]
+    assert card(tonight).status == "on_track"
+
+
+@pytest.mark.parametrize("regular", ["never came", "skipped its trigger"])
+def test_a_run_by_hand_stands_in_for_one_that_delivered_nothing(watch, regular):
+    nights(watch, "01:20")
+    if regular != "never came":
+        tasks = step("look", on(0, "01:00"), 1), step("extract", None, None, state="skipped")
+        run("feed", 0, *tasks, planned_at=on(0, "01:00"), run_type="scheduled")
+    again = by_hand("feed", "extract", on(0, "01:10"), None)
+    found = card(of_the_day(0, None))
+    assert (found.status, found.blocker.run_id) == ("on_track", again)
+
+
+def test_a_run_by_hand_for_an_old_date_repairs_nothing(watch):
+    nights(watch, "01:20")
+    fed(0, minutes=3, outcome="error")
+    run("feed", "old", step("extract", on(0, "01:10"), None), run_type="triggered", date=on(-30).date())
+    assert card(of_the_day(0, None)).status == "blocked"
+
+
+def test_a_run_by_hand_at_the_next_regular_time_is_no_repair(watch):
+    nights(watch, "06:00")
+    fed(-1, minutes=3, outcome="error")
+    by_hand("feed", "extract", on(0, "00:59"), 31)
+    trigger = [ref("feed", f"by hand {on(0, '00:59')}", "extract")]
+    run("marts", 0, step("build", on(0, "01:31"), 40), triggered_by=trigger, run_type="triggered")
+    assert "by hand" not in said(of_the_day(0, 71.1))[0]
