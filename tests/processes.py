@@ -34,7 +34,7 @@ class Server:
     password: str | None
 
     def signed_in(self):
-        client = httpx.Client(base_url=self.address, trust_env=False)
+        client = httpx.Client(base_url=self.address, trust_env=False, timeout=60)
         client.get("/accounts/login/")
         form = {
             "username": "admin",

@@ -1,10 +1,22 @@
-// A choice that is made while the other scripts are still loading reaches no listener, so it is repeated then.
+// A choice or a click that comes while the other scripts are still loading reaches no listener, so it is repeated then.
 {
-  const early = new Set();
-  const note = ({ target }) => early.add(target);
-  document.addEventListener("change", note, { capture: true });
+  const fields = new Set();
+  let button;
+  const loading = new AbortController();
+  const early = { capture: true, signal: loading.signal };
+  document.addEventListener("change", ({ target }) => fields.add(target), early);
+  document.addEventListener("click", (event) => {
+    const clicked = event.target.closest("button:not(#theme)");
+    if (!clicked) return;
+    button = clicked;
+    event.preventDefault();
+    event.stopPropagation();
+  }, early);
   document.addEventListener("DOMContentLoaded", () => {
-    document.removeEventListener("change", note, { capture: true });
-    setTimeout(() => early.forEach((field) => field.dispatchEvent(new Event("change", { bubbles: true }))));
+    loading.abort();
+    setTimeout(() => {
+      fields.forEach((field) => field.dispatchEvent(new Event("change", { bubbles: true })));
+      button?.click();
+    });
   });
 }

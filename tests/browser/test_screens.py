@@ -9,6 +9,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.builders import at, attempt, since_start, task
+from tests.processes import until
 
 
 def traces(page, chart):
@@ -92,6 +93,16 @@ def test_a_choice_made_while_the_scripts_load_is_not_lost(console):
     console.get_by_label("Scenario", exact=True).select_option("examples:nightly_warehouse")
     held.pop().continue_()
     expect(console).to_have_title(re.compile("nightly_warehouse"))
+
+
+def test_a_click_made_while_the_scripts_load_is_not_lost(console, latest):
+    held = []
+    console.route("**/js/actions*.js", lambda route: held.append(route))
+    console.goto(f"/runs/{latest('billing')[0]}/", wait_until="commit")
+    console.get_by_role("button", name="Add a note").click()
+    until(lambda: console.title() and held)  # a call to the browser lets its requests in
+    held.pop().continue_()
+    expect(console.get_by_role("dialog")).to_be_visible()
 
 
 def test_the_graph_pans_finds_folds_narrows_and_opens_the_panel(console, latest):
