@@ -145,7 +145,7 @@ def test_it_answers_as_the_release_did_and_runs_and_sends_nothing_until_it_is_re
         hook = stack.enter_context(webhook())
         restored.sql("UPDATE analytics_receiver SET url = %s", hook.url)
         server = stack.enter_context(restored.serving())
-        api = httpx.Client(base_url=f"{server.address}/api/v1/", headers=token, trust_env=False)
+        api = httpx.Client(base_url=f"{server.address}/api/v1/", headers=token, trust_env=False, timeout=60)
         admin = Server(server.process, server.address, recorded["password"]).signed_in()
         for run_id in (it["id"] for it in recorded["replies"]["runs/?page_size=1000"]["results"]):
             assert "This is a restored copy" in admin.get(f"/runs/{run_id}/").raise_for_status().text

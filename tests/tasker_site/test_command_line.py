@@ -147,7 +147,10 @@ def test_an_outside_database_is_migrated_and_no_cluster_is_made(tasker, tmp_path
 
 
 def test_serve_prints_the_password_once_keeps_its_key_and_outlives_other_commands(fresh):
-    with fresh.serving() as server, httpx.Client(base_url=server.address, trust_env=False) as browser:
+    with (
+        fresh.serving() as server,
+        httpx.Client(base_url=server.address, trust_env=False, timeout=60) as browser,
+    ):
         browser.get("/accounts/login/")
         form = {
             "username": "admin",

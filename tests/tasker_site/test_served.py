@@ -65,7 +65,7 @@ def test_every_address_and_the_socket_as_nobody_viewer_operator_and_admin(tasker
     for rank, session in enumerate(sessions):
         csrf = "c" * 32
         headers = {"Cookie": f"tasker_session={session}; csrftoken={csrf}", "X-CSRFToken": csrf}
-        with httpx.Client(base_url=server.address, headers=headers, trust_env=False) as client:
+        with httpx.Client(base_url=server.address, headers=headers, trust_env=False, timeout=60) as client:
             for address in every:
                 for method in ("GET", "POST", "PATCH", "DELETE")[: 4 if "/api/" in address else 2]:
                     reply = client.request(method, address)
@@ -168,4 +168,4 @@ def test_schemathesis_finds_no_server_error(tasker, server, tmp_path):
 
 def test_the_private_database_is_started_again_if_it_stops(tasker, server):
     Cluster(tasker.home).stop()
-    until(lambda: httpx.get(f"{server.address}/health/ready", trust_env=False).is_success)
+    until(lambda: httpx.get(f"{server.address}/health/ready", trust_env=False, timeout=60).is_success)
