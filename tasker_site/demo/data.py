@@ -51,6 +51,10 @@ def store_history(now: datetime) -> None:
         documents += estate.cycle(days_ago, began - timedelta(days=days_ago))
     remove_examples()
     store([*documents, *estate.cycle_so_far(began, now)], examples=True)
+    with connection.cursor() as cursor:  # autovacuum would come too late for the first pages
+        cursor.execute(
+            "ANALYZE monitor_run, monitor_task, monitor_attempt, monitor_namedtask, monitor_runlink"
+        )
     bring_up_to_date()
     missed = Delivery.objects.filter(scenario__is_example=True, status="missed").order_by("-deadline")
     for kind, text in NOTES.items():

@@ -9,6 +9,7 @@ from monitor.models import Capacity, Run, Scenario
 from monitor.store.lookup import find_scenario
 from tasker_site.demo.data import remove_examples, store_history
 from tests.builders import ROOT, save, task
+from tests.processes import until
 
 pytestmark = pytest.mark.django_db
 
@@ -40,9 +41,12 @@ def test_the_history_holds_the_four_shapes_a_slowdown_and_a_recurring_error(view
 
 def test_it_opens_on_a_report_that_a_model_two_dags_away_puts_at_risk(viewer):
     store_history(timezone.now())
-    while refresh_outlooks():
-        pass
-    (card,) = viewer.get("/api/v1/milestones/?scenario=reporting").json()["results"]
+
+    def cards():
+        refresh_outlooks()
+        return viewer.get("/api/v1/milestones/?scenario=reporting").json()["results"]
+
+    (card,) = until(lambda: [it for it in cards() if it["blocker"]])
     assert (card["status"], card["blocker"]) == ("at_risk", "shop/fct_orders")
 
 
