@@ -144,9 +144,10 @@ class _Alerts:
                     effect=card.cause and effect(card.cause, delivery.scenario_id),
                 )
             elif self.at_risk or (may_warn and (card.status == "late" or chance >= threshold)):
-                yield self._with_others(
-                    self._say(0, "may miss"), endangered[card.cause] if card.cause else []
-                )
+                # News of linked runs comes in no fixed order, so a risk that rests on them has to last.
+                is_linked = card.blocker is not None and card.blocker.run_id is not None
+                warning = replace(self._say(0, "may miss"), patience=TIME_FOR_A_CARD * is_linked)
+                yield self._with_others(warning, endangered[card.cause] if card.cause else [])
             if was_warned and card.status == "on_track" and chance < SAFE_AGAIN * threshold:
                 yield replace(
                     self._say(3, "is on track again for"),

@@ -29,7 +29,7 @@ def test_a_delivery_is_at_risk_while_only_its_first_feed_is_running(watch, viewe
     (hit, *_) = viewer.get(f"/api/v1/runs/{running}/explain/").json()["impact"]
     assert hit["fix_by"][11:16] in ("02:55", "02:56")  # 04:00, less the send, the build and its start
 
-    assert watch(on(0, "02:30")) == ["milestone_at_risk"] * 2
+    assert (watch(on(0, "02:30")), watch(seconds=5)) == ([], ["milestone_at_risk"] * 2)
     card = today().card
     assert (today().status, card["blocker"]["label"]) == ("at_risk", "extract in feed")
     assert card["notes"][0] == "extract in feed has run for 1 h 30 min, against a usual 29 min."
