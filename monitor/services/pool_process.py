@@ -1,4 +1,4 @@
-"""What a process of the pool does before its first work. Django costs 40 MiB, so nothing here imports it."""
+"""What a process of the pool does before its first work. Django is large, so nothing here imports it."""
 
 import os
 import signal
