@@ -1,17 +1,20 @@
 from django.urls import path
 
-from monitor.api import imports, lineage, links, operating, readiness, sources
+from monitor.api import imports, jobs, lineage, links, logs, operating, readiness, sources
 from monitor.api import views as api
 from monitor.api.deadlines import deadlines
 from monitor.views.imports import import_page, import_progress
+from monitor.views.logs import log_page
 from monitor.views.operating import output_page
 from monitor.views.scenarios import scenarios_page
-from monitor.views.sources import sources_page
+from monitor.views.sources import sources_page, wrapper
 
 urlpatterns = [
     path("scenarios/", scenarios_page, name="scenarios"),
     path("sources/", sources_page, name="sources"),
     path("attempts/<int:attempt_id>/output/", output_page, name="output"),
+    path("attempts/<int:attempt_id>/log/", log_page, name="log"),
+    path("tasker_exec.py", wrapper, name="wrapper"),
     path("import/", import_page, name="import"),
     path("import/progress/", import_progress, name="import-progress"),
     path("api/v1/scenarios/", api.Scenarios.as_view(), name="api-scenarios"),
@@ -29,6 +32,7 @@ urlpatterns = [
     path("api/v1/tasks/<int:id>/attempts/", api.AttemptsOfTask.as_view()),
     path("api/v1/attempts/", api.Attempts.as_view(), name="api-attempts"),
     path("api/v1/attempts/<int:id>/output/", operating.output),
+    path("api/v1/attempts/<int:id>/log/", logs.log),
     path("api/v1/scenarios/<int:id>/runs/", operating.start),
     path("api/v1/scenarios/<int:id>/pause/", operating.pause, {"paused": True}),
     path("api/v1/scenarios/<int:id>/resume/", operating.pause, {"paused": False}),
@@ -41,6 +45,8 @@ urlpatterns = [
     path("api/v1/limits/<int:id>/", operating.change_limit),
     path("api/v1/lineage", lineage.events, name="api-lineage"),
     path("api/v1/lineage/batch", lineage.events),
+    path("api/v1/reports/", jobs.reports),
+    path("api/v1/ping/<str:event>", jobs.ping, name="api-ping"),
     path("api/v1/sources/", sources.Sources.as_view(), name="api-sources"),
     path("api/v1/imports/", imports.Imports.as_view(), name="api-imports"),
     path("api/v1/imports/<int:id>/", imports.OneImport.as_view()),

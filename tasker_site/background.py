@@ -17,6 +17,7 @@ from monitor.live.lazy_refresh import refresher
 from monitor.live.listener import listener
 from monitor.services.coordinator import running
 from monitor.services.service import Service
+from monitor.sources.commands.folding import ReportCollector
 from monitor.sources.following import Followers
 from monitor.sources.registry import SOURCES
 from tasker_site.retention import Pruner
@@ -24,7 +25,7 @@ from tasker_site.retention import Pruner
 OF_SOURCES = [it.service for it in SOURCES.values() if it.service]
 MOVABLE: tuple[type[Service], ...] = (Keeper, Forecaster, Adviser, Followers, Watcher, Pruner, *OF_SOURCES)
 # The last two are there to tell of a `tasker background` that has stopped.
-IN_EVERY_PROCESS: tuple[type[Service], ...] = CounterWriter, Watchdog, Sender
+IN_EVERY_PROCESS: tuple[type[Service], ...] = CounterWriter, ReportCollector, Watchdog, Sender
 NO_BACKGROUND = "TASKER_NO_BACKGROUND"  # how `serve` tells its workers
 
 

@@ -1,112 +1,15 @@
-"""The `tasker` command, which is also `manage.py`."""
+"""The `tasker` command, which is also `manage.py`. A job waits for `exec`, so that loads no Django."""
 
-import io
 import os
-import signal
 import sys
-from importlib import import_module
-from importlib.metadata import version
-
-import django
-from django.core.exceptions import ImproperlyConfigured
-from django.core.management import ManagementUtility, get_commands, load_command_class
-from django.db import OperationalError
-
-from monitor.lib.refusals import Refusal
-from monitor.lib.terminal import printable
-from tasker_site.cluster import ClusterError
-from tasker_site.database import database
-
-OUR_COMMANDS = (
-    "demo",
-    "serve",
-    "import",
-    "sync",
-    "apply",
-    "run",
-    "cancel",
-    "retire",
-    "dispatch",
-    "background",
-    "worker",
-    "runs",
-    "explain",
-    "whatif",
-    "advise",
-    "compare",
-    "backtest",
-    "sla",
-    "export",
-    "remove",
-    "sample",
-    "token",
-    "backup",
-    "restore",
-    "resume",
-    "prune",
-)
-# `sample` opens it itself, unless it sends to a console elsewhere.
-WITHOUT_DATABASE = {
-    "sample",
-    "help",
-    "version",
-    "check",
-    "collectstatic",
-    "findstatic",
-    "diffsettings",
-    "spectacular",
-}
-STORING_RUNS, RECORDING_SECONDS = {"import", "sync", "remove"}, 5
-OF_ANY_RELEASE = {"backup", "restore", "dbshell", "showmigrations"}
-WITHOUT_MIGRATING = {"migrate", "makemigrations", "sqlmigrate", *OF_ANY_RELEASE}
 
 
 def main() -> None:
-    os.environ["DJANGO_SETTINGS_MODULE"] = "tasker_site.settings"
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
-    # Leave by an exception, so that the private cluster is stopped on the way out.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) is not signal.SIG_IGN:
-            signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    try:
-        _dispatch(["tasker", *sys.argv[1:]])
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
-    except OperationalError as error:
-        sys.exit(f"tasker: cannot use the database: {error}")
-    except (Refusal, ClusterError, ImproperlyConfigured, OSError) as error:
-        sys.exit(f"tasker: {printable(str(error))}")
+    if sys.argv[1:2] == ["exec"]:
+        from monitor.lib import tasker_exec
 
+        collector = [sys.executable, "-m", "tasker_site", "collect"]
+        tasker_exec.main(sys.argv[2:], collector if os.environ.get("DATABASE_URL") else None)
+    from tasker_site import command_line
 
-def _dispatch(argv: list[str]) -> None:
-    if argv[1:] in (["--version"], ["version"]):
-        print(version("tasker-console"))
-        return
-    django.setup()
-    if argv[1:] in ([], ["help"], ["--help"], ["-h"]):
-        print(_help())
-    elif argv[1] in WITHOUT_DATABASE or argv[1] not in get_commands() or {"--help", "-h"} & set(argv):
-        ManagementUtility(argv).execute()
-    else:
-        with database(migrate=argv[1] not in WITHOUT_MIGRATING, any_release=argv[1] in OF_ANY_RELEASE):
-            # Not through ManagementUtility, which would start Django's own reloader for `runserver`.
-            load_command_class(get_commands()[argv[1]], argv[1]).run_from_argv(argv)
-            if argv[1] in STORING_RUNS:  # SQL may read their deliveries next, with no server to make them
-                import_module("analytics.sla.keeper").bring_up_to_date(RECORDING_SECONDS)
-
-
-def _help() -> str:
-    commands = get_commands()
-    ours = [f"  {name:12}{load_command_class(commands[name], name).help}" for name in OUR_COMMANDS]
-    return "\n".join(
-        [
-            "Usage: tasker COMMAND [OPTIONS]\n",
-            *ours,
-            "\n`tasker COMMAND --help` gives the options. Django's commands work too, such as",
-            "changepassword, createsuperuser, dbshell and runserver; `tasker help --commands` lists them.",
-        ]
-    )
+    command_line.main()

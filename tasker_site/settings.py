@@ -2,6 +2,7 @@
 
 import socket
 from datetime import timedelta
+from pathlib import Path
 
 import django_stubs_ext
 import environ
@@ -9,15 +10,16 @@ from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
 from monitor.lib import assets
-from monitor.lib.home import home_folder, secret_key
+from monitor.lib.home import secret_key
 from monitor.lib.refusals import MAX_REQUEST_BYTES
+from monitor.lib.tasker_exec import home_folder
 from tasker_site.cluster import Cluster
 from tasker_site.database import checked_address, connection_settings
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
 
-TASKER_HOME = home_folder()
+TASKER_HOME = Path(home_folder())
 TASKER_STALE_AFTER = timedelta(hours=env.float("TASKER_STALE_HOURS", 24))
 TASKER_METRICS_CACHE_SECONDS = env.float("TASKER_METRICS_CACHE_SECONDS", 90)
 TASKER_BOTTLENECKS_CACHE_SECONDS = env.float("TASKER_BOTTLENECKS_CACHE_SECONDS", 120)

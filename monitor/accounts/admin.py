@@ -55,9 +55,9 @@ class UserAdmin(auth_admin.UserAdmin[User]):
 class TokenAdmin(admin.ModelAdmin[Token]):
     """Deleting a token revokes it. Users make their own, or `tasker token` does: one is shown only once."""
 
-    list_display = ("__str__", "name", "user", "created_at", "last_used_at")
+    list_display = ("__str__", "name", "user", "scenario", "created_at", "last_used_at")
     list_select_related = ("user",)
-    readonly_fields = ("user", "prefix", "created_at", "last_used_at")
+    readonly_fields = ("user", "prefix", "namespace", "scenario", "created_at", "last_used_at")
     search_fields = ("user__username", "prefix")
 
     def has_add_permission(self, request: HttpRequest) -> bool:

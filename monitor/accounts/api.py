@@ -1,13 +1,13 @@
 """Who may use the REST API."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib.auth.models import User
 from django.utils import timezone
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication, get_authorization_header
-from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.exceptions import AuthenticationFailed, PermissionDenied
 from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
@@ -18,7 +18,8 @@ from monitor.lib.postgres import fetch_prepared
 USE_NOTED_EVERY = timedelta(minutes=10)
 # By hand, because the ORM would take longer to write this than an event takes to store.
 OWNER = """
-SELECT t.id, t.last_used_at, u.id, u.username, u.is_superuser, p.is_operator FROM accounts_token t
+SELECT t.id, t.last_used_at, u.id, u.username, u.is_superuser, p.is_operator, t.namespace, t.scenario
+FROM accounts_token t
 JOIN auth_user u ON u.id = t.user_id AND u.is_active LEFT JOIN accounts_profile p ON p.user_id = u.id
 WHERE t.digest = %s
 """
@@ -29,27 +30,44 @@ def bearer_secret(request: Any) -> bytes | None:
     return secret.strip() if scheme.lower() == b"bearer" else None
 
 
+class Scope(NamedTuple):
+    """Of a token that can only report the jobs of one scenario."""
+
+    namespace: str
+    scenario: str
+
+
 class BearerAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, None] | None:
+    takes_scopes = False
+
+    def authenticate(self, request: Request) -> tuple[User, Scope | None] | None:
         if (secret := bearer_secret(request)) is None:
             return None
         found = fetch_prepared(OWNER, [Token.digest_of(secret)])
         if not found:
             raise AuthenticationFailed("This token is unknown or revoked. `tasker token USER` makes one.")
-        token_id, last_used_at, user_id, username, is_admin, is_operator = found[0]
+        token_id, last_used_at, user_id, username, is_admin, is_operator, namespace, scenario = found[0]
+        if scenario and not self.takes_scopes:
+            raise PermissionDenied("This token can only report the jobs of its scenario.")
         if last_used_at is None or timezone.now() - last_used_at > USE_NOTED_EVERY:
             Token.objects.filter(id=token_id).update(last_used_at=timezone.now())
         user = User(id=user_id, username=username, is_superuser=is_admin)
         user.profile = Profile(is_operator=bool(is_operator))
-        return user, None
+        return user, Scope(namespace, scenario) if scenario else None
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
 
 
+class ReporterAuthentication(BearerAuthentication):
+    """Its views have to keep to the scope in `request.auth`."""
+
+    takes_scopes = True
+
+
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
     target_class = BearerAuthentication
-    name = "token"
+    name, match_subclasses = "token", True
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
         return {"type": "http", "scheme": "bearer"}

@@ -26,6 +26,10 @@ class Token(models.Model):
     prefix = models.CharField(max_length=16, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     last_used_at = models.DateTimeField(null=True, editable=False)
+    scenario = models.TextField(
+        "only for", editable=False, db_default="", help_text="With one, it can only report that one's jobs."
+    )
+    namespace = models.TextField(editable=False, db_default="")
 
     class Meta:
         verbose_name = "API token"
@@ -34,9 +38,12 @@ class Token(models.Model):
         return f"{self.prefix}…"
 
     @classmethod
-    def issue(cls, user: User, name: str = "") -> str:
+    def issue(cls, user: User, name: str = "", namespace: str = "", scenario: str = "") -> str:
         secret = f"tasker_{secrets.token_urlsafe(32)}"
-        cls.objects.create(user=user, name=name, digest=cls.digest_of(secret.encode()), prefix=secret[:12])
+        scope = {"namespace": namespace or "default", "scenario": scenario} if scenario else {}
+        cls.objects.create(
+            user=user, name=name, digest=cls.digest_of(secret.encode()), prefix=secret[:12], **scope
+        )
         return secret
 
     @staticmethod

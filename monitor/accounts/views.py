@@ -13,7 +13,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 
 from monitor.accounts.models import Profile, Token
-from monitor.accounts.roles import role_of
+from monitor.accounts.roles import may_operate, role_of
 
 
 def zone_choices() -> list[tuple[str, str]]:
@@ -28,6 +28,16 @@ class NewTokenForm(forms.Form):
     name = forms.CharField(max_length=100, label="What it is for")
 
 
+class NewOperatorTokenForm(NewTokenForm):
+    scenario = forms.CharField(max_length=250, required=False, label="Only report to the scenario")
+    namespace = forms.CharField(
+        max_length=250,
+        required=False,
+        label="In the namespace",
+        widget=forms.TextInput({"placeholder": "default"}),
+    )
+
+
 class RevokeForm(forms.Form):
     revoke = forms.IntegerField()
 
@@ -35,15 +45,16 @@ class RevokeForm(forms.Form):
 @never_cache
 def tokens(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
-    new, revoking = NewTokenForm(request.POST if "name" in request.POST else None), RevokeForm(request.POST)
+    form = NewOperatorTokenForm if may_operate(user) else NewTokenForm
+    new, revoking = form(request.POST if "name" in request.POST else None), RevokeForm(request.POST)
     if revoking.is_valid() and user.tokens.filter(id=revoking.cleaned_data["revoke"]).delete()[0]:
         messages.success(request, "The token is revoked.")
         return redirect("tokens")
     if new.is_valid() and user.tokens.filter(name=new.cleaned_data["name"]).exists():  # as on a reload
         new.add_error("name", "You have a token of this name. Revoke it, or choose another.")
     # Shown in this reply alone: a redirect would have to keep it in the session.
-    secret = Token.issue(user, new.cleaned_data["name"]) if new.is_valid() else None
-    context = {"form": NewTokenForm() if secret else new, "secret": secret, "role": role_of(user)}
+    secret = Token.issue(user, **new.cleaned_data) if new.is_valid() else None
+    context = {"form": form() if secret else new, "secret": secret, "role": role_of(user)}
     return render(request, "accounts/tokens.html", context | {"tokens": user.tokens.order_by("-id")})
 
 

@@ -1,9 +1,5 @@
 """OpenLineage's standard address."""
 
-import gzip
-import io
-import zlib
-
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import api_view
@@ -11,7 +7,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from monitor.api import schemas
-from monitor.lib.refusals import MAX_REQUEST_BYTES, Refusal
+from monitor.api.bodies import body_of
+from monitor.lib.refusals import Refusal
 from monitor.sources import status
 from monitor.sources.openlineage import folding, storage
 from monitor.sources.openlineage.facts import read_events
@@ -34,24 +31,10 @@ def events(request: Request) -> Response:
         namespace = serializers.CharField(max_length=250, allow_blank=True).run_validation(
             request.query_params.get("namespace", "")
         )
-        notices = list(read_events(_body(request), namespace))
+        notices = list(read_events(body_of(request), namespace))
     except Refusal as refusal:
         status.record_error(folding.source_of(sender), f"An event was refused: {refusal}", failing=False)
         raise
     storage.keep(notices, sender)
     folding.wake_folder()
     return Response({"events": len(notices)})
-
-
-def _body(request: Request) -> bytes:
-    encoding = request.headers.get("Content-Encoding", "identity").lower()
-    if encoding == "identity":
-        return request.body
-    try:
-        with gzip.open(io.BytesIO(request.body)) as packed:
-            body = packed.read(MAX_REQUEST_BYTES + 1)
-    except (OSError, EOFError, zlib.error):
-        raise Refusal("the body should be plain, or whole and in gzip, as Content-Encoding says") from None
-    if len(body) > MAX_REQUEST_BYTES:
-        raise Refusal(f"a request may be at most {MAX_REQUEST_BYTES // 10**6} MB, unpacked")
-    return body

@@ -21,7 +21,7 @@ class UnreadRunSerializer(serializers.ModelSerializer[UnreadRun]):
 class SourceSerializer(serializers.ModelSerializer[Source]):
     standing = serializers.ChoiceField(get_args(Status), source="status")
     kind = serializers.ChoiceField(
-        [*(it.name for it in SOURCES.values() if it.follower or it.service), BY_COMMAND]
+        [*(it.name for it in SOURCES.values() if it.follower or (it.service and it.reader)), BY_COMMAND]
     )
     stale = serializers.BooleanField()
     lag = serializers.FloatField(allow_null=True)

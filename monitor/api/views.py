@@ -20,10 +20,10 @@ from monitor.api.serializers import (
 )
 from monitor.filters import AnyTaskFilter, AttemptFilter, RunFilter
 from monitor.importing.removing import remove_run
-from monitor.importing.stored import StoredRuns
 from monitor.lib.locks import patiently
 from monitor.models import Attempt, Run, Scenario, Task
 from monitor.sources.run_documents.source import read_one_document
+from monitor.sources.stored import StoredRuns
 from monitor.store.exporting import export_of
 from monitor.store.write import store
 

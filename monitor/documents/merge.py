@@ -75,7 +75,7 @@ def recomputed(stored: RunDocument, incoming: RunDocument) -> RunDocument:
     return kept | incoming  # type: ignore[no-any-return]
 
 
-def copy_messages(origin: RunDocument, target: RunDocument) -> None:
+def copy_messages(origin: RunDocument, target: RunDocument, overwrite: bool = False) -> None:
     """Of the attempts that have the same id and outcome in both."""
     messages = {
         (task["name"], attempt["id"], attempt.get("outcome")): attempt["message"]
@@ -85,7 +85,8 @@ def copy_messages(origin: RunDocument, target: RunDocument) -> None:
     }
     for task in target["tasks"] if messages else ():
         for attempt in task["attempts"]:
-            if message := messages.get((task["name"], attempt.get("id", ""), attempt.get("outcome"))):
+            message = messages.get((task["name"], attempt.get("id", ""), attempt.get("outcome")))
+            if message and (overwrite or "message" not in attempt):
                 attempt["message"] = message
 
 

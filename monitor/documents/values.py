@@ -1,6 +1,7 @@
 """Checks on single values of a run document."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any
@@ -64,3 +65,10 @@ def valid_schedule(cron: str) -> str:
 def given(fields: dict[str, Any]) -> dict[str, Any]:
     """Without those that are None: a document leaves out what it does not know."""
     return {key: value for key, value in fields.items() if value is not None}
+
+
+def labels(owners: Iterable[str], tags: Iterable[str]) -> dict[str, list[str]]:
+    return {
+        key: sorted({str(clean_message(name)).strip()[:250] for name in names} - {""})[:100]
+        for key, names in (("owners", owners), ("tags", tags))
+    }

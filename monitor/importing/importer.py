@@ -12,16 +12,14 @@ from monitor.importing.progress import Meter, Watcher
 from monitor.importing.reconciling import Reconciler
 from monitor.importing.removing import REPLACED
 from monitor.importing.report import Conflict, ImportedRun, Remark, Report
-from monitor.importing.stored import StoredRuns
 from monitor.lib.locks import IMPORT_LOCK, patiently
 from monitor.lib.refusals import Refusal, place
 from monitor.lib.wording import listing, plain
 from monitor.models import AppliedScenario, Import, Run
-from monitor.sources.context import Context, InputFile, Options, PassedOver, Reading
+from monitor.sources.context import Context, InputFile, Options, PassedOver, Reading, in_batches
+from monitor.sources.stored import StoredRuns
 from monitor.store import audit_log
 from monitor.store.announcing import announce
-
-TASKS_PER_BATCH = 20_000
 
 
 class Importer:
@@ -112,15 +110,8 @@ class Importer:
 
 
 def _batches(readings: Iterable[Reading]) -> Iterator[tuple[list[Reading], int]]:
-    batch: list[Reading] = []
-    tasks, any_run = 0, False
-    for reading in readings:
-        batch.append(reading)
-        tasks, any_run = tasks + len(reading.document["tasks"]), True
-        if tasks + len(batch) >= TASKS_PER_BATCH:
-            yield batch, tasks
-            batch, tasks = [], 0
-    if batch:
-        yield batch, tasks
-    if not any_run:
+    batch = None
+    for batch in in_batches(readings):
+        yield batch
+    if batch is None:
         raise PassedOver("it holds no run")

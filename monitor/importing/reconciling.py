@@ -8,19 +8,14 @@ from monitor.documents.contradictions import Comparison, agree, clock, source_di
 from monitor.documents.merge import ids_agree, keep_milestones, merged, recomputed
 from monitor.documents.schema import AttemptDocument, RunDocument
 from monitor.importing.report import ImportedRun
-from monitor.importing.stored import StoredRuns
 from monitor.lib.refusals import quote
 from monitor.lib.wording import count, listing, plain
-from monitor.models import Run
-from monitor.sources.context import Conflicts, Reading, RunName, RunSpan
-from monitor.store.removal import remove_runs
+from monitor.sources.context import Conflicts, Reading
+from monitor.sources.stored import RunName, RunSpan, StoredRuns, name_of
+from monitor.store.removal import remove_named_runs
 from monitor.store.write import Receipt, store
 
 OF_THIS_IMPORT = " (that is from another file of this import)"
-
-
-def _name(document: RunDocument) -> RunName:
-    return document["namespace"], document["scenario"], document["key"]
 
 
 class Reconciler:
@@ -35,18 +30,17 @@ class Reconciler:
         self._batch: dict[int, tuple[Reading, object]] = {}
 
     def store(self, readings: list[Reading]) -> None:
-        self._batch, superseded = {}, []
+        self._batch, superseded = {}, list[RunName]()
         for reading in readings:
-            name = _name(reading.document)
+            name = name_of(reading.document)
             self._batch[id(reading.document)] = reading, self.written_by.get(name)
             self.written_by[name] = reading.origin
+            superseded += reading.supersedes
             superseded += [(*name[:2], it.key) for it in reading.rivals if self._supersedes(reading, it)]
         self._count(store([it.document for it in readings], combine=self._combine))
-        for namespace, scenario in {it[:2] for it in superseded}:
-            keys = [it[2] for it in superseded if it[:2] == (namespace, scenario)]
-            remove_runs(
-                Run.objects.filter(scenario__namespace=namespace, scenario__name=scenario, key__in=keys)
-            )
+        remove_named_runs(superseded)
+        for name in superseded:
+            self._runs.pop(name, None)
 
     def _count(self, receipts: Iterable[Receipt]) -> None:
         for it in receipts:
@@ -67,7 +61,7 @@ class Reconciler:
         return list(self._runs.values())
 
     def _supersedes(self, reading: Reading, rival: RunSpan) -> bool:
-        name, zone = _name(reading.document), reading.document.get("timezone", "UTC")
+        name, zone = name_of(reading.document), reading.document.get("timezone", "UTC")
         start = rival.start.astimezone(ZoneInfo(rival.zone or "UTC"))
         is_ours = self.written_by.get((*name[:2], rival.key), reading.origin) is not reading.origin
         said = f"it seems to be the stored run {quote(rival.key)}, which began at {clock(start)} {start:%Z}"
@@ -84,14 +78,14 @@ class Reconciler:
         """A run that is worked out from all of its events cannot be added to another source's."""
         incoming = reading.document
         if stored.get("source_system") not in reading.replaces:
-            self._differences[_name(incoming)] += source_differences(stored, incoming) or [
+            self._differences[name_of(incoming)] += source_differences(stored, incoming) or [
                 "the stored run comes from a run document, and the file has events"
             ]
-            (self._replaced if self._conflicts == "replace" else self._unsettled).add(_name(incoming))
+            (self._replaced if self._conflicts == "replace" else self._unsettled).add(name_of(incoming))
         return recomputed(stored, incoming)
 
     def _combine(self, stored: RunDocument, incoming: RunDocument) -> RunDocument:
-        name, (reading, earlier) = _name(incoming), self._batch[id(incoming)]
+        name, (reading, earlier) = name_of(incoming), self._batch[id(incoming)]
         if reading.replaces:
             return self._recomputed(stored, reading)
         if reading.scope == "sequel" or earlier is reading.origin:  # a file may be a stream of updates

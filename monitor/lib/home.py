@@ -1,22 +1,10 @@
 """TASKER_HOME: the folder with the private database, the secret key and the prepared static files."""
 
 import fcntl
-import os
 import secrets
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from platformdirs import user_data_path
-
-
-def home_folder() -> Path:
-    if chosen := os.environ.get("TASKER_HOME"):
-        return Path(chosen).expanduser().resolve()
-    if os.geteuid() == 0 and sys.platform == "linux":
-        return Path("/var/lib/tasker-console")
-    return user_data_path("tasker-console")
 
 
 def make_home(home: Path) -> None:

@@ -28,6 +28,7 @@ class Topic(StrEnum):
     CLOCK = "clock"  # each web process sends its own
     # Pages are not told of these.
     EVENTS = "events"
+    REPORTS = "reports"
     ADVICE_WANTED = "advice-wanted"
     SETTINGS = "settings"
     RESULTS = "results"

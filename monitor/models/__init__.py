@@ -11,6 +11,7 @@ from monitor.models.dispatching import (
 from monitor.models.expectations import Expectation, Milestone, PendingChange, SourceSchedule
 from monitor.models.heartbeats import Heartbeat
 from monitor.models.imports import ColumnMapping, Import
+from monitor.models.jobs import Job
 from monitor.models.links import RunLink, ScenarioLink
 from monitor.models.runs import Attempt, NamedTask, Run, RunSummary, Scenario, Task, choices
 from monitor.models.sources import DagGraph, DatasetUse, LineageFact, PendingEvent, Source, UnreadRun
@@ -28,6 +29,7 @@ __all__ = [
     "Expectation",
     "Heartbeat",
     "Import",
+    "Job",
     "LineageFact",
     "Milestone",
     "MissedTick",

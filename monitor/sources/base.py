@@ -8,11 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from django.db.models import F
+
 from monitor.analysis.traits import Traits
 from monitor.lib.refusals import Refusal
-from monitor.models import Source
+from monitor.models import Run, Source
+from monitor.models.runs import NEWEST_FIRST
 from monitor.services.service import Service
 from monitor.sources.context import Context, Head, InputFile, Options, Reading
+from monitor.sources.logs import Logs
 from monitor.sources.settings import SettingsForm
 from monitor.store.write import Receipt
 
@@ -91,6 +95,22 @@ class Follower(ABC):
     def close(self) -> None: ...
 
 
+class Way(NamedTuple):
+    """A card of the Sources page, from `templates/monitor/sources/NAME.html`."""
+
+    name: str
+    latest: Run | None  # that came this way
+    trouble: str = ""
+
+
+def way_of_sources(system: str) -> list[Way]:
+    """For a scheduler whose runs name their `Source`."""
+    sources = Source.objects.filter(system=system).order_by(F("contacted_at").desc(nulls_last=True))
+    recent = Run.objects.select_related("scenario").order_by(*NEWEST_FIRST)
+    found = (recent.filter(source=it).first() for it in sources if it.runs.exists())
+    return [Way(system, next(found, None))]
+
+
 @dataclass(frozen=True)
 class SourceType:
     name: str  # as in `--format`, `tasker sync` and `Source.system`
@@ -99,3 +119,5 @@ class SourceType:
     reader: Reader | None = None
     follower: type[Follower] | None = None
     service: type[Service] | None = None  # for one that sends to us
+    logs: Logs | None = None
+    ways: Callable[[], list[Way]] = list  # to connect it

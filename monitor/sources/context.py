@@ -2,24 +2,22 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import PurePath
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from monitor.documents.schema import DEFAULT_NAMESPACE, RunDocument
 from monitor.documents.values import given
+from monitor.sources.stored import RunName, RunSpan, StoredRuns
 
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-HEAD_BYTES = 4096
+HEAD_BYTES, TASKS_PER_BATCH = 4096, 20_000
 IGNORE = "ignore"  # as a column's role, where someone has said so
 
 Conflicts = Literal["refuse", "replace", "add"]  # what to do with a run that contradicts the stored one
 # A whole reading has all that its source knew of the tasks that it lists. A sequel goes on with a stored run.
 Scope = Literal["whole", "partial", "sequel"]
-RunName = tuple[str, str, str]  # namespace, scenario and key
-Tries = dict[tuple[str, datetime], datetime | None]  # the end of each attempt, by its task and start
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,20 +92,6 @@ class TablePreview:
         ]
 
 
-class RunSpan(NamedTuple):
-    key: str
-    start: datetime
-    end: datetime
-    zone: str | None
-
-
-class Retry(NamedTuple):
-    id: str
-    tasks: Collection[str]
-    started_at: datetime
-    variant: str
-
-
 class Reading(NamedTuple):
     """What a file says of one run."""
 
@@ -118,41 +102,30 @@ class Reading(NamedTuple):
     scenario_guessed: bool = False  # only the file's name gives it
     doubts: Sequence[str] = ()  # contradictions that only its source can see
     replaces: Collection[str] = ()  # it is all that is known, so it replaces a run from one of these systems
+    supersedes: Sequence[RunName] = ()  # where a less exact account has stored the same run
+    is_built_on: bool = False  # the next reading may ask for it, so it is stored first
 
 
-class Stored(Protocol):
-    """The little that a source may ask about what is already there."""
-
-    def run(self, namespace: str, scenario: str, key: str) -> RunDocument | None: ...
-
-    def zone(self, namespace: str, scenario: str, key: str) -> str | None: ...
-
-    def has_run(self, namespace: str, scenario: str, key: str) -> bool: ...
-
-    def run_before(self, namespace: str, scenario: str, moment: datetime) -> RunDocument | None: ...
-
-    def have_run_together(
-        self, namespace: str, scenario: str, some: list[str], others: list[str]
-    ) -> bool: ...
-
-    def spans(self, namespace: str, scenario: str, since: datetime, until: datetime) -> list[RunSpan]: ...
-
-    def tries(self, namespace: str, scenario: str, keys: Collection[str]) -> Mapping[str, Tries]: ...
-
-    def run_to_retry(self, namespace: str, scenario: str | None, retry: Retry) -> RunDocument | None: ...
-
-    def column_roles(self) -> dict[str, list[str]]: ...
-
-    def remember_roles(self, signature: str, roles: list[str] | None) -> None: ...
+def in_batches(readings: Iterable[Reading]) -> Iterator[tuple[list[Reading], int]]:
+    """To be stored together, each with its number of tasks."""
+    batch, tasks = list[Reading](), 0
+    for reading in readings:
+        batch.append(reading)
+        tasks += len(reading.document["tasks"])
+        if tasks + len(batch) >= TASKS_PER_BATCH or reading.is_built_on:
+            yield batch, tasks
+            batch, tasks = [], 0
+    if batch:
+        yield batch, tasks
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
     options: Options
-    stored: Stored
-    note: Callable[[str], None]
-    show: Callable[[TablePreview], None]
-    advance: Callable[[float], None]  # takes the share of the file that has been read
+    stored: StoredRuns
+    note: Callable[[str], None] = lambda _: None
+    show: Callable[[TablePreview], None] = lambda _: None
+    advance: Callable[[float], None] = lambda _: None  # takes the share of the file that has been read
 
     @property
     def namespace(self) -> str:

@@ -3,12 +3,14 @@
 from monitor.analysis.traits import Traits
 from monitor.models import Run
 from monitor.sources.airflow.source import AIRFLOW
+from monitor.sources.commands.source import COMMANDS
 from monitor.sources.csv.source import CSV
 from monitor.sources.dbt.source import DBT
+from monitor.sources.logs import Logs
 from monitor.sources.openlineage.source import OPENLINEAGE
 from monitor.sources.run_documents.source import OUR_OWN, RUN_DOCUMENTS
 
-SOURCES = {it.name: it for it in (AIRFLOW, DBT, OPENLINEAGE, RUN_DOCUMENTS, CSV)}
+SOURCES = {it.name: it for it in (AIRFLOW, DBT, COMMANDS, OPENLINEAGE, RUN_DOCUMENTS, CSV)}
 
 READERS = {name: it.reader for name, it in SOURCES.items() if it.reader}
 FOLLOWERS = {name: it.follower for name, it in SOURCES.items() if it.follower}
@@ -17,3 +19,7 @@ TRAITS = {system: traits for it in SOURCES.values() for system, traits in it.tra
 
 def traits_of(run: Run) -> Traits:
     return TRAITS.get(OUR_OWN if run.dispatched else run.source_system or "") or Traits()
+
+
+def logs_of(run: Run) -> Logs | None:
+    return next((it.logs for it in SOURCES.values() if it.logs and it.logs.are_kept_of(run)), None)

@@ -1,11 +1,13 @@
 """Removes runs for good."""
 
+from collections.abc import Collection
+
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.refusals import Refusal, quote
-from monitor.models import Action, Execution, NamedTask, Output, Run, RunLink, Scenario
+from monitor.models import Action, Execution, Job, NamedTask, Output, Run, RunLink, Scenario
 from monitor.store.announcing import announce, queue_removal, wake_dispatcher
 from monitor.store.links import write_links
 
@@ -23,7 +25,7 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True, pruned: bool = Fa
     if with_events:
         _forget_events(run_ids)
     queue_removal(run_ids, pruned)
-    for model in Execution, Output, Action:
+    for model in Execution, Output, Action, Job:
         model.objects.filter(run_id__in=run_ids).delete()
     write_links(
         {it: [] for it in RunLink.objects.filter(run_id__in=run_ids).values_list("run_id", flat=True)}
@@ -45,6 +47,13 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True, pruned: bool = Fa
     announce(run_ids, scenario_ids)
     wake_dispatcher([], settings=True)
     return len(run_ids)
+
+
+def remove_named_runs(names: Collection[tuple[str, str, str]]) -> None:
+    """By namespace, scenario and key."""
+    for namespace, scenario in {it[:2] for it in names}:
+        keys = [it[2] for it in names if it[:2] == (namespace, scenario)]
+        remove_runs(Run.objects.filter(scenario__namespace=namespace, scenario__name=scenario, key__in=keys))
 
 
 def check_none_is_going(runs: QuerySet[Run]) -> None:

@@ -13,12 +13,12 @@ from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import Prediction, continued, is_predicted, predicted_path
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.waiting import waiting_for
-from monitor.documents.states import COMPLETED, URGENCY
+from monitor.documents.states import COMPLETED, FAILURES, URGENCY
 from monitor.functions.readiness import readiness
 from monitor.lib.urls import ids
 from monitor.lib.wording import duration
 from monitor.models import Run, Task
-from monitor.sources.registry import traits_of
+from monitor.sources.registry import logs_of, traits_of
 from monitor.store.read import cached_run
 from monitor.views.operating import operating
 
@@ -36,6 +36,7 @@ def task_panel(row: Task, query: QueryDict, predict: Predictor, links: Links) ->
     prediction = predict(row.run) if task.state not in COMPLETED else None
     children = [other for other in run.tasks.values() if task.name in other.parents]
     (verdict,) = readiness(row.run_id, [row.id])
+    chosen = max(ids(query, "attempt"), default=None)
     return {
         "row": row,
         "stored": stored,
@@ -46,8 +47,8 @@ def task_panel(row: Task, query: QueryDict, predict: Predictor, links: Links) ->
             graph, task, verdict.ready_for_execution, verdict.next_retry_at is not None, traits_of(row.run)
         ),
         **_path(graph, task, prediction, bool(query.get("path"))),
-        "operating": row.run.dispatched
-        and operating(row, task.name in stored.stuck, max(ids(query, "attempt"), default=None)),
+        "operating": row.run.dispatched and operating(row, task.name in stored.stuck, chosen),
+        **(_log(row, chosen) if task.attempts and not row.run.dispatched and logs_of(row.run) else {}),
         "estimate": prediction and prediction.estimate(task.name, run.moment(run.duration)),
         "attempts": [_attempt(number, it) for number, it in enumerate(task.attempts, 1)][-MOST_ATTEMPTS:],
         "relatives": [
@@ -57,6 +58,13 @@ def task_panel(row: Task, query: QueryDict, predict: Predictor, links: Links) ->
         "links": links(row),
         "settings": _settings(run, task),
     }
+
+
+def _log(row: Task, chosen: int | None) -> dict[str, Any]:
+    """That of a failure is fetched without a click."""
+    attempts = row.attempts.order_by("-number")
+    attempt = (chosen and attempts.filter(number=chosen).first()) or attempts.first()
+    return {"logged": attempt, "opens_log": bool(attempt and (chosen or attempt.outcome in FAILURES))}
 
 
 def _path(

@@ -1,5 +1,7 @@
 // The focus follows the detail panel, and the keys that every page with a panel has.
 
+import "./log.js";
+
 const openTask = () => document.getElementById("panel")?.dataset.task;
 let taskBefore = openTask();
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from monitor.lib.tasker_exec import home_folder
+
 SQL_PARAMETERS = ("date", "iteration", "run", "task", "try")
 SQL_PARAMETER = re.compile(r"%\((\w+)\)s")
 OUR_SETTING = re.compile(
@@ -46,7 +48,8 @@ class Job:
         return [*runner, f"{__package__}.call_sql", self.url_env or "", *(self.sql or ())]
 
     def environment(self, folder: Path) -> dict[str, str]:
-        return {**inherited_environment(), **self.variables, "TASKER_REPORT": f"{folder}/report"}
+        places = {"TASKER_REPORT": f"{folder}/report", "TASKER_EXEC_FOLDER": f"{home_folder()}/reports"}
+        return inherited_environment() | self.variables | places
 
 
 def is_our_setting(name: str) -> bool:

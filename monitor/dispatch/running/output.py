@@ -1,6 +1,6 @@
 """An attempt's output: its beginning and its end, however much there was."""
 
-from monitor.dispatch.running.masking import Masker
+from monitor.lib.tasker_exec import Masker
 
 KEPT = 128_000  # bytes at each end
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import psutil
 
 from monitor.dispatch.running.job import Job
-from monitor.dispatch.running.masking import Masker
 from monitor.dispatch.running.output import KeptOutput
 from monitor.dispatch.running.report import LONGEST_REPORT, masked_report
 from monitor.dispatch.running.strays import is_alive, processes_of
+from monitor.lib.tasker_exec import Masker
 
 GRACE_SECONDS = 10  # from being asked to stop to being killed
 FLUSH_SECONDS = 1  # for what still holds its output after its end, such as a `tee`

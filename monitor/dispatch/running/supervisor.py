@@ -19,8 +19,8 @@ from functools import partial
 from pathlib import Path
 
 from monitor.dispatch.running.job import Job, inherited_environment
-from monitor.dispatch.running.masking import Masker
 from monitor.dispatch.running.supervised import Supervised
+from monitor.lib.tasker_exec import Masker
 
 TEND_SECONDS = 0.1
 MOST_FILES = 10_240

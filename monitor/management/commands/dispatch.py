@@ -5,6 +5,8 @@ from django.core.management.base import CommandParser
 
 from monitor.dispatch.leadership import dispatch
 from monitor.lib import terminal
+from monitor.services.coordinator import running
+from monitor.sources.commands.folding import ReportCollector
 
 
 class Command(terminal.Command):
@@ -19,4 +21,5 @@ class Command(terminal.Command):
         if parent := options["child_of"]:
             dispatch(lambda: os.getppid() != parent)
         else:
-            dispatch(lambda: False, tell=lambda news: print(news, flush=True))
+            with running(ReportCollector()):  # for the tasks that use `tasker exec`
+                dispatch(lambda: False, tell=lambda news: print(news, flush=True))

@@ -9,6 +9,8 @@ from monitor.dispatch.restored import is_paused
 from monitor.dispatch.workers import TASK, Worker, celery_app
 from monitor.lib import terminal
 from monitor.lib.refusals import Refusal
+from monitor.services.coordinator import running
+from monitor.sources.commands.folding import ReportCollector
 
 
 class Command(terminal.Command):
@@ -44,6 +46,14 @@ class Command(terminal.Command):
             f"--concurrency={options['concurrency']}",
             f"--hostname=tasker-{os.getpid()}@%h",
         ]
-        app.worker_main(
-            ["--quiet", "worker", *arguments, "--without-gossip", "--without-mingle", "--without-heartbeat"]
-        )
+        with running(ReportCollector()):  # for the tasks that use `tasker exec`
+            app.worker_main(
+                [
+                    "--quiet",
+                    "worker",
+                    *arguments,
+                    "--without-gossip",
+                    "--without-mingle",
+                    "--without-heartbeat",
+                ]
+            )

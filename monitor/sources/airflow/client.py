@@ -3,8 +3,10 @@
 import json
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -17,6 +19,7 @@ from monitor.sources.airflow.settings import Credentials
 from monitor.sources.base import NotSignedIn, Unavailable
 
 PAGE, TIMEOUT_SECONDS = 100, 20.0
+LONGEST_TAIL = 4_000_000  # bytes; each line of a log comes with 400 of its own
 RETRY_PAUSES, MOST_THROTTLED, LONGEST_PAUSE = (0.25, 1.0), 20, 900
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -44,14 +47,23 @@ def parsed(model: type[Model], raw: object) -> Model:
 
 
 class Client:
-    def __init__(self, url: str, credentials: Credentials, pause: Callable[[float], None] = time.sleep):
-        """`pause` is called before each request, mostly with 0."""
+    def __init__(
+        self,
+        url: str,
+        credentials: Credentials,
+        pause: Callable[[float], None] = time.sleep,
+        patience: float | None = None,
+    ):
+        """`pause` is called before each request, mostly with 0. With `patience`, nothing is tried twice."""
+        self._patience = patience
         self.requests = 0
         self.clock = datetime.now(UTC)  # Airflow's, no later than its last reply
         self.answered_at: datetime | None = None
         self._credentials, self._token, self._pause = credentials, credentials.token, pause
         # No redirect is followed, and no proxy sees plain HTTP: either would take the credentials elsewhere.
-        self._http = httpx.Client(base_url=url, timeout=TIMEOUT_SECONDS, trust_env=url.startswith("https:"))
+        self._http = httpx.Client(
+            base_url=url, timeout=patience or TIMEOUT_SECONDS, trust_env=url.startswith("https:")
+        )
 
     def close(self) -> None:
         self._http.close()
@@ -62,12 +74,32 @@ class Client:
             for name, value in query.items()
             if value is not None
         }
+        return _body(self._signed(path, partial(self._send, "GET", path, params=query)))
+
+    def tail(self, path: str, seconds: float, **query: Any) -> tuple[bytes, bool]:
+        """The end of a reply of lines, and whether more came before it. It is asked for only once."""
+        self._pause(0)
+        ask = partial(self._send_once, "GET", path, streamed=True, params=query, timeout=seconds)
+        until, kept, total = time.monotonic() + seconds, bytearray(), 0
+        try:
+            with closing(self._signed(path, ask)) as reply:
+                for chunk in reply.iter_bytes():
+                    if time.monotonic() > until:
+                        raise httpx.ReadTimeout("")
+                    kept += chunk
+                    total += len(chunk)
+                    del kept[:-LONGEST_TAIL]
+        except httpx.HTTPError:
+            raise Unavailable(f"Airflow did not send the whole log within {seconds:g} s") from None
+        return bytes(kept), total > len(kept)
+
+    def _signed(self, path: str, ask: Callable[[], httpx.Response]) -> httpx.Response:
         if not self._token:
             self._sign_in()
-        reply = self._send("GET", path, params=query)
+        reply = ask()
         if _rejects_the_token(reply) and self._credentials.password:
             self._sign_in()
-            reply = self._send("GET", path, params=query)
+            reply = ask()
         if _rejects_the_token(reply):
             prefix = self._credentials.prefix
             raise NotSignedIn(
@@ -77,7 +109,7 @@ class Client:
         if not reply.is_success:
             problem = {403: Forbidden, 404: NotFound}.get(reply.status_code, Refusal)
             raise problem(f"Airflow answers {reply.status_code}{self._detail(reply)} for {path}")
-        return _body(reply)
+        return reply
 
     def rows(self, path: str, listed_as: str, **query: Any) -> Iterator[dict[str, Any]]:
         """By cursor where the list has one. A page may be shorter than was asked for."""
@@ -120,20 +152,30 @@ class Client:
                 return self._send_once(method, path, **options)
             except Unavailable as error:
                 throttled += bool(error.pause)
-                if not (pause := error.pause or next(pauses, 0)) or throttled > MOST_THROTTLED:
+                if (
+                    not (pause := error.pause or next(pauses, 0))
+                    or throttled > MOST_THROTTLED
+                    or self._patience
+                ):
                     raise
 
-    def _send_once(self, method: str, path: str, **options: Any) -> httpx.Response:
+    def _send_once(self, method: str, path: str, streamed: bool = False, **options: Any) -> httpx.Response:
         self.requests += 1
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        headers |= {"Accept": "application/x-ndjson"} if streamed else {}
+        request, began = self._http.build_request(method, path, headers=headers, **options), datetime.now(UTC)
         try:
-            reply = self._http.request(method, path, headers=headers, **options)
+            reply = self._http.send(request, stream=streamed)
+            if not reply.is_success:
+                reply.read()
         except httpx.TimeoutException:
-            raise Unavailable(f"Airflow did not answer within {TIMEOUT_SECONDS:g} s") from None
+            raise Unavailable(
+                f"Airflow did not answer within {request.extensions['timeout']['read']:g} s"
+            ) from None
         except httpx.HTTPError as error:
             raise Unavailable(f"cannot reach Airflow: {self._without_secrets(str(error))}") from None
         self.answered_at = datetime.now(UTC)
-        self.clock = (_moment(reply.headers.get("date")) or self.answered_at) - reply.elapsed
+        self.clock = (_moment(reply.headers.get("date")) or self.answered_at) - (self.answered_at - began)
         if reply.status_code in (408, 429) or reply.is_server_error:
             raise Unavailable(
                 f"Airflow answers {reply.status_code} {reply.reason_phrase}", self._asked_pause(reply)

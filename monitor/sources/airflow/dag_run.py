@@ -3,9 +3,10 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 
 from monitor.documents.mapped import UNMAPPED, Instance
 from monitor.documents.schema import RunDocument
@@ -13,13 +14,22 @@ from monitor.sources.airflow import waits
 from monitor.sources.airflow.catalogue import Catalogue
 from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, parsed
 from monitor.sources.airflow.document import Surroundings, run_document
+from monitor.sources.airflow.logs import read_log
 from monitor.sources.airflow.naming import is_sensor
+from monitor.sources.airflow.questions import Questions
 from monitor.sources.airflow.replies import DagRun, LogEntry, Try
 from monitor.sources.airflow.run_links import RunLinks
 from monitor.sources.airflow.tries import Tries
 
 WORTH_ASKING = timedelta(seconds=3)  # who else filled a pool
 MOST_OTHERS = 1000
+LOGS_SECONDS, UPLOADED_WITHIN = 3, timedelta(minutes=3)  # a remote log is written after its task has ended
+FAILED = ("failed", "up_for_retry")
+ENDED = ["success", "skipped", *FAILED]
+NO_POKES = (
+    "This Airflow user may not read the audit log, so a sensor in reschedule mode shows only its last poke."
+    " Give its role “can read on Audit Logs” to see the whole wait."
+)
 
 
 class KnownRun:
@@ -28,16 +38,21 @@ class KnownRun:
         self._client, self._catalogue = client, catalogue
         self._path = api("dags", run.dag_id, "dagRuns", run.dag_run_id, "taskInstances")
         self._instances: dict[Instance, Tries] = {}
-        self._links = RunLinks(run, client)
-        self._whole = False
+        self._questions = Questions(client)
+        self._links = RunLinks(run, client, self._questions)
+        self._whole = self._may_not_read_pokes = False
 
     @property
-    def lacks_a_link(self) -> bool:
+    def has_a_question(self) -> bool:
         """A task writes its log and its XComs without any change that a poll would show."""
-        return self._links.due_at <= time.monotonic()
+        return self._questions.due_at <= time.monotonic()
+
+    @property
+    def has_logs_to_read(self) -> bool:
+        return self._questions.due_at == 0
 
     def is_news(self, run: DagRun, rows: Iterable[Try]) -> bool:
-        if self.lacks_a_link:
+        if self.has_a_question:
             return True
         known = self._instances
         return run != self.run or any(it.instance not in known or known[it.instance].row != it for it in rows)
@@ -49,13 +64,40 @@ class KnownRun:
             listed = {it.instance for it in rows}
             same_run = run.run_after == self.run.run_after
             self._instances = {key: it for key, it in self._instances.items() if key in listed and same_run}
-            self._links = self._links if same_run else RunLinks(run, self._client)
+            if not same_run:
+                self._questions = Questions(self._client)
+                self._links = RunLinks(run, self._client, self._questions)
         self.run, self.changed_at, self._whole = run, time.monotonic(), True
         around = self._catalogue.surroundings(run)
         for row in sorted(rows, key=lambda it: it.map_index):
             self._take(row, around)
         self._explain_waits(around)
+        self._questions.due_at = float("inf")
+        self._read_errors()
+        if self._may_not_read_pokes:
+            around = replace(around, caveat=f"{around.caveat} {NO_POKES}".strip())
         return run_document(run, self._instances, around, self._links.read(run, self._instances))
+
+    def _read_errors(self) -> None:
+        """The latest first. Slow logs must not hold up other news, so the rest wait for the next poll."""
+        until, now = time.monotonic() + LOGS_SECONDS, self._client.clock
+        failed = [
+            (tries, it) for tries in self._instances.values() for it in tries.made() if it.state in FAILED
+        ]
+        for tries, it in sorted(failed, key=lambda pair: -pair[1].try_number):
+            if it.try_number in tries.errors:
+                continue
+            if time.monotonic() > until:
+                self._questions.due_at = 0
+                return
+            is_fresh = it.end_date is not None and now - it.end_date < UPLOADED_WITHIN
+            if message := self._questions.once(
+                ("error", it.instance, it.try_number), partial(self._error_of, it), is_fresh
+            ):
+                tries.errors[it.try_number] = message
+
+    def _error_of(self, it: Try) -> str | None:
+        return read_log(self._client, *it.run, *it.instance, it.try_number, LOGS_SECONDS).message
 
     def _take(self, row: Try, around: Surroundings) -> None:
         if row.map_index != UNMAPPED:
@@ -80,7 +122,7 @@ class KnownRun:
     def _first_poke(self, it: Try) -> datetime | None:
         """A rescheduled sensor's row has only its last poke."""
         which = {"task_id": it.task_id, "map_index": it.map_index, "try_number": it.try_number}
-        with suppress(Forbidden, NotFound):
+        try:
             page = self._client.get(
                 api("eventLogs"),
                 **which,
@@ -96,6 +138,8 @@ class KnownRun:
             for entry in (parsed(LogEntry, row) for row in page.get("event_logs", ())):
                 if entry.event == "running" and entry.model_dump(include=set(which)) == which:
                     return entry.when
+        except (Forbidden, NotFound) as refusal:
+            self._may_not_read_pokes |= isinstance(refusal, Forbidden)
         return it.start_date
 
     def _explain_waits(self, around: Surroundings) -> None:
@@ -122,12 +166,8 @@ class KnownRun:
 
     def _others_in(self, pool: str, gaps: list[waits.Gap]) -> list[Try]:
         start, end = min(start for start, _ in gaps), max(end for _, end in gaps)
-        rows = self._client.rows(
-            api("dags", "~", "dagRuns", "~", "taskInstances"),
-            "task_instances",
-            pool=pool,
-            start_date_lte=end,
-            end_date_gte=start,
-            state=["running", "success", "failed", "up_for_retry", "skipped"],
-        )
+        path = api("dags", "~", "dagRuns", "~", "taskInstances")
+        listed = partial(self._client.rows, path, "task_instances", pool=pool, start_date_lte=end)
+        # Airflow 3.0.0 leaves a task with no end out of a list that is filtered by its end.
+        rows = chain(listed(state="running"), listed(end_date_gte=start, state=ENDED))
         return [it for it in (parsed(Try, row) for row in islice(rows, MOST_OTHERS)) if it.run != self.run.id]

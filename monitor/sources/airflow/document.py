@@ -12,7 +12,7 @@ from monitor.documents.merge import copy_messages, keep_milestones
 from monitor.documents.schema import RunDocument
 from monitor.documents.states import FAILURES, RunState
 from monitor.documents.validation import YEARS, validated
-from monitor.documents.values import given
+from monitor.documents.values import given, labels
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task
 from monitor.sources.airflow.references import Links, copy_links, within_limits
@@ -91,7 +91,7 @@ def run_document(
 def dag_fields(dag: Dag, schedule: Reading) -> dict[str, Any]:
     """What a run says of its DAG as it is now."""
     cron = "" if dag.is_paused or dag.is_stale else schedule.cron
-    return {"schedule": cron, **naming.labels(dag.owners, [tag.name for tag in dag.tags])}
+    return {"schedule": cron, **labels(dag.owners, [tag.name for tag in dag.tags])}
 
 
 def _mark_cut_off(run: DagRun, instances: Mapping[Instance, Tries], tasks: list[dict[str, Any]]) -> bool:

@@ -86,8 +86,8 @@ class AirflowFollower(Follower):
         due |= {run.id: run for run in self._listed("~", updated_at_gte=since - overlap)}
         rows = self._changed_instances(since - OVERLAP) if self.source.cursor else {}
         retries = [run for run, (at, _) in self._unread.items() if at <= time.monotonic()]
-        unlinked = [run for run, it in self._known.items() if it.lacks_a_link]
-        for run_id in dict.fromkeys([*due, *rows, *retries, *unlinked]):
+        asking = [run for run, it in self._known.items() if it.has_a_question]
+        for run_id in dict.fromkeys([*due, *rows, *retries, *asking]):
             self._mirror(run_id, due.get(run_id), rows.get(run_id, []))
         if sweeping:
             self._sweep_at = time.monotonic() + SWEEP_SECONDS
@@ -108,7 +108,8 @@ class AirflowFollower(Follower):
             # This page may be minutes old, so what the polls follow is left to them.
             if run.ended and run.id not in self._known:
                 self._mirror(run.id, run, [])
-                self._known.pop(run.id, None)
+                if not (run.id in self._known and self._known[run.id].has_logs_to_read):
+                    self._known.pop(run.id, None)
             if time.monotonic() >= until:
                 status.record(self.source, history_until=run.run_after)
                 self._history = history
@@ -122,6 +123,10 @@ class AirflowFollower(Follower):
         for run_id in list(self._unread):
             self._unread[run_id] = (0, 0)
             self._mirror(run_id, None, [])
+        while unread := [
+            run for run, it in self._known.items() if it.has_logs_to_read and run not in self._unread
+        ]:
+            self._mirror(unread[0], None, [])
 
     def _listed(self, dag: str, **query: Any) -> Iterator[DagRun]:
         for row in self.client.rows(api("dags", dag, "dagRuns"), "dag_runs", **query):
@@ -242,7 +247,7 @@ class AirflowFollower(Follower):
 
     def _store(self, run_id: RunId, run: DagRun | None, rows: list[Try]) -> None:
         known = self._known.get(run_id)
-        if run is None and known and (rows or known.lacks_a_link):
+        if run is None and known and (rows or known.has_a_question):
             run = known.run
         elif run is None:
             try:

@@ -1,6 +1,5 @@
 """What Airflow's things are called here, the same by REST and by OpenLineage."""
 
-from collections.abc import Iterable
 from datetime import date, datetime
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
@@ -44,13 +43,6 @@ def calendar(cron: str | None, zone: str | None) -> dict[str, str]:
 
 def date_of(moment: datetime, zone: str | None) -> date:
     return moment.astimezone(ZoneInfo(_zone(zone))).date()
-
-
-def labels(owners: Iterable[str], tags: Iterable[str]) -> dict[str, list[str]]:
-    return {
-        key: sorted({name.strip()[:250] for name in names} - {""})[:100]
-        for key, names in (("owners", owners), ("tags", tags))
-    }
 
 
 def _zone(name: str | None) -> str:

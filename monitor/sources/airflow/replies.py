@@ -210,8 +210,24 @@ class XComKeys(Reply):
     value: list[ShortName]
 
 
+class Frame(Reply):
+    filename: str = ""
+    lineno: int = 0
+    name: str = ""
+
+
+class Raised(Reply):
+    exc_type: str = "Exception"
+    exc_value: str = ""
+    frames: list[Frame] = []
+
+
 class LogLine(Reply):
     event: str = ""
+    timestamp: Annotated[str | None, OR_NONE] = None
+    level: Annotated[str | None, OR_NONE] = None
+    logger: Annotated[str | None, OR_NONE] = None
+    error_detail: Annotated[list[Raised] | None, OR_NONE] = None  # the last one raised comes first
 
 
 class Log(Reply):

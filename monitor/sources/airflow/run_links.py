@@ -1,9 +1,7 @@
 """The links of one DAG run, and the requests that it takes to know them. A run without any costs none."""
 
 import re
-import time
-from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -11,16 +9,14 @@ from urllib.parse import unquote
 from monitor.documents.mapped import Instance, task_name
 from monitor.documents.schema import Reference
 from monitor.documents.values import given
-from monitor.lib.refusals import Refusal
-from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, parsed
+from monitor.sources.airflow.client import Client, api, parsed
+from monitor.sources.airflow.questions import Questions
 from monitor.sources.airflow.references import Links, distinct, logical_dates, sensed
 from monitor.sources.airflow.replies import AssetEvents, DagRun, Log, Rendered, Try, XComKeys, XComText
 from monitor.sources.airflow.tries import Tries
-from monitor.sources.base import NotSignedIn, Unavailable
 
 SENSOR, TRIGGER = "ExternalTaskSensor", "TriggerDagRunOperator"
 HAS_RUN = ("running", "deferred", "up_for_reschedule", "up_for_retry", "success", "failed", "skipped")
-PAUSES = 1, 3, 10, 30, 120  # seconds between requests for what a running task has yet to write
 POKE = re.compile(
     r"Poking for (?:tasks (?P<tasks>.+) in dag|task_group '(?P<group>.+)' in dag|DAG)"
     r" '?(?P<dag>[\w.-]{1,250})'? on (?P<dates>\S+) \.\.\."
@@ -32,14 +28,6 @@ UNRENDERED = Rendered()
 Answer = TypeVar("Answer")
 
 
-@dataclass(slots=True)
-class _Question:
-    answer: Any = None
-    asked: int = 0
-    again_at: float | None = 0
-    is_closed: bool = False
-
-
 @dataclass(frozen=True, slots=True)
 class _Poke:
     dag: str
@@ -48,18 +36,17 @@ class _Poke:
 
 
 class RunLinks:
-    def __init__(self, run: DagRun, client: Client) -> None:
-        self._client = client
+    def __init__(self, run: DagRun, client: Client, questions: Questions) -> None:
+        self._client, self._questions = client, questions
         self._path = api("dags", run.dag_id, "dagRuns", run.dag_run_id)
-        self._questions: dict[Hashable, _Question] = {}
         self._triggered: dict[Instance, list[Reference]] = {}  # each try may start another run
-        self.due_at = float("inf")  # when an open question is worth asking again
 
     def read(self, run: DagRun, instances: Mapping[Instance, Tries]) -> Links:
-        self.due_at = float("inf")
         is_by_assets = run.run_type == "asset_triggered"
         causes = (
-            self._once("assets", self._asset_events, may_yet_come=not run.ended) if is_by_assets else None
+            self._questions.once("assets", self._asset_events, may_yet_come=not run.ended)
+            if is_by_assets
+            else None
         )
         of_tasks = {key: fields for key, it in instances.items() if (fields := self._of_task(it.row))}
         return Links(list(causes or ()), of_tasks)
@@ -98,32 +85,7 @@ class RunLinks:
 
     def _of_try(self, row: Try, ask: Callable[[Try], Answer | None]) -> Answer | None:
         name = row.instance, row.try_number, ask.__name__
-        return self._once(name, lambda: ask(row), may_yet_come=row.state == "running")
-
-    def _once(
-        self, name: Hashable, ask: Callable[[], Answer | None], may_yet_come: bool = False
-    ) -> Answer | None:
-        """Whatever Airflow refuses costs the link, and not the run."""
-        it = self._questions.setdefault(name, _Question())
-        is_due = it.again_at is not None and it.again_at <= time.monotonic()
-        if not it.is_closed and (is_due or not may_yet_come):
-            try:
-                it.answer = ask()
-            except NotSignedIn:
-                raise
-            except Forbidden:
-                it.is_closed = True
-            except Unavailable:
-                with suppress(NotFound):
-                    self._client.get(api("version"))  # fails too, unless the fault is this link's alone
-            except Refusal:
-                pass
-            it.is_closed |= it.answer is not None or not may_yet_come
-            it.again_at = time.monotonic() + PAUSES[it.asked] if it.asked < len(PAUSES) else None
-            it.asked += 1
-        if not it.is_closed and it.again_at is not None:
-            self.due_at = min(self.due_at, it.again_at)
-        return it.answer  # type: ignore[no-any-return]
+        return self._questions.once(name, lambda: ask(row), may_yet_come=row.state == "running")
 
     def _asset_events(self) -> list[Reference]:
         events = parsed(AssetEvents, self._client.get(f"{self._path}/upstreamAssetEvents")).asset_events

@@ -1,9 +1,11 @@
 from dataclasses import replace
+from functools import partial
 
 from monitor.analysis.traits import Traits
 from monitor.sources.airflow.follower import AirflowFollower
+from monitor.sources.airflow.logs import AirflowLogs
 from monitor.sources.airflow.naming import BY_EVENTS, BY_REST
-from monitor.sources.base import SourceType
+from monitor.sources.base import SourceType, way_of_sources
 
 BY_ANY_CHANNEL = Traits("Airflow", maps_tasks=True, default_pool="default_pool")
 TRAITS = {
@@ -27,4 +29,11 @@ TRAITS = {
         unexplained_wait="a reason that events do not carry, such as a pool",
     ),
 }
-AIRFLOW = SourceType("airflow", "Airflow", TRAITS, follower=AirflowFollower)
+AIRFLOW = SourceType(
+    "airflow",
+    "Airflow",
+    TRAITS,
+    follower=AirflowFollower,
+    logs=AirflowLogs(),
+    ways=partial(way_of_sources, "airflow"),
+)

@@ -33,6 +33,7 @@ class Tries:
     listed: list[Try] = field(default_factory=list)  # by /tries
     first_pokes: dict[int, datetime | None] = field(default_factory=dict)  # of a sensor, by try
     waits: dict[int, WaitDocument] = field(default_factory=dict)  # by try
+    errors: dict[int, str] = field(default_factory=dict)  # by try, from its log
     seen_failed: set[int] = field(default_factory=set)  # /tries calls one that was retried failed too
 
     def move_on(self, row: Try) -> None:
@@ -94,6 +95,8 @@ class Tries:
         superseded = it.try_number < self.row.try_number or self.row.state is None
         if outcome := OUTCOMES.get(it.state, "cancelled" if superseded else None):
             attempt["outcome"] = outcome
+            if outcome == "error" and it.try_number in self.errors:
+                attempt["message"] = self.errors[it.try_number]
             if it.end_date:
                 attempt["finished_at"] = max(it.end_date, start or it.end_date)
         return attempt

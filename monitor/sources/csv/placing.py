@@ -11,9 +11,10 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from monitor.documents.schema import TaskDocument
-from monitor.sources.context import Context, RunSpan, Tries
+from monitor.sources.context import Context
 from monitor.sources.csv.rows import Row
 from monitor.sources.csv.splitting import NEARLY, NIGHTLY
+from monitor.sources.stored import RunSpan, Tries
 
 ZONES_APART = timedelta(hours=27)
 

@@ -1,5 +1,6 @@
 """The parts of dbt's two artifacts that we read. Everything else in them is ignored."""
 
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, TypeVar
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, Field, ValidationE
 
 from monitor.lib.refusals import Refusal, check_size, place, quote
 from monitor.sources.context import InputFile
-from monitor.sources.json_values import read_json
+from monitor.sources.json_values import OR_NONE, read_json
 
 # dbt's times are UTC, also where it leaves the zone out.
 Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
@@ -47,6 +48,13 @@ class RunResults(BaseModel):
     results: list[Result]
     elapsed_time: Annotated[float, Field(ge=0, le=1e9)] = 0
     args: dict[str, Any] = {}
+    project: Annotated[str | None, OR_NONE] = None  # not in dbt's own file
+
+    @classmethod
+    def of(cls, invocation_id: str, start: datetime, end: datetime, **more: Any) -> "RunResults":
+        """For an account that has no run_results.json."""
+        metadata = ResultsMetadata(generated_at=max(start, end), invocation_id=invocation_id)
+        return cls(metadata=metadata, elapsed_time=max((end - start).total_seconds(), 0), **more)
 
     @property
     def invocation_id(self) -> str:
@@ -77,7 +85,12 @@ class Dependencies(BaseModel):
     nodes: list[str] = []
 
 
+class Meta(BaseModel):
+    owner: Any = None
+
+
 class NodeConfig(BaseModel):
+    meta: Annotated[Meta | None, OR_NONE] = None
     group: str | None = None
     materialized: str | None = None
     enabled: bool | None = None
@@ -87,12 +100,13 @@ class Node(BaseModel):
     name: str | None = None
     version: str | int | float | None = None
     config: NodeConfig | None = None
+    meta: Annotated[Meta | None, OR_NONE] = None
     depends_on: Dependencies | None = None
     original_file_path: str | None = None
     package_name: str | None = None
     fqn: list[str] = []
     tags: list[str] = []
-    raw_code: str | None = Field(None, validation_alias=AliasChoices("raw_code", "raw_sql"))
+    raw_code: str | None = Field(default=None, validation_alias=AliasChoices("raw_code", "raw_sql"))
 
     @property
     def path_in_project(self) -> str:
@@ -112,6 +126,11 @@ class Node(BaseModel):
         return (self.config and self.config.group) or (folders[1][:250] if len(folders) > 1 else None)
 
 
+class Group(BaseModel):
+    name: str = ""
+    owner: Any = None
+
+
 class ManifestMetadata(BaseModel):
     invocation_id: str | None = None
     project_name: str | None = None
@@ -122,11 +141,32 @@ class Manifest(BaseModel):
     nodes: dict[str, Node]
     parent_map: dict[str, list[str]] | None = None
     selectors: dict[str, dict[str, Any]] | None = None
+    groups: dict[str, Group] | None = None
+
+    def owners_of(self, ids: Iterable[str]) -> set[str]:
+        """Each node's `meta.owner` and group, and the group's owner."""
+        of_group = {it.name: it.owner for it in (self.groups or {}).values()}
+        owners: list[object] = []
+        for node in filter(None, map(self.nodes.get, ids)):
+            config = node.config or NodeConfig()
+            owners += [it.owner for it in (config.meta, node.meta) if it]
+            owners += [config.group, of_group.get(config.group or "")]
+        return set(_names(owners))
 
     def parents(self) -> dict[str, list[str]]:
         if self.parent_map is not None:
             return self.parent_map
         return {name: node.depends_on.nodes if node.depends_on else [] for name, node in self.nodes.items()}
+
+
+def _names(owner: object) -> Iterator[str]:
+    """`meta` is free, so an owner may be a name, a list, or a mapping as a group's is."""
+    if isinstance(owner, list):
+        yield from (name for it in owner for name in _names(it))
+    elif isinstance(owner, dict):
+        yield from _names(owner.get("name") or owner.get("email"))
+    elif isinstance(owner, str):
+        yield owner
 
 
 Artifact = TypeVar("Artifact", RunResults, Manifest)

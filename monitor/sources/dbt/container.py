@@ -20,9 +20,11 @@ VARIABLES = {
 }
 
 
-def container(results: RunResults, joined: RunDocument | None, context: Context) -> Container | None:
+def container(
+    results: RunResults, around: Container | None, joined: RunDocument | None, context: Context
+) -> Container | None:
     """A run of several invocations stays in the task of its first, and in no one try if they span several."""
-    own, first = _named(results, context), joined.get("inside") if joined else None
+    own, first = _named(results, context) or around, joined.get("inside") if joined else None
     if not own or not first or own == first:
         return own
     if _whole_task(own) == _whole_task(first):

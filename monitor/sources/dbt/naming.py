@@ -15,12 +15,13 @@ SELECTING_ARGUMENTS = {
     "exclude_resource_types": "--exclude-resource-type",
     "macro": "--macro",
 }
+BY_ITSELF, BY_EVENTS = SOURCE_SYSTEMS = "dbt", "dbt-openlineage"  # a run's `source_system`
 LONGEST_NAME, LONGEST_TARGET = 200, 100
 
 
 def project_name(results: RunResults, manifest: Manifest | None) -> str:
-    if manifest and manifest.metadata.project_name:
-        return manifest.metadata.project_name
+    if name := (manifest and manifest.metadata.project_name) or results.project:
+        return name
     # The manifest, if any, so that a job that selects few nodes still finds the same project.
     ids = [*(manifest.nodes if manifest else ()), *(result.unique_id for result in results.results)]
     packages = Counter(unique_id.split(".")[1] for unique_id in ids if "." in unique_id)
@@ -52,6 +53,10 @@ def scenario_name(project: str, results: RunResults) -> str:
     if len(name) > LONGEST_NAME:
         return f"{name[:LONGEST_NAME]}… {hashlib.sha256(name.encode()).hexdigest()[:8]}"
     return name
+
+
+def full_scenario_name(project: str, results: RunResults) -> str:
+    return f"{scenario_name(project, results)} {variant(results)}".strip()[:250]
 
 
 def short_name(unique_id: str, node: Node | None) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import reduce
+from typing import Any
 
 from monitor.sources.dbt.artifacts import Manifest, Node, RunResults
 from monitor.sources.dbt.graph import kind
@@ -16,7 +17,10 @@ KINDS = {
     "snapshot": {"snapshot"},
     "test": {"test"},
 }
-SELECTOR = re.compile(r"(?P<up>\d*\+)?(?:(?P<method>[\w.]+):)?(?P<value>[^@+]+)(?P<down>\+\d*)?")
+ALSO_BUILT = {"exposure", "saved_query", "function", "unit_test"}  # they are not among the manifest's nodes
+SELECTOR = re.compile(
+    r"(?P<around>@)?(?P<up>\d*\+)?(?:(?P<method>[\w.]+):)?(?P<value>[^@+]+)(?P<down>\+\d*)?"
+)
 
 
 class _Unknown(Exception):
@@ -42,39 +46,101 @@ def never_reported(results: RunResults, manifest: Manifest) -> list[str]:
 
 def selection(results: RunResults, manifest: Manifest) -> tuple[set[str], set[str]]:
     """The selected nodes, and the kinds of node for which that is certain."""
-    args = results.args
+    selected, is_everything = _selected(results, manifest)
+    kinds = _kinds(results, KINDS.get(results.command, set()))
+    # Tests follow their models by rules that a project can change.
+    return selected & manifest.nodes.keys(), kinds if is_everything else kinds - {"test"}
+
+
+def about_to_run(results: RunResults, manifest: Manifest, count: int) -> set[str] | None:
+    """None unless they are as many as dbt has said. Under `build`, it does not count unit tests."""
+    try:
+        selected, _ = _selected(results, manifest)
+    except _Unknown:
+        return None
+    more = {"build": ALSO_BUILT, "test": {"unit_test"}}.get(results.command, set())
+    kinds = _kinds(results, KINDS.get(results.command, {"model", "seed", "snapshot"}) | more)
+    nodes = {it for it in selected if kind(it) in kinds and manifest.nodes.get(it, Node()).is_run}
+    counted = [it for it in nodes if results.command != "build" or kind(it) != "unit_test"]
+    return nodes if len(counted) == count else None
+
+
+def _kinds(results: RunResults, kinds: set[str]) -> set[str]:
+    kinds = kinds - set(_words(results.args.get("exclude_resource_types")))
+    return kinds & set(_words(results.args.get("resource_types")) or kinds)
+
+
+def _selected(results: RunResults, manifest: Manifest) -> tuple[set[str], bool]:
+    """Also tells whether nothing narrowed it."""
+    args, project = results.args, _Project(manifest, results.args.get("indirect_selection"))
     wanted, unwanted = _words(args.get("select") or args.get("models")), _words(args.get("exclude"))
     if "select" not in args:  # Fusion does not record what it was asked for
         raise _Unknown
-    has_default = any(it.get("default") for it in (manifest.selectors or {}).values())
-    if args.get("selector") or args.get("selector_name") or (has_default and not (wanted or unwanted)):
-        raise _Unknown
-    kinds = KINDS.get(results.command, set()) - set(_words(args.get("exclude_resource_types")))
-    kinds &= set(_words(args.get("resource_types")) or kinds)
-    if wanted or unwanted:
-        kinds -= {"test"}  # they follow their models by rules of their own
-    selected = _union(wanted, manifest) if wanted else set(manifest.nodes)
-    return (selected - _union(unwanted, manifest)) & manifest.nodes.keys(), kinds
+    default = next((name for name, it in (manifest.selectors or {}).items() if it.get("default")), None)
+    if name := args.get("selector") or args.get("selector_name") or (not (wanted or unwanted) and default):
+        return project.by_name(name), False
+    selected = project.by_words(wanted) if wanted else manifest.nodes.keys() | project.parents.keys()
+    return selected - project.by_words(unwanted), not (wanted or unwanted)
 
 
 def _words(value: object) -> list[str]:
     return " ".join(map(str, value if isinstance(value, list) else filter(None, [value]))).split()
 
 
-def _union(words: list[str], manifest: Manifest) -> set[str]:
-    parents, children = manifest.parents(), defaultdict(list)
-    for child, its_parents in parents.items() if words else ():
-        for parent in its_parents:
-            children[parent].append(child)
+class _Project:
+    def __init__(self, manifest: Manifest, indirect: object) -> None:
+        self._manifest, self._takes_tests = manifest, indirect != "empty"
+        self.parents, self._children = manifest.parents(), defaultdict[str, list[str]](list)
+        for child, parents in self.parents.items():
+            for parent in parents:
+                self._children[parent].append(child)
 
-    def select(selector: str) -> set[str]:
+    def by_words(self, words: list[str]) -> set[str]:
+        return set().union(*(reduce(set.intersection, map(self._by_word, it.split(","))) for it in words))
+
+    def by_name(self, name: object) -> set[str]:
+        """A selector of selectors.yml. The manifest has it with all that it refers to written out."""
+        try:
+            return self._by_definition((self._manifest.selectors or {})[str(name)]["definition"])
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+            raise _Unknown from None
+
+    def _by_definition(self, it: Any) -> set[str]:
+        if isinstance(it, str):
+            return self.by_words(it.split())
+        if "method" in it:
+            up, down = (
+                f"{it.get(f'{way}_depth') or ''}+" * bool(it.get(way)) for way in ("parents", "children")
+            )
+            found = self._around(it["method"], it["value"], up, down, bool(it.get("childrens_parents")))
+            excluded = it.get("exclude", ())
+        else:
+            ((operator, parts),) = it.items()
+            excluded = [each for part in parts if list(part) == ["exclude"] for each in part["exclude"]]
+            sets = [self._by_definition(part) for part in parts if list(part) != ["exclude"]]
+            found = set.intersection(*sets) if operator == "intersection" else set().union(*sets)
+        return found.difference(*map(self._by_definition, excluded))
+
+    def _by_word(self, selector: str) -> set[str]:
         if not (parts := SELECTOR.fullmatch(selector)):
             raise _Unknown
-        matches = _matcher(parts["method"], parts["value"])
-        found = {name for name, node in manifest.nodes.items() if matches(node)}
-        return found | _relatives(found, parents, parts["up"]) | _relatives(found, children, parts["down"])
+        return self._around(
+            parts["method"], parts["value"], parts["up"], parts["down"], bool(parts["around"])
+        )
 
-    return set().union(*(reduce(set.intersection, map(select, word.split(","))) for word in words))
+    def _around(
+        self, method: str | None, value: str, up: str | None, down: str | None, both: bool
+    ) -> set[str]:
+        if method in ("source", "exposure"):  # their ids are all that we have of them
+            patterns = [f"{method}.{package}{value}{rest}" for package in ("", "*.") for rest in ("", ".*")]
+            found = {it for it in self.parents if any(fnmatchcase(it, pattern) for pattern in patterns)}
+        else:
+            matches = _matcher(method, value)
+            found = {name for name, node in self._manifest.nodes.items() if matches(node)}
+        below = _relatives(found, self._children, "+" if both else down)
+        found |= below | _relatives(found | below if both else found, self.parents, "+" if both else up)
+        tests = {it for it in _relatives(found, self._children, "+1") if kind(it) in ("test", "unit_test")}
+        return found | tests if self._takes_tests else found
 
 
 def _matcher(method: str | None, value: str) -> Callable[[Node], bool]:
@@ -95,6 +161,8 @@ def _matcher(method: str | None, value: str) -> Callable[[Node], bool]:
             return lambda node: f"{node.path_in_project}/".startswith(f"{path}/")
         case "file":
             return lambda node: node.path_in_project.rpartition("/")[2] == value
+        case "group":
+            return lambda node: node.config is not None and fnmatchcase(node.config.group or "", value)
         case "config.materialized":
             return lambda node: node.config is not None and node.config.materialized == value
     raise _Unknown

@@ -11,6 +11,7 @@ from monitor.lib.refusals import Refusal
 from monitor.sources.base import Part, Reader, SourceType
 from monitor.sources.context import Context, Head, InputFile, Options, PassedOver, Reading
 from monitor.sources.dbt.artifacts import ended_at
+from monitor.sources.dbt.naming import BY_EVENTS, BY_ITSELF
 from monitor.sources.dbt.reader import read_invocation
 
 Kind = Literal["results", "manifest", "other"]
@@ -108,4 +109,4 @@ TRAITS = Traits(
     how_to_get_a_graph="its `manifest.json`",
     edits={"run limit": "dbt … --threads {value}"},
 )
-DBT = SourceType("dbt", "dbt", {"dbt": TRAITS}, ArtifactReader())
+DBT = SourceType("dbt", "dbt", {BY_ITSELF: TRAITS, BY_EVENTS: TRAITS}, ArtifactReader())

@@ -10,7 +10,7 @@ from monitor.documents.levels import levels
 from monitor.documents.mapped import UNMAPPED, Instance, instance_of, task_name
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.documents.states import COMPLETED, STATE_AFTER, TaskState
-from monitor.documents.values import given
+from monitor.documents.values import given, labels
 from monitor.lib.refusals import Refusal, quote
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task, parents_from
@@ -240,6 +240,6 @@ def _of_run(heard: list[Heard], end: Heard | None) -> dict[str, Any]:
         "version": str(max(versions)) if versions else None,
         "initiator": last.initiator,
         **naming.calendar(last.cron, last.zone),
-        **naming.labels(last.owners, last.tags),
+        **labels(last.owners, last.tags),
     }
     return given(fields)

@@ -42,7 +42,7 @@ class Use(NamedTuple):
 
 def note_uses(scenario_id: int, document: RunDocument, members: list[Heard]) -> None:
     """What is known already costs no query."""
-    using = [it for it in members if (it.fact.inputs or it.fact.outputs) and it.fact.kind != "statement"]
+    using = [it for it in members if it.fact.inputs or it.fact.outputs]
     if not using:
         return
     day, known = max(it.last_at for it in using).date(), _known(scenario_id)
@@ -60,6 +60,7 @@ def unlink(namespace: str, scenario: str) -> None:
 
 def _uses(document: RunDocument, using: list[Heard]) -> set[Use]:
     of_run = {it.get("id"): task["name"] for task in document["tasks"] for it in task.get("attempts", ())}
+    of_run |= {it.run_id: it.fact.dbt.node for it in using if it.fact.dbt and it.fact.dbt.checks is None}
     named = [(task, it.fact) for it in using if (task := it.fact.task or of_run.get(it.run_id))]
     writes = {(name, task, True) for task, fact in named for name in fact.outputs}
     written = {name for name, _, _ in writes}

@@ -3,11 +3,13 @@
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from monitor.documents.schema import Count, Message, Name, ShortName
 from monitor.documents.validation import YEARS
+from monitor.documents.values import valid_zone
 from monitor.sources.json_values import OR_NONE
 
 EventType = Literal["START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER"]
@@ -26,7 +28,16 @@ def _listed(value: object) -> object:
     return value
 
 
-Moment = Annotated[datetime, AfterValidator(_in_utc)]
+def _with_named_zone(value: object) -> object:
+    """Java adds the zone's name to the offset, as in 2026-12-20T01:00:00Z[Europe/London]."""
+    if not (isinstance(value, str) and (found := re.fullmatch(r"(.+)\[([^\]]+)\]", value))):
+        return value
+    moment = datetime.fromisoformat(found[1])
+    return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(valid_zone(found[2])))
+
+
+Zoned = Annotated[datetime, BeforeValidator(_with_named_zone)]
+Moment = Annotated[Zoned, AfterValidator(_in_utc)]
 Names = Annotated[list[ShortName], BeforeValidator(_listed)]
 Id = Annotated[ShortName | None, OR_NONE]
 
@@ -146,10 +157,17 @@ class ErrorMessage(Part):
 
 
 class NominalTime(Part):
-    nominalStartTime: datetime | None = None  # in its own zone, which gives its date
+    nominalStartTime: Zoned | None = None  # in its own zone, which gives its date
+
+
+class DbtRun(Part):
+    invocation_id: Id = None
+    project_name: Id = None
+    full_refresh: bool = False
 
 
 class RunFacets(Part):
+    dbt_run: Annotated[DbtRun | None, OR_NONE] = None
     parent: Parent | None = None
     errorMessage: ErrorMessage = ErrorMessage()
     nominalTime: NominalTime = NominalTime()
@@ -199,7 +217,14 @@ class Tags(Part):
     tags: list[Tag] = []
 
 
+class DbtNode(Part):
+    unique_id: Name | None = None
+    original_file_path: Message = ""
+    test_type: Message = ""
+
+
 class JobFacets(Part):
+    dbt_node: Annotated[DbtNode | None, OR_NONE] = None
     airflow: AirflowGraph = Field(default_factory=AirflowGraph)
     jobType: JobType = JobType()
     ownership: Ownership = Field(default_factory=Ownership)
@@ -217,6 +242,7 @@ class Job(JobId):
 class Dataset(Part):
     namespace: Message
     name: Message
+    facets: Any = None  # only dbt's are read
 
 
 class Event(Part):
@@ -226,3 +252,32 @@ class Event(Part):
     job: Job
     inputs: list[Dataset] = []
     outputs: list[Dataset] = []
+
+
+class Assertion(Part):
+    assertion: Message = ""
+    success: bool
+    name: Id = None
+    column: Id = None
+    severity: Message = "error"
+    actual: Message | None = None
+
+
+class Assertions(Part):
+    assertions: list[Assertion] = []
+
+
+class DbtConfig(Part):
+    materialized: Message = ""
+    group: Id = None
+    owner: Id = None
+
+
+class DbtModel(Part):
+    config: DbtConfig = DbtConfig()
+
+
+class DbtDatasetFacets(Part):
+    dbt_model: Annotated[DbtModel | None, OR_NONE] = None
+    ownership: Annotated[Ownership | None, OR_NONE] = None
+    dataQualityAssertions: Annotated[Assertions | None, OR_NONE] = None

@@ -16,11 +16,13 @@ from monitor.lib.refusals import Refusal, quote
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.references import logical_dates
 from monitor.sources.json_values import read_json
+from monitor.sources.openlineage.dbt_facts import DbtFact, dbt_fact, names_of
 from monitor.sources.openlineage.events import (
     AirflowDagRun,
     Dataset,
     Event,
     EventType,
+    JobId,
     Operator,
     Parent,
     RunFacets,
@@ -88,7 +90,7 @@ class Fact:
     outputs: tuple[str, ...] = ()
     by_hand: bool = False  # Airflow's word on a task that someone marked, which has none of its facets
     parent: Relative | None = None  # only if its name may be that of an Airflow task
-    kind: Literal["", "invocation", "statement"] = ""  # of dbt's job
+    dbt: DbtFact | None = None
     # Of Airflow's run:
     causes: tuple[Relative, ...] = ()
     pass_start: datetime | None = None  # a clear starts a new pass
@@ -116,6 +118,10 @@ class Fact:
     senses: Sensed | None = None
     triggers: tuple[str, str] | None = None  # a DAG and its run
 
+    @property
+    def is_an_invocation(self) -> bool:
+        return self.dbt is not None and not self.dbt.node
+
 
 class Heard(NamedTuple):
     """A fact, and the first and the last time at which an event gave it."""
@@ -135,6 +141,8 @@ class Notice(NamedTuple):
     data: str
     scope: str
     mentions: tuple[str, ...] = ()  # the ids of other OpenLineage runs, whose facts its run needs
+    heads: Group | None = None  # a run that it makes even before any of its children is heard of
+    is_needed: bool = True
 
     @property
     def digest(self) -> UUID:
@@ -143,7 +151,6 @@ class Notice(NamedTuple):
 
 
 FACT = TypeAdapter(Fact)
-DBT_KINDS: dict[str, Literal["invocation", "statement"]] = {"JOB": "invocation", "SQL": "statement"}
 EAGER_RULES = ("one_", "always")
 LOG_URL = re.compile(r"(https?://[!-~]{1,1000}?)/dags/")
 
@@ -170,14 +177,19 @@ def notice(event: Event, namespace: str | None) -> Notice:
         fact.causes = _causes(facets, namespace or DEFAULT_NAMESPACE)
     else:
         _of_job(fact, event)
-        if facets.parent and "." in facets.parent.job.name and fact.kind != "statement":
+        if facets.parent and "." in facets.parent.job.name:
             fact.parent = _parent(facets.parent, namespace or DEFAULT_NAMESPACE)
+    heads = None
     if of_run := airflow or facets.airflowDagRun:
         _of_dag_run(fact, of_run)
         group = Group(namespace or DEFAULT_NAMESPACE, of_run.dag.dag_id, of_run.dagRun.run_id)
     else:
         head, run = (facets.parent.job, facets.parent.run) if facets.parent else (job, event.run)
         group = Group(_short(namespace or head.namespace), _short(head.name), run.runId)
+        if fact.is_an_invocation and facets.parent:
+            heads = _of_invocation(event, namespace)
+        elif fact.dbt:
+            group = _of_invocation(event, namespace)
     return Notice(
         group,
         event.run.runId,
@@ -185,7 +197,25 @@ def notice(event: Event, namespace: str | None) -> Notice:
         FACT.dump_json(fact, exclude_defaults=True).decode(),
         namespace or "",
         tuple({it.run_id for it in fact.causes[-MAX_REFERENCES:] if it.run_id}),
+        heads,
+        is_needed=not (fact.dbt and job.facets.jobType.jobType == "SQL"),  # its model shows its time
     )
+
+
+def _of_invocation(event: Event, namespace: str | None) -> Group:
+    """For the event of the invocation, or of one of its nodes."""
+    job, run_id, parent = (
+        JobId(namespace=event.job.namespace, name=event.job.name),
+        event.run.runId,
+        event.run.facets.parent,
+    )
+    outer = parent and (parent.root.job if parent.root else parent.job)
+    if parent and event.job.facets.jobType.jobType != "JOB":
+        job, run_id = parent.job, parent.run.runId
+    own_namespace, scenario = names_of(
+        job.namespace, job.name, outer.namespace if outer and outer != job else None
+    )
+    return Group(_short(namespace or own_namespace), _short(scenario), run_id)
 
 
 def _is_static(raw: object) -> bool:
@@ -215,8 +245,7 @@ def _of_job(fact: Fact, event: Event) -> None:
     facets, described = event.run.facets, event.job.facets
     fact.planned_at = facets.nominalTime.nominalStartTime
     fact.by_hand = described.jobType.integration == "AIRFLOW" and event.eventType != "START"
-    if described.jobType.integration == "DBT":
-        fact.kind = DBT_KINDS.get(described.jobType.jobType, "")
+    fact.dbt = dbt_fact(event)
     fact.owners = tuple(owner.name for owner in described.ownership.owners)
     fact.tags = tuple(
         it.key if it.value in ("", it.key, "true") else f"{it.key}={it.value}" for it in described.tags.tags

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from django.db import transaction
 
@@ -22,8 +22,11 @@ from monitor.services.pool import write_in_pool
 from monitor.services.service import OUTAGES, Service
 from monitor.sources import status
 from monitor.sources.airflow.naming import BY_REST
+from monitor.sources.context import Options, in_batches
 from monitor.sources.openlineage import storage
 from monitor.sources.openlineage.facts import Group
+from monitor.sources.stored import RunName, name_of
+from monitor.store.removal import remove_named_runs
 from monitor.store.write import store
 
 MOST_EVENTS = 50_000
@@ -118,8 +121,14 @@ def _fold_runs(groups: list[Group], senders: dict[Group, Source]) -> None:
     """One run that cannot be worked out must not hold back the others."""
     try:
         with transaction.atomic():
-            if documents := list(storage.documents_of(groups, {})):
-                store(documents, combine=recomputed, source_of=partial(_sender_of, senders))
+            for readings, _ in in_batches(storage.readings_of(groups, Options())):
+                of_run = {name_of(it.document): senders[cast(Group, it.origin)] for it in readings}
+                store(
+                    [it.document for it in readings],
+                    combine=recomputed,
+                    source_of=partial(_sender_of, of_run),
+                )
+                remove_named_runs([name for it in readings for name in it.supersedes])
             status.record_read({senders[it] for it in groups}, [(it.scenario, it.key) for it in groups])
     except OUTAGES:
         raise
@@ -134,7 +143,6 @@ def _fold_runs(groups: list[Group], senders: dict[Group, Source]) -> None:
         status.record_unread(senders[group], group.scenario, group.key, error)
 
 
-def _sender_of(senders: dict[Group, Source], run: RunDocument) -> int | None:
+def _sender_of(senders: dict[RunName, Source], run: RunDocument) -> int | None:
     """A run that a follower has read stays the follower's."""
-    group = Group(run["namespace"], run["scenario"], run["key"])
-    return None if run.get("source_system") == BY_REST else senders[group].id
+    return None if run.get("source_system") == BY_REST else senders[name_of(run)].id

@@ -6,8 +6,8 @@ from typing import Any
 
 from monitor.documents.defaults import BEFORE_ALL
 from monitor.documents.schema import AttemptDocument
+from monitor.documents.values import labels
 from monitor.lib.refusals import check_size
-from monitor.sources.airflow.naming import labels
 from monitor.sources.openlineage.attempts import attempt_of, began
 from monitor.sources.openlineage.facts import Fact, Group, Heard, JobKey
 
@@ -31,6 +31,8 @@ def run_of_jobs(group: Group, members: list[Heard], parent: list[Heard]) -> dict
         return None
     parents, of_parent = _parents(tasks), _of_parent(parent, children)
     _close_open_attempts(tasks, of_parent.get("state", "running"))
+    if of_parent.get("state") == "finished" and any(it.attempts[-1]["outcome"] == "error" for it in tasks):
+        of_parent["state"] = "error"  # Spark ends its application with COMPLETE, whatever its jobs did
     known = len(tasks) == 1 or any(parents) or any(fact.outputs for task in tasks for fact in task.facts)
     document = {**group._asdict(), "source_system": SOURCE_SYSTEM, "dependencies_known": known}
     document["tasks"] = [

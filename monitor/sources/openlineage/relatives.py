@@ -54,7 +54,7 @@ class Relatives:
     def container(self, group: Group, members: list[Heard], heard: list[Heard]) -> Container | None:
         """Of a run of jobs: the task that its parent job is, or that the parent of that is."""
         children = [it for it in members if it.run_id != group.key]
-        if not children:
+        if not children and not any(it.fact.is_an_invocation for it in heard if it.run_id == group.key):
             return None
         if not (own := [it for it in heard if it.run_id == group.key]):
             found = self._task_above(children)
@@ -73,7 +73,7 @@ class Relatives:
         """The parent is an Airflow task that sends no events, and all in it is dbt, which has its own run."""
         if any(it.run_id == group.key for it in heard) or not members:
             return False
-        invocations = {it.run_id for it in members if it.fact.kind == "invocation"}
+        invocations = {it.run_id for it in members if it.fact.is_an_invocation}
         return all(it.run_id in invocations for it in members) and bool(self._task_above(members))
 
     def _task_above(self, children: list[Heard]) -> dict[str, Any] | None:
@@ -82,7 +82,7 @@ class Relatives:
             return None
         fact = max(naming, key=lambda it: (it.last_at, it.data)).fact
         assert fact.parent
-        return self._by_name(fact.parent, fact.kind == "invocation" and bool(fact.parent.dag))
+        return self._by_name(fact.parent, fact.is_an_invocation and bool(fact.parent.dag))
 
     def _by_facts(self, facts: list[Heard]) -> dict[str, Any] | None:
         """`facts` are of one OpenLineage run."""

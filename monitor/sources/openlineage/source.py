@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from monitor.analysis.traits import Traits
-from monitor.documents.values import given
 from monitor.lib.refusals import Refusal
-from monitor.sources.base import Part, Reader, SourceType
+from monitor.sources.base import Part, Reader, SourceType, way_of_sources
 from monitor.sources.context import JSON_SUFFIXES, Context, Head, InputFile, Options, PassedOver, Reading
 from monitor.sources.openlineage import storage
 from monitor.sources.openlineage.facts import Notice, read_events
@@ -39,24 +38,25 @@ def _runs_of(events: list[Notice], options: Options) -> Iterator[Reading]:
     if options.conflicts == "replace":
         storage.forget({it.group for it in events})
     storage.keep(events)
-    settings = given({"limit": options.limit, "timezone": options.timezone})
     for groups in storage.batches(storage.touched_by({it.run_id for it in events})):
-        for document in storage.documents_of(groups, settings):
-            yield Reading(document, events, replaces=storage.SOURCE_SYSTEMS)
+        for reading in storage.readings_of(groups, options):
+            yield reading._replace(origin=events)
 
 
 def _events_in(file: InputFile, options: Options) -> list[Notice]:
-    notices = list(read_events(file.read(-1), options.namespace))
+    notices = [it for it in read_events(file.read(-1), options.namespace) if it.is_needed]
     if not notices:
         raise PassedOver("none of its events is of a run")
-    if options.scenario and len({it.group[:2] for it in notices}) > 1:
+    if options.scenario and len({(it.heads or it.group)[:2] for it in notices}) > 1:
         raise Refusal("it holds several scenarios, so --scenario cannot name them all")
     if options.key:
         raise Refusal("events name their own runs, so --key does not apply")
     if options.scenario:
         return [
             it._replace(
-                group=it.group._replace(scenario=options.scenario), scope=f"{it.scope}/{options.scenario}"
+                group=(it.heads or it.group)._replace(scenario=options.scenario),
+                heads=None,
+                scope=f"{it.scope}/{options.scenario}",
             )
             for it in notices
         ]
@@ -64,4 +64,11 @@ def _events_in(file: InputFile, options: Options) -> list[Notice]:
 
 
 TRAITS = {SOURCE_SYSTEM: Traits(knows_retry_limits=False)}
-OPENLINEAGE = SourceType("openlineage", "OpenLineage", TRAITS, EventReader(), service=EventFolder)
+OPENLINEAGE = SourceType(
+    "openlineage",
+    "OpenLineage",
+    TRAITS,
+    EventReader(),
+    service=EventFolder,
+    ways=partial(way_of_sources, "openlineage"),
+)

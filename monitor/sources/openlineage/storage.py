@@ -17,8 +17,10 @@ from monitor.lib.refusals import place, quote
 from monitor.models import LineageFact, Run, Scenario, Source
 from monitor.sources.airflow.naming import BY_EVENTS, BY_REST
 from monitor.sources.airflow.references import copy_links, within_limits
+from monitor.sources.context import Options, Reading
 from monitor.sources.openlineage import datasets, jobs
 from monitor.sources.openlineage.dag_runs import run_of_dag
+from monitor.sources.openlineage.dbt_runs import is_of_dbt, reading_of_dbt
 from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice
 from monitor.sources.openlineage.filing import members_of
 from monitor.sources.openlineage.relatives import Relatives
@@ -86,7 +88,9 @@ SELECT DISTINCT s.namespace, s.name, r.key FROM unnest(%s::text[]) AS given(id) 
 
 def keep(notices: list[Notice], sender: str | None = None) -> None:
     """With a sender, their runs are also queued for `monitor.sources.openlineage.folding`."""
+    notices = [it for it in notices if it.is_needed]
     mentions = [it._replace(run_id=other, data=MENTION) for it in notices for other in it.mentions]
+    mentions += [it._replace(group=it.heads, data=MENTION) for it in notices if it.heads]
     rows = [
         {
             "digest": it.digest,
@@ -126,20 +130,33 @@ def forget(groups: Iterable[Group]) -> None:
         LineageFact.objects.filter(**group._asdict()).delete()
 
 
-def documents_of(groups: list[Group], settings: dict[str, Any]) -> Iterator[RunDocument]:
+def readings_of(groups: list[Group], options: Options) -> Iterator[Reading]:
     """In a transaction. The facts are read under the scenario's lock, so the last to write has them all."""
     scenario_ids = lock_scenarios({group[:2] for group in groups}, examples=False)
     heard, by_rest = _heard_of(groups), _read_by_rest(groups, scenario_ids.values())
     relatives = Relatives(lambda group: _heard_of([group])[0])
+    settings = given({"limit": options.limit, "timezone": options.timezone})
+    unused = []
+    reading: Reading | None
     for group, its in zip(groups, heard, strict=True):
         with place(f"scenario {quote(group.scenario)}"), place(f"run {quote(group.key)}"):
             members = members_of(group, its)
-            document = _document(group, members, its, by_rest.get(group), settings, relatives)
-        if document:
-            datasets.note_uses(scenario_ids[group[:2]], document, members)
-            yield document
-        else:
-            _remove(scenario_ids[group[:2]], group)
+            if is_of_dbt(group, members, its):
+                reading = reading_of_dbt(
+                    group, members, its, relatives.container(group, members, its), options
+                )
+            else:
+                document = _document(group, members, its, by_rest.get(group), settings, relatives)
+                reading = Reading(document, group, replaces=SOURCE_SYSTEMS) if document else None
+        if not reading or reading.document["scenario"] != group.scenario:
+            unused.append(group)
+        if reading:
+            name = group.namespace, reading.document["scenario"]
+            scenario_id = scenario_ids.get(name) or lock_scenarios([name], examples=False)[name]
+            datasets.note_uses(scenario_id, reading.document, members)
+            yield reading
+    for group in unused:
+        _remove(scenario_ids[group[:2]], group)
 
 
 def _heard_of(groups: list[Group]) -> list[list[Heard]]:
@@ -175,8 +192,7 @@ def _document(
 ) -> RunDocument | None:
     if not (of_airflow := [it for it in members if it.fact.role != "job"]):
         raw = jobs.run_of_jobs(group, members, [it for it in heard if it.run_id == group.key])
-        is_a_models_sql = all(it.fact.kind == "statement" for it in members)  # which that model already shows
-        if not raw or is_a_models_sql or relatives.only_wraps_dbt(group, members, heard):
+        if not raw or relatives.only_wraps_dbt(group, members, heard):
             return None
         return validated(raw | settings | given({"inside": relatives.container(group, members, heard)}))
     causes = relatives.causes(group, of_airflow, heard)
@@ -189,15 +205,14 @@ def _document(
         return document
     is_outdated = _began_anew(document, by_rest)
     if is_followed or is_outdated or not _has_news(by_rest, document):
-        copy_messages(
-            document, by_rest
-        )  # the REST API lacks why a try failed, and which task triggered a run
+        copy_messages(document, by_rest)  # where its log could not be read
         if not is_outdated and document.get("planned_at") == by_rest.get("planned_at"):
             copy_links(document, by_rest)
         return by_rest
     kept: Any = {key: value for key, value in by_rest.items() if key in ("source_system", "connections")}
     both = validated(within_limits(run_of_dag(group, of_airflow, by_rest) | settings | kept))
     copy_links(by_rest, both)
+    copy_messages(by_rest, both, overwrite=True)
     return both
 
 

@@ -8,9 +8,11 @@ from monitor.analysis.traits import Traits
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
 from monitor.lib.refusals import Refusal
-from monitor.sources.base import Reader, SourceType
-from monitor.sources.context import JSON_SUFFIXES, Context, Head, InputFile, Reading, Stored
+from monitor.models import Import, Run
+from monitor.sources.base import Reader, SourceType, Way
+from monitor.sources.context import JSON_SUFFIXES, Context, Head, InputFile, Reading
 from monitor.sources.json_values import read_json
+from monitor.sources.stored import StoredRuns
 
 OUR_OWN = "tasker"  # the `source_system` of the runs that this console dispatches
 
@@ -42,7 +44,7 @@ class DocumentReader(Reader):
             yield Reading(document, file)
 
 
-def read_one_document(data: bytes, stored: Stored) -> RunDocument:
+def read_one_document(data: bytes, stored: StoredRuns) -> RunDocument:
     values = [value for _, value in islice(read_json(data, nulls=False), 2)]
     if len(values) > 1 or isinstance(values[0], list):
         raise Refusal("send one run document here, or a file of many to /api/v1/imports/")
@@ -61,4 +63,12 @@ def _documents_with_places(data: bytes, advance: Callable[[float], None]) -> Ite
             yield f"document {number + 1}: ", raw
 
 
-RUN_DOCUMENTS = SourceType("json", "run documents", {OUR_OWN: Traits(order="dispatcher")}, DocumentReader())
+def _way_of_files() -> list[Way]:
+    """Of any format."""
+    runs = Import.objects.exclude(own_runs=[]).order_by("-id").values_list("own_runs__0", flat=True)[:1]
+    return [Way("files", Run.objects.select_related("scenario").filter(id__in=list(runs)).first())]
+
+
+RUN_DOCUMENTS = SourceType(
+    "json", "run documents", {OUR_OWN: Traits(order="dispatcher")}, DocumentReader(), ways=_way_of_files
+)

@@ -17,18 +17,31 @@ class Command(terminal.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("user", metavar="USER")
         parser.add_argument("--role", choices=ROLES, help="set the user's role (a new user is a viewer)")
+        parser.add_argument("--scenario", help="the token can only report this scenario's jobs")
+        parser.add_argument("--namespace", default="", help="of that scenario (default: default)")
 
     @transaction.atomic
     def handle(self, *args: Any, **options: Any) -> None:
+        scenario, namespace = options["scenario"], options["namespace"]
+        if (scenario is not None and not 0 < len(scenario) <= 250) or len(namespace) > 250:
+            raise Refusal("--scenario and --namespace should have 1 to 250 characters")
+        if namespace and not scenario:
+            raise Refusal("--namespace goes with --scenario")
         existing = User.objects.filter(username=options["user"]).first()
         user = existing or _new_user(options["user"])
         if not user.is_active:
             raise Refusal(f"the user {quote(user.username)} is deactivated")
+        if scenario and not existing:
+            options["role"] = options["role"] or "operator"
+        if scenario and (options["role"] or role_of(user)) == "viewer":
+            raise Refusal(
+                f"a viewer cannot report jobs; add --role operator, or name another user than {user}"
+            )
         if options["role"] not in (None, role_of(user)):
             if existing:
                 self.console(errors=True).print(f"{user} was {role_of(user)}, and is now {options['role']}.")
             set_role(user, options["role"])
-        self.stdout.write(Token.issue(user))
+        self.stdout.write(Token.issue(user, namespace=namespace, scenario=scenario or ""))
 
 
 def _new_user(name: str) -> User:

@@ -46,7 +46,7 @@ def test_a_slow_model_two_dags_away_is_the_cause_everywhere(estate, viewer):
     estate.until("11:20:50")
     explained = ask(viewer, "reporting", "11:18")
     assert explained["diagnosis"][0] == (
-        "Finished in 2 min 09 s: fct_orders in shop took 1 min 20 s, against a usual 3.4 s."
+        "Finished in 2 min 09 s: fct_orders in shop took 1 min 20 s, against a usual 3.3 s."
     )
     assert explained["critical_path"]["tasks"][0]["name"] == "wait_for_publish"
     assert "(fct_orders in shop)" in ask(viewer, "reporting", "11:18", "compare")["text"]
@@ -69,7 +69,7 @@ def test_a_slow_model_two_dags_away_is_the_cause_everywhere(estate, viewer):
 def test_structured_dbt_events_lead_to_the_model_and_no_further(estate, viewer):
     estate.until("11:23")
     explained = ask(viewer, "reporting", "11:21")
-    assert "fct_orders in dbt-run-shop" in explained["diagnosis"][0]
+    assert "fct_orders in shop" in explained["diagnosis"][0]
     assert not [it for it in steps(explained["full_path"]) if ".sql." in it]
     assert not Scenario.objects.filter(name__startswith="model.").exists()
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.dispatch.running.masking import Masker
 from monitor.dispatch.running.output import KeptOutput
 from monitor.dispatch.running.report import masked_report
 from monitor.dispatch.workers import celery_app
 from monitor.lib.refusals import Refusal
+from monitor.lib.tasker_exec import Masker
 
 
 @pytest.mark.parametrize(

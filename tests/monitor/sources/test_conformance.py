@@ -11,11 +11,14 @@ from monitor.importing.files import reader_of
 from monitor.lib.refusals import Refusal
 from monitor.models import Run, Source
 from monitor.sources.base import NotSignedIn, Unavailable
+from monitor.sources.commands.folding import fold_pending
+from monitor.sources.commands.reports import Report, keep
 from monitor.sources.following import sync_once
 from monitor.sources.registry import FOLLOWERS, READERS, SOURCES, TRAITS
 from monitor.store.read import load_run
 from tests.airflow import recorded_events
 from tests.builders import ROOT, file, imported, report_of, saved_source, text_of
+from tests.monitor.sources.commands.reporting import report
 
 pytestmark = pytest.mark.django_db
 
@@ -35,6 +38,7 @@ FILES = {
     "json": [example("nightly.json")],
     "csv": [example("nightly.csv")],
 }
+REPORTS = [report("a", 0, 5, key="1"), report("b", 5, 9, key="1", after=["a"])]
 # A follower's fixture has its name. It is a server of recorded replies, with `url`, `fault` and `requests`.
 readers, followers = (pytest.mark.parametrize("name", it) for it in (READERS, FOLLOWERS))
 every_source = pytest.mark.parametrize("name", SOURCES)
@@ -47,6 +51,12 @@ def server(name, request):
 
 def bring_in(name, server):
     """Gives how many runs it has changed."""
+    if name == "commands":
+        before = exports()
+        for it in REPORTS:
+            keep(Report.model_validate(it))
+        fold_pending()
+        return sum(it not in before for it in exports())
     if server is None:
         return sum(it.status != "unchanged" for it in report_of(*FILES[name]).runs)
     source, receipts = saved_source(system=name, url=server.url), []

@@ -136,7 +136,7 @@ def test_a_retry_joins_the_failed_run_as_further_attempts(order):
     for name in order:
         (exported,) = imported(sample(name), MANIFEST)
     run = Run.objects.get()
-    assert (run.state, run.task_count, run.try_count, round(run.duration)) == ("finished", 55, 57, 29)
+    assert (run.state, run.task_count, run.try_count, round(run.duration)) == ("finished", 55, 56, 29)
     assert {name: it["after"] for name, it in by_name(exported).items()} == {
         name: it["after"] for name, it in by_name(imported(*folder(TARGET))[0]).items()
     }

@@ -69,4 +69,4 @@ def test_an_airflow_task_reads_what_a_dbt_model_wrote(arrive):
     (revenue, *_) = (it for one in of_dbt for it in one.get("outputs", ()) if it["name"].endswith("revenue"))
     task = next(it for it in recorded_events("estate/airflow") if it["job"]["name"] == "publish.export_marts")
     arrive(of_dbt, [task | {"inputs": [revenue]}])
-    assert links() == [("dbt-run-shop", "model.shop.rpt_revenue", "publish", "export_marts", "publish")]
+    assert links() == [("shop", "model.shop.rpt_revenue", "publish", "export_marts", "publish")]

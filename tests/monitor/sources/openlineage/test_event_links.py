@@ -121,7 +121,7 @@ def test_dbt_is_inside_the_try_that_ran_it_in_any_order(operator, minute, of_dbt
     events = cycle(minute) + of_dbt
     expected = after_sending(operator, [events])
     assert {it["scenario"]: it["inside"] for it in expected if "inside" in it} == {
-        "dbt-run-shop": {
+        "shop": {
             "scenario": "transform",
             "key": key_of(minute, "transform"),
             "task": "dbt_build",
@@ -141,7 +141,7 @@ def test_dbt_is_inside_the_try_that_ran_it_in_any_order(operator, minute, of_dbt
 def test_dbt_in_an_airflow_that_sends_no_events_is_inside_it_by_name(airflow, root):
     sync(airflow)
     import_events(changed(PLAIN, ('"name": "transform"', f'"name": "{root}"')))
-    assert document_of("dbt-run-shop")["inside"] == {"scenario": "transform", "task": "dbt_build"}
+    assert document_of("shop")["inside"] == {"scenario": "transform", "task": "dbt_build"}
     assert not Scenario.objects.filter(name="transform.dbt_build").exists()
 
 

@@ -15,7 +15,7 @@ from monitor.sources.airflow.graph import Node, expand
 from monitor.sources.openlineage.folding import EventFolder, fold_pending
 from monitor.store.removal import remove_runs
 from tests.airflow import RUN_1, RUN_2, RUN_3, moment, recorded_events
-from tests.builders import START, at, by_name, file, imported, signed_in, text_of
+from tests.builders import ROOT, START, at, by_name, file, imported, signed_in, text_of
 from tests.monitor.sources.mirroring import import_events, path, stored, tasks
 from tests.monitor.sources.openlineage.sending import after_sending, event, ran, send, shuffled
 
@@ -269,7 +269,7 @@ def test_a_bad_event_is_refused_and_shown(operator, body, headers, message):
 
 
 def test_a_body_that_unpacks_past_the_limit_is_refused(operator, monkeypatch):
-    monkeypatch.setattr("monitor.api.lineage.MAX_REQUEST_BYTES", 10**6)
+    monkeypatch.setattr("monitor.api.bodies.MAX_REQUEST_BYTES", 10**6)
     reply = send(operator, gzip.compress(b" " * 10**7), **{"Content-Encoding": "gzip"})
     assert "at most 1 MB, unpacked" in reply.json()["detail"]
 
@@ -301,3 +301,14 @@ def test_a_job_whose_end_was_lost_stops_running_with_its_parent(viewer, ending, 
     import_events([*ran("etl", 0, 100, ending), event("START", "load", 2, parent="etl")])
     assert tasks("etl-1")["load"]["state"] == state
     assert "Blocked" not in text_of(viewer.get("/monitor/"))
+
+
+def test_a_spark_application_that_completes_after_a_failed_job_has_failed(db):
+    (run,) = imported(file("events.jsonl", ROOT / "tests/samples/openlineage/spark-failed.jsonl"))
+    assert (run["state"], run["tasks"][0]["attempts"][0]["message"]) == ("error", "disk full")
+
+
+def test_a_time_may_name_its_zone_as_java_does(db):
+    text = (ROOT / "tests/samples/openlineage/zoned-time.jsonl").read_text()
+    (run,) = imported(file("events.jsonl", text.replace("01:10:00Z[Europe/London]", "02:10[Europe/Prague]")))
+    assert (run["started_at"], run["finished_at"]) == ("2026-12-20T01:00:00.969066Z", "2026-12-20T01:10:00Z")

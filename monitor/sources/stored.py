@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Coalesce, Greatest
@@ -11,10 +12,30 @@ from monitor.documents.schema import RunDocument
 from monitor.lib.postgres import as_tuple, fetch_rows
 from monitor.models import Attempt, ColumnMapping, Run, Scenario, Task
 from monitor.models.runs import NEWEST_FIRST
-from monitor.sources.context import Retry, RunName, RunSpan, Tries
 from monitor.store.read import load_run
 
 RUNS_SEARCHED = 200
+
+RunName = tuple[str, str, str]  # namespace, scenario and key
+Tries = dict[tuple[str, datetime], datetime | None]  # the end of each attempt, by its task and start
+
+
+class RunSpan(NamedTuple):
+    key: str
+    start: datetime
+    end: datetime
+    zone: str | None
+
+
+class Retry(NamedTuple):
+    id: str
+    tasks: Collection[str]
+    started_at: datetime
+    variant: str
+
+
+def name_of(document: RunDocument) -> RunName:
+    return document["namespace"], document["scenario"], document["key"]
 
 
 class StoredRuns:
@@ -28,12 +49,11 @@ class StoredRuns:
     def zone(self, namespace: str, scenario: str, key: str) -> str | None:
         return self._named(namespace, scenario, key).values_list("timezone", flat=True).first()
 
-    def has_run(self, namespace: str, scenario: str, key: str) -> bool:
-        return _runs_of(namespace, scenario).filter(key=key).exists()
-
-    def run_before(self, namespace: str, scenario: str, moment: datetime) -> RunDocument | None:
-        runs = _runs_of(namespace, scenario).filter(listed_at__lt=moment, dispatched=False)
-        return _document(runs.order_by(*NEWEST_FIRST).first())
+    def run_before(
+        self, namespace: str, scenario: str, moment: datetime, but: str = "", **having: str
+    ) -> RunDocument | None:
+        runs = _runs_of(namespace, scenario).filter(listed_at__lt=moment, dispatched=False, **having)
+        return _document(runs.exclude(key=but).order_by(*NEWEST_FIRST).first())
 
     def have_run_together(self, namespace: str, scenario: str, some: list[str], others: list[str]) -> bool:
         recent = _runs_of(namespace, scenario).order_by(*NEWEST_FIRST).values("id")[:RUNS_SEARCHED]
@@ -57,21 +77,23 @@ class StoredRuns:
                 found[key][task, start] = end
         return found
 
+    def run_by_key(self, namespace: str, key: str, systems: Collection[str]) -> RunDocument | None:
+        """In any scenario, for a source whose keys are never used twice."""
+        runs = Run.objects.filter(scenario__namespace=namespace, key=key, source_system__in=systems)
+        return _document(runs.order_by("id").first())
+
+    def run_joined_by(self, namespace: str, scenario: str | None, retry: Retry) -> RunDocument | None:
+        runs = _runs_before(namespace, scenario, retry)
+        tried = runs.filter(tasks__named_task__name=min(retry.tasks), tasks__attempts__source_id=retry.id)
+        return _document(tried.first())
+
     def run_to_retry(self, namespace: str, scenario: str | None, retry: Retry) -> RunDocument | None:
-        """The run that this retry has joined already, else the latest failed one that holds its tasks."""
-        scenarios = Scenario.objects.filter(namespace=namespace, named_tasks__name=min(retry.tasks))
-        scenarios = scenarios.filter(name=scenario) if scenario else scenarios
-        earlier = Run.objects.filter(scenario__in=scenarios, listed_at__lte=retry.started_at).exclude(
-            key=retry.id
-        )
-        recent = list(earlier.order_by(*NEWEST_FIRST).values_list("id", flat=True)[:RUNS_SEARCHED])
-        runs = Run.objects.filter(id__in=recent).order_by(*NEWEST_FIRST)
-        joined = runs.filter(tasks__named_task__name=min(retry.tasks), tasks__attempts__source_id=retry.id)
+        """The latest failed run that holds its tasks."""
         alike = Q(details__variant=retry.variant) if retry.variant else Q(details__variant__isnull=True)
-        failed = runs.filter(alike, state="error", tasks__named_task__name__in=list(retry.tasks))
-        return _document(
-            joined.first() or failed.annotate(held=Count("tasks")).filter(held=len(retry.tasks)).first()
+        failed = _runs_before(namespace, scenario, retry).filter(
+            alike, state="error", tasks__named_task__name__in=list(retry.tasks)
         )
+        return _document(failed.annotate(held=Count("tasks")).filter(held=len(retry.tasks)).first())
 
     def column_roles(self) -> dict[str, list[str]]:
         return dict(ColumnMapping.objects.values_list("signature", "roles"))
@@ -88,6 +110,16 @@ class StoredRuns:
 
 def _runs_of(namespace: str, scenario: str) -> QuerySet[Run]:
     return Run.objects.filter(scenario__namespace=namespace, scenario__name=scenario)
+
+
+def _runs_before(namespace: str, scenario: str | None, retry: Retry) -> QuerySet[Run]:
+    scenarios = Scenario.objects.filter(namespace=namespace, named_tasks__name=min(retry.tasks))
+    scenarios = scenarios.filter(name=scenario) if scenario else scenarios
+    earlier = Run.objects.filter(scenario__in=scenarios, listed_at__lte=retry.started_at).exclude(
+        key=retry.id
+    )
+    recent = list(earlier.order_by(*NEWEST_FIRST).values_list("id", flat=True)[:RUNS_SEARCHED])
+    return Run.objects.filter(id__in=recent).order_by(*NEWEST_FIRST)
 
 
 def _document(run: Run | None) -> RunDocument | None:

@@ -1,0 +1,120 @@
+"""A try's log, and its real error. An operator that runs a command says only that the command failed."""
+
+import re
+from contextlib import closing
+from typing import NamedTuple
+
+from django.db import connection
+from pydantic import ValidationError
+
+from monitor.documents.mapped import instance_of
+from monitor.documents.states import FAILURES
+from monitor.lib.refusals import Refusal
+from monitor.models import Attempt, Run, Source
+from monitor.models.sources import BY_COMMAND
+from monitor.sources.airflow import replies
+from monitor.sources.airflow.client import Client, Forbidden, NotFound, api
+from monitor.sources.airflow.naming import BY_REST
+from monitor.sources.airflow.settings import credentials_for
+from monitor.sources.logs import Log, Logs, error_text, find_error
+from monitor.sources.settings import origin
+
+PAGE_SECONDS = 15
+ONLY_A_STATUS = re.compile(
+    r"non-zero exit|exit (code|status)\W+\d|return(ed a| code)\W+(failure|\d)|container failed|StatusCode"
+    r"|Bash command failed|SSH operator error|Cannot execute: ",
+    re.IGNORECASE,
+)
+OUTPUT_LOGGER = re.compile(r"^task\.std(out|err)$|^airflow\.task\.(hooks|operators)\.|pod_manager")
+FAILED = "Task failed with exception"
+
+
+class Reading(NamedTuple):
+    lines: list[str]
+    error_at: int | None
+    message: str | None
+    is_cut: bool
+
+
+class AirflowLogs(Logs):
+    def are_kept_of(self, run: Run) -> bool:
+        return run.source_system == BY_REST and run.source_id is not None
+
+    def read(self, attempt: Attempt) -> Log:
+        run, (task, index) = attempt.task.run, instance_of(attempt.task.named_task.name)
+        which = run.scenario.name, run.key, task, index, attempt.source_id or str(attempt.number)
+        source = _source_with_credentials(run)
+        if not connection.in_atomic_block:
+            connection.close()
+        with closing(
+            Client(source.url, credentials_for(source.url, source.credentials), patience=PAGE_SECONDS)
+        ) as client:
+            try:
+                found = read_log(client, *which, PAGE_SECONDS)
+            except Forbidden:
+                raise Refusal(
+                    f"Airflow does not let the user of {source.credentials}_* read task logs"
+                ) from None
+            except NotFound:
+                raise Refusal("Airflow has no log of this try; it may have been cleaned up") from None
+        return Log.of(found.lines, found.error_at if attempt.outcome in FAILURES else None, found.is_cut)
+
+
+def read_log(
+    client: Client, dag: str, run: str, task: str, index: int, number: object, seconds: float
+) -> Reading:
+    path = api("dags", dag, "dagRuns", run, "taskInstances", task, "logs", number)
+    data, is_cut = client.tail(path, seconds, map_index=index, full_content="true")
+    lines, output, raised, raised_at = list[str](), list[tuple[int, str]](), None, None
+    for entry in _entries(data, is_cut):
+        if entry.event.startswith(("::group::", "::endgroup::")):
+            continue
+        prefix = f"{(entry.timestamp or '')[11:19]} " * bool(entry.timestamp)
+        prefix += f"{entry.level.upper()} " if entry.level and entry.level not in ("info", "debug") else ""
+        for text in entry.event.split("\n"):
+            output += [(len(lines), text)] * bool(OUTPUT_LOGGER.search(entry.logger or "") and not raised)
+            lines.append(prefix + text)
+        for it in reversed(entry.error_detail or ()):
+            lines += [f'  File "{at.filename}", line {at.lineno}, in {at.name}' for at in it.frames]
+            if entry.event.startswith(FAILED):
+                raised, raised_at = f"{it.exc_type}: {it.exc_value}".removesuffix(": "), len(lines)
+            lines += f"{it.exc_type}: {it.exc_value}".split("\n")
+    return Reading(lines, *_error(raised, raised_at, output), is_cut)
+
+
+def _error(
+    raised: str | None, raised_at: int | None, output: list[tuple[int, str]]
+) -> tuple[int | None, str | None]:
+    """Without an exception, the log is not complete, or the task was killed or marked from outside."""
+    if not raised or not ONLY_A_STATUS.search(raised):
+        return raised_at, raised
+    began = max((at for at, (_, text) in enumerate(output) if text == "Output:"), default=-1) + 1
+    texts = [text for _, text in output[began:] if not text.startswith("Command exited with return code")]
+    if (found := find_error(texts)) is None:
+        return raised_at, raised
+    return output[began + found][0], f"{error_text(texts, found)}\n({raised.partition(': ')[2][:300]})"
+
+
+def _entries(data: bytes, is_cut: bool) -> list[replies.LogLine]:
+    """One a line, as we ask for, or else all in one."""
+    entries: list[replies.LogLine | str] = []
+    for line in filter(bytes.strip, data.split(b"\n")[is_cut:]):
+        try:
+            whole = replies.Log.model_validate_json(line) if line.startswith(b'{"content"') else None
+            entries += whole.content if whole else [replies.LogLine.model_validate_json(line)]
+        except ValidationError:
+            entries.append(line.decode(errors="replace"))
+    return [replies.LogLine(event=it) if isinstance(it, str) else it for it in entries]
+
+
+def _source_with_credentials(run: Run) -> Source:
+    """The sync command had an environment of its own, so here the same names may be another Airflow's."""
+    if (own := Source.objects.filter(id=run.source_id or 0).exclude(url="").first()) is None:
+        raise Refusal("the source of this run has been deleted")
+    source = own.peers().exclude(kind=BY_COMMAND).first() or own
+    urls = Source.objects.filter(credentials=source.credentials).exclude(url="").values_list("url", flat=True)
+    if source.kind == BY_COMMAND and len(set(map(origin, urls))) > 1:
+        raise Refusal(
+            f"several Airflows use {source.credentials}_*; save this one as a source to read its logs"
+        )
+    return source

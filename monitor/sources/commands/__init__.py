@@ -1,0 +1,1 @@
+"""Commands that report themselves: through `tasker exec`, which also watches dbt, or with one curl."""
