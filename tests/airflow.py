@@ -47,7 +47,7 @@ class Airflow:
         self.data = recorded(sample) if isinstance(sample, str) else sample
         self.runs = {_run_of(row): row | {"updated_at": LONG_AGO} for row in self.data["runs"]}
         self.instances = {_instance_of(row): row | {"updated_at": LONG_AGO} for row in self.data["instances"]}
-        self.page, self.cursors = 12, True
+        self.page, self.cursors, self.ends_are_open = 12, True, True
         self.token, self.requests = "token-1", []
         self.fault = lambda path: None  # may give a status, a body and headers in place of the answer
 
@@ -144,6 +144,7 @@ class Airflow:
         for parameter, values in query.items():
             if bound := re.fullmatch(r"(\w+)_(gte|lte)", parameter):
                 sign, limit = (1 if bound[2] == "gte" else -1), moment(values[0])
+                rows = [row for row in rows if row[bound[1]] or self.ends_are_open]
                 times = (moment(str(row[bound[1]] or datetime.now(UTC))) for row in rows)
                 rows = [
                     row

@@ -166,7 +166,8 @@ class Update:
         latest = early or due.filter(planned_at__lte=now).order_by("-planned_at").first()
         has_begun = Q(planned_at__lte=now) | Q(has_run=True) | Q(card__isnull=False, has_run=False)
         current = set(self.still_open.filter(has_begun).values_list("id", flat=True))
-        current.update(latest.deliveries.values_list("id", flat=True) if latest else ())
+        if latest and (self.terms.latest or self.tracking.is_scheduled):  # or it is only history
+            current.update(latest.deliveries.values_list("id", flat=True))
         before = set(self.deliveries.filter(is_current=True).values_list("id", flat=True))
         if before - current:
             self.deliveries.filter(id__in=before - current).update(is_current=False, card=None)

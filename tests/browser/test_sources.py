@@ -77,3 +77,28 @@ def test_the_stock_client_needs_only_our_address_and_a_token(console, tasker, se
     expect(console.locator("#run-rows")).to_contain_text("Finished")
     path = tasker.json("explain", f"shop:etl/{whole}")["critical_path"]
     assert [it["name"] for it in path["tasks"]] == ["load", "sum"]
+
+
+def test_a_command_lights_its_way_up_and_its_log_opens_at_the_error(console, tasker):
+    console.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    console.goto("/sources/")
+    way = console.locator("#way-exec")
+    way.get_by_role("button", name="Copy").first.click()
+    expect(way).to_contain_text("Copied")
+    assert console.evaluate("navigator.clipboard.readText()").startswith("tasker exec --scenario")
+    expect(way).to_contain_text("No run yet")
+    script = "seq 200; echo 'error: <i>disk</i> full'; seq 200; exit 1"
+    tasker.run("exec", "--scenario", "backup", "--task", "dump", "--", "sh", "-c", script)
+    expect(way).to_contain_text("Connected")
+
+    ((run, task),) = tasker.sql(
+        "SELECT run_id, id FROM monitor_task WHERE run_id = (SELECT run_id FROM monitor_job)"
+    )
+    console.goto(f"/monitor/?run={run}&task={task}")
+    error = console.locator("#log mark")
+    expect(error).to_have_text("error: <i>disk</i> full")
+    console.locator("#log").scroll_into_view_if_needed()
+    expect(error).to_be_in_viewport()
+    tasker.run("exec", "--scenario", "other", "--", "true")
+    expect(console.locator("#run-rows")).to_contain_text("other")
+    expect(error).to_be_in_viewport()

@@ -25,7 +25,11 @@ def test_with_no_server_the_next_command_finds_the_run(tasker):
 def test_inside_one_of_our_tasks_it_links_itself_there(tasker, tmp_path):
     shell = f"{TASKER} exec --scenario inner --task step -- true"
     (tmp_path / "outer.yaml").write_text(f"scenario: outer\ntasks:\n  - name: work\n    shell: {shell}\n")
-    assert tasker.run("run", tmp_path / "outer.yaml").returncode == 0
+    assert (
+        tasker.run("apply", tmp_path / "outer.yaml").returncode
+        == tasker.run("run", "outer", "--wait").returncode
+        == 0
+    )
     key = tasker.json("export", "outer")["key"]
     assert tasker.json("export", "inner")["inside"] == {
         "scenario": "outer",

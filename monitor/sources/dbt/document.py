@@ -83,6 +83,8 @@ def _without(invocation: Invocation, stored: RunDocument) -> RunDocument:
     if is_first and not rest["tasks"]:
         for key in "started_at", "finished_at", "observed_at", "caveat", "source_system":
             rest.pop(key, None)  # type: ignore[misc]
+        if rest.pop("limit_inferred", False):
+            del rest["limit"]
         rest["dependencies_known"] = False
     if rest.get("observed_at", BEFORE_ALL) <= invocation.observed_at:
         rest["state"] = "running"
@@ -109,7 +111,10 @@ def _document(invocation: Invocation, to: Destination, context: Context) -> RunD
         "timezone": context.options.timezone,
         "dependencies_known": graph is not None,
         "caveat": " ".join(filter(None, caveats))[:LONGEST_CAVEAT] if manifest else invocation.caveat or None,
-        "owners": labels(owners.union(joined.get("owners", ()) if joined else ()), ())["owners"] or None,
+        "owners": labels(owners.union(invocation.owners, joined.get("owners", ()) if joined else ()), ())[
+            "owners"
+        ]
+        or None,
         **_span(invocation, joined),
         **_limit(results, joined, context.options.limit),
         "tasks": _tasks(results, manifest, graph, joined, invocation.observed_at),

@@ -31,6 +31,7 @@ class Invocation:
     system: str = BY_ITSELF
     caveat: str = ""
     inside: Container | None = None
+    owners: Sequence[str] = ()  # beside those of its nodes
     retries: str | None = None  # the id of the invocation that it takes up, where that is known
 
     @property

@@ -91,9 +91,10 @@ class _Events:
             parent_map={it: sorted(of) for it, of in graph.items()},
         )
         caveat = " ".join([UNTIMED] * (self._is_plain and bool(self._checked)) + [BROKEN] * is_broken)
-        return Invocation(
-            results, manifest, unreported, False, self._outcome is None, BY_EVENTS, caveat, inside
-        )
+        # Only a node that has started names its owner.
+        owners = last.get("owners", []) if last and self._outcome != "finished" else []
+        is_running = self._outcome is None
+        return Invocation(results, manifest, unreported, False, is_running, BY_EVENTS, caveat, inside, owners)
 
     def _result(self, name: str, heard: list[Heard]) -> Result:
         attempt, types = attempt_of(name, heard), {it.fact.type: it for it in heard}
@@ -149,7 +150,7 @@ class _Events:
         """Events tell of no node before it starts, so we expect the last run's. Gives those cut off."""
         graph |= expected
         if self._outcome and expected and not any(it.status == "skipped" for it in results.results):
-            # dbt goes on to skip what comes after a failure, unless it is stopping and has cancelled that node.
+            # dbt skips what comes after a failure, unless it is stopping and has cancelled that node.
             for it in results.results:
                 it.status = "cancelled" if has_failed(it) and CUT_OFF.search(str(it.message)) else it.status
         if self._outcome is None:

@@ -343,3 +343,24 @@ def test_without_credentials_it_says_what_to_set(airflow, monkeypatch):
     with pytest.raises(Refusal, match="set AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or AIRFLOW_TOKEN"):
         sync(airflow)
     assert not Source.objects.exists()
+
+
+def test_a_user_who_may_not_read_the_audit_log_is_told_what_the_run_lacks(airflow):
+    airflow.fault = lambda path: "eventLogs" in path and (403, {"detail": "Forbidden"})
+    sync(airflow)
+    assert "may not read the audit log" in stored(RUN_1).document["caveat"]
+
+
+def test_a_pools_holder_that_still_runs_is_named_though_airflow_3_0_0_filters_it_out(airflow):
+    airflow.ends_are_open = False
+    run, rows = airflow.data["moments"]["run1/midflight_pool"].values()
+    (row,) = [it for it in rows if it["state"] == "running" and it["pool"] == "warehouse"][:1]
+    start = moment(row["start_date"])
+    waited = row | {"scheduled_when": start - timedelta(minutes=50), "queued_when": start}
+    holder = row | {"dag_run_id": "other", "task_id": "hog", "pool_slots": 99, "end_date": None}
+    holder |= dict.fromkeys(["scheduled_when", "queued_when", "start_date"], start - timedelta(hours=1))
+    airflow.show(run, [waited])
+    airflow.show(run | {"dag_run_id": "other"}, [holder])
+    sync(airflow)
+    (wait,) = next(it for it in tasks(RUN_1).values() if it["attempts"])["attempts"][-1]["waits"]
+    assert ("warehouse" in wait["subject"], "hog" in str(wait["tasks"])) == (True, True)

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from monitor.models import Run, ScenarioLink, UnreadRun
+from monitor.models import Attempt, Run, ScenarioLink, UnreadRun
 from monitor.store.link_map import link_map
 from tests.airflow import RUN_2, RUN_3, moment
 from tests.monitor.sources.mirroring import document_of, import_events, mirror_of, sync, task_of, tasks
@@ -27,7 +27,12 @@ def waits(key):
 
 
 def link_requests(airflow):
-    return [path for path in airflow.requests if any(it in path for it in LINK_PATHS)]
+    """The log of a failed try is read for its error."""
+    failed = Attempt.objects.filter(outcome="error").values_list("task__named_task__name", "source_id")
+    errors = tuple(f"/{task.partition('[')[0]}/logs/{number}" for task, number in failed)
+    return [
+        it for it in airflow.requests if any(part in it for part in LINK_PATHS) and not it.endswith(errors)
+    ]
 
 
 def sensor_row(airflow, key=FAILED):

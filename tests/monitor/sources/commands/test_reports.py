@@ -129,7 +129,13 @@ def test_a_run_that_cannot_be_stored_holds_up_no_other_and_the_sources_page_says
 
 
 @pytest.mark.parametrize(
-    "body", ["[]", "{", json.dumps(report("a", 0, scenario=None)), json.dumps(report("a", 0, at=1e11))]
+    "body",
+    [
+        "[]",
+        "{",
+        json.dumps(report("a", 0, scenario=None)),
+        json.dumps(report("a", 0, at="9999-01-01T00:00:00Z")),
+    ],
 )
 def test_a_bad_report_is_refused_for_good(sender, body):
     assert sender.post("/api/v1/reports/", body, "application/json").status_code == 422

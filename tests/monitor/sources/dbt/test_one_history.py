@@ -112,7 +112,8 @@ def test_it_gives_the_runs_the_path_and_the_advice_of_the_artifacts(bring, viewe
         own = bring(way, case)
         imported(*artifacts(way, case), namespace="artifacts")
         theirs = latest("artifacts")
-        assert (own["state"], states(own), own["owners"]) == (state, states(theirs), theirs["owners"])
+        assert (own["state"], states(own)) == (state, states(theirs))
+        assert Scenario.objects.get(namespace="default").owners == theirs["owners"] == ["analytics"]
         assert (own["scenario"], own["key"]) == ("shop", theirs["key"])
         assert {it["name"]: it["after"] for it in own["tasks"]}.items() >= {
             it["name"]: it["after"] for it in theirs["tasks"] if it["name"] in states(theirs)
