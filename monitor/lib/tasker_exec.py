@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
-HEARTBEAT_SECONDS, OUTPUT_SECONDS, DBT_SECONDS = 30, 5, 0.5  # between two reports
+HEARTBEAT_SECONDS, OUTPUT_SECONDS = 30, 5  # between two reports
 KEPT_OUTPUT, RING, CHUNK = 64_000, 2**20, 2**16  # bytes
 PASSED_ON = signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2
 DBT_COMMANDS = "build", "run", "test", "seed", "snapshot", "clone", "retry"
@@ -400,7 +400,7 @@ class Reporter:
     def run(self, news: int, answer: int, is_doomed: bool) -> None:
         pause = 0.05
         while not select.select([news], [], [], pause)[0]:
-            pause, since = DBT_SECONDS if self._dbt else 1, time.monotonic() - self._told_at
+            pause, since = self._dbt.pause if self._dbt else 1, time.monotonic() - self._told_at
             has_output = self._process.tail.total > self._told_output and since >= OUTPUT_SECONDS
             has_nodes = self._dbt and self._dbt.follow()
             if has_nodes or has_output or since >= HEARTBEAT_SECONDS or not self._number:
@@ -692,6 +692,11 @@ class Dbt:
     @property
     def descriptors(self) -> list[int]:
         return [self._log.fileno()] if self._log else []
+
+    @property
+    def pause(self) -> float:
+        """Between two looks at the log. A report costs the console more the larger its run is."""
+        return 0.8 if (self._facts.get("node_count") or 0) > 100 else 0.3
 
     def follow(self) -> bool:
         """Tells whether there is news. Whatever dbt writes, the job's own end is still reported."""
