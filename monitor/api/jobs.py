@@ -46,6 +46,7 @@ def reports(request: Request) -> Response:
         except Refusal as refusal:
             return Response({"detail": str(refusal).encode(errors="replace").decode()}, status=422)
         _check_scope(request, report.namespace, report.scenario)
+        report.is_scoped = isinstance(request.auth, Scope)
         take(report)
     return Response({}, status=202)
 

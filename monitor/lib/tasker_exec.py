@@ -38,6 +38,18 @@ HEARTBEAT_SECONDS, OUTPUT_SECONDS = 30, 5  # between two reports
 KEPT_OUTPUT, RING, CHUNK = 64_000, 2**20, 2**16  # bytes
 PASSED_ON = signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2
 DBT_COMMANDS = "build", "run", "test", "seed", "snapshot", "clone", "retry"
+OTHER_DBT_COMMANDS = (
+    "compile",
+    "docs",
+    "list",
+    "ls",
+    "parse",
+    "run-operation",
+    "show",
+    "source",
+    "deps",
+    "debug",
+)
 DBT_MARK = "DBT_ENV_CUSTOM_ENV_tasker_job"  # dbt copies it into each line of its log, and its artifacts
 
 
@@ -64,7 +76,8 @@ def main(arguments: list[str], collector: list[str] | None = None) -> NoReturn:
     line = start_reporter(job, process, dbt, collector) if job else None
     status = process.wait()
     if line:
-        hand_over(line, status, process)
+        hand_over(line, status)
+    process.copy_the_rest()
     leave_as(status)
 
 
@@ -107,7 +120,13 @@ def arguments_of_dbt(command: list[str]) -> list[str] | None:
     """If it runs nodes. Something such as `uv run` may stand before dbt."""
     start = next((at for at, it in enumerate(command) if os.path.basename(it) == "dbt"), len(command))
     words = command[start + 1 :]
-    return words if set(words) & set(DBT_COMMANDS) and not set(words) & {"-h", "--help"} else None
+    return words if command_of_dbt(words) in DBT_COMMANDS and not set(words) & {"-h", "--help"} else None
+
+
+def command_of_dbt(words: list[str]) -> str | None:
+    """Options may come before it, and a target may be called "test"."""
+    free = (it for before, it in zip(["", *words], words) if before not in ("-t", "--target", "--profile"))
+    return next((it for it in free if it in DBT_COMMANDS + OTHER_DBT_COMMANDS), None)
 
 
 def surroundings() -> Json:
@@ -144,7 +163,10 @@ def home_folder() -> str:
 
 
 def warn(text: str) -> None:
-    print(f"tasker exec: {text}", file=sys.stderr, flush=True)
+    try:
+        os.write(2, os.fsencode(f"tasker exec: {text}\n"))
+    except OSError:
+        pass
 
 
 def refuse(text: str) -> NoReturn:
@@ -186,6 +208,7 @@ class Process:
     def __init__(self, command: list[str], environment: dict[str, str]) -> None:
         self.tail, self.pid = Tail(), 0
         self.has_terminal = os.isatty(2)
+        self._write_error: str | None = None
         self._targets: dict[int, int] = {}  # our stream for each that we read
         streams = self._open_streams()
         handled = [it for it in PASSED_ON if signal.getsignal(it) is not signal.SIG_IGN]
@@ -214,7 +237,10 @@ class Process:
         for _ in range(RING // CHUNK):  # what it wrote last; something that it left behind may never stop
             if not self._copy(0):
                 break
-        return status
+        if self._write_error:  # the command could not notice, and its output may be its work
+            self.tail.add(os.fsencode(f"\nerror: its output could not be written: {self._write_error}\n"))
+            warn(f"the output could not be written: {self._write_error}")
+        return status or int(bool(self._write_error))
 
     def copy_the_rest(self) -> None:
         """What the command left running keeps its output, and nobody waits for it."""
@@ -299,15 +325,25 @@ class Process:
         for source in ready:
             try:
                 data = os.read(source, CHUNK)
-                if source in self._targets:
-                    self.tail.add(data)
-                    write_all(self._targets[source], data)
-            except OSError:  # a terminal has closed, or our reader has gone, which the command must find too
+            except OSError:  # a terminal has closed
+                data = b""
+            if source in self._targets and not self._write(self._targets[source], data):
                 data = b""
             if not data and source in self._targets:
                 del self._targets[source]
                 os.close(source)
         return bool(ready)
+
+    def _write(self, target: int, data: bytes) -> bool:
+        """False if our reader has gone, which the command must find too."""
+        self.tail.add(data)
+        try:
+            write_all(target, data)
+        except BrokenPipeError:
+            return False
+        except OSError as error:
+            self._write_error = self._write_error if os.isatty(target) else error.strerror
+        return True
 
 
 def open_terminal() -> tuple[int, int]:
@@ -378,13 +414,12 @@ def start_reporter(
     return to_it, from_it
 
 
-def hand_over(line: tuple[int, int], status: int, process: Process) -> None:
+def hand_over(line: tuple[int, int], status: int) -> None:
     """Waits until the last report is safe. The reporter says so at once if the console is away."""
     try:
         os.write(line[0], b"%d %f" % (status, time.time()))
         if select.select([line[1]], [], [], 10)[0] and (trouble := os.read(line[1], CHUNK).strip()):
             warn(trouble.decode(errors="replace"))
-        process.copy_the_rest()
     except OSError:
         pass
 
@@ -395,6 +430,8 @@ class Reporter:
     def __init__(self, job: Json, process: Process, dbt: Dbt | None, outbox: Outbox) -> None:
         self._job, self._process, self._dbt, self._outbox = job, process, dbt, outbox
         self._masker = Masker(os.environ)
+        if dbt:
+            dbt.masker = self._masker
         self._number, self._told_at, self._told_output = 0, 0.0, 0
 
     def run(self, news: int, answer: int, is_doomed: bool) -> None:
@@ -454,7 +491,7 @@ class Outbox:
             self.folder = os.path.join(home_folder(), f"reports-for-{name}")
         self.has_answered, self._has_failed, self.trouble, self.refusal = False, False, "", ""
         self._last, self._last_has_manifest, self._gave_manifest = "", False, False
-        self._not_ours: set[str] = set()  # another token has to send these
+        self._not_ours: set[str] = set()  # another token has to send these, or something about them fails
         self._sender: Any = None
 
     def has_manifest(self) -> bool:
@@ -511,8 +548,9 @@ class Outbox:
                 time.sleep(pause := min(2 * pause, self.LONGEST_PAUSE))
 
     def send_and_tell(self) -> int:
-        count = len(self.waiting())
         try:
+            self._make_folder()
+            count = len(self.waiting())
             if self._url:
                 self._request(None)
             self._send_all()
@@ -525,7 +563,9 @@ class Outbox:
             print(f"No TASKER_URL and TASKER_TOKEN, so reports are for the console of {home_folder()}.")
             print(f"Waiting for its server, or its next command: {count}")
         if self._not_ours:
-            warn(f"reports that this token may not send: {len(self._not_ours)}, in {self.folder}")
+            warn(
+                f"reports that the console does not take, or not from this token: {len(self._not_ours)}, in {self.folder}"
+            )
         return int(bool(self._not_ours))
 
     def _make_folder(self) -> None:
@@ -580,9 +620,10 @@ class Outbox:
             raise OSError("the database does not answer")
 
     def _request(self, report: bytes | None) -> bool:
-        """Without a report, it only asks whether it may send. Gives False if this token may not."""
+        """Without a report, it only asks whether it may send. Gives False if this one has to wait."""
         import gzip
         import http.client
+        import json
         import urllib.request
 
         # No redirect is followed, and no proxy sees plain HTTP: either would take the token elsewhere.
@@ -605,12 +646,15 @@ class Outbox:
         except (OSError, http.client.HTTPException) as error:
             raise OSError(f"cannot reach {self._url}: {getattr(error, 'reason', error)}") from None
         said = f"{self._url} answers {status}" + (f" {text}" if text.startswith("{") else "")
-        self.has_answered, self.refusal = status == 202, said * (status in (403, 422))
-        if status == 401 or (status == 403 and report is None):
+        if status == 413 and report and b'"manifest":{' in report:  # for a proxy's limit
+            return self._request(json.dumps(json.loads(report) | {"manifest": None}).encode())
+        is_its_own_fault = status in (400, 403, 413, 500)
+        self.has_answered, self.refusal = status == 202, said * (is_its_own_fault or status == 422)
+        if status == 401 or (is_its_own_fault and report is None):
             self._give_up(said)
-        if status not in (202, 403, 422):  # the Sources page tells of a 422
+        if status not in (202, 422) and not is_its_own_fault:
             raise OSError(said)
-        return bool(status != 403)
+        return not is_its_own_fault
 
     def _give_up(self, reason: str) -> NoReturn:
         self.refusal = reason
@@ -688,6 +732,7 @@ class Dbt:
         self._open: dict[str, int] = {}  # each batch of a microbatch model starts it again
         self._artifact: Json | None = None
         self.manifest: Json | None = None
+        self.masker: Masker | None = None
 
     @property
     def descriptors(self) -> list[int]:
@@ -723,7 +768,7 @@ class Dbt:
         return self._facts | {"results": list(self._results.values()), "artifact": self._artifact}
 
     def _begin(self) -> None:
-        args: Json = {"which": next(it for it in self._words if it in DBT_COMMANDS)}
+        args: Json = {"which": command_of_dbt(self._words)}
         for name, options in (self.LISTS | self.VALUES | self.FLAGS).items():
             values = self._values(*options) if set(options) & self._options else self._variable(name)
             if name in self.FLAGS:
@@ -763,7 +808,7 @@ class Dbt:
 
     def _take(self, info: Json, data: Json) -> None:
         name, node = info["name"], data.get("node_info", {})
-        self._facts |= {"invocation_id": info["invocation_id"], "env": info.get("extra", {})}
+        self._facts |= {"invocation_id": info["invocation_id"], "env": self._names_in(info.get("extra"))}
         if name == "ArtifactWritten" and data["artifact_type"] == "WritableManifest":
             self._target = os.path.dirname(os.path.join(self._folder, data["artifact_path"]))
         elif name == "ConcurrencyLine":
@@ -787,7 +832,10 @@ class Dbt:
 
     def _slim_result(self, result: Json) -> Json:
         slim = {key: result.get(key) for key in self.RESULT_FIELDS}
-        message = slim["message"] if len(text := str(slim["message"])) < 8000 else text[:4000] + text[-4000:]
+        message = slim["message"]
+        if isinstance(message, str):
+            text = self.masker.masked(message.encode(errors="replace")).decode() if self.masker else message
+            message = text if len(text) < 8000 else text[:4000] + text[-4000:]
         return slim | {"message": message, "batch_results": bool(result.get("batch_results"))}
 
     def _slim_results(self, found: Json) -> Json:
@@ -795,16 +843,25 @@ class Dbt:
         names = "which", "indirect_selection", *self.LISTS, *self.VALUES, *self.FLAGS
         args = {name: it for name, it in found.get("args", {}).items() if name in names}
         results = [self._slim_result(it) for it in found.get("results", ())]
-        return {key: found.get(key) for key in ("metadata", "elapsed_time")} | {
+        metadata = found.get("metadata", {})
+        metadata["env"] = self._names_in(metadata.get("env"))
+        return {
+            "metadata": metadata,
+            "elapsed_time": found.get("elapsed_time"),
             "args": args,
             "results": results,
         }
+
+    def _names_in(self, variables: Json | None) -> Json:
+        """Of the user's DBT_ENV_CUSTOM_ENV_*, only those that name the Airflow task."""
+        return {name: it for name, it in (variables or {}).items() if name.lower().startswith("airflow_")}
 
     def _read_manifest(self) -> Json | None:
         found = read_json(os.path.join(self._target, "manifest.json"))
         if found.get("metadata", {}).get("invocation_id") != self._facts["invocation_id"]:
             return None
         nodes = {name: self._slim_node(node) for name, node in found.get("nodes", {}).items()}
+        found["metadata"].pop("env", None)
         return {key: found.get(key) for key in ("metadata", "parent_map", "selectors", "groups")} | {
             "nodes": nodes
         }

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Max, Q, QuerySet
 
 from monitor.documents.schema import RunDocument, TaskDocument
 from monitor.documents.validation import validated
-from monitor.models import Attempt, Expectation, NamedTask, Run, Scenario, ScenarioLink
+from monitor.models import Attempt, Expectation, LineageFact, Run, Scenario, ScenarioLink
 from monitor.sources.dbt.graph import among, dbt_graph
 from monitor.sources.dbt.naming import BY_EVENTS, SOURCE_SYSTEMS, short_name
 from monitor.sources.openlineage.dbt_facts import JOB_PREFIX, NODE_ID, PLAIN_NAME, names_of, of_plain_name
@@ -21,7 +21,8 @@ from monitor.store.setting_deadlines import as_set, set_deadlines
 from monitor.store.write import Receipt, store
 
 STATEMENT = r"\.sql\.\d+( #\d+)?$"
-SAME_END = timedelta(seconds=1)
+BUILD_STEP = re.compile(r"\.build\.(run|test|snapshot)$")
+SAME_END = timedelta(seconds=0.25)
 
 
 @dataclass
@@ -43,7 +44,8 @@ def join_old_dbt_runs(who: str) -> tuple[list[Joined], int]:
     of_dbt = Q(name__startswith=JOB_PREFIX) | Q(
         named_tasks__name__regex=r"^model\.[^.]+\.[^.]+$|\.build\.run$"
     )
-    found = [_join(it, who) for it in old.filter(of_dbt).distinct().order_by("id")]
+    newest = Run.objects.aggregate(id=Max("id"))["id"]
+    found = [_join(it, who, newest) for it in old.filter(of_dbt).distinct().order_by("id") if _is_of_dbt(it)]
     return [it for it in found if it], len(statements)
 
 
@@ -55,12 +57,29 @@ def _holds_only_statements(scenario: Scenario) -> bool:
     return not scenario.named_tasks.exclude(name__regex=STATEMENT).exists()
 
 
-def _join(scenario: Scenario, who: str) -> Joined | None:
-    namespace, name = names_of(scenario.namespace, scenario.name, None)
+def _is_of_dbt(scenario: Scenario) -> bool:
+    """One that was given a name of its own shows it by all of its tasks."""
+    names = scenario.named_tasks.values_list("name", flat=True)
+    return scenario.name.startswith(JOB_PREFIX) or all(
+        NODE_ID.fullmatch(it) or BUILD_STEP.search(it) for it in names
+    )
+
+
+def _new_names(scenario: Scenario) -> tuple[str, str]:
+    """As its next events will have them."""
+    facts = LineageFact.objects.filter(run_id__in=_old_runs(scenario).values("key"))
+    outer = facts.exclude(key=F("run_id")).values_list("namespace", flat=True).first()
+    namespace, name = names_of(scenario.namespace, scenario.name, outer)
+    return scenario.namespace if facts.exclude(scope="").exists() else namespace, name
+
+
+def _join(scenario: Scenario, who: str, newest: int) -> Joined | None:
+    """`newest` is the id of the last run that was there before."""
+    namespace, name = _new_names(scenario)
     run_ids, known, new = {}, 0, None
     for run in _old_runs(scenario):
         document = _renamed(load_run(run.id).document) | {"namespace": namespace, "scenario": name}
-        if same := _same_invocation(document):
+        if same := _same_invocation(document, newest):
             run_ids[run.id], known, new = same.id, known + 1, new or same.scenario
         else:
             receipt = _store(validated(document), run.source_id)
@@ -119,22 +138,27 @@ def _task(old: TaskDocument, name: str) -> dict[str, Any]:
     return task
 
 
-def _same_invocation(run: dict[str, Any]) -> Run | None:
-    """The old events did not keep its id. No node is built twice at once, so one that ended with it tells."""
-    ends = [
-        (it["name"], one["finished_at"])
+def _same_invocation(run: dict[str, Any], newest: int) -> Run | None:
+    """The old events did not keep its id, so it is the run in which all of its nodes ended when they did."""
+    ends = {
+        it["name"]: one["finished_at"]
         for it in run["tasks"]
         for one in it["attempts"]
-        if "finished_at" in one
-    ]
-    for name, end in ends[:1]:
-        named = NamedTask.objects.filter(name=name, scenario__namespace=run["namespace"])
-        same = Attempt.objects.filter(
-            task__named_task__in=named,
-            task__run__source_system__in=SOURCE_SYSTEMS,
-            finished_at__range=(end - SAME_END, end + SAME_END),
+        if one.get("outcome") == "finished" and "finished_at" in one
+    }
+    if not ends:
+        return None
+    runs = Run.objects.filter(
+        id__lte=newest, scenario__namespace=run["namespace"], source_system__in=SOURCE_SYSTEMS
+    )
+    runs = runs.filter(listed_at__lte=min(ends.values()), finished_at__gte=max(ends.values()) - SAME_END)
+    for other in runs.exclude(key=run["key"]).select_related("scenario"):
+        tries = Attempt.objects.filter(task__run=other, task__named_task__name__in=ends).exclude(
+            finished_at=None
         )
-        return Run.objects.filter(id__in=same.values("task__run_id")).first()
+        theirs = tries.values_list("task__named_task__name", "finished_at")
+        if {name for name, end in theirs if abs(end - ends[name]) <= SAME_END} == ends.keys():
+            return other
     return None
 
 

@@ -12,7 +12,7 @@ from monitor.models import Milestone, Run, Scenario
 from monitor.store.read import load_run
 from monitor.store.setting_deadlines import set_deadlines
 from tests.airflow import recorded_events
-from tests.builders import ROOT, by_name, file, imported
+from tests.builders import ROOT, by_name, file, imported, save, task
 
 OLD_RUNS = gzip.decompress((ROOT / "tests/releases/0.1.0/dbt-ol-runs.json.gz").read_bytes())
 REVENUE = "model.shop.rpt_revenue"
@@ -69,3 +69,16 @@ def test_deadlines_notes_and_receivers_follow_and_the_past_stays_on_record(old):
     assert not Delivery.objects.filter(is_current=True).exists()
     assert Run.objects.get(id=Note.objects.get().run_id).scenario.name == "shop"
     assert Receiver.objects.get().scenarios == ["dbt-run-*", "shop"]
+
+
+def test_another_job_at_the_same_time_and_a_job_that_is_not_dbts_stay_what_they_are(old):
+    imported(
+        file(
+            "runs.json",
+            OLD_RUNS.replace(b"2026-12-31", b"2026-03-14").replace(b"dbt-run-shop", b"dbt-run-us"),
+        )
+    )
+    tasks = task("model.train.fit", (0, 1)), task("etl.s3.copy.files", (1, 2))
+    other = save(*tasks, scenario="learning", source_system="openlineage")
+    call_command("join-dbt")
+    assert (len(runs_of("shop")), len(runs_of("us")), runs_of("learning")) == (2, 2, [other.document])

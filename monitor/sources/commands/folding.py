@@ -162,9 +162,10 @@ def _store_invocation(job: Job, report: Report, end: End | None) -> tuple[int | 
     process = job.id, job.started_at, job.reported_at
     if not (invocation := watched_invocation(account, manifest, process, end, _container(report), context)):
         return None, ""
-    reading = whole_reading_of(invocation, destination(invocation, context), context, job)
+    home = Run.objects.filter(id=job.run_id).select_related("scenario").first() if job.run_id else None
+    reading = whole_reading_of(invocation, destination(invocation, context, home), context, job)
     (receipt,) = store([reading.document], combine=recomputed)
-    remove_named_runs(reading.supersedes)
+    remove_named_runs([it for it in reading.supersedes if not report.is_scoped or it[1] == report.scenario])
     return receipt.id, invocation.id
 
 

@@ -79,6 +79,7 @@ class Report(BaseModel):
     exit_status: int | None = None  # or minus a signal's number
     failed: bool = False  # where no status is known
     lost: bool = False
+    is_scoped: bool = False  # its token is for its scenario alone
     output: Annotated[str, Storable] = ""
     dbt: dict[str, Any] | None = None
     manifest: dict[str, Any] | None = None

@@ -12,7 +12,7 @@ from monitor.documents.states import COMPLETED
 from monitor.documents.validation import validated
 from monitor.documents.values import given
 from monitor.lib.wording import listing, plain
-from monitor.models import Job, Run
+from monitor.models import Job, Run, RunLink
 from monitor.sources.commands.reports import Report
 from monitor.sources.dbt.watched import End
 from monitor.store.names import lock_scenarios
@@ -21,7 +21,6 @@ from monitor.store.write import Receipt, store
 
 SOURCE_SYSTEM = "command"
 SAME_RUN_WITHIN = timedelta(minutes=5)
-JOBS_SEARCHED = 100
 
 
 def store_step(job: Job, report: Report, end: End | None, inside: Container | None) -> Receipt:
@@ -49,11 +48,12 @@ def _run_of(job: Job, report: Report, inside: Container | None) -> RunDocument |
     if job.run_id or report.key:
         run = (runs.filter(id=job.run_id) if job.run_id else runs.filter(key=report.key)).first()
         return load_run(run.id).document if run else None
-    earlier = (
-        _jobs_of(job).filter(started_at__lte=job.started_at).exclude(run_id=None).order_by("-started_at")
-    )
-    recent = earlier.values_list("run_id", "task")[:JOBS_SEARCHED]
-    run_id = next((run_id for run_id, task in recent if not job.after or task in job.after), None)
+    earlier = _jobs_of(job).filter(started_at__lte=job.started_at).exclude(run_id=None)
+    earlier = earlier.filter(task__in=job.after) if job.after else earlier
+    if inside:  # several runs of what is around it may be at work at once
+        links = RunLink.objects.filter(field="inside", scenario=inside["scenario"], key=inside.get("key", ""))
+        earlier = earlier.filter(run_id__in=links.values("run_id"))
+    run_id = earlier.order_by("-started_at").values_list("run_id", flat=True).first()
     stored = load_run(run_id).document if run_id and runs.filter(id=run_id).exists() else None
     return stored if stored and _goes_on(stored, job, inside) else None
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from monitor.documents.schema import RunDocument
 from monitor.documents.states import ACTIVE_RUN_STATES, COMPLETED
+from monitor.models import Run
 from monitor.sources.context import Context
 from monitor.sources.dbt.artifacts import RunResults
 from monitor.sources.dbt.graph import kind
-from monitor.sources.dbt.invocation import ITSELF, PENDING, Invocation
+from monitor.sources.dbt.invocation import PENDING, Invocation, is_itself
 from monitor.sources.dbt.naming import BY_EVENTS, SOURCE_SYSTEMS, full_scenario_name, project_name, variant
 from monitor.sources.stored import Retry, RunName
 
@@ -22,8 +23,12 @@ class Destination(NamedTuple):
     supersedes: tuple[RunName, ...] = ()
 
 
-def destination(invocation: Invocation, context: Context) -> Destination:
+def destination(invocation: Invocation, context: Context, home: Run | None = None) -> Destination:
+    """`home` is where an earlier report of the same job has gone."""
     results, options = invocation.results, context.options
+    if home and home.key != invocation.id:
+        stored = context.stored.run(context.namespace, home.scenario.name, home.key)
+        return Destination(home.scenario.name, home.key, stored, is_retry=not options.key)
     project = project_name(results, invocation.manifest)
     own = context.stored.run_by_key(context.namespace, invocation.id, SOURCE_SYSTEMS)
     scenario, key = options.scenario or full_scenario_name(project, results), options.key or invocation.id
@@ -31,7 +36,12 @@ def destination(invocation: Invocation, context: Context) -> Destination:
         scenario = own["scenario"]
     found = Destination(scenario, key, context.stored.run(context.namespace, scenario, key))
     if not options.key and (failed := _joined_run(invocation, scenario, context)):
-        context.note(f"a dbt retry: it joins run {failed['key']} as further attempts")
+        is_retry = results.is_retry or results.may_be_retry
+        context.note(
+            f"a dbt retry: it joins run {failed['key']} as further attempts"
+            if is_retry
+            else f"it is part of run {failed['key']}"
+        )
         found = Destination(failed["scenario"], failed["key"], failed, is_retry=True)
         if own and not is_provisional(own):
             name = f"{own['scenario']}/{own['key']}"
@@ -65,7 +75,7 @@ def _has_other_attempts(run: RunDocument, invocation_id: str) -> bool:
 
 def _joined_run(invocation: Invocation, scenario: str, context: Context) -> RunDocument | None:
     results, stored, namespace = invocation.results, context.stored, context.namespace
-    nodes = [it for it in results.results if it.unique_id != ITSELF and kind(it.unique_id) != "exposure"]
+    nodes = [it for it in results.results if not is_itself(it.unique_id) and kind(it.unique_id) != "exposure"]
     ran = [it.unique_id for it in nodes if it.status not in ("skipped", PENDING)] or [
         it.unique_id for it in nodes[:1]
     ]
@@ -77,9 +87,14 @@ def _joined_run(invocation: Invocation, scenario: str, context: Context) -> RunD
             invocation, stored.run_before(namespace, scenario, results.started_at, but=invocation.id)
         )
     if not (results.is_retry or results.may_be_retry):
-        return None
-    if invocation.retries and (failed := stored.run_by_key(namespace, invocation.retries, SOURCE_SYSTEMS)):
-        return failed if context.options.scenario in (None, failed["scenario"]) else None
+        return stored.run_joined_by(namespace, context.options.scenario, retry)  # as by --key
+    if earlier := invocation.retries:
+        tried = [it.unique_id for it in earlier.results if it.status not in ("skipped", "no-op")] or ran
+        failed = stored.run_by_key(namespace, earlier.invocation_id, SOURCE_SYSTEMS) or stored.run_joined_by(
+            namespace, None, retry._replace(id=earlier.invocation_id, tasks=tried)
+        )
+        if failed:
+            return failed if context.options.scenario in (None, failed["scenario"]) else None
     # It may have been given another name.
     for name in [scenario] if context.options.scenario or not results.is_retry else [scenario, None]:
         if joined := stored.run_joined_by(namespace, name, retry):

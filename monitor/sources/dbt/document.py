@@ -18,13 +18,15 @@ from monitor.sources.dbt.container import container
 from monitor.sources.dbt.destination import Destination, is_provisional
 from monitor.sources.dbt.graph import Graph, add_hooks, among, dbt_graph, kind
 from monitor.sources.dbt.invocation import (
-    ITSELF,
     OUTCOMES,
     PENDING,
     RUNNING,
     UNREPORTED,
     Invocation,
     has_failed,
+    is_itself,
+    itself,
+    result_of,
 )
 from monitor.sources.dbt.naming import BY_ITSELF, SOURCE_SYSTEMS, short_name, variant
 
@@ -74,6 +76,8 @@ def _without(invocation: Invocation, stored: RunDocument) -> RunDocument:
     rest["tasks"] = []
     for task in stored["tasks"]:
         attempts = [it for it in task["attempts"] if it.get("id") != invocation.id]
+        if is_itself(task["name"]) and not attempts:
+            continue
         if (
             attempts
             or not is_first
@@ -97,6 +101,7 @@ def _document(invocation: Invocation, to: Destination, context: Context) -> RunD
     known = {task["name"] for task in joined["tasks"] if task["state"] != "cancelled"} if joined else set()
     unreported = [] if to.is_retry else [it for it in invocation.unreported if it not in known]
     results.results = results.results + [Result(unique_id=it, status=UNREPORTED) for it in unreported]
+    results.results += _getting_past_a_failure(results, joined)
     graph = _graph(results, manifest, joined) if manifest else None
     owners = manifest.owners_of(it.unique_id for it in results.results) if manifest else set()
     caveats = [invocation.caveat, *(_caveats(results, manifest, unreported) if manifest else ())]
@@ -120,6 +125,20 @@ def _document(invocation: Invocation, to: Destination, context: Context) -> RunD
         "tasks": _tasks(results, manifest, graph, joined, invocation.observed_at),
     }
     return validated(given(document))
+
+
+def _getting_past_a_failure(results: RunResults, joined: RunDocument | None) -> list[Result]:
+    """The same command failed earlier in this run, outside any node, and has now been run again."""
+    name, start = itself(results), results.started_at
+    tries = next((it["attempts"] for it in (joined["tasks"] if joined else ()) if it["name"] == name), [])
+    is_past = (
+        tries and tries[-1].get("outcome") != "finished" and tries[-1].get("finished_at", start) <= start
+    )
+    return (
+        [result_of(name, "success", start, start)]
+        if is_past and name not in {it.unique_id for it in results.results}
+        else []
+    )
 
 
 def _caveats(results: RunResults, manifest: Manifest, unreported: list[str]) -> list[str]:
@@ -151,7 +170,7 @@ def _of_another_target(joined: RunDocument | None, results: RunResults) -> list[
 
 
 def unknown_nodes(results: RunResults, manifest: Manifest) -> list[str]:
-    known = manifest.parents().keys() | manifest.nodes.keys() | {ITSELF}
+    known = manifest.parents().keys() | manifest.nodes.keys() | {itself(results)}
     return [result.unique_id for result in results.results if result.unique_id not in known]
 
 

@@ -18,7 +18,6 @@ OUTCOMES: dict[str, Outcome] = {
     "cancelled": "cancelled",
     "lost": "lost",
 }
-ITSELF = "dbt"  # the task that holds a failure which is no node's
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +31,7 @@ class Invocation:
     caveat: str = ""
     inside: Container | None = None
     owners: Sequence[str] = ()  # beside those of its nodes
-    retries: str | None = None  # the id of the invocation that it takes up, where that is known
+    retries: RunResults | None = None  # the invocation that it takes up, where that is known
 
     @property
     def id(self) -> str:
@@ -53,3 +52,12 @@ def result_of(
 
 def has_failed(result: Result) -> bool:
     return OUTCOMES.get(result.status) in ("error", "lost")
+
+
+def itself(results: RunResults) -> str:
+    """The name of the task that holds a failure which is no node's."""
+    return f"dbt {results.command}"
+
+
+def is_itself(name: str) -> bool:
+    return name.startswith("dbt ")

@@ -11,7 +11,15 @@ from monitor.lib.wording import count
 from monitor.sources.context import Context
 from monitor.sources.dbt.artifacts import Manifest, Result, RunResults, Time
 from monitor.sources.dbt.graph import kind
-from monitor.sources.dbt.invocation import ITSELF, PENDING, RUNNING, Invocation, has_failed, result_of
+from monitor.sources.dbt.invocation import (
+    PENDING,
+    RUNNING,
+    Invocation,
+    has_failed,
+    is_itself,
+    itself,
+    result_of,
+)
 from monitor.sources.dbt.naming import full_scenario_name, project_name
 from monitor.sources.dbt.selection import about_to_run, never_reported
 
@@ -79,13 +87,19 @@ def watched_invocation(
             results.results += [Result(unique_id=it, status=PENDING) for it in missing]
         _close(results, end._replace(outcome="cancelled") if was_stopped else end, bool(unreported))
     elif not account.invocation_id:  # its files are out of sight, as in a container
-        results.results = [result_of(ITSELF, "success", spawned_at, end.at)]
+        results.results = [result_of(itself(results), "success", spawned_at, end.at)]
     if not (results.results or unreported):
         return None
-    retries = account.retried.invocation_id if account.retried else None
     is_final = end is not None and end.outcome != "lost"
     return Invocation(
-        results, manifest, unreported, is_final, end is None, caveat=caveat, inside=inside, retries=retries
+        results,
+        manifest,
+        unreported,
+        is_final,
+        end is None,
+        caveat=caveat,
+        inside=inside,
+        retries=account.retried,
     )
 
 
@@ -116,7 +130,7 @@ def _selected(
 def _as_last_time(last: RunDocument | None, results: RunResults, node_count: int) -> set[str] | None:
     """Only while everything says so."""
     nodes = (
-        {it["name"] for it in last["tasks"] if kind(it["name"]) not in ("operation", ITSELF)}
+        {it["name"] for it in last["tasks"] if kind(it["name"]) != "operation" and not is_itself(it["name"])}
         if last
         else set()
     )
@@ -147,4 +161,4 @@ def _close(results: RunResults, end: End, has_unreported: bool) -> None:
     is_cancelled = has_unreported or any(it.status == "cancelled" for it in results.results)
     if not any(map(has_failed, results.results)) and not (is_cancelled and end.outcome == "cancelled"):
         start = max((it.end for it in results.results if it.end), default=results.started_at)
-        results.results.append(result_of(ITSELF, end.outcome, start, end.at, end.message))
+        results.results.append(result_of(itself(results), end.outcome, start, end.at, end.message))

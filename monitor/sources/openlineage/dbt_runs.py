@@ -11,7 +11,7 @@ from monitor.sources.dbt.artifacts import Manifest, Meta, Node, NodeConfig, Resu
 from monitor.sources.dbt.destination import destination
 from monitor.sources.dbt.document import whole_reading_of
 from monitor.sources.dbt.graph import Graph, kind
-from monitor.sources.dbt.invocation import ITSELF, PENDING, RUNNING, Invocation, has_failed, result_of
+from monitor.sources.dbt.invocation import PENDING, RUNNING, Invocation, has_failed, itself, result_of
 from monitor.sources.dbt.naming import BY_EVENTS, full_scenario_name
 from monitor.sources.openlineage.attempts import attempt_of
 from monitor.sources.openlineage.dbt_facts import DbtFact
@@ -165,7 +165,7 @@ class _Events:
             end = results.metadata.generated_at
             start = max((it.end for it in results.results if it.end), default=results.started_at)
             status = "cancelled" if self._outcome == "cancelled" else "error"
-            results.results.append(result_of(ITSELF, status, start, end, UNEXPLAINED))
+            results.results.append(result_of(itself(results), status, start, end, UNEXPLAINED))
         return []
 
 

@@ -33,7 +33,7 @@ print("in all", len(got))
 class Console(ThreadingHTTPServer):
     def __init__(self):
         self.reports, self.status, self.answering = [], 202, threading.Event()
-        self.asked = 0
+        self.asked, self.refused = 0, None
         self.answering.set()
         console = self
 
@@ -42,7 +42,9 @@ class Console(ThreadingHTTPServer):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 console.asked += 1
                 console.answering.wait(60)
-                status = console.status
+                status = (
+                    413 if console.refused and console.refused in gzip.decompress(body) else console.status
+                )
                 console.reports += [json.loads(gzip.decompress(body))] if body and status == 202 else []
                 self.send_response(status)
                 self.end_headers()
@@ -242,3 +244,41 @@ def test_through_the_tasker_command_it_loads_no_django(console):
         [TASKER, "exec", "--scenario", "s", "true"], env=environment, capture_output=True, check=True
     )
     assert (b"tasker_exec" in done.stderr, b"django" in done.stderr) == (True, False)
+
+
+def test_output_that_cannot_be_written_is_a_failure_but_stops_no_work(console, tmp_path):
+    with Path("/dev/full").open("w") as full:
+        _, said, status = run(console, "sh", "-c", f"seq 100000; touch {tmp_path}/done", stdout=full)
+    assert (status, b"No space left" in said, (tmp_path / "done").exists()) == (1, True, True)
+    assert console.end()["output"].endswith("No space left on device\n")
+
+
+def test_a_report_that_is_refused_holds_up_no_later_one(console):
+    console.status = 413
+    run(console, "true", options=("--scenario", "s", "--task", "first"))
+    until(lambda: console.asked)
+    console.status, console.refused = 202, b"first"
+    run(console, "true", options=("--scenario", "s", "--task", "second"))
+    assert console.end()["task"] == "second"
+
+
+@pytest.mark.parametrize(
+    ("words", "command"),
+    [
+        ("deps --target test", "deps"),
+        ("--target test --quiet run", "run"),
+        ("ls -s build", "ls"),
+        ("-q test", "test"),
+    ],
+)
+def test_dbts_command_is_told_from_an_options_value(words, command):
+    assert tasker_exec.command_of_dbt(words.split()) == command
+
+
+def test_secrets_are_masked_in_dbts_messages(tmp_path):
+    results = {"metadata": {"env": {"key": "hunter-22"}}, "results": [{"message": "login hunter-22 failed"}]}
+    (tmp_path / "run_results.json").write_text(json.dumps(results))
+    dbt = tasker_exec.Dbt(["retry", "--target-path", str(tmp_path)], "ours")
+    dbt.masker = tasker_exec.Masker({"PGPASSWORD": "hunter-22"})
+    dbt.follow()
+    assert ("login *** failed" in str(dbt.account()), "hunter" in str(dbt.account())) == (True, False)

@@ -175,3 +175,22 @@ def test_removing_a_run_removes_its_output(sender, operator):
     send(sender, report("a", 0, 1, output="private"))
     operator.delete(f"/api/v1/runs/{Run.objects.get().id}/")
     assert not Job.objects.exists()
+
+
+def test_steps_of_two_dag_runs_at_once_stay_apart(sender):
+    monday, tuesday = (
+        {"scenario": "dag", "key": it, "task": "t", "attempt": 1} for it in ("monday", "tuesday")
+    )
+    send(sender, report("dump", 0, 1, inside=monday), report("dump", 2, 3, inside=tuesday))
+    send(sender, report("copy", 4, 5, 1, after=["dump"], inside=monday))
+    send(sender, report("copy", 6, 7, after=["dump"], inside=tuesday))
+    assert runs() == [(state, {"dump": 1, "copy": 1}) for state in ("error", "finished")]
+
+
+def test_the_hundred_and_first_step_after_one_parent_joins_its_run(sender):
+    send(
+        sender,
+        report("extract", 0, 1),
+        *(report(f"t{it}", 2 + it, 3 + it, after=["extract"]) for it in range(101)),
+    )
+    assert Run.objects.get().task_count == 102

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from monitor.lib.tasker_exec import Dbt
-from monitor.models import Run, Scenario
+from monitor.models import Job, Run, Scenario
 from monitor.models.runs import NEWEST_FIRST
+from monitor.sources.commands import folding
 from monitor.sources.openlineage.folding import fold_pending
 from monitor.store.read import load_run
 from tests.airflow import recorded_events
@@ -23,8 +24,16 @@ STATUSES = {"good": 0, "retried": 0, "failed": 1, "interrupted": 2}
 class Replay:
     """Writes dbt's files as dbt did, for the wrapper's own reader."""
 
-    def __init__(self, folder, sender, case, *words, **options):
+    def __init__(self, folder, sender, case, *words, again="", **options):
         self.it, self.sender, self.options, self.case = recorded("exec", case), sender, options, case
+        if again:  # as another invocation
+            text = json.dumps(self.it)
+            for name in (
+                self.it["log"][0]["info"]["invocation_id"],
+                self.it["log"][0]["info"]["extra"]["tasker_job"],
+            ):
+                text = text.replace(name, again)
+            self.it = json.loads(text.replace("2026-12-31", "2027-01-01") if case == "retried" else text)
         self.folder, self.log, self.number = folder, self.it["log"], 0
         for name in "logs", "target":
             (folder / name).mkdir(exist_ok=True)
@@ -250,3 +259,41 @@ def test_owners_and_groups_become_owners(db):
     }
     imported(file("run_results.json", it["results"]), file("manifest.json", it["manifest"]))
     assert Scenario.objects.get().owners == ["analytics", "ann", "bo", "fin@example.org", "finance"]
+
+
+def test_a_second_retry_joins_the_same_run(replay):
+    failed, first = replay("failed").end(), replay("retried")
+    first.it["results"]["results"][0]["status"] = "error"
+    first.case = "failed"
+    assert first.end()["state"] == "error"
+    second = replay("retried", again="second")
+    second.until("ConcurrencyLine")
+    second.until("NodeStart")
+    run = second.end()
+    assert (run["id"], run["state"], len(by_name(run)[MARGIN]["attempts"])) == (failed["id"], "finished", 3)
+
+
+def test_a_rerun_under_one_key_gets_past_a_parsing_error_and_its_artifacts_join_it(replay):
+    broken = replay("good", again="broken", key="k", scenario="shop")
+    broken.until("MainReportVersion")
+    assert broken.end(exit_status=2)["state"] == "error"
+    assert replay("interrupted", key="k", scenario="shop").end()["state"] == "cancelled"
+    assert states(latest())["dbt build"] == "finished"
+    imported(*artifacts("exec", "interrupted"))
+    assert Run.objects.get().key == "k"
+
+
+def test_a_build_that_was_only_cut_off_from_us_leaves_no_failure(replay):
+    live = replay("good", key="k")
+    live.until("ConcurrencyLine")
+    Job.objects.update(is_open=False, is_pending=True)
+    folding.fold_pending()
+    assert (latest()["state"], live.end()["state"]) == ("error", "finished")
+
+
+def test_a_token_for_one_scenario_removes_no_run_of_another(replay, operator):
+    replay("good").until("NodeStart")
+    other = replay("good", scenario="backup", id="other")
+    other.sender = reporting.client_of(operator.user, scenario="backup")
+    other.until("NodeStart")
+    assert sorted(str(it.scenario) for it in Run.objects.all()) == ["backup", "shop"]
