@@ -68,7 +68,7 @@ def tolerated(run: Snapshot) -> set[str]:
         if task.details.get("teardown"):
             found |= {name} & lost
             continue
-        if children.get(name) and all(it.name in found or _goes_on(it) for it in children[name]):
+        if children.get(name) and all(it.name in found or _goes_on(run, it) for it in children[name]):
             found.add(name)
         for parent in lost.intersection(task.parents):
             children[parent].append(task)
@@ -80,8 +80,11 @@ def minds_failures(task: Task) -> bool:
     return not goes_on or task.details.get("source_state") == "upstream_failed"
 
 
-def _goes_on(child: Task) -> bool:
-    return not minds_failures(child) or child.state in ("running", *SUCCESSES)
+def _goes_on(run: Snapshot, child: Task) -> bool:
+    """In a run that has failed, a child that ran all the same may only have cleaned up."""
+    return not minds_failures(child) or (
+        child.state in ("running", *SUCCESSES) and run.details["state"] != "error"
+    )
 
 
 def blockage_of(run: Snapshot, task: Task) -> Blockage:

@@ -24,6 +24,7 @@ import mmap
 import os
 import select
 import signal
+import stat
 import sys
 import time
 
@@ -67,7 +68,7 @@ def main(arguments: list[str], collector: list[str] | None = None) -> NoReturn:
         environment = wanted | environment | {DBT_MARK: job["id"]}
     elif "scenario" in options:
         job.setdefault("task", os.path.basename(command[0]))
-    elif os.path.basename(command[0]) == "dbt":  # such as `dbt deps`, which has nothing to show
+    elif os.path.basename(command[0]) in ("dbt", "dbt-ol"):  # such as `dbt deps`, which has nothing to show
         job = {}
     else:
         refuse("give --scenario, unless the command is dbt")
@@ -76,7 +77,7 @@ def main(arguments: list[str], collector: list[str] | None = None) -> NoReturn:
     line = start_reporter(job, process, dbt, collector) if job else None
     status = process.wait()
     if line:
-        hand_over(line, status)
+        hand_over(line, status, process.was_interrupted)
     process.copy_the_rest()
     leave_as(status)
 
@@ -94,8 +95,10 @@ def parse(arguments: list[str]) -> tuple[Json, list[str]]:
             return {"send": True}, []
         if name not in ("scenario", "task", "key", "after", "namespace"):
             refuse(f"{word} is not an option; the command comes after --")
-        if not (value := value if has_value or not rest or rest[0] == "--" else rest.pop(0)):
+        if not has_value and rest[:1] in ([], ["--"]):
             refuse(f"--{name} needs a value")
+        if not (value := value if has_value else rest.pop(0)):  # a variable that is not set stops no job
+            continue
         if len(value) > 250:
             refuse(f"--{name} may have at most 250 characters")
         options[name] = [*options.get(name, ()), value] if name == "after" else value
@@ -118,7 +121,9 @@ def check_destination() -> None:
 
 def arguments_of_dbt(command: list[str]) -> list[str] | None:
     """If it runs nodes. Something such as `uv run` may stand before dbt."""
-    start = next((at for at, it in enumerate(command) if os.path.basename(it) == "dbt"), len(command))
+    start = next(
+        (at for at, it in enumerate(command) if os.path.basename(it) in ("dbt", "dbt-ol")), len(command)
+    )
     words = command[start + 1 :]
     return words if command_of_dbt(words) in DBT_COMMANDS and not set(words) & {"-h", "--help"} else None
 
@@ -194,12 +199,15 @@ class Tail:
         self._memory[RING:] = (self.total + len(data)).to_bytes(8, "big")
 
     def text(self, masker: Masker, whole: bool) -> str:
+        import re
+
         total = self.total
         size, end = min(total, KEPT_OUTPUT + masker.longest, RING // 2), total % RING
         data = self._memory[RING + min(end - size, 0) : RING] + self._memory[max(end - size, 0) : end]
         data = masker.masked_from(data, masker.longest * (size < total))
         cut = f"… {total - KEPT_OUTPUT:,} bytes left out …\n" * (size < total)
-        return cut + (data if whole else masker.masked_so_far(data)).decode(errors="replace")
+        data = re.sub(rb"(://[^:/@\s]*:)[^/\s]+@", rb"\1***@", data if whole else masker.masked_so_far(data))
+        return cut + data.decode(errors="replace")
 
 
 class Process:
@@ -207,7 +215,7 @@ class Process:
 
     def __init__(self, command: list[str], environment: dict[str, str]) -> None:
         self.tail, self.pid = Tail(), 0
-        self.has_terminal = os.isatty(2)
+        self.has_terminal, self.was_interrupted = os.isatty(2), False
         self._write_error: str | None = None
         self._targets: dict[int, int] = {}  # our stream for each that we read
         streams = self._open_streams()
@@ -257,6 +265,8 @@ class Process:
         """Two that go to one place share a pipe, which keeps their order. A terminal stays a terminal."""
         streams: dict[int, int] = {}
         for target in [number for number, it in ((1, sys.stdout), (2, sys.stderr)) if it]:
+            if target == 1 and sys.stderr and is_a_file(1) and not os.path.sameopenfile(1, 2):
+                continue  # as in `pg_dump > shop.sql`: that is its work, and no output of ours to report
             if streams and os.path.sameopenfile(1, target):
                 streams[target] = streams[1]
                 continue
@@ -312,6 +322,7 @@ class Process:
     def _pass_on(self, number: int) -> None:
         """Once only: a second Ctrl-C or SIGTERM makes many programs skip their cleaning up."""
         witness, reached_all = self._witness, False
+        self.was_interrupted |= number == signal.SIGINT
         if witness and select.select([witness[1]], [], [], 0.05)[0]:
             reached_all, self._witness = not os.read(witness[1], CHUNK), self._start_witness()
         try:
@@ -344,6 +355,10 @@ class Process:
         except OSError as error:
             self._write_error = self._write_error if os.isatty(target) else error.strerror
         return True
+
+
+def is_a_file(descriptor: int) -> bool:
+    return stat.S_ISREG(os.fstat(descriptor).st_mode)
 
 
 def open_terminal() -> tuple[int, int]:
@@ -414,10 +429,10 @@ def start_reporter(
     return to_it, from_it
 
 
-def hand_over(line: tuple[int, int], status: int) -> None:
+def hand_over(line: tuple[int, int], status: int, was_interrupted: bool) -> None:
     """Waits until the last report is safe. The reporter says so at once if the console is away."""
     try:
-        os.write(line[0], b"%d %f" % (status, time.time()))
+        os.write(line[0], b"%d %f %d" % (status, time.time(), was_interrupted))
         if select.select([line[1]], [], [], 10)[0] and (trouble := os.read(line[1], CHUNK).strip()):
             warn(trouble.decode(errors="replace"))
     except OSError:
@@ -457,7 +472,11 @@ class Reporter:
 
     def _end(self, said: list[bytes]) -> None:
         if said:
-            self._job |= {"exit_status": int(said[0]), "finished_at": float(said[1])}
+            self._job |= {
+                "exit_status": int(said[0]),
+                "finished_at": float(said[1]),
+                "interrupted": said[2] == b"1",
+            }
         else:  # SIGKILL is the one signal that could not be passed on
             self._job |= {"lost": True, "finished_at": time.time()}
             send_signal(self._process.pid, signal.SIGKILL)
@@ -563,9 +582,7 @@ class Outbox:
             print(f"No TASKER_URL and TASKER_TOKEN, so reports are for the console of {home_folder()}.")
             print(f"Waiting for its server, or its next command: {count}")
         if self._not_ours:
-            warn(
-                f"reports that the console does not take, or not from this token: {len(self._not_ours)}, in {self.folder}"
-            )
+            warn(f"reports that were refused, and are kept in {self.folder}: {len(self._not_ours)}")
         return int(bool(self._not_ours))
 
     def _make_folder(self) -> None:

@@ -73,11 +73,13 @@ def find_error(lines: Sequence[str]) -> int | None:
     said = [(at, text) for at in range(first, len(lines)) if (text := _words(lines[at])).strip()]
     telling = [(at, text) for at, text in said if not SUMMARY.match(text.strip())]
     raised = [at for at, text in telling if text.endswith(f"{TRACEBACK}:")]
-    if raised and (end := next((at for at, text in telling if at > raised[-1] and text[0] != " "), None)):
-        return end
+    end = next((at for at, text in telling if at > raised[-1] and text[0] != " "), None) if raised else None
     for pattern in ERRORS:
-        if found := [at for at, text in telling if pattern.search(text)]:
-            return found[-1]
+        found = [at for at, text in telling if pattern.search(text)]
+        # What comes right after a traceback only repeats it. One that the command went on from was handled.
+        went_on = end and found and any(end < at < found[-1] and at not in found for at, _ in telling)
+        if (end and not went_on) or found:
+            return end if end and not went_on else found[-1]
     return (telling or said)[-1][0] if said else None
 
 

@@ -22,7 +22,7 @@ LONGEST_OUTPUT = 100_000  # characters, from its end
 NOT_NEWS = {"number", "at", "output", "manifest"}
 SIGNALS = {it.value: it.name for it in signal.Signals}
 LOST = {
-    "exec": "`tasker exec` was killed, and the command with it.",
+    "exec": "`tasker exec` and its command were killed. What the command had started may still be running.",
     "ping": "It started again before it had reported its end. If its runs may overlap, give each a ?key=.",
 }
 # A job that was given up as lost is no longer open, so its next report is news.
@@ -78,6 +78,7 @@ class Report(BaseModel):
     finished_at: Moment | None = None
     exit_status: int | None = None  # or minus a signal's number
     failed: bool = False  # where no status is known
+    interrupted: bool = False
     lost: bool = False
     is_scoped: bool = False  # its token is for its scenario alone
     output: Annotated[str, Storable] = ""
@@ -97,7 +98,7 @@ class Report(BaseModel):
         if not (status or self.failed):
             return End(at, "finished", None)
         # Someone pressed Ctrl-C. A SIGTERM is more often a timeout, which must not pass in silence.
-        outcome: Outcome = "cancelled" if status in (-signal.SIGINT, 128 + signal.SIGINT) else "error"
+        outcome: Outcome = "cancelled" if self.interrupted or status == -signal.SIGINT else "error"
         if status < 0:
             return End(at, outcome, f"It was stopped by {SIGNALS.get(-status, f'signal {-status}')}.")
         cause, lines = f"exit status {status}" if status else "it reported a failure", self.output.split("\n")

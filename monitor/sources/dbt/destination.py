@@ -75,7 +75,11 @@ def _has_other_attempts(run: RunDocument, invocation_id: str) -> bool:
 
 def _joined_run(invocation: Invocation, scenario: str, context: Context) -> RunDocument | None:
     results, stored, namespace = invocation.results, context.stored, context.namespace
-    nodes = [it for it in results.results if not is_itself(it.unique_id) and kind(it.unique_id) != "exposure"]
+    nodes = [
+        it
+        for it in results.results
+        if not is_itself(it.unique_id) and kind(it.unique_id) not in ("exposure", "operation")
+    ]
     ran = [it.unique_id for it in nodes if it.status not in ("skipped", PENDING)] or [
         it.unique_id for it in nodes[:1]
     ]

@@ -100,7 +100,8 @@ def _document(invocation: Invocation, to: Destination, context: Context) -> RunD
     results, manifest, joined = invocation.results.model_copy(), invocation.manifest, to.stored
     known = {task["name"] for task in joined["tasks"] if task["state"] != "cancelled"} if joined else set()
     unreported = [] if to.is_retry else [it for it in invocation.unreported if it not in known]
-    results.results = results.results + [Result(unique_id=it, status=UNREPORTED) for it in unreported]
+    results.results = _worth_showing(results, manifest, joined if to.is_retry else None)
+    results.results += [Result(unique_id=it, status=UNREPORTED) for it in unreported]
     results.results += _getting_past_a_failure(results, joined)
     graph = _graph(results, manifest, joined) if manifest else None
     owners = manifest.owners_of(it.unique_id for it in results.results) if manifest else set()
@@ -125,6 +126,26 @@ def _document(invocation: Invocation, to: Destination, context: Context) -> RunD
         "tasks": _tasks(results, manifest, graph, joined, invocation.observed_at),
     }
     return validated(given(document))
+
+
+def _worth_showing(
+    results: RunResults, manifest: Manifest | None, retried: RunDocument | None
+) -> list[Result]:
+    """A retry runs the start hooks again, but no node of the first invocation waited for that."""
+    tasks = retried["tasks"] if retried else []
+    done = {
+        it["name"]
+        for it in tasks
+        if "-on-run-start-" in it["name"] and any(one.get("outcome") == "finished" for one in it["attempts"])
+    }
+    nodes = manifest.nodes if manifest else {}
+    return [
+        it
+        for it in results.results
+        if (it.unique_id not in done or has_failed(it))
+        # --fail-fast also lists the ephemeral models that it never came to.
+        and (it.status != "skipped" or it.timing or it.unique_id not in nodes or nodes[it.unique_id].is_run)
+    ]
 
 
 def _getting_past_a_failure(results: RunResults, joined: RunDocument | None) -> list[Result]:
@@ -227,6 +248,9 @@ def _tasks(
     for stored in joined["tasks"] if joined else ():
         tasks[stored["name"]] = {key: stored.get(key) for key in ("name", "observed_at") if key in stored}
     never_started = _never_started(results, graph)
+    last_tries = {
+        it["name"]: one for it in (joined["tasks"] if joined else ()) for one in it["attempts"][-1:]
+    }
     for result in results.results:
         node = manifest.nodes.get(result.unique_id) if manifest else None
         task = tasks[result.unique_id] = {
@@ -235,6 +259,8 @@ def _tasks(
             "observed_at": at,
             "retryable": False,  # dbt never tries a node again by itself
         }
+        if is_end_hook := kind(result.unique_id) == "operation" and "-on-run-end-" in result.unique_id:
+            task["teardown"] = not has_failed(result)  # it runs after a failure too, and makes up for none
         if node and node.group:
             task["group"] = node.group
         if result.status == "skipped":
@@ -246,6 +272,12 @@ def _tasks(
         else:
             attempt = _attempt(result, results.invocation_id)
             task["state"], task["attempts"] = STATE_AFTER[attempt.get("outcome")], [attempt]
+            if (
+                is_end_hook
+                and (last := last_tries.get(result.unique_id))
+                and last.get("outcome") == "finished"
+            ):
+                attempt["id"] = last["id"]  # only its last run ends the whole
     for name, parents in (graph or {}).items():
         tasks[name]["after"] = sorted(parents)
     return list(tasks.values())

@@ -76,6 +76,8 @@ def watched_invocation(
     missing = sorted((selected or set()) - {it.unique_id for it in results.results})
     caveat, unreported = "", list[str]()
     if end is None:
+        hooks = {it for it in (manifest.nodes if manifest else ()) if kind(it) == "operation"}
+        missing += sorted(hooks - {it.unique_id for it in results.results}) if selected else []
         results.results += [Result(unique_id=it, status=PENDING) for it in missing]
         if selected is None and account.node_count:
             caveat = f"dbt selected {count(account.node_count, 'node')}, and shows each only when it starts."

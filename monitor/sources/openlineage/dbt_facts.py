@@ -66,9 +66,7 @@ def dbt_fact(event: Event) -> DbtFact | None:
         fact.node, fact.command, is_of_tests = of_plain_name(name, node.unique_id)
         fact.checks = tuple(_check(it, fact.node) for it in verdicts) if is_of_tests else None
     elif described.jobType.jobType == "TEST" and not _is_timed(event):
-        fact.checks = (Check(name, "fail" if event.eventType == "FAIL" else "pass"),) * (
-            event.eventType != "START"
-        )
+        fact.checks = () if event.eventType == "START" else (_singular_check(event),)
     fact.warns = any(not it.success for it in verdicts)
     fact.reads_ephemeral = any(_config(it).materialized == "ephemeral" for it in inputs)
     for it in outputs[:1]:
@@ -121,6 +119,13 @@ def _check(verdict: Assertion, tested: str) -> Check:
     if verdict.success or verdict.actual is None:
         return Check(node, "pass" if verdict.success else "unknown")
     return Check(node, "warn" if verdict.severity == "warn" else "fail")
+
+
+def _singular_check(event: Event) -> Check:
+    tests = event.run.facets.test.tests if event.run.facets.test else []
+    if event.eventType != "FAIL":
+        return Check(event.job.name, "warn" if any(it.status == "fail" for it in tests) else "pass")
+    return Check(event.job.name, "unknown" if all(it.actual is None for it in tests) else "fail")
 
 
 def _suffix(name: str, test: str, model: str, column: str) -> str:

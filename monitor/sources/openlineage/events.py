@@ -166,7 +166,17 @@ class DbtRun(Part):
     full_refresh: bool = False
 
 
+class Test(Part):
+    status: Message = ""
+    actual: Message | None = None
+
+
+class Tests(Part):
+    tests: list[Test] = []
+
+
 class RunFacets(Part):
+    test: Annotated[Tests | None, OR_NONE] = None
     dbt_run: Annotated[DbtRun | None, OR_NONE] = None
     parent: Parent | None = None
     errorMessage: ErrorMessage = ErrorMessage()

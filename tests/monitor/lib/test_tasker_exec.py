@@ -282,3 +282,17 @@ def test_secrets_are_masked_in_dbts_messages(tmp_path):
     dbt.masker = tasker_exec.Masker({"PGPASSWORD": "hunter-22"})
     dbt.follow()
     assert ("login *** failed" in str(dbt.account()), "hunter" in str(dbt.account())) == (True, False)
+
+
+def test_output_that_goes_to_a_file_of_its_own_is_not_reported(console, tmp_path):
+    with (tmp_path / "dump").open("w") as dump:
+        run(console, "sh", "-c", "echo private; echo https://ann:pw@host/a >&2", stdout=dump)
+    assert ((tmp_path / "dump").read_text(), console.end()["output"]) == (
+        "private\n",
+        "https://ann:***@host/a\n",
+    )
+
+
+def test_an_empty_key_stops_no_job(console):
+    assert run(console, "echo", "ran", options=["--scenario", "s", "--key", ""])[0] == b"ran\n"
+    assert "key" not in console.end()

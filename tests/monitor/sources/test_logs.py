@@ -43,6 +43,10 @@ def failed_try():
         ),
         ("2026-03-14 01:00:00,123 ERROR quota\n2026-03-14 01:00:01,000 INFO bye", "ERROR quota"),
         ("10%\r50%\r\x1b[31mfatal: gone\x1b[0m\n\n", "fatal: gone"),
+        (
+            "Traceback (most recent call last):\n  x\nKeyError: 1\nrecovered\nERROR: disk full",
+            "ERROR: disk full",
+        ),
         ("one\nlast words\n", "last words"),
     ],
 )

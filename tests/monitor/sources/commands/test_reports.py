@@ -32,7 +32,7 @@ def test_a_job_runs_and_then_fails_with_its_error(sender):
 
 
 @pytest.mark.parametrize(
-    ("status", "state"), [(0, "finished"), (-2, "cancelled"), (-15, "error"), (137, "error")]
+    ("status", "state"), [(0, "finished"), (-2, "cancelled"), (-15, "error"), (130, "error")]
 )
 def test_only_a_ctrl_c_is_no_failure(sender, status, state):
     send(sender, report("dump", 0, 9, status))

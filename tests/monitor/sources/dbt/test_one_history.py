@@ -11,7 +11,7 @@ from monitor.sources.commands import folding
 from monitor.sources.openlineage.folding import fold_pending
 from monitor.store.read import load_run
 from tests.airflow import recorded_events
-from tests.builders import by_name, file, imported, report_of
+from tests.builders import by_name, file, imported, report_of, save, task
 from tests.monitor.sources.commands import reporting
 from tests.monitor.sources.dbt.recordings import CASES, artifacts, recorded
 from tests.monitor.sources.openlineage.sending import after_sending, send, shuffled
@@ -297,3 +297,45 @@ def test_a_token_for_one_scenario_removes_no_run_of_another(replay, operator):
     other.sender = reporting.client_of(operator.user, scenario="backup")
     other.until("NodeStart")
     assert sorted(str(it.scenario) for it in Run.objects.all()) == ["backup", "shop"]
+
+
+@pytest.mark.parametrize(("counted", "state"), [({}, "waiting"), ({"actual": "3"}, "error")])
+def test_plain_events_call_a_skipped_test_failed_and_we_do_not(db, counted, state):
+    events = recorded("plain", "failed")["events"]
+    test = json.loads(json.dumps(next(it for it in events if it["job"]["name"].endswith(".test"))))
+    test["job"]["name"] = test["job"]["facets"]["dbt_node"]["unique_id"] = "test.shop.no_bad"
+    test["run"] |= {"runId": "1", "facets": test["run"]["facets"] | {"test": {"tests": [counted]}}}
+    (run,) = imported(file("events.json", [*events, test | {"eventType": "FAIL"}]))
+    assert states(run)["test.shop.no_bad"] == state
+
+
+def with_hooks(case):
+    it = recorded("exec", case)
+    results, end = it["results"]["results"], it["results"]["metadata"]["generated_at"]
+    start = min(part["started_at"] for one in results for part in one["timing"])
+    for name, at in ("operation.shop.shop-on-run-start-0", start), ("operation.shop.shop-on-run-end-0", end):
+        results.append(
+            {"unique_id": name, "status": "success", "timing": [{"started_at": at, "completed_at": at}]}
+        )
+        it["manifest"]["nodes"][name], it["manifest"]["parent_map"][name] = {}, []
+    return file("run_results.json", it["results"]), file("manifest.json", it["manifest"])
+
+
+def test_an_end_hook_makes_up_for_no_failure_and_hooks_change_no_saving(viewer):
+    def ask(question, namespace="default", **query):
+        return viewer.get(f"/api/v1/runs/{latest(namespace)['id']}/{question}/", query).json()
+
+    imported(*with_hooks("failed"))
+    assert ask("explain")["milestones"][0]["status"] == "blocked"
+    imported(*with_hooks("retried"))
+    for case in "failed", "retried":
+        imported(*artifacts("exec", case), namespace="bare")
+    assert ask("explain")["milestones"][0]["status"] == "met"
+    saving, without = (ask("whatif", it, tries="fct_margin=1")["saves"] for it in ("default", "bare"))
+    assert saving == pytest.approx(without, abs=0.1)
+    assert saving > 3
+
+
+def test_a_failure_before_a_task_that_ran_anyway_is_not_tolerated_in_a_run_that_failed(viewer):
+    run = save(task("load", (0, 1, "error")), task("clean", (1, 2), after="load"), state="error")
+    assert viewer.get(f"/api/v1/runs/{run.row.id}/explain/").json()["milestones"][0]["status"] == "blocked"
