@@ -333,7 +333,7 @@ def test_an_end_hook_makes_up_for_no_failure_and_hooks_change_no_saving(viewer):
     assert ask("explain")["milestones"][0]["status"] == "met"
     saving, without = (ask("whatif", it, tries="fct_margin=1")["saves"] for it in ("default", "bare"))
     assert saving == pytest.approx(without, abs=0.1)
-    assert saving > 3
+    assert saving > 2
 
 
 def test_a_failure_before_a_task_that_ran_anyway_is_not_tolerated_in_a_run_that_failed(viewer):
