@@ -265,7 +265,7 @@ class Process:
         """Two that go to one place share a pipe, which keeps their order. A terminal stays a terminal."""
         streams: dict[int, int] = {}
         for target in [number for number, it in ((1, sys.stdout), (2, sys.stderr)) if it]:
-            if target == 1 and sys.stderr and is_a_file(1) and not os.path.sameopenfile(1, 2):
+            if target == 1 and is_a_file(1) and not (sys.stderr and os.path.sameopenfile(1, 2)):
                 continue  # as in `pg_dump > shop.sql`: that is its work, and no output of ours to report
             if streams and os.path.sameopenfile(1, target):
                 streams[target] = streams[1]

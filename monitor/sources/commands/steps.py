@@ -52,7 +52,9 @@ def _run_of(job: Job, report: Report, inside: Container | None) -> RunDocument |
     earlier = earlier.filter(task__in=job.after) if job.after else earlier
     if inside:  # several runs of what is around it may be at work at once
         links = RunLink.objects.filter(field="inside", scenario=inside["scenario"], key=inside.get("key", ""))
-        earlier = earlier.filter(run_id__in=links.values("run_id"))
+        own = links.filter(task=inside.get("task", ""), attempt=inside.get("attempt"))
+        nearest = own if earlier.filter(run_id__in=own.values("run_id")).exists() else links
+        earlier = earlier.filter(run_id__in=nearest.values("run_id"))
     run_id = earlier.order_by("-started_at").values_list("run_id", flat=True).first()
     stored = load_run(run_id).document if run_id and runs.filter(id=run_id).exists() else None
     return stored if stored and _goes_on(stored, job, inside) else None

@@ -100,7 +100,7 @@ def _document(invocation: Invocation, to: Destination, context: Context) -> RunD
     results, manifest, joined = invocation.results.model_copy(), invocation.manifest, to.stored
     known = {task["name"] for task in joined["tasks"] if task["state"] != "cancelled"} if joined else set()
     unreported = [] if to.is_retry else [it for it in invocation.unreported if it not in known]
-    results.results = _worth_showing(results, manifest, joined if to.is_retry else None)
+    results.results = _worth_showing(results, manifest, joined)
     results.results += [Result(unique_id=it, status=UNREPORTED) for it in unreported]
     results.results += _getting_past_a_failure(results, joined)
     graph = _graph(results, manifest, joined) if manifest else None
@@ -129,15 +129,9 @@ def _document(invocation: Invocation, to: Destination, context: Context) -> RunD
 
 
 def _worth_showing(
-    results: RunResults, manifest: Manifest | None, retried: RunDocument | None
+    results: RunResults, manifest: Manifest | None, joined: RunDocument | None
 ) -> list[Result]:
-    """A retry runs the start hooks again, but no node of the first invocation waited for that."""
-    tasks = retried["tasks"] if retried else []
-    done = {
-        it["name"]
-        for it in tasks
-        if "-on-run-start-" in it["name"] and any(one.get("outcome") == "finished" for one in it["attempts"])
-    }
+    done = _settled_hooks(results, joined) if joined else set()
     nodes = manifest.nodes if manifest else {}
     return [
         it
@@ -146,6 +140,29 @@ def _worth_showing(
         # --fail-fast also lists the ephemeral models that it never came to.
         and (it.status != "skipped" or it.timing or it.unique_id not in nodes or nodes[it.unique_id].is_run)
     ]
+
+
+def _settled_hooks(results: RunResults, joined: RunDocument) -> set[str]:
+    """Every invocation runs the hooks again. For these, a further success says nothing about the run.
+
+    No node of an earlier invocation waited for a later start hook, and an end hook that passes after other
+    nodes does not make up for one that failed.
+    """
+    outcomes = {
+        task["name"]: it.get("outcome")
+        for task in joined["tasks"]
+        for it in task["attempts"]
+        if it.get("id") != results.invocation_id and it.get("started_at", BEFORE_ALL) <= results.started_at
+    }
+    is_again = results.is_retry or any(
+        it.unique_id in outcomes for it in results.results if kind(it.unique_id) != "operation"
+    )
+    return {
+        name
+        for name, outcome in outcomes.items()
+        if ("-on-run-start-" in name and outcome == "finished")
+        or ("-on-run-end-" in name and outcome == "error" and not is_again)
+    }
 
 
 def _getting_past_a_failure(results: RunResults, joined: RunDocument | None) -> list[Result]:
@@ -275,7 +292,7 @@ def _tasks(
             if (
                 is_end_hook
                 and (last := last_tries.get(result.unique_id))
-                and last.get("outcome") == "finished"
+                and last.get("outcome") == attempt.get("outcome") == "finished"
             ):
                 attempt["id"] = last["id"]  # only its last run ends the whole
     for name, parents in (graph or {}).items():

@@ -7,7 +7,7 @@ from datetime import datetime
 from monitor.documents.schema import Container
 from monitor.documents.states import Outcome
 from monitor.sources.dbt.artifacts import Manifest, Result, RunResults, Timing
-from monitor.sources.dbt.naming import BY_ITSELF
+from monitor.sources.dbt.naming import BY_ITSELF, with_selection
 
 # Statuses beside dbt's: it is selected and has yet to start; it runs; dbt stopped with no word of it.
 PENDING, RUNNING, UNREPORTED = "pending", "running", "unreported"
@@ -56,7 +56,7 @@ def has_failed(result: Result) -> bool:
 
 def itself(results: RunResults) -> str:
     """The name of the task that holds a failure which is no node's."""
-    return f"dbt {results.command}"
+    return with_selection(f"dbt {results.command}", results)
 
 
 def is_itself(name: str) -> bool:

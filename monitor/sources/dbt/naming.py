@@ -41,7 +41,12 @@ def scenario_name(project: str, results: RunResults) -> str:
     """Jobs that select different nodes must not share a history. Nor may variants, which this leaves out."""
     if job := results.metadata.env.get("DBT_CLOUD_JOB_ID"):
         return f"{project} job {job}"
-    words = [project] if results.command in ("build", "retry") else [project, results.command]
+    is_build = results.command in ("build", "retry")
+    return with_selection(project if is_build else f"{project} {results.command}", results)
+
+
+def with_selection(name: str, results: RunResults) -> str:
+    words = [name]
     chosen: dict[str, set[str]] = {}
     for argument, option in SELECTING_ARGUMENTS.items():
         if value := results.args.get(argument):

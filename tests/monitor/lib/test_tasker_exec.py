@@ -296,3 +296,9 @@ def test_output_that_goes_to_a_file_of_its_own_is_not_reported(console, tmp_path
 def test_an_empty_key_stops_no_job(console):
     assert run(console, "echo", "ran", options=["--scenario", "s", "--key", ""])[0] == b"ran\n"
     assert "key" not in console.end()
+
+
+def test_a_file_of_its_own_is_not_reported_when_standard_error_is_closed(console, tmp_path):
+    closing = ["sh", "-c", f'exec "$@" >{tmp_path}/dump 2>&-', "sh", *WRAPPER, "--scenario", "s", "--"]
+    subprocess.run([*closing, "echo", "private"], env=console.environment, check=True)
+    assert ((tmp_path / "dump").read_text(), console.end().get("output", "")) == ("private\n", "")

@@ -194,3 +194,12 @@ def test_the_hundred_and_first_step_after_one_parent_joins_its_run(sender):
         *(report(f"t{it}", 2 + it, 3 + it, after=["extract"]) for it in range(101)),
     )
     assert Run.objects.get().task_count == 102
+
+
+@pytest.mark.parametrize("other", [{"task": "y"}, {"attempt": 2}])
+def test_steps_of_two_tasks_or_tries_of_one_dag_run_stay_apart(sender, other):
+    one = {"scenario": "dag", "key": "monday", "task": "x", "attempt": 1}
+    send(sender, report("dump", 0, 1, inside=one), report("dump", 2, 3, inside=one | other))
+    send(sender, report("copy", 4, 5, 1, after=["dump"], inside=one))
+    send(sender, report("copy", 6, 7, after=["dump"], inside=one | other))
+    assert runs() == [(state, {"dump": 1, "copy": 1}) for state in ("error", "finished")]

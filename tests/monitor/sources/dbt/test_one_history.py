@@ -309,8 +309,9 @@ def test_plain_events_call_a_skipped_test_failed_and_we_do_not(db, counted, stat
     assert states(run)["test.shop.no_bad"] == state
 
 
-def with_hooks(case):
+def with_hooks(case, end_status="success", change=lambda results: None):
     it = recorded("exec", case)
+    change(it["results"])
     results, end = it["results"]["results"], it["results"]["metadata"]["generated_at"]
     start = min(part["started_at"] for one in results for part in one["timing"])
     for name, at in ("operation.shop.shop-on-run-start-0", start), ("operation.shop.shop-on-run-end-0", end):
@@ -318,6 +319,7 @@ def with_hooks(case):
             {"unique_id": name, "status": "success", "timing": [{"started_at": at, "completed_at": at}]}
         )
         it["manifest"]["nodes"][name], it["manifest"]["parent_map"][name] = {}, []
+    results[-1]["status"] = end_status
     return file("run_results.json", it["results"]), file("manifest.json", it["manifest"])
 
 
@@ -339,3 +341,32 @@ def test_an_end_hook_makes_up_for_no_failure_and_hooks_change_no_saving(viewer):
 def test_a_failure_before_a_task_that_ran_anyway_is_not_tolerated_in_a_run_that_failed(viewer):
     run = save(task("load", (0, 1, "error")), task("clean", (1, 2), after="load"), state="error")
     assert viewer.get(f"/api/v1/runs/{run.row.id}/explain/").json()["milestones"][0]["status"] == "blocked"
+
+
+def test_a_retry_under_a_key_keeps_only_the_first_start_hook(db):
+    imported(*with_hooks("failed"), key="k")
+    imported(*with_hooks("retried"), key="k")
+    assert len(by_name(latest())["operation.shop.shop-on-run-start-0"]["attempts"]) == 1
+
+
+@pytest.mark.parametrize(("second", "state"), [("test.", "error"), ("model.", "finished")])
+def test_only_the_same_nodes_again_make_up_for_a_failed_end_hook(db, second, state):
+    def only(prefix, day):
+        def change(results):
+            results |= json.loads(json.dumps(results).replace("2026-12-31", day))
+            results["results"] = [it for it in results["results"] if it["unique_id"].startswith(prefix)]
+            results["metadata"]["invocation_id"] = day
+
+        return change
+
+    imported(*with_hooks("good", "error", only("model.", "2026-03-14")), key="k")
+    imported(*with_hooks("good", "success", only(second, "2026-03-15")), key="k")
+    assert latest()["state"] == state
+
+
+def test_another_selection_under_one_key_gets_past_no_failure(replay):
+    broken = replay("good", "--select", "fct_orders", again="broken", key="k", scenario="shop")
+    broken.until("MainReportVersion")
+    broken.end(exit_status=2)
+    run = replay("good", key="k", scenario="shop").end()
+    assert (run["state"], states(run)["dbt build --select fct_orders"]) == ("error", "error")
