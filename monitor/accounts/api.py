@@ -67,10 +67,15 @@ class ReporterAuthentication(BearerAuthentication):
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
     target_class = BearerAuthentication
-    name, match_subclasses = "token", True
+    name = "token"
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
         return {"type": "http", "scheme": "bearer"}
+
+
+class ReporterScheme(BearerScheme):  # type: ignore[no-untyped-call]
+    target_class = ReporterAuthentication
+    name = "reporting-token"
 
 
 class ViewersReadOperatorsWrite(BasePermission):

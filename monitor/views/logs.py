@@ -25,7 +25,7 @@ def log_page(request: HttpRequest, attempt_id: int) -> HttpResponse:
     except Refusal as refusal:
         if is_for_panel:
             return render(request, "monitor/log.html", {"attempt": attempt, "refusal": str(refusal)})
-        return HttpResponse(str(refusal), content_type="text/plain; charset=utf-8", status=502)
+        return HttpResponse(str(refusal), content_type="text/plain; charset=utf-8", status=404)
     if not is_for_panel:
         return HttpResponse("\n".join(log.lines), content_type="text/plain; charset=utf-8")
     at = len(log.lines) if log.error_at is None else log.error_at

@@ -45,17 +45,19 @@ def server(tasker):
 
 
 FOR_ADMINS = ("PATCH", "/api/v1/limits/1/"), ("POST", "/api/v1/resume/"), ("PATCH", "/api/v1/deadlines/")
+FOR_TOKENS_ONLY = "/api/v1/ping/", "/api/v1/reports/"
 
 
 def least_role(method, address):
-    if address.startswith(PUBLIC):
+    if address.startswith(PUBLIC) or address == "/tasker_exec.py":  # workers download it without a token
         return "nobody"
     if address.startswith(("/admin/", "/sla/deadline/")) or (method, address) in FOR_ADMINS:
         return "admin"
     if address.startswith("/api/v1/links/") and method != "GET":
         return "admin"
     writes = method != "GET" and address.startswith(("/api/", "/metrics"))
-    return "operator" if writes or address == "/import/" else "viewer"
+    reads_a_log = method == "GET" and address.endswith("/log/")
+    return "operator" if writes or address == "/import/" or reads_a_log else "viewer"
 
 
 def test_every_address_and_the_socket_as_nobody_viewer_operator_and_admin(tasker, server):
@@ -73,6 +75,7 @@ def test_every_address_and_the_socket_as_nobody_viewer_operator_and_admin(tasker
                         "Location", ""
                     )
                     allowed = rank >= ROLES.index(least_role(method, address))
+                    allowed &= not address.startswith(FOR_TOKENS_ONLY)
                     # The admin itself refuses some changes to everyone.
                     read_only = allowed and address.startswith("/admin/") and reply.status_code == 403
                     assert reply.status_code < 500, (ROLES[rank], method, address)
