@@ -3,7 +3,6 @@
 Usage: python -m bench.watching [DBT_VENV [NODES]]
 """
 
-import json
 import shutil
 import subprocess
 import sys
@@ -81,14 +80,17 @@ def watch_lags(lags: dict[str, float], stop: threading.Event) -> None:
 def of_dbt(environment: dict[str, str], nodes: int) -> None:
     project, build = large_project(nodes), ["dbt", "build", "--threads", "4"]
     seconds(build, environment, project)
-    alone, watched = [], []
+    json_log = environment | {"DBT_LOG_FORMAT_FILE": "json"}
+    alone, logging, watched = [], [], []
     for _ in range(PAIRS):
         alone.append(seconds(build, environment, project))
+        logging.append(seconds(build, json_log, project))
         watched.append(seconds([TASKER, "exec", "--", *build], environment, project))
         until(lambda: not sql("SELECT 1 FROM monitor_job WHERE is_pending OR is_open"))
-    slower = 100 * (sum(watched) / sum(alone) - 1)
-    print(f"{nodes:,} nodes: {json.dumps([round(it, 1) for it in alone])} s alone, and", end=" ")
-    print(f"{json.dumps([round(it, 1) for it in watched])} s watched: {slower:+.1f}% {verdict(slower, 2)}")
+    print(f"{nodes:,} nodes alone: {[round(it, 1) for it in alone]} s")
+    for name, times in {"with dbt's JSON log": logging, "watched": watched}.items():
+        slower = 100 * (sum(times) / sum(alone) - 1)
+        print(f"{name}: {[round(it, 1) for it in times]} s, {slower:+.1f}% {verdict(slower, 2)}", flush=True)
     lags, stop = dict[str, float](), threading.Event()
     threading.Thread(target=watch_lags, args=[lags, stop]).start()
     seconds([TASKER, "exec", "--", *build], environment, project)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from monitor.analysis.blockers import tolerated, undelivered
+from monitor.analysis.precedence import CLOCK_SKEW
 from monitor.analysis.snapshot import Snapshot
 from monitor.documents.mapped import instance_of
 from monitor.documents.states import COMPLETED, SUCCESSES
@@ -56,8 +57,18 @@ class Successes:
         )
         if has_failed or not needed or (reached := self._of_all(needed)) is None:
             return None
+        if any(self._failed_again_before(name, reached) for name in needed):
+            return None
         ends = (it.end or 0 for name in self.spared for it in run.tasks[name].attempts[-1:])
         return max(reached, max(ends, default=0))
+
+    def _failed_again_before(self, name: str, moment: float) -> bool:
+        """Its success does not count if it came before a parent's, or it failed before the rest ended."""
+        task, own = self._run.tasks[name], self._first[name] or 0
+        return task.state == "error" and (
+            any(it.failed and (it.end or 0) < moment for it in task.attempts[-1:])
+            or any((self._first.get(it) or 0) > own + CLOCK_SKEW for it in task.parents)
+        )
 
     def _of_all(self, names: list[str]) -> float | None:
         if not all(name in self._first for name in names):

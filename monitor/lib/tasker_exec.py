@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 HEARTBEAT_SECONDS, OUTPUT_SECONDS = 30, 5  # between two reports
+WINDING_UP_SECONDS = 60  # a command that outlives Ctrl-C for longer has not ended because of it
 KEPT_OUTPUT, RING, CHUNK = 64_000, 2**20, 2**16  # bytes
 PASSED_ON = signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2
 DBT_COMMANDS = "build", "run", "test", "seed", "snapshot", "clone", "retry"
@@ -215,7 +216,7 @@ class Process:
 
     def __init__(self, command: list[str], environment: dict[str, str]) -> None:
         self.tail, self.pid = Tail(), 0
-        self.has_terminal, self.was_interrupted = os.isatty(2), False
+        self.has_terminal, self._interrupted_until = os.isatty(2), 0.0
         self._write_error: str | None = None
         self._targets: dict[int, int] = {}  # our stream for each that we read
         streams = self._open_streams()
@@ -232,6 +233,10 @@ class Process:
         for stream in set(streams.values()):
             os.close(stream)
         self._witness = self._start_witness()
+
+    @property
+    def was_interrupted(self) -> bool:
+        return time.monotonic() < self._interrupted_until
 
     def wait(self) -> int:
         """Gives the exit status, or minus the signal's number."""
@@ -322,7 +327,8 @@ class Process:
     def _pass_on(self, number: int) -> None:
         """Once only: a second Ctrl-C or SIGTERM makes many programs skip their cleaning up."""
         witness, reached_all = self._witness, False
-        self.was_interrupted |= number == signal.SIGINT
+        if number == signal.SIGINT:
+            self._interrupted_until = time.monotonic() + WINDING_UP_SECONDS
         if witness and select.select([witness[1]], [], [], 0.05)[0]:
             reached_all, self._witness = not os.read(witness[1], CHUNK), self._start_witness()
         try:

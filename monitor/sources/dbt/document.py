@@ -250,8 +250,24 @@ def _graph(results: RunResults, manifest: Manifest, joined: RunDocument | None) 
     if joined and joined["key"] != results.invocation_id:
         for node, parents in earlier.items():
             graph[node].update(parent for parent in parents if kind(parent) != "operation")
-    add_hooks(graph, [node for node in ran if kind(node) == "operation"])
+    hooks = [node for node in ran if kind(node) == "operation"]
+    add_hooks(graph, _false_starts(results, joined) + hooks)
     return graph
+
+
+def _false_starts(results: RunResults, joined: RunDocument | None) -> list[str]:
+    """The run began with a command that failed before any node, and all else waited for its second try."""
+    tried = [it for it in (joined["tasks"] if joined else ()) if it["attempts"]]
+    first = min(tried, key=lambda it: it["attempts"][0].get("started_at", results.started_at), default=None)
+    if not first or not is_itself(first["name"]):
+        return []
+    is_past = first["state"] == "finished" or any(
+        it.unique_id == first["name"] and it.status == "success" for it in results.results
+    )
+    nodes = [it["attempts"][0].get("started_at", BEFORE_ALL) for it in tried if it is not first]
+    ended = first["attempts"][-1].get("finished_at", BEFORE_ALL)
+    is_first = first["state"] == "finished" and all(ended <= it for it in nodes)
+    return [first["name"]] if is_past and (is_first or not nodes) else []
 
 
 def _tasks(

@@ -51,7 +51,7 @@ def add_hooks(graph: Graph, hooks: list[str]) -> None:
             graph[hook] = {chain[position - 1]} if position else set()
     if starts:
         for node, parents in graph.items():
-            if not parents and kind(node) != "operation":
+            if not parents and node not in hooks:
                 parents.add(starts[-1])
     if ends:
         graph[ends[0]] = set(graph).difference(ends, *graph.values())

@@ -302,3 +302,15 @@ def test_a_file_of_its_own_is_not_reported_when_standard_error_is_closed(console
     closing = ["sh", "-c", f'exec "$@" >{tmp_path}/dump 2>&-', "sh", *WRAPPER, "--scenario", "s", "--"]
     subprocess.run([*closing, "echo", "private"], env=console.environment, check=True)
     assert ((tmp_path / "dump").read_text(), console.end().get("output", "")) == ("private\n", "")
+
+
+@pytest.mark.parametrize(("seconds", "is_interrupted"), [(60, True), (0, False)])
+def test_a_failure_long_after_a_ctrl_c_is_not_put_down_to_it(console, seconds, is_interrupted):
+    wrapper = f"import runpy, sys; it = runpy.run_path({WRAPPER[-1]!r})['main']"
+    wrapper += f"; it.__globals__['WINDING_UP_SECONDS'] = {seconds}; it(sys.argv[1:])"
+    script = "trap 'exit 3' INT; echo; while :; do sleep 0.01; done"
+    command = [sys.executable, "-c", wrapper, "--scenario", "s", "--", "sh", "-c", script]
+    with subprocess.Popen(command, env=console.environment, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+    assert (console.end()["exit_status"], console.end()["interrupted"]) == (3, is_interrupted)

@@ -370,3 +370,49 @@ def test_another_selection_under_one_key_gets_past_no_failure(replay):
     broken.end(exit_status=2)
     run = replay("good", key="k", scenario="shop").end()
     assert (run["state"], states(run)["dbt build --select fct_orders"]) == ("error", "error")
+
+
+def test_a_retry_whose_start_hook_fails_has_delivered_nothing(viewer):
+    results, manifest = with_hooks("retried")
+    broken = json.loads(results.read(-1))
+    broken["results"][-2]["status"] = "error"
+    imported(*with_hooks("failed"))
+    imported(file("run_results.json", broken), manifest)
+    (card,) = viewer.get(f"/api/v1/runs/{latest()['id']}/explain/").json()["milestones"]
+    assert (latest()["state"], card["status"]) == ("error", "blocked")
+
+
+def test_the_rerun_after_a_parse_error_waited_for_that(replay, viewer):
+    broken = replay("good", again="broken", key="k", scenario="shop")
+    broken.until("MainReportVersion")
+    broken.end(exit_status=2)
+    run = replay("good", key="k", scenario="shop").end()
+    path = viewer.get(f"/api/v1/runs/{run['id']}/explain/").json()["critical_path"]["tasks"]
+    assert (run["state"], path[0]["name"]) == ("finished", "dbt build")
+
+
+def test_a_watched_retry_stores_its_end_hook_once(replay):
+    def watched(case):
+        live, hook = replay(case), "operation.shop.shop-on-run-end-0"
+        live.it["manifest"]["nodes"][hook], live.it["manifest"]["parent_map"][hook] = (
+            {"name": "hook", "fqn": [], "tags": []},
+            [],
+        )
+        (live.folder / "target/manifest.json").write_text(json.dumps(live.it["manifest"]))
+        last = max(at for at, it in enumerate(live.log) if it["info"]["name"] == "NodeFinished")
+        info = live.log[last]["info"]
+        live.log[last + 1 : last + 1] = [
+            {
+                "info": info | {"name": name},
+                "data": {"node_info": {"unique_id": hook, "node_status": "success"}},
+            }
+            for name in ("LogHookStartLine", "LogHookEndLine")
+        ]
+        timing = [{"started_at": info["ts"], "completed_at": info["ts"]}]
+        live.it["results"]["results"].append({"unique_id": hook, "status": "success", "timing": timing})
+        live.until("LogHookStartLine")
+        live.until("LogHookEndLine")
+        return by_name(live.end())[hook]
+
+    watched("failed")
+    assert [it["outcome"] for it in watched("retried")["attempts"]] == ["finished"]
