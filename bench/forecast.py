@@ -1,7 +1,7 @@
 """How good the forecast is half-way through a run, and how long one takes.
 
 The histories come from a plain first-come scheduler here, which shares no code with the simulator.
-Folders of real runs can be named too: they are imported as one scenario, and tried at every point.
+Real histories can be named instead. Each file or folder is imported as one scenario, and backtested.
 """
 
 import sys
@@ -11,13 +11,16 @@ from dataclasses import dataclass
 from datetime import timedelta
 from heapq import heappop, heappush
 from math import exp
+from pathlib import Path
 from random import Random
 from statistics import median
 from typing import Any
 
+from analytics.forecast.calibration import REMEMBERED_RUNS
 from analytics.forecast.simulator import simulate_each
-from analytics.milestones.backtest import POINTS, Score, runs_to_try, scores, trials_at
+from analytics.milestones.backtest import Score, TrackRecord, runs_to_try, scores, trials_at
 from analytics.milestones.outlook import outlook
+from analytics.milestones.trying import backtest
 from bench.graphs import START
 from bench.harness import as_lines, empty_tables, import_bytes, seconds, verdict
 from bench.screens import fill
@@ -29,7 +32,7 @@ from monitor.store.read import load_run
 from tasker_site.database import database
 
 TASKS, LIMIT, GRAPHS = 120, 6, 4
-HISTORY, TRIED = 21, 35
+HISTORY, TRIED, REAL_RUNS = 21, 35, 150
 HANDOVER, BACKOFF = 1, 60
 
 
@@ -108,8 +111,14 @@ def one_run(kind: Kind, graph: int, day: int) -> dict[str, Any]:
 
 
 def tried(most: int, points: list[int]) -> list[Score]:
-    runs = [load_run(it.id) for scenario in Scenario.objects.all() for it in runs_to_try(scenario.id, most)]
-    return scores(trial for run in runs for at in points for trial in trials_at(run, at, simulate_each))
+    """Of all scenarios as one."""
+    judged = []
+    for scenario in Scenario.objects.all():
+        record = TrackRecord()
+        for run in runs_to_try(scenario.id, most + REMEMBERED_RUNS):
+            record.add([trial for at in points for trial in trials_at(load_run(run.id), at, simulate_each)])
+        judged += [pair for run in record.runs[-most:] for pair in run]
+    return scores(judged)
 
 
 def line(name: str, it: Score) -> str:
@@ -136,11 +145,20 @@ def accuracy() -> None:
             )
 
 
-def real_runs(paths: list[str]) -> None:
+def real_history(path: str) -> None:
     empty_tables()
-    Importer(files_at(paths, None), Options(scenario="real")).store("bench")
-    for score in tried(1000, list(POINTS)):
-        print(line(f"real runs, at {score.at_percent}%", score))
+    Importer(files_at([path], None), Options(scenario="real")).store("bench")
+    found = backtest(Scenario.objects.get().id, REAL_RUNS)
+    for it in found.scores:
+        ratio = it.error / min(it.usual_finish_error, it.longest_chain_error)
+        print(
+            line(f"{Path(path).stem}, at {it.at_percent}%", it),
+            f"{ratio:.2f} of the better",
+            verdict(ratio, 1.05),
+        )
+    for it in found.warnings:
+        warned = f"{it.warned} of {it.misses} misses, {it.notice:.0f} s ahead"
+        print(f"  {it.rule}: {warned}; {it.false} false in {it.runs - it.misses}", flush=True)
 
 
 def speed() -> None:
@@ -159,7 +177,8 @@ def speed() -> None:
 if __name__ == "__main__":
     with database():
         if sys.argv[1:]:
-            real_runs(sys.argv[1:])
+            for path in sys.argv[1:]:
+                real_history(path)
         else:
             accuracy()
             speed()

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from heapq import nlargest
+from statistics import fmean
+from typing import cast
 
 from analytics.advice.candidates import Candidates
-from analytics.advice.edits import definition_of, edit_for, is_in_file
-from analytics.advice.report import Advice, Report
-from analytics.advice.search import Try, finishes, search
+from analytics.advice.edits import Places
+from analytics.advice.report import Advice, Lever, Report, Setting
+from analytics.advice.search import Saving, Try, finishes, search
 from analytics.advice.wording import Wording
 from analytics.links.chain import Member
 from analytics.whatif.answer import caveats, full_path_to, is_reached, path_to
@@ -19,7 +21,7 @@ from analytics.whatif.parsing import Goal, query_of
 from analytics.whatif.replay import as_it_was
 from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.lib.refusals import Refusal
-from monitor.lib.wording import INSTANT, duration
+from monitor.lib.wording import Sentence, listing
 from monitor.models import Run
 from monitor.store.read import load_runs
 
@@ -41,14 +43,25 @@ def _advise(replay: Replay, goal: Goal, counted: "_Counted") -> Report:
     path = path_to(replay.scheduling, goal)
     if not is_reached(replay.scheduling, goal) or not isinstance(path, CriticalPath):
         raise Refusal(
-            f"a failure or a person kept this run from {goal.name or 'its end'}, and tuning cannot mend that"
+            f"a failure or a person kept this run from {goal.name or 'its end'}, and tuning cannot fix that"
         )
     report = _of_one_run(replay, path, goal, _earlier(replay, goal), counted)
     advice = report.advice
     for member, last in _worth_tuning(replay, goal):
         if isinstance(own_path := critical_path(member.scheduling, last), CriticalPath):
             advice += _of_one_run(replay_of(member, replay), own_path, goal, [], counted, member).advice
-    return replace(report, advice=sorted(advice, key=lambda it: -it.saves))
+    advice.sort(key=lambda it: (-it.worth, not it.is_a_setting))
+    return replace(report, advice=advice, failure=_failure(replay) if not goal.tasks else [])
+
+
+def _failure(replay: Replay) -> Sentence:
+    run = replay.scheduling.run
+    failed = [it.title for it in run.tasks.values() if it.state == "error"]
+    if replay.stored.row.state != "error" or not failed:
+        return []
+    waiting = [it.title for it in run.tasks.values() if it.state == "waiting"]
+    held_up = [", which holds up ", *listing(waiting)] if waiting else []
+    return [*listing(failed), " failed", *held_up, ". Fix that first: any saving is of the part that ran."]
 
 
 def _worth_tuning(replay: Replay, goal: Goal) -> list[tuple[Member, str]]:
@@ -72,45 +85,49 @@ def _of_one_run(
 ) -> Report:
     """`member` is the linked run that `replay` is of."""
     model = replay.model
-    pieces = sum(len(it.pieces) for it in (model.around.models.values() if model.around else [model]))
-    candidates = Candidates(replay.scheduling, model, path, min(max(BUDGET // pieces, FEWEST), MOST))
+    candidates = Candidates(replay.scheduling, model, path, min(max(BUDGET // model.size, FEWEST), MOST))
     findings = search(candidates, earlier, goal.tasks, counted.attempt, counted.expect)
     wording = Wording(replay, candidates, findings, frozenset() if member else goal.tasks)
-    definition = definition_of(replay.stored.row)
-    advice = []
-    for saving in findings.savings:
-        change = saving.change
-        lever, action, evidence = wording.of(change)
-        if saving.seconds > 0 and saving.in_each[0] < saving.seconds / 2:
-            here = duration(saving.in_each[0]) if saving.in_each[0] > INSTANT else "nothing"
-            evidence.append(
-                f" The saving is the mean of {len(saving.in_each)} runs; in this one it is {here}."
-            )
-        if definition and is_in_file(change, definition):
-            evidence.append(f" Version {definition.version} of the file has this already.")
-        is_a_setting = lever not in ("speed_up", "split", "retry") or action[0] == "Stop retrying "
-        subject = change.subject or "run"
-        if member:
-            where = [f" in {member.scenario}"] * (lever in ("limit", "load"))
-            action, evidence = [*member.retold(action), *where], member.retold(evidence)
-            subject = member.full_name(subject)
-        advice.append(
-            Advice(
-                lever=lever,
-                subject=subject,
-                value=change.other or change.value or 0,
-                saves=round(saving.seconds, 6),
-                saves_here=round(saving.in_each[0], 6),
-                action=action,
-                evidence=evidence,
-                query="&".join(
-                    filter(None, [query_of([replace(change, run=member.name if member else "")]), goal.query])
-                ),
-                edit=edit_for(change, model, definition, is_a_setting),
-            )
-        )
+    places = Places(replay.stored.row, model)
+    advice = [
+        _advice(it, wording, places, goal, member)
+        for it in findings.savings
+        # Failing sooner is no saving.
+        if not (wording.is_giving_up(it.change) and replay.stored.row.state == "error")
+    ]
     error = findings.finish / (as_it_was(model).finish(goal.tasks) or 1) - 1
     return Report(advice, wording.no_help(), caveats(replay, error), 1 + len(earlier))
+
+
+def _advice(saving: Saving, wording: Wording, places: Places, goal: Goal, member: Member | None) -> Advice:
+    changes = [saving.change, *saving.along]
+    lever, action, evidence = wording.of(saving)
+    is_a_setting = lever not in ("speed_up", "split", "retry") or wording.is_giving_up(saving.change)
+    settings = []
+    for change in changes:
+        edit, remark = places.of(change, is_a_setting)
+        evidence += [f" {remark}"] * bool(remark)
+        subject = member.full_name(change.subject or "run") if member else change.subject or "run"
+        its_lever = cast(Lever, change.kind) if change.is_of_a_limit else lever
+        settings.append(Setting(its_lever, subject, change.other or change.value or 0, edit))
+    if member:
+        where = [f" in {member.scenario}"] * saving.change.is_of_a_limit
+        action, evidence = [*member.retold(action), *where], member.retold(evidence)
+    query = query_of(replace(it, run=member.name if member else "") for it in changes)
+    first, *along_with = settings
+    return Advice(
+        lever,
+        first.subject,
+        first.value,
+        saves=round(saving.here, 6),
+        saves_usually=round(fmean(saving.before), 6) if saving.before else None,
+        is_a_setting=is_a_setting,
+        action=action,
+        evidence=evidence,
+        query="&".join(filter(None, [query, goal.query])),
+        edit=first.edit,
+        along_with=along_with,
+    )
 
 
 def _earlier(replay: Replay, goal: Goal) -> list[Model]:
@@ -151,7 +168,7 @@ class _Counted:
 
     def attempt(self, model: Model, changes: Sequence[Change], goal: Collection[str]) -> list[float]:
         found: list[float] = []
-        step = max(PIECES_AT_ONCE // len(model.pieces), 1)
+        step = max(PIECES_AT_ONCE // model.size, 1)
         for first in range(0, len(changes), step):
             found += self._attempt(model, changes[first : first + step], goal)
             self._progress(min((self._done + len(found)) / self._expected, 0.99))

@@ -164,4 +164,4 @@ def _is_recent(kept: StoredAdvice) -> bool:
 
 
 def _finishes_pooled(model: Model, changes: Sequence[Change], goal: Collection[str]) -> list[float]:
-    return pooled_if_large(len(model.pieces) * len(changes), finishes, model, changes, goal)
+    return pooled_if_large(model.size * len(changes), finishes, model, changes, goal)

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from heapq import nlargest
 
+from analytics.whatif.cast import priorities
 from analytics.whatif.changes import Change, subject_of
 from analytics.whatif.model import Model, gate_of
-from analytics.whatif.replay import priorities
 from monitor.admission.levers import partners, remaining_chains
 from monitor.analysis.critical import CriticalPath
-from monitor.analysis.limits import WHOLE, Limit
+from monitor.analysis.limits import Limit, limit_named_in
 from monitor.analysis.scheduling import Scheduling
-from monitor.analysis.spans import common, total
+from monitor.analysis.spans import common, joined, total
 
 HALF = 0.5
 STEP, REACH, LEAST_REACH = 1.25, 4, 16  # of the values that a limit is tried at
@@ -29,27 +29,40 @@ class Candidates:
             else ()
         )
         for piece in model.pieces:  # but for those whose time is another run's
-            if piece.attempt and not piece.failed and piece.start >= model.now and piece.task not in coupled:
+            is_whole = piece.attempt and not (piece.failed or piece.is_cut_off)
+            if is_whole and piece.start >= model.now and piece.task not in coupled:
                 self.work[piece.task] += round(1000 * (piece.end - piece.start))
         self.waited = {limit: self._waited_for(limit) for limit in scheduling.limits}
 
     def limits(self) -> list[Limit]:
         """With overload and no limit on the run, its peak stands in for one."""
         found = nlargest(max(self.most // 3, 1), self.waited, key=self.waited.__getitem__)
-        if self.model.slowdown and not any(it.part == WHOLE and it.lever == "limit" for it in found):
-            own = (it for it in self.waited if it.part == WHOLE and it.lever == "limit")
+        if self.model.slowdown and not any(it.scope == "run" and it.lever == "limit" for it in found):
+            own = (it for it in self.waited if it.scope == "run" and it.lever == "limit")
             found.append(next(own, Limit("run", "", "limit", self.scheduling.running.peak, [])))
         return found
 
     def values(self, limit: Limit) -> list[Change]:
         """A lower one that helps with no overload does so by luck, which the next run will not have."""
         heaviest = max(map(limit.cost, limit.tasks), default=1)
-        top = min(max(REACH * limit.value, LEAST_REACH), sum(map(limit.cost, limit.tasks)))
-        higher = _ladder(limit.value, top) if self.waited.get(limit) else []
-        lower = [it for it in _ladder(0, limit.value) if heaviest <= it < limit.value and self.model.slowdown]
-        values = lower + higher
-        stride = -(-len(values) // (2 * self.most)) or 1
-        return [Change(limit.lever, subject_of(gate_of(limit)), it) for it in values[::-stride][::-1]]
+        is_for_overload = self.model.slowdown and limit.scope != "installation"
+        lower = [it for it in _ladder(0, limit.value) if heaviest <= it < limit.value and is_for_overload]
+        changes = [_setting(limit, it) for it in lower] + (
+            self.higher(limit) if self.waited.get(limit) else []
+        )
+        stride = -(-len(changes) // (2 * self.most)) or 1
+        return changes[::-stride][::-1]
+
+    def higher(self, limit: Limit) -> list[Change]:
+        wanted = sum(map(limit.cost, limit.tasks)) + sum(
+            task.get("weight", 1) if limit.lever == "load" else 1
+            for other in self.model.company
+            if limit.scope in ("connection", "installation") or not other.owner
+            for task in other.model.tasks.values()
+            if not limit.name or task.get(limit.scope) == limit.name
+        )
+        top = min(max(REACH * limit.value, LEAST_REACH), wanted)
+        return [_setting(limit, it) for it in _ladder(limit.value, top)]
 
     def speed_ups(self) -> list[Change]:
         gains = {link.step.task.name: link.gain for link in self.path.links if self.work[link.step.task.name]}
@@ -91,13 +104,18 @@ class Candidates:
         return [Change("exclusive", it.task, other=it.other) for it in found[-self.most :]]
 
     def _waited_for(self, limit: Limit) -> float:
-        waiting = self.scheduling.waiting(limit.part).where(
-            bool, self.model.now, self.scheduling.run.duration
+        """As the source has recorded it, or else for as long as the run filled the limit itself."""
+        run, name = self.scheduling.run, str(limit)
+        recorded = joined(
+            (max(run.offset(it["started_at"]), self.model.now), run.offset(it["finished_at"]))
+            for it in self.scheduling.recorded
+            if limit_named_in(it) == name
         )
-        if any(gate == gate_of(limit) for _, gate, _ in self.model.outside):
+        waiting = self.scheduling.waiting(limit.part).where(bool, self.model.now, run.duration)
+        if self.model.now and self.model.company:  # what is still to come has no record
             return total(waiting)
         heaviest = max(map(limit.cost, limit.tasks), default=1)
-        return total(common(waiting, limit.no_room(heaviest, 0, self.scheduling.run.duration)))
+        return max(total(recorded), total(common(waiting, limit.no_room(heaviest, 0, run.duration))))
 
 
 def retries(models: list[Model], most: int) -> list[Change]:
@@ -113,6 +131,10 @@ def retries(models: list[Model], most: int) -> list[Change]:
                 ):
                     lost[piece.task] += round(1000 * (piece.start - earlier.start))
     return [Change("tries", name, 1) for name, _ in lost.most_common(most) if name in models[0].tasks]
+
+
+def _setting(limit: Limit, value: float) -> Change:
+    return Change(limit.lever, subject_of(gate_of(limit)), value)
 
 
 def _ladder(above: float, top: float) -> list[float]:

@@ -1,50 +1,102 @@
-"""Where a piece of advice is carried out: a line of the scenario's file, or a setting of its source."""
+"""Where a piece of advice is carried out: a line of a file, a page of the admin, or a source's setting."""
 
 import json
 import re
 import shlex
+from typing import Any
+
+from django.db.models import F, QuerySet
 
 from analytics.advice.report import Edit
 from analytics.whatif.changes import Change
 from analytics.whatif.model import Model
-from monitor.models import Definition, Run
+from monitor.admission.admit import Gate
+from monitor.lib.urls import path_of
+from monitor.models import Capacity, Definition, Run
 
 PLAIN = re.compile(r"[A-Za-z_][\w.-]*")
 TASK_KEYS = {"priority": "priority", "weight": "weight", "exclusive": "exclusive", "tries": "retry_limit"}
 
 
-def definition_of(row: Run) -> Definition | None:
-    """As it is now, since that is the file to change."""
-    current = Definition.objects.filter(scenario_id=row.scenario_id, scenario__applied__isnull=False)
-    return current.order_by("-version").first() if row.dispatched else None
+Placed = tuple[Edit | None, str]  # with what else there is to say of that place
 
 
-def edit_for(change: Change, model: Model, definition: Definition | None, is_a_setting: bool) -> Edit | None:
-    if definition:
-        return _in_file(change, definition, is_a_setting)
-    edits = model.traits.edits
-    of_run = edits.get("run limit") if (change.kind, change.subject) == ("limit", "") else None
-    if not (is_a_setting and (text := of_run or edits.get(change.kind))):
-        return None
-    value, task = change.value or 0, model.tasks.get(change.subject)
-    more = value - (task.get("priority", 0) if task else 0)
-    return Edit(text.format(value=f"{value:.10g}", more=f"{more:.0f}", name=shlex.quote(change.gate.name)))
+class Places:
+    """As they are now, since those are what there is to change."""
+
+    def __init__(self, row: Run, model: Model) -> None:
+        self._row, self._model = row, model
+        self._definition = _applied().filter(scenario_id=row.scenario_id).first() if row.dispatched else None
+
+    def of(self, change: Change, is_a_setting: bool) -> Placed:
+        if not (definition := self._definition):
+            return self._at_its_source(change) if is_a_setting else None, ""
+        if change.is_of_a_limit and (capacity := self._capacity(change.gate)):
+            return self._of_limit(change, capacity, definition)
+        value = _written(change, definition)
+        has_it = change.other in (value or ()) if change.kind == "exclusive" else value == change.value
+        remark = f"Version {definition.version} of the file has this already." * has_it
+        return _in_file(change, definition, is_a_setting), remark
+
+    def _capacity(self, gate: Gate) -> Capacity | None:
+        owner = self._row.scenario_id if gate.scope in ("scenario", "group") else None
+        return Capacity.objects.filter(scope=gate.scope, name=gate.name, scenario=owner).first()
+
+    def _of_limit(self, change: Change, capacity: Capacity, definition: Definition) -> Placed:
+        now, written = getattr(capacity, change.kind), _written(change, definition)
+        page = path_of("admin:monitor_capacity_change", capacity.id)
+        in_admin = Edit(f"{change.kind}: {change.value:.10g}", page=page)
+        is_changed = now != self._model.capacity.get(change.gate)
+        since = f"It has been changed to {_said(now)} since." * is_changed
+        if capacity.scope == "installation":
+            return in_admin, since
+        if now != written:
+            return (
+                in_admin,
+                since or f"An admin has set it to {_said(now)}, where the file says {_said(written)}.",
+            )
+        if capacity.scope == "connection":
+            declaring = list(_applied().filter(lines__has_key=f"connections/{capacity.name}"))
+            if len(declaring) != 1:
+                alike = f"{len(declaring)} files declare it, and they have to agree." * bool(declaring)
+                return in_admin, since or alike
+            (definition,) = declaring
+        has_it = f"Version {definition.version} of the file has this already." * (now == change.value)
+        return _in_file(change, definition, True), has_it or since
+
+    def _at_its_source(self, change: Change) -> Edit | None:
+        edits = self._model.traits.edits
+        of_run = edits.get("run limit") if (change.kind, change.subject) == ("limit", "") else None
+        if not (text := of_run or edits.get(change.kind)):
+            return None
+        value, task = change.value or 0, self._model.tasks.get(change.subject)
+        more = value - (task.get("priority", 0) if task else 0)
+        return Edit(
+            text.format(value=f"{value:.10g}", more=f"{more:.0f}", name=shlex.quote(change.gate.name))
+        )
 
 
-def is_in_file(change: Change, definition: Definition) -> bool:
+def _applied() -> QuerySet[Definition]:
+    return Definition.objects.filter(scenario__applied__version=F("version"))
+
+
+def _written(change: Change, definition: Definition) -> Any:
     content = definition.content
-    if change.kind in ("limit", "load"):
+    if change.is_of_a_limit:
         scope, _, name = change.subject.partition(":")
         levers = content.get(f"{scope}s", {}).get(name, {}) if scope else content
     else:
         levers = next((it for it in content["tasks"] if it["name"] == change.subject), {})
-    value = levers.get(TASK_KEYS.get(change.kind, change.kind))
-    return change.other in (value or ()) if change.kind == "exclusive" else bool(value == change.value)
+    return levers.get(TASK_KEYS.get(change.kind, change.kind))
+
+
+def _said(value: float | None) -> str:
+    return "none" if value is None else f"{value:g}"
 
 
 def _in_file(change: Change, definition: Definition, is_a_setting: bool) -> Edit | None:
     lines: dict[str, int] = definition.lines
-    if change.kind in ("limit", "load"):
+    if change.is_of_a_limit:
         scope, _, name = change.subject.partition(":")
         return _lever(definition, [f"{scope}s", name] if scope else [], change.kind, f"{change.value:.10g}")
     task = next((it for it in definition.content["tasks"] if it["name"] == change.subject), None)

@@ -1,18 +1,20 @@
 """Simulates each candidate, on this run first and then, if it has promise, on the earlier ones."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from analytics.advice.candidates import Candidates, retries
 from analytics.whatif.changes import Change, changed
 from analytics.whatif.model import Model
 from analytics.whatif.replay import play
-from monitor.analysis.limits import Limit
+from monitor.analysis.limits import WHOLE, Limit
 
 WORTH_SAYING = 0.01  # of the time to the goal
 AS_GOOD = 0.005  # likewise: of limits that do this nearly as well, the lowest is advised
 NEARLY_ALL = 0.05  # of a saving, likewise
+MUCH_MORE = 0.25  # of what several limits save together, beyond what the best saves alone
 MOST_OF_A_LEVER = {"scale": 4, "split": 1, "priority": 2, "weight": 2, "tries": 3}
 
 Try = Callable[[Model, Sequence[Change], Collection[str]], list[float]]
@@ -21,21 +23,21 @@ Try = Callable[[Model, Sequence[Change], Collection[str]], list[float]]
 @dataclass(frozen=True, slots=True)
 class Saving:
     change: Change
-    in_each: list[float]  # this run first
+    here: float
+    along: Sequence[Change] = ()  # other limits, which would bind next
+    before: list[float] = field(default_factory=list)  # in each of the earlier runs
 
     @property
-    def seconds(self) -> float:
-        return fmean(self.in_each)
+    def mean(self) -> float:
+        return fmean([self.here, *self.before])
 
 
 @dataclass(frozen=True, slots=True)
 class Findings:
     finish: float  # of this run's replay
-    savings: list[Saving]  # the largest first
+    savings: list[Saving]
     tried: dict[Change, float]  # what each saved in this run
     ladders: dict[Limit, list[Change]]
-    together: dict[Limit, Change]  # limits that gain little one by one, and much at once
-    together_saves: float
 
 
 def finishes(model: Model, changes: Sequence[Change], goal: Collection[str]) -> list[float]:
@@ -65,40 +67,50 @@ def search(
     tried |= savings(splits := splits[: MOST_OF_A_LEVER["split"]])
     knees = [_knee(limit, values, tried, finish) for limit, values in ladders.items() if values]
     chosen = [*_best([*knees, *singles, *splits], tried, finish), *lasting]
-    found = [Saving(change, [tried[change]]) for change in chosen]
+    found = [Saving(change, tried[change]) for change in chosen]
+    alone = max((tried[it] for it in knees), default=0)
+    together = _together(candidates, finish, alone, goal)
     for other in earlier:
         before = play(other).finish(goal)
         for saving, end in zip(found, attempt(other, chosen, goal), strict=True):
-            saving.in_each.append(before - end)
+            saving.before.append(before - end)
+        for saving in together:
+            saving.before.append(before - play(changed(other, [saving.change, *saving.along])).finish(goal))
     # A pair that fails together is worth parting even where that saves no time.
     failing = {(it.task, it.other) for it in model.clashes if it.kind == "fails"}
     kept = [
         it
-        for it in found
-        if it.seconds >= WORTH_SAYING * finish > 0 or (it.change.subject, it.change.other) in failing
+        for it in found + together
+        # What helps here and costs more in the other runs has helped by luck.
+        if (max(it.here, it.mean) >= WORTH_SAYING * finish > 0 and it.mean > 0)
+        or (it.change.subject, it.change.other) in failing
     ]
-    return Findings(
-        finish,
-        sorted(kept, key=lambda it: (-round(it.seconds, 6), it.change.kind in ("scale", "split", "tries"))),
-        tried,
-        ladders,
-        *_together(model, ladders, tried, finish, goal),
-    )
+    return Findings(finish, kept, tried, ladders)
 
 
-def _together(
-    model: Model,
-    ladders: dict[Limit, list[Change]],
-    tried: dict[Change, float],
-    finish: float,
-    goal: Collection[str],
-) -> tuple[dict[Limit, Change], float]:
-    tops = {limit: its[-1] for limit, its in ladders.items() if its and (its[-1].value or 0) > limit.value}
-    if len(tops) < 2:
-        return {}, 0
-    saves = finish - play(changed(model, tops.values())).finish(goal)
-    alone = sum(max(0, *map(tried.__getitem__, ladders[limit])) for limit in tops)
-    return (tops, saves) if saves - alone >= WORTH_SAYING * finish else ({}, 0)
+def _together(candidates: Candidates, finish: float, alone: float, goal: Collection[str]) -> list[Saving]:
+    """Limits that gain little one by one and much at once, each raised no further than it has to be."""
+    limits = dict.fromkeys([*candidates.limits(), *(it for it in candidates.waited if it.part == WHOLE)])
+    ladders = [values for it in limits if (values := candidates.higher(it))]
+    if len(ladders) < 2 or not any(candidates.waited.values()):
+        return []
+
+    def saves(changes: Iterable[Change | None]) -> float:
+        return finish - play(changed(candidates.model, filter(None, changes))).finish(goal)
+
+    chosen: list[Change | None] = [values[-1] for values in ladders]
+    most = saves(chosen)
+    if most - alone < max(WORTH_SAYING * finish, MUCH_MORE * most):
+        return []
+    for at, values in reversed(list(enumerate(ladders))):
+
+        def is_enough(value: Change | None, at: int = at) -> bool:
+            return saves([*chosen[:at], value, *chosen[at + 1 :]]) >= (1 - NEARLY_ALL) * most
+
+        options = [None, *values]
+        chosen[at] = options[bisect_left(options, True, hi=len(values), key=is_enough)]
+    first, *rest = filter(None, chosen)
+    return [Saving(first, saves(chosen), rest)] if rest else []
 
 
 def _knee(limit: Limit, values: list[Change], tried: dict[Change, float], finish: float) -> Change:

@@ -5,10 +5,11 @@ from functools import cached_property
 
 from analytics.advice.candidates import Candidates
 from analytics.advice.report import Lever
-from analytics.advice.search import AS_GOOD, WORTH_SAYING, Findings
+from analytics.advice.search import AS_GOOD, WORTH_SAYING, Findings, Saving
 from analytics.whatif.answer import unseen
 from analytics.whatif.changes import Change
 from analytics.whatif.loading import Replay
+from analytics.whatif.model import gate_of
 from monitor.analysis.limits import WHOLE, Limit
 from monitor.analysis.relatives import with_ancestors
 from monitor.analysis.spans import total
@@ -26,7 +27,16 @@ class Wording:
         self.run, self.model = replay.scheduling.run, replay.model
         self.steps = {link.step.task.name: link for link in candidates.path.links}
 
-    def of(self, change: Change) -> Said:
+    def of(self, saving: Saving) -> Said:
+        change = saving.change
+        if saving.along:
+            lever, _, evidence = self._limit(change)
+            raised = [self._from_to(it) for it in (change, *saving.along)]
+            return (
+                lever,
+                ["Raise ", *listing(raised, 9)],
+                [*evidence, " One alone gains less, as another then binds."],
+            )
         makers = {
             "limit": self._limit,
             "load": self._limit,
@@ -42,24 +52,39 @@ class Wording:
     def no_help(self) -> list[Sentence]:
         return [*self._limits_in_vain(), *self._priority_in_vain(), *self._tuning_in_vain()]
 
+    def is_giving_up(self, change: Change) -> bool:
+        """It takes away the retries of a task that has failed them all, and never recovers."""
+        if change.kind != "tries":
+            return False
+        history, name = self.replay.history, change.subject
+        rows = [it.run for it in history.failures.get(name, [])]
+        recovered = history.timings["succeeded"][rows, history.names.index(name)]
+        return self.run.tasks[name].state == "error" and not recovered.any()
+
+    def _limit_of(self, change: Change) -> Limit:
+        return next(
+            it for it in (*self.findings.ladders, *self.candidates.waited) if gate_of(it) == change.gate
+        )
+
+    def _from_to(self, change: Change) -> str:
+        limit = self._limit_of(change)
+        return f"{limit.called(limit.lever)} from {limit.value:g} to {change.value:g}"
+
     def _limit(self, change: Change) -> Said:
-        limit = next(limit for limit, values in self.findings.ladders.items() if change in values)
-        value, where = change.value or 0, _where(limit)
-        lever: Lever = "limit" if limit.lever == "limit" else "load"
+        limit, value = self._limit_of(change), change.value or 0
         if value < limit.value:
-            action = f"Lower the {lever}{where} from {limit.value:g} to {value:g}"
-            return (
-                lever,
-                [action if limit in self.candidates.waited else f"Set a limit of {value:g}"],
-                [self._overload()],
-            )
-        waited, peak = self.candidates.waited[limit], self.replay.scheduling.waiting(limit.part).peak
+            is_set = limit in self.candidates.waited
+            action = f"Lower {self._from_to(change)}" if is_set else f"Set a limit of {value:g}"
+            return limit.lever, [action], [self._overload()]
+        waited = self.candidates.waited.get(limit, 0)
+        peak = max(self.replay.scheduling.waiting(limit.part).peak, 1)
         evidence = f"Ready tasks waited for it for {duration(waited)}, up to {peak:,.0f} at once."
         if limit.inferred:
             evidence += " The limit is inferred, from the most that ran at once."
-        if limit.part == WHOLE and lever == "limit" and value > round(self.replay.most_seen):
-            evidence += f" {unseen(self.replay, value)}"
-        return lever, [f"Raise the {lever}{where} from {limit.value:g} to {value:g}"], [evidence]
+        most = min(value, len(limit.tasks))
+        if limit.part == WHOLE and limit.lever == "limit" and most > round(self.replay.most_seen):
+            evidence += f" {unseen(self.replay, most)}"
+        return limit.lever, [f"Raise {self._from_to(change)}"], [evidence]
 
     def _overload(self) -> str:
         load = self.replay.history.load
@@ -121,8 +146,7 @@ class Wording:
     def _retry(self, change: Change) -> Said:
         task, history = self.run.tasks[change.subject], self.replay.history
         failures = history.failures.get(task.name, [])
-        recovered = history.timings["succeeded"][[it.run for it in failures], history.names.index(task.name)]
-        if task.state == "error" and not recovered.any():
+        if self.is_giving_up(change):
             evidence = f"It failed all {len(task.attempts)} tries, and no retry of it has succeeded lately"
             return "retry", ["Stop retrying ", task.title], [evidence + self._last_words(task.name)]
         evidence = f"Its first try failed in {len(failures)} of {count(len(history.runs), 'run')}"
@@ -149,16 +173,9 @@ class Wording:
         tried, finish = self.findings.tried, self.findings.finish
         if not any(self.candidates.waited.values()):
             yield ["More capacity gains nothing: no ready task waited for a limit."]
-        if together := self.findings.together:
-            raised = [f"the {limit.lever}{_where(limit)} to {it.value:g}" for limit, it in together.items()]
-            saves = duration(self.findings.together_saves)
-            yield [
-                "Raising one limit alone, as another then binds. But raising ",
-                *listing(raised, 4),
-                f" saves {saves}.",
-            ]
+        together = {one.gate for it in self.findings.savings if it.along for one in (it.change, *it.along)}
         for limit, values in self.findings.ladders.items():
-            if limit in together:
+            if gate_of(limit) in together:
                 continue
             higher, name = (
                 [it for it in values if (it.value or 0) > limit.value],
@@ -204,4 +221,6 @@ class Wording:
 
 
 def _where(limit: Limit) -> str:
-    return "" if limit.part == WHOLE else f" on {limit.scope} {limit.name}"
+    if limit.scope == "installation":
+        return " on the installation"
+    return f" on {limit.scope} {limit.name}" if limit.name else ""

@@ -1,11 +1,12 @@
 """The public JSON of what-if, advice and comparison. The types are also their OpenAPI schemas."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from django.urls import reverse
 from typing_extensions import TypedDict
 
-from analytics.advice.report import Advice, Edit, Lever, Report
+from analytics.advice.report import Advice, Edit, Lever, Report, Setting
 from analytics.compare.causes import TaskDifference
 from analytics.compare.comparing import Comparison
 from analytics.compare.effects import Effect, Timed, Verdict
@@ -46,14 +47,17 @@ class AdviceJson(TypedDict):
     subject: str
     value: float | str
     saves: float
-    saves_here: float
+    saves_here: float  # the same
+    saves_usually: float | None
     text: str
     evidence: str
     page: str
     edit: Edit | None
+    along_with: list[Setting]
 
 
 class ReportJson(TypedDict):
+    failure: str | None
     advice: list[AdviceJson]
     no_help: list[str]
     notes: list[str]
@@ -122,6 +126,7 @@ def what_if_json(it: WhatIf) -> WhatIfJson:
 
 def report_json(report: Report, run_id: int) -> ReportJson:
     return {
+        "failure": plain(report.failure) or None,
         "advice": [_advice(it, run_id) for it in report.advice],
         "no_help": list(map(plain, report.no_help)),
         "notes": report.notes,
@@ -158,14 +163,20 @@ def _advice(it: Advice, run_id: int) -> AdviceJson:
     return {
         "lever": it.lever,
         "subject": it.subject,
-        "value": int(it.value) if isinstance(it.value, float) and it.value.is_integer() else it.value,
+        "value": _whole(it.value),
         "saves": it.saves,
-        "saves_here": it.saves_here,
+        "saves_here": it.saves,
+        "saves_usually": it.saves_usually,
         "text": plain(it.sentence),
         "evidence": plain(it.evidence),
         "page": f"{reverse('whatif', args=[run_id])}?{it.query}",
         "edit": it.edit,
+        "along_with": [replace(one, value=_whole(one.value)) for one in it.along_with],
     }
+
+
+def _whole(value: float | str) -> float | str:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _effect(it: Effect) -> EffectJson:

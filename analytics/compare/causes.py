@@ -25,6 +25,11 @@ CAUSES = {
     ),
     "slack": ("it had {} less slack upstream", "slack upstream took up {}"),
     "retry": ("retries on its path cost {} more", "retries on its path cost {} less"),
+    "resolving": ("it waited {} longer to be resolved by hand", "it waited {} less to be resolved by hand"),
+    "rerun": (
+        "running a task again after a success cost {} more",
+        "running a task again after a success cost {} less",
+    ),
     "limit": ("it waited {} longer for limits", "it waited {} less for limits"),
     "exclusive": ("it waited {} longer for exclusive tasks", "it waited {} less for exclusive tasks"),
     "earlier_date": ("it waited {} longer for earlier dates", "it waited {} less for earlier dates"),
@@ -101,7 +106,8 @@ def account_of(
     for link in path.links:
         name = link.step.task.name
         parts["sensor" if link.step.task.details.get("sensor") else "work"][name] += link.step.work
-        parts["retry"][name] += link.step.retry
+        parts["retry"][name] += 0  # which marks it as on the path
+        parts[link.step.retry_cause][name] += link.step.retry
         for reason in link.reasons:
             parts["handover" if reason.kind == "queue" else reason.kind][name] += reason.seconds
     end = path.length + (path.offset if isinstance(path, FullPath) else 0)

@@ -8,7 +8,7 @@ from analytics.compare.differences import Difference, graph_changed, settings_ch
 from analytics.compare.effects import Effect, effect_of_the_last_change
 from analytics.links.chain import Chain
 from analytics.links.finding import Finder
-from analytics.runs.reference import Reference, load_reference
+from analytics.runs.reference import Reference, day_of, load_reference
 from analytics.whatif.answer import full_path_to, is_reached, path_to
 from analytics.whatif.loading import whole_chain, whole_run
 from analytics.whatif.parsing import Goal
@@ -94,9 +94,9 @@ def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:
     if other and other.id == row.id:
         raise Refusal("choose another run to compare it with")
     stored = cached_run(row)
-    reference = load_reference(row, list(stored.named_ids.values()))
+    reference = load_reference(row, day_of(stored, stored.snapshot()))
     others = [cached_run(other)] if other else _middle(reference)
-    this, *theirs = (whole_run(it)[0] for it in (stored, *others))
+    this, *theirs = (Scheduling(whole_run(it)[0]) for it in (stored, *others))
     if not all(it.graph.nodes for it in (this, *theirs)):
         raise Refusal("a run in which no task has a known time cannot be compared")
     if goal.kind == "task" and not all(goal.name in it.run.tasks for it in theirs):

@@ -41,7 +41,7 @@ def graph_changed(old: Snapshot, new: Snapshot) -> list[Sentence]:
 
 
 def _limits(old: Snapshot, new: Snapshot) -> Iterator[Difference]:
-    before, after = ({gate_of(it): it for it in stated_limits(run, members(run))} for run in (old, new))
+    before, after = ({gate_of(it): it for it in stated_limits(run, members(run), {})} for run in (old, new))
     shared = members(old).keys() & members(new).keys()
     for gate, limit in (before | after).items():
         was, now = (it[gate].value if gate in it else None for it in (before, after))

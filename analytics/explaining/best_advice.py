@@ -7,9 +7,10 @@ from analytics.advice.adviser import advice_at_hand, advice_for
 from analytics.advice.report import Advice, Report
 from analytics.advice.search import Try
 from analytics.explaining.explanation import Explanation
-from analytics.milestones.card import Card
+from analytics.milestones.card import Card, roughly
 from analytics.whatif.parsing import Goal, goal_of
 from monitor.lib.refusals import Refusal
+from monitor.lib.wording import duration
 from monitor.models import Run
 from monitor.store.read import cached_run
 
@@ -27,11 +28,9 @@ def advised(explanation: Explanation, wait: bool = False, attempt: Try | None = 
         return explanation
     (report,) = _reports([(row, Goal())], wait, attempt)
     advice = report.advice if report else []
-    if row.state == "error":  # tuning is beside the point until that is mended
+    if row.state == "error":  # tuning is beside the point until that is fixed
         failed = {name for name, task in explanation.run.tasks.items() if task.state == "error"}
-        advice = [
-            it for it in advice if it.lever in ("exclusive", "retry") and failed & {it.subject, it.value}
-        ]
+        advice = [it for it in advice if it.lever == "exclusive" and failed & {it.subject, it.value}]
     if not advice:
         return explanation
     kept = [it for it in explanation.diagnosis if it is not explanation.guidance]
@@ -40,14 +39,32 @@ def advised(explanation: Explanation, wait: bool = False, attempt: Try | None = 
 
 def for_cards(cards: Iterable[tuple[Run, Card]], wait: bool = False, attempt: Try | None = None) -> ForCards:
     late = [
-        (row, Goal("milestone", it.name))
+        (row, it)
         for row, it in cards
         if it.status in LATE and _is_advisable(row) and not it.cause.startswith(("overdue", "absent"))
     ]
-    reports = zip(late, _reports(late, wait, attempt), strict=True)
+    reports = _reports([(row, Goal("milestone", it.name)) for row, it in late], wait, attempt)
     return {
-        (row.id, goal.name): report.advice[0] for (row, goal), report in reports if report and report.advice
+        (row.id, card.name): _for_card(report.advice, card)
+        for (row, card), report in zip(late, reports, strict=True)
+        if report and report.advice
     }
+
+
+def _for_card(advice: list[Advice], card: Card) -> Advice:
+    """The first that is enough for its deadline, or else the first."""
+    if not (card.is_late and card.deadline and card.estimated_finish):
+        return advice[0]
+    late = (card.estimated_finish - card.deadline).total_seconds()
+    best = next((it for it in advice if it.saves >= late), advice[0])
+    margin = duration(abs(best.saves - late)) if card.reached else f"about {roughly(abs(best.saves - late))}"
+    if best.saves >= late:
+        outcome = (
+            f"It would {'have met' if card.reached else 'then meet'} its deadline, with {margin} to spare."
+        )
+    else:
+        outcome = f"It would still {'have been' if card.reached else 'be'} {margin} late."
+    return replace(best, outcome=outcome)
 
 
 def _is_advisable(row: Run) -> bool:

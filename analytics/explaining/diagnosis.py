@@ -23,7 +23,6 @@ from monitor.analysis.reasons import Reason
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot, timed_attempts
 from monitor.analysis.traits import Traits
-from monitor.documents.states import SUCCESSES
 from monitor.lib.wording import Sentence, count, duration, part_of
 
 LEADING_SHARE = 0.2  # of the run: such a cause goes into the first sentence
@@ -212,11 +211,10 @@ def _wait(run: Snapshot, path: CriticalPath, reason: Reason, traits: Traits) -> 
 def _retries(path: CriticalPath) -> Sentence:
     retried = sorted((link.step for link in path.links if link.step.retry), key=lambda step: -step.retry)
     text: Sentence = [*names([step.task for step in retried]), f" lost {duration(path.retry)} "]
-    if all(step.task.state == "resolved" for step in retried):
+    causes = {step.retry_cause for step in retried}
+    if causes == {"resolving"}:
         return [*text, "until someone resolved " + ("it" if len(retried) == 1 else "them")]
-    if all(it.outcome in SUCCESSES for step in retried for it in step.task.attempts[:-1]) and all(
-        len(step.task.attempts) > 1 for step in retried
-    ):
+    if causes == {"rerun"}:
         return [*text, "by being run again after a success"]
     return [*text, "to earlier attempts and the pauses after them"]
 

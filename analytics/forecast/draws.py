@@ -1,6 +1,7 @@
 """Draws the lengths and delays of the tasks that are left, for each simulated run."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from monitor.documents.states import SUCCESSES
 CANDIDATES = 24  # draws for a running task, of which the first that is long enough counts
 MOST_TIMES_LONGER = 30  # than a task has ever taken
 LEAST_OVERRUN = 0.05  # of the time that a task has run
+NORMAL = np.array([NormalDist().inv_cdf((at + 0.5) / 12) for at in range(12)])  # evenly spread
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +44,31 @@ def draw(run: Snapshot, setup: Setup, past: Past, simulations: int) -> Draws:
         lengths[:, at] = _time_left(past, model, columns[at], paces, ran, typical[at])
         typical[at] = np.median(lengths[:, at])
     delays = np.vstack([delays, np.nan_to_num(column_medians(past.timings["delay"][:, columns]))])
+    return Draws(np.vstack([lengths, typical]), _as_they_stand(setup, delays), float(np.exp(typical_pace)))
+
+
+def replays(setup: Setup, past: Past, count: int) -> tuple[Numbers, Numbers]:
+    """The lengths and delays of the latest runs as they were, with no model of pace or noise."""
+    columns = np.array([past.column[task.name] for task in setup.tasks], np.intp)
+    lengths = (past.work + past.retries)[-count:, columns]
+    lengths = np.where(np.isnan(lengths), past.typical[columns], lengths)
+    shares = (np.arange(len(lengths)) + 0.5) / len(lengths)
+    for at in setup.plan.running:
+        ran, column = _time_so_far(setup.tasks[at]), int(columns[at])
+        others = _outlasting(
+            past, column, ran, past.typical[column], np.random.default_rng(column).permutation(shares)
+        )
+        lengths[:, at] = np.where(lengths[:, at] > ran, lengths[:, at], others) - ran
+    return lengths, _as_they_stand(
+        setup, np.nan_to_num(past.timings["delay"][-count:, columns]).astype(float)
+    )
+
+
+def _as_they_stand(setup: Setup, delays: Numbers) -> Numbers:
     if setup.fixed_delays is not None:
         delays[:] = [setup.fixed_delays[task.name] for task in setup.tasks]
     delays[:, [bool(task.attempts) for task in setup.tasks]] = 0
-    return Draws(np.vstack([lengths, typical]), delays, float(np.exp(typical_pace)))
+    return delays
 
 
 def _paces(run: Snapshot, past: Past, model: Durations, count: int, chance: np.random.Generator) -> Numbers:
@@ -101,7 +124,18 @@ def _time_left(
     )
     drawn, _ = _from_history(past, model, np.array([column]), repeated, picks, jitter)
     left = drawn.reshape(count, CANDIDATES) - ran
-    # One that has outlasted its history goes on for about as long as it is overdue.
-    overdue = max(ran - typical, LEAST_OVERRUN * ran) * chance.lognormal(0, 1, count)
+    overdue = _outlasting(past, column, ran, typical, chance.random(count)) - ran
     first = left[np.arange(count), (left > 0).argmax(axis=1)]
     return np.where(first > 0, first, overdue)
+
+
+def _outlasting(past: Past, column: int, ran: float, typical: float, shares: Numbers) -> Numbers:
+    """Quantiles of the length of a task that has run so long: one of those that it has had before.
+
+    As likely as two of them, it goes on for about as long as it is overdue.
+    """
+    work = past.work[:, column]
+    before = past.longer.get(column) or work[work > ran]
+    overdue = ran + max(ran - typical, LEAST_OVERRUN * ran) * np.exp(NORMAL)
+    lengths = np.concatenate([np.repeat(before, len(NORMAL) // 2), overdue])
+    return np.asarray(np.quantile(lengths, shares, method="inverted_cdf"))

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analytics.forecast.calibration import stretch
-from analytics.forecast.draws import draw
+from analytics.forecast.draws import draw, replays
 from analytics.forecast.outside import Outside, start_when_ready, waiting_for, without_waiters
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
 from analytics.forecast.simulator import Plan, simulate_each
+from analytics.forecast.stretch import stretch
 from monitor.analysis.prediction import Prediction
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import Numbers
@@ -49,6 +49,7 @@ class Forecast:
     begins: float  # now, or when a run that has yet to start is taken to
     pace: float
     prediction: Prediction
+    replayed: Numbers | None = None  # as `ends`, for the latest runs; None where it waits for other runs
 
     def of(self, names: Iterable[str]) -> Estimate:
         """When the last of these tasks ends."""
@@ -79,7 +80,12 @@ def forecast(
     start_when_ready(outside, setup, starts, ends)
     # The error need not be spread evenly over the run, so each simulated run takes more or less of it.
     shares = np.append(np.random.default_rng(1).uniform(0.25, 1.75, len(ends) - 1), 1)[:, None]
-    factors = np.clip(1 if waits else stretch(run, past, order), 0.5, 2) ** shares
+    factor = np.clip(1 if waits else stretch(run, past, order), 0.5, 2)
+    factors, replayed = factor**shares, None
+    if not waits:
+        replayed = (
+            plan.now + (simulator(plan, *replays(setup, past, simulations // 3))[1] - plan.now) * factor
+        )
     starts, ends = (plan.now + (times - plan.now) * factors for times in (starts, ends))
 
     def spans(starts: Numbers, ends: Numbers) -> dict[str, tuple[float, float]]:
@@ -90,4 +96,5 @@ def forecast(
     medians = spans(np.median(starts[:-1], axis=0), np.median(ends[:-1], axis=0))
     prediction = Prediction(run.origin, spans(starts[-1], ends[-1]), medians)
     begins = plan.now if outside.begins is None else max(float(np.median(outside.begins)), plan.now)
-    return Forecast({name: at for at, name in enumerate(names)}, ends[:-1], begins, draws.pace, prediction)
+    number = {name: at for at, name in enumerate(names)}
+    return Forecast(number, ends[:-1], begins, draws.pace, prediction, replayed)

@@ -1,8 +1,9 @@
 """What the reference runs say about a run's tasks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from math import inf
 
 import numpy as np
@@ -12,6 +13,8 @@ from monitor.analysis.scheduling import LONGEST_HANDOVER
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import Numbers, Records, column_medians
 
+FEW = 5
+
 
 @dataclass(frozen=True)
 class Past:
@@ -20,6 +23,8 @@ class Past:
     handover: float = 0
     limit: float | None = None  # the one that those runs kept to, stated or inferred
     under_todays_limits: Sequence[int] = ()  # rows
+    awakened: Sequence[int] = ()  # columns of the tasks that work today, and were skipped in all those runs
+    longer: Mapping[int, Sequence[float]] = field(default_factory=dict)  # what overdue tasks have ever taken
 
     @cached_property
     def column(self) -> dict[str, int]:
@@ -39,7 +44,20 @@ class Past:
 
     @cached_property
     def known(self) -> NDArray[np.bool_]:
-        return np.asarray((self.timings["task"] != 0).any(axis=0))
+        known = np.asarray((self.timings["task"] != 0).any(axis=0))
+        known[list(self.awakened)] = False
+        return known
+
+    def overdue(self, run: Snapshot) -> list[tuple[float, str]]:
+        """The running tasks that few of these runs outlast, with their seconds so far, the longest first."""
+        running = [
+            (task.attempts[-1].seconds or 0, name)
+            for name, task in run.tasks.items()
+            if task.state == "running" and task.attempts
+        ]
+        outlasting = {name: (self.work[:, self.column[name]] > seconds).sum() for seconds, name in running}
+        few = min(FEW, len(self.timings) / 2)
+        return sorted((it for it in running if outlasting[it[1]] < few), reverse=True)
 
     @cached_property
     def typical(self) -> Numbers:
@@ -83,6 +101,17 @@ class Past:
     def usual_finish(self, columns: Sequence[int]) -> float | None:
         """When the last of these tasks usually ends, in seconds since the run's start."""
         return median_of_known(np.fmax.reduce(self.timings["end"][:, columns], axis=1, initial=np.nan))
+
+
+def awakened(run: Snapshot, timings: Records) -> list[int]:
+    """A task that never ran before and runs now, and those after it that were skipped with it."""
+    found: dict[str, int] = {}
+    never_ran = np.isnan(timings["end"]).all(axis=0) & (timings["task"] != 0).any(axis=0)
+    for column, (name, task) in compress(enumerate(run.tasks.items()), never_ran):
+        is_timed = any(it.start is not None for it in task.attempts)
+        if task.state != "skipped" and (is_timed or not found.keys().isdisjoint(task.parents)):
+            found[name] = column
+    return list(found.values())
 
 
 def median_of_known(values: Numbers) -> float | None:

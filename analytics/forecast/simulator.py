@@ -1,7 +1,7 @@
 """Plays the rest of a run through the dispatcher's admission function."""
 
 from bisect import insort
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from math import inf, nan
@@ -32,6 +32,7 @@ class Plan:
     # These only wait: load does not slow them, and each ends no sooner than its time.
     passive: Mapping[int, float] = field(default_factory=dict)
     outside: Sequence[tuple[float, Gate, float]] = ()  # other runs take this much more of a gate
+    foreign: Container[int] = ()  # tasks of other runs, which neither slow the rest nor are slowed
 
 
 def simulate(
@@ -55,7 +56,7 @@ def simulate(
         starts[task], end = start, start + lengths[task]
         if task in passive:
             end = max(end, passive[task])
-        if clock:
+        if clock and task not in plan.foreign:
             clock.expect(task, start, end, slowed=task not in passive)
         else:
             heappush(events, (end, task))

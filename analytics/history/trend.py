@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import exp, expm1, inf, log
+from math import exp, expm1, inf, log, sqrt
 
 import numpy as np
+from numpy.typing import NDArray
 
 from analytics.history.noise import CLEAR, WINDOW, noise, ordinary, weekday_offsets
 from monitor.analysis.summary import Numbers, PastRun
@@ -14,11 +15,12 @@ from monitor.analysis.summary import Numbers, PastRun
 SHORTEST_STRETCH = WINDOW // 2 + 1
 FEWEST_POINTS = 2 * SHORTEST_STRETCH
 MOST_POINTS_IN_A_DAY = 200
-SMALLEST_STEP = log(1.1)
 SMALLEST_EXCESS = log(1.25)
 SMALLEST_DRIFT = log(1.05)  # over the whole time
 DAYS_FOR_A_DRIFT = 16  # in fewer, a weekly rhythm can pass for one
-DRIFT_PENALTY = 12  # in variances, as is `_step_penalty`; set so that noise passes about once in a hundred
+STEP_PENALTY = DRIFT_PENALTY = 12  # in variances; set so that noise passes about once in a hundred
+CLEAR_RANKS = 3.2  # standard errors
+NO_OVERLAP = 0.85
 ENOUGH_OF_AN_ITERATION = 3
 DAY = 86400
 
@@ -46,8 +48,11 @@ class _Fit:
     levels: list[float]
 
 
-def trend(runs: Sequence[PastRun], seconds: Sequence[float]) -> Trend | None:
-    """The runs are in order of time. None where there are too few to tell."""
+def trend(runs: Sequence[PastRun], seconds: Sequence[float], among: int = 1) -> Trend | None:
+    """The runs are in order of time. None where there are too few to tell.
+
+    Where it is one `among` many that are looked at, it takes more evidence.
+    """
     days = np.array([run.started_at.timestamp() / DAY for run in runs])
     bounds = _points(days)
     if len(bounds) <= FEWEST_POINTS:
@@ -61,7 +66,7 @@ def trend(runs: Sequence[PastRun], seconds: Sequence[float]) -> Trend | None:
     values -= rhythm[weekdays[bounds[:-1]]]
     if len(kept := ordinary(values)) < FEWEST_POINTS - 2:
         kept = np.arange(len(values))
-    fit = _best_fit(days[bounds[:-1]][kept], values[kept])
+    fit = _best_fit(days[bounds[:-1]], values, kept, among)
     flat = logs - rhythm[weekdays] - fit.slope * days
     firsts = [
         _first_run_after(flat, bounds[kept[cut - 1]], bounds[kept[cut] + 1], before, after)
@@ -120,52 +125,60 @@ def _iteration_offsets(runs: Sequence[PastRun], logs: Numbers) -> Numbers:
     return offsets
 
 
-def _step_penalty(points: int) -> float:
-    return 12 + 2 * log(points)
-
-
-def _best_fit(days: Numbers, values: Numbers) -> _Fit:
+def _best_fit(all_days: Numbers, points: Numbers, kept: NDArray[np.intp], among: int) -> _Fit:
     """Steps can pass for a drift and a drift for steps, so both readings are tried."""
+    days, values, doubt = all_days[kept], points[kept], 2 * log(among)
     variance = noise(values) ** 2 * (1 + 8 / len(values))  # few points may make the noise look small
-    penalty = _step_penalty(len(values)) * variance
-    level = _fit(days, values, _lasting_cuts(values, penalty), variance, drifts=False)
+    penalty = STEP_PENALTY + 2 * log(len(values)) + doubt
+
+    def fitted(slope: float | None, caution: float = 1) -> _Fit:
+        cuts = _clear_cuts(points - (slope or 0) * all_days, kept, caution * penalty * variance, among)
+        slope = 0 if slope is None else _slope(days, values, cuts)
+        parts = np.split(values - slope * days, cuts)
+        errors = sum(len(part) * part.var() for part in parts) / variance
+        cost = errors + len(cuts) * penalty + bool(slope) * (DRIFT_PENALTY + doubt)
+        return _Fit(float(cost), slope, cuts, [float(part.mean()) for part in parts])
+
+    fits = [fitted(None)]
     if days[-1] - days[0] < DAYS_FOR_A_DRIFT:
-        return level
-    fits = [level]
+        return fits[0]
     lag = len(days) // 8 + 1
     local_slope = np.median((values[lag:] - values[:-lag]) / (days[lag:] - days[:-lag]))
     for slope in local_slope, _slope(days, values, []):
-        for _ in range(3):  # the slope and the cuts each depend on the other
-            fit = _fit(days, values, _lasting_cuts(values - slope * days, penalty), variance, drifts=True)
-            slope = fit.slope
-        large = all(abs(after - before) >= SMALLEST_STEP for before, after in pairwise(fit.levels))
-        if large and abs(fit.slope) * days[-1] >= SMALLEST_DRIFT:
+        for caution in 4, 2, 1:  # the slope and the cuts each depend on the other
+            slope = (fit := fitted(slope, caution)).slope
+        if abs(fit.slope) * days[-1] >= SMALLEST_DRIFT:
             fits.append(fit)
     return min(fits, key=lambda fit: fit.cost)
 
 
-def _lasting_cuts(values: Numbers, penalty: float) -> list[int]:
-    cuts = best_cuts(values, penalty)
+def _clear_cuts(points: Numbers, kept: NDArray[np.intp], penalty: float, among: int) -> list[int]:
+    """Real durations have long tails, so the medians have to differ clearly too, and so do the ranks."""
+    cuts = best_cuts(points[kept], penalty)
     while cuts:
-        sizes = np.abs(np.diff([part.mean() for part in np.split(values, cuts)]))
-        if sizes.min() >= SMALLEST_STEP:
+        parts = np.split(points[kept], cuts)
+        sizes = np.array(list(map(len, parts)))
+        gains = np.diff(list(map(np.median, parts))) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
+        gains *= [_are_apart(*pair, among) for pair in pairwise(np.split(points, kept[cuts]))]
+        if gains.min() >= penalty:
             break
-        del cuts[sizes.argmin()]
+        del cuts[gains.argmin()]
     return cuts
+
+
+def _are_apart(before: Numbers, after: Numbers, among: int) -> bool:
+    """By Mann and Whitney's test, outliers included. Too few points for that must hardly overlap."""
+    pairs = len(before) * len(after)
+    lead = abs(float(np.sign(after[:, None] - before).sum()))
+    return lead >= CLEAR_RANKS * sqrt(pairs * (len(before) + len(after) + 1) / 3) or (
+        lead >= NO_OVERLAP * pairs and among == 1
+    )
 
 
 def _slope(days: Numbers, values: Numbers, cuts: list[int]) -> float:
     """The one slope that fits all stretches best, each at a level of its own."""
     centred = np.concatenate([part - part.mean() for part in np.split(days, cuts)])
     return float(centred @ values / (centred @ centred))
-
-
-def _fit(days: Numbers, values: Numbers, cuts: list[int], variance: float, drifts: bool) -> _Fit:
-    slope = _slope(days, values, cuts) if drifts else 0
-    parts = np.split(values - slope * days, cuts)
-    errors = sum(len(part) * part.var() for part in parts) / variance
-    cost = errors + len(cuts) * _step_penalty(len(values)) + drifts * DRIFT_PENALTY
-    return _Fit(float(cost), slope, cuts, [float(part.mean()) for part in parts])
 
 
 def _first_run_after(logs: Numbers, first: int, end: int, before: float, after: float) -> int:

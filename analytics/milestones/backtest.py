@@ -1,21 +1,26 @@
 """How good the forecast would have been on past runs, from only what was known at the time."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import groupby
 from statistics import fmean
 
 from pydantic import TypeAdapter
 
-from analytics.forecast.estimate import Simulator
+from analytics.forecast.calibration import REMEMBERED_RUNS, Calibration, Opinion, Verdict
+from analytics.forecast.estimate import Forecast, Simulator
 from analytics.milestones.card import Card
 from analytics.milestones.loading import load_situation
+from analytics.milestones.opinions import opinion_of
 from analytics.milestones.situation import Situation
 from analytics.milestones.upstream import forecast_of
 from analytics.models import StoredTrial
+from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import PastRun
 from monitor.documents.states import COMPLETED
+from monitor.lib.cache import cached
 from monitor.lib.wording import count, duration
 from monitor.models import Run
 from monitor.store.history import past_runs
@@ -23,18 +28,19 @@ from monitor.store.read import StoredRun
 
 POINTS = (0, 25, 50, 75)  # percent of a run's duration
 RUNS_ON_A_CARD = 10
+CACHED_SECONDS = 600
+SHAPE = "guesses"  # begins the basis of a stored trial; one of an earlier release is made again
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """Errors are seconds: the estimate less the real finish."""
+    """What was known of a milestone at one point of a past run, and when it was really reached."""
 
     milestone: str
     at_percent: int
-    error: float
-    band_held: bool
-    usual_finish_error: float
-    longest_chain_error: float
+    opinion: Opinion
+    real: float
+    waits_for_others: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +58,35 @@ class Score:
 
 
 TRIALS = TypeAdapter(list[Trial])
+Judged = list[tuple[Trial, Verdict]]
+
+
+@dataclass
+class TrackRecord:
+    """A scenario's trials so far, each with what would have been said then."""
+
+    calibrations: defaultdict[str, Calibration] = field(default_factory=lambda: defaultdict(Calibration))
+    runs: list[Judged] = field(default_factory=list)
+
+    def add(self, trials: Sequence[Trial]) -> None:
+        """Those of the next run."""
+        judged = [
+            (it, Verdict(it.opinion.guesses.simulated, it.opinion.earliest, it.opinion.latest))
+            for it in trials
+            if it.waits_for_others
+        ]
+        for name in {it.milestone for it in trials}:
+            own = [it for it in trials if it.milestone == name and not it.waits_for_others]
+            judged += zip(
+                own, self.calibrations[name].learn([(it.opinion, it.real) for it in own]), strict=True
+            )
+        self.runs.append(judged)
+
+    def calibration(self, milestone: str) -> Calibration:
+        return self.calibrations.get(milestone) or Calibration()
+
+    def scores(self, runs: int) -> list[Score]:
+        return scores(pair for judged in self.runs[-runs:] for pair in judged)
 
 
 def runs_to_try(scenario_id: int, most: int) -> list[PastRun]:
@@ -64,55 +99,67 @@ def trials_at(stored: StoredRun, percent: int, simulator: Simulator) -> list[Tri
     it = load_situation(stored, whole.moment(whole.duration * percent / 100))
     if (found := forecast_of(it, simulator)[0]) is None:
         return []
-    ends = {name: task.attempts[-1].end for name, task in whole.tasks.items() if task.attempts}
-    chains, trials = _longest_chains(it), []
+    return [
+        Trial(name, percent, opinion_of(it, found, targets), real, found.replayed is None)
+        for name, targets, real in lying_ahead(it, found, whole)
+    ]
+
+
+def lying_ahead(it: Situation, found: Forecast, whole: Snapshot) -> list[tuple[str, list[str], float]]:
+    """Each milestone that can be estimated, with its targets and its real finish."""
+    ends, listed = {name: task.attempts[-1].end for name, task in whole.tasks.items() if task.attempts}, []
     for milestone in it.milestones:
         targets = it.targets(milestone)
         ahead = [name for name in targets if it.run.tasks[name].state not in COMPLETED]
         real = max((end for name in ahead if (end := ends.get(name)) is not None), default=None)
         usual = it.past.usual_finish([it.past.column[name] for name in targets])
         if real is not None and usual is not None and all(name in found.number for name in ahead):
-            estimate, chain = found.of(ahead), max(chains[name] for name in ahead)
-            held = estimate.band[0] <= real <= estimate.band[1]
-            errors = max(usual, it.run.duration) - real, chain - real
-            trials.append(Trial(milestone["name"], percent, estimate.median - real, held, *errors))
-    return trials
+            listed.append((milestone["name"], targets, real))
+    return listed
 
 
-def scores(trials: Iterable[Trial]) -> list[Score]:
-    groups = defaultdict(list)
-    for trial in trials:
-        groups[trial.milestone, trial.at_percent].append(trial)
+def scores(judged: Iterable[tuple[Trial, Verdict]]) -> list[Score]:
+    groups = defaultdict[tuple[str, int], Judged](list)
+    for trial, verdict in judged:
+        groups[trial.milestone, trial.at_percent].append((trial, verdict))
     return [
         Score(
             milestone,
             percent,
             runs=len(its),
-            error=fmean(abs(it.error) for it in its),
-            bias=fmean(it.error for it in its),
-            band_held=fmean(it.band_held for it in its),
-            usual_finish_error=fmean(abs(it.usual_finish_error) for it in its),
-            longest_chain_error=fmean(abs(it.longest_chain_error) for it in its),
+            error=fmean(abs(said.finish - it.real) for it, said in its),
+            bias=fmean(said.finish - it.real for it, said in its),
+            band_held=fmean(said.earliest <= it.real <= said.latest for it, said in its),
+            usual_finish_error=fmean(abs(it.opinion.guesses.usual_finish - it.real) for it, _ in its),
+            longest_chain_error=fmean(abs(it.opinion.guesses.longest_chain - it.real) for it, _ in its),
         )
         for (milestone, percent), its in sorted(groups.items())
     ]
 
 
-def track_records(run: Run, now: datetime, cards: list[Card]) -> dict[str, str]:
-    """A line for each card, from the stored trials at the point that is nearest to the run's own."""
-    tried = StoredTrial.objects.filter(scenario_id=run.scenario_id, finished_at__lte=now).exclude(
-        run_id=run.id
+def track_record(run: Run, now: datetime) -> TrackRecord:
+    """From the trials that the forecaster has stored of the runs that had ended by then."""
+    tried = StoredTrial.objects.filter(
+        scenario_id=run.scenario_id, finished_at__lte=now, basis__startswith=SHAPE
+    ).exclude(run_id=run.id)
+    ids = tuple(
+        tried.order_by("-finished_at", "id").values_list("id", flat=True)[: REMEMBERED_RUNS * len(POINTS)]
     )
-    latest = tried.order_by("-finished_at", "at_percent").values_list("trials", flat=True)
-    found = scores(
-        it for trials in latest[: RUNS_ON_A_CARD * len(POINTS)] for it in TRIALS.validate_python(trials)
-    )
-    lines = {}
-    for card in cards:
-        stage = 50 if card.reached else 100 * card.actual_progress
-        if own := [score for score in found if score.milestone == card.name and card.earliest]:
-            lines[card.name] = _line(min(own, key=lambda score: abs(score.at_percent - stage)))
-    return lines
+
+    def read() -> TrackRecord:
+        record, rows = TrackRecord(), StoredTrial.objects.filter(id__in=ids).order_by("finished_at", "run_id")
+        for _, its in groupby(rows.values_list("run_id", "trials"), key=lambda row: row[0]):
+            record.add([it for _, trials in its for it in TRIALS.validate_python(trials)])
+        return record
+
+    return cached(("track record", ids), read, CACHED_SECONDS, lambda _: len(ids)) if ids else TrackRecord()
+
+
+def backtest_line(found: list[Score], card: Card) -> str | None:
+    """At the point that is nearest to the run's own."""
+    stage = 50 if card.reached else 100 * card.actual_progress
+    own = [score for score in found if score.milestone == card.name and card.earliest]
+    return _line(min(own, key=lambda score: abs(score.at_percent - stage))) if own else None
 
 
 def _line(score: Score) -> str:
@@ -121,17 +168,3 @@ def _line(score: Score) -> str:
         f" {duration(score.error)}, the usual finish by {duration(score.usual_finish_error)} and the longest"
         f" chain by {duration(score.longest_chain_error)}. Its band held in {score.band_held:.0%}."
     )
-
-
-def _longest_chains(it: Situation) -> dict[str, float]:
-    """When each task ends if all take their typical time and nothing waits for anything but its parents."""
-    now, ends = it.run.duration, dict[str, float]()
-    for (name, task), typical in zip(it.run.tasks.items(), it.past.typical.tolist(), strict=True):
-        last = task.attempts[-1] if task.attempts else None
-        if task.state in COMPLETED:
-            ends[name] = now
-        elif last and last.running and last.start is not None:
-            ends[name] = max(last.start + typical, now)
-        else:
-            ends[name] = max((ends[parent] for parent in task.parents), default=now) + typical
-    return ends

@@ -1,22 +1,26 @@
 """Works out what a milestone's card says. Nothing here imports Django."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
 
+from analytics.forecast.calibration import Calibration
 from analytics.forecast.estimate import Forecast
 from analytics.forecast.plan import needs_a_person
 from analytics.links.needs import open_ties
 from analytics.milestones.card import Card, TaskRef, is_overrun, margin_text, roughly
 from analytics.milestones.linked_cards import add_upstream, name_blocker
+from analytics.milestones.opinions import estimate_of
 from analytics.milestones.progress import progress
 from analytics.milestones.situation import Situation
 from analytics.milestones.upstream import Upstream
 from monitor.analysis.blockers import Obstruction
 from monitor.analysis.path import path_end, walk_back
 from monitor.analysis.precedence import Precedence
-from monitor.analysis.prediction import continued
+from monitor.analysis.prediction import Prediction, continued
 from monitor.analysis.summary import Numbers
 from monitor.documents.schema import MilestoneDocument
 from monitor.documents.states import COMPLETED, MilestoneStatus
@@ -31,9 +35,28 @@ LATE_START = timedelta(minutes=1)
 
 class CardBuilder:
     def __init__(
-        self, situation: Situation, forecast: Forecast | None, upstream: Upstream | None = None
+        self,
+        situation: Situation,
+        forecast: Forecast | None,
+        upstream: Upstream | None = None,
+        calibration: Callable[[str], Calibration] = lambda _: Calibration(),
     ) -> None:
         self.it, self.run, self.forecast, self.upstream = situation, situation.run, forecast, upstream
+        self._calibration = calibration
+        self._moved: dict[
+            float, float
+        ] = {}  # from the simulated end of each card's last task to its estimate
+
+    def prediction(self) -> Prediction | None:
+        """Once the cards are made. Each task's times move with theirs, so that the two agree."""
+        if not self.forecast:
+            return None
+        now, found = self.forecast.begins, self.forecast.prediction
+        before, after = np.array(sorted({**self._moved, now: now}.items())).T
+        shifts = np.maximum.accumulate(after) - before
+        times = np.array(list(found.estimates.values())).reshape(-1, 2)
+        moved = (times + np.interp(times, before, shifts)).round(6).tolist()
+        return replace(found, estimates=dict(zip(found.estimates, map(tuple, moved), strict=True)))
 
     def cards(self) -> list[Card]:
         cards = [self._card(milestone) for milestone in self.it.milestones]
@@ -80,6 +103,7 @@ class CardBuilder:
         run, overdue = self.run, card.deadline is not None and self.it.now > card.deadline
         stuck = [name for name in still_open if needs_a_person(run, run.tasks[name])]
         stuck = stuck or [name for name in still_open if self._retry_overdue(name) > ABANDONED_RETRY]
+        awakened = {self.it.past.names[at] for at in self.it.past.awakened}.intersection(still_open)
         if stuck or not run.active or self.it.stale:
             card.blocker = self._ref(stuck[0]) if stuck else None
             card.status, card.text = self._stopped(card, overdue, len(stuck))
@@ -87,7 +111,7 @@ class CardBuilder:
                 name_blocker(card, blocker, overdue)
         elif lacking or not still_open:
             card.status, card.text = "waiting", "No estimate yet" if self.it.started else "Not started yet"
-        elif self.forecast and all(self._is_simulated(name) for name in still_open):
+        elif self.forecast and not awakened and all(self._is_simulated(name) for name in still_open):
             self._add_estimate(
                 card, self.forecast, [name for name in targets if name in self.forecast.number]
             )
@@ -110,6 +134,9 @@ class CardBuilder:
                 if card.reference_runs
                 else "No finished run is like this one"
             )
+            if awakened:
+                titles = [run.tasks[it].title for it in sorted(awakened)]
+                lacks = f"Every earlier run skipped {plain(listing(titles))}"
             card.notes.append(
                 f"{lacks}, so its end cannot be estimated. It is late once the clock passes a deadline."
             )
@@ -170,7 +197,9 @@ class CardBuilder:
         return self.forecast is not None and name in self.forecast.number
 
     def _add_estimate(self, card: Card, forecast: Forecast, targets: list[str]) -> None:
-        run, estimate = self.run, forecast.of(targets)
+        run, estimate = self.run, estimate_of(self.it, forecast, targets, self._calibration(card.name))
+        if forecast.replayed is not None:
+            self._moved[max(forecast.prediction.estimates[name][1] for name in targets)] = estimate.median
         card.earliest, card.latest = map(run.moment, estimate.band)
         card.estimated_finish = run.moment(estimate.median)
         card.status, card.text = "on_track", f"About {roughly(estimate.median - run.duration)} to go"

@@ -8,7 +8,8 @@ from django.db import DatabaseError
 from django.db.models import Q
 from django.utils import timezone
 
-from analytics.milestones.backtest import POINTS, RUNS_ON_A_CARD, TRIALS, runs_to_try, trials_at
+from analytics.forecast.calibration import REMEMBERED_RUNS
+from analytics.milestones.backtest import POINTS, SHAPE, TRIALS, runs_to_try, trials_at
 from analytics.milestones.simulating import simulate_pooled
 from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.models import StoredOutlook, StoredTrial
@@ -52,7 +53,7 @@ class Backtests:
         for scenario_id, changed_at in wanted.order_by("-due_at").values_list(
             "scenario_id", "scenario_changed_at"
         ):
-            basis = str(settings.get(scenario_id))
+            basis = f"{SHAPE} {settings.get(scenario_id)}"
             if self._complete.get(scenario_id) != (changed_at, basis):
                 if _try_one(scenario_id, basis):
                     return True
@@ -61,7 +62,7 @@ class Backtests:
 
 
 def _try_one(scenario_id: int, basis: str) -> bool:
-    runs = Run.objects.filter(id__in=[it.id for it in runs_to_try(scenario_id, RUNS_ON_A_CARD + 1)])
+    runs = Run.objects.filter(id__in=[it.id for it in runs_to_try(scenario_id, REMEMBERED_RUNS + 1)])
     by_id, trials = (
         runs.select_related("scenario").in_bulk(),
         StoredTrial.objects.filter(scenario_id=scenario_id),
@@ -75,7 +76,7 @@ def _try_one(scenario_id: int, basis: str) -> bool:
     trials.filter(id__in=outdated).delete()
     left = [
         (run, at)
-        for run in by_id.values()
+        for run in sorted(by_id.values(), key=lambda it: it.listed_at, reverse=True)
         for at in POINTS
         if (run.id, at) not in made or made[run.id, at].id in outdated
     ]
@@ -93,7 +94,7 @@ def _try_one(scenario_id: int, basis: str) -> bool:
             at_percent=percent,
             basis=f"{basis} {run.revision}",
             finished_at=run.finished_at or run.listed_at,
-            trials=TRIALS.dump_python(found),
+            trials=TRIALS.dump_python(found, mode="json"),
         )
     if len(left) == 1:
         StoredOutlook.objects.filter(scenario_id=scenario_id).update(due_at=timezone.now())

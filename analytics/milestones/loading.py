@@ -8,13 +8,13 @@ import numpy as np
 from django.utils import timezone
 
 from analytics.deliveries.record import take_in
-from analytics.forecast.past import Past
+from analytics.forecast.past import Past, awakened
 from analytics.links.expecting import linked_runs
 from analytics.links.needs import blocked_from_outside
 from analytics.milestones.situation import Situation
 from analytics.milestones.usual import as_unfinished, with_usual_tasks
 from analytics.models import CountedRun, ExpectedRun
-from analytics.runs.reference import Reference, load_reference
+from analytics.runs.reference import Reference, day_of, load_reference, longer_durations
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, aligned
@@ -26,7 +26,7 @@ from monitor.store.expectations import milestones_of
 from monitor.store.history import activity_of, summary_so_far
 from monitor.store.read import StoredRun
 
-RECENT_RUNS = 5
+RECENT_RUNS, MOST_OVERDUE = 5, 5
 
 
 def load_situation(
@@ -79,8 +79,14 @@ def load_situation(
 
 
 def load_past(stored: StoredRun, scheduling: Scheduling, at: datetime | None) -> tuple[Past, Reference]:
-    reference = load_reference(stored.row, [stored.named_ids[name] for name in scheduling.run.tasks], at)
-    return _past(scheduling, reference), reference
+    run = scheduling.run
+    reference = load_reference(stored.row, day_of(stored, run), at)
+    past = _past(scheduling, reference)
+    longer = {
+        past.column[name]: longer_durations(stored.row, stored.named_ids[name], seconds, at)
+        for seconds, name in past.overdue(run)[:MOST_OVERDUE]
+    }
+    return replace(past, longer=longer), reference
 
 
 def _planned(row: Run, reference: Reference) -> datetime | None:
@@ -106,4 +112,5 @@ def _past(scheduling: Scheduling, reference: Reference) -> Past:
         handover=median([summary.handover for summary in recent] or [0]),
         limit=float(np.median(limits).round()) if 2 * len(limits) > len(recent) else None,
         under_todays_limits=[row for row, run in enumerate(reference.runs) if had_todays_limits(run)],
+        awakened=awakened(scheduling.run, reference.timings),
     )

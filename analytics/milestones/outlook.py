@@ -9,7 +9,7 @@ from django.db.models.functions import Cast
 from pydantic import TypeAdapter
 
 from analytics.forecast.estimate import Simulator
-from analytics.milestones.backtest import track_records
+from analytics.milestones.backtest import RUNS_ON_A_CARD, backtest_line, track_record
 from analytics.milestones.card import Card
 from analytics.milestones.card_builder import CardBuilder
 from analytics.milestones.delivery_cards import give_outcomes
@@ -46,14 +46,15 @@ def outlook(
 ) -> Outlook:
     it = load_situation(stored, at, absent)
     found, upstream = forecast_of(it, simulator)
-    cards = CardBuilder(it, found, upstream).cards()
-    records = track_records(stored.row, it.now, cards)
+    record = track_record(stored.row, it.now)
+    builder = CardBuilder(it, found, upstream, record.calibration)
+    cards, scores = builder.cards(), record.scores(RUNS_ON_A_CARD)
     for card in cards:
-        card.backtest, card.expected_at = records.get(card.name), absent.planned_at if absent else None
+        card.backtest, card.expected_at = backtest_line(scores, card), absent.planned_at if absent else None
     if at is None:
         give_outcomes(cards, None if absent else stored.row, it.run.active)
     is_fed = any(one.name and one.has_started for one in it.chain.members.values()) if it.chain else False
-    return Outlook(it.now, cards, found.prediction if found else None, it.run.active and not it.stale, is_fed)
+    return Outlook(it.now, cards, builder.prediction(), it.run.active and not it.stale, is_fed)
 
 
 def cached_outlook(row: Run, at: datetime | None = None) -> Outlook:

@@ -13,7 +13,7 @@ from monitor.documents.states import COMPLETED
 POINTS = 60
 MOST_OF_A_RUNNING_TASK = 0.95
 BEHIND_SHARE, BEHIND_SECONDS = 0.08, 1  # of the usual time to the milestone
-SPREADS = 1.5
+SPREADS, SLOW_SHARE = 1.5, 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ def progress(
     curves = np.array([_past_shares(its[scope], weights, np.append(times, now)) for its in past.timings])
     reference = np.median(curves[:, :-1], axis=0)
     moment = _fell_behind(times, actual, reference, past, scope)
-    behind = None if moment is None else (moment, _culprit(today[scope], past, scope, moment))
+    behind = None if moment is None else _during(today[scope], past, scope, moment, until / (POINTS - 1))
     return Progress(times, actual, reference, actual_now, float(np.median(curves[:, -1])), behind)
 
 
@@ -94,13 +94,17 @@ def _fell_behind(
     return float(times[np.flatnonzero(lag <= lag[-1] / 5).max(initial=0)])
 
 
-def _culprit(today: Records, past: Past, scope: list[int], moment: float) -> str | None:
-    """Of the tasks that ended since then or still go on, the one that overran its usual time the most."""
+def _during(
+    today: Records, past: Past, scope: list[int], moment: float, step: float
+) -> tuple[float, str | None]:
+    """Of the tasks at work then, the one that overran most, if any did. The moment is known to a `step`."""
     usual = np.nan_to_num(column_medians((past.timings["end"] - past.timings["start"])[:, scope]))
     overrun = np.nan_to_num(today["end"] - today["start"]) - usual
-    overrun += np.nan_to_num(today["delay"] - column_medians(past.timings["delay"][:, scope]))
-    overrun = np.where(today["end"] >= moment, overrun, 0)
+    is_slow = past.known[scope] & (overrun > np.maximum(SLOW_SHARE * usual, step / 4))
+    overrun = np.where(is_slow & (today["start"] < moment + step) & (today["end"] > moment), overrun, 0)
     # One that is off the path delayed nothing, unless none on it overran.
     on_path = overrun * today["critical"]
     best = on_path if on_path.max() >= overrun.max() / 4 else overrun
-    return past.names[scope[int(best.argmax())]] if best.max() > 0 else None
+    if best.max() <= 0:
+        return moment, None
+    return max(moment, float(today["start"][best.argmax()])), past.names[scope[int(best.argmax())]]

@@ -86,6 +86,20 @@ class Situation:
             name for name, it in self.run.tasks.items() if is_stuck(self.run, it)
         }
 
+    @cached_property
+    def longest_chains(self) -> dict[str, float]:
+        """When each task ends if all take their typical time, and wait only for their parents."""
+        now, ends = self.run.duration, dict[str, float]()
+        for (name, task), typical in zip(self.run.tasks.items(), self.past.typical.tolist(), strict=True):
+            last = task.attempts[-1] if task.attempts else None
+            if task.state in COMPLETED:
+                ends[name] = now
+            elif last and last.running and last.start is not None:
+                ends[name] = max(last.start + typical, now)
+            else:
+                ends[name] = max((ends[parent] for parent in task.parents), default=now) + typical
+        return ends
+
     def scope(self, targets: list[str], only_open: bool = False) -> list[str]:
         """The targets and their ancestors, parents first; or those that the targets still wait for."""
         found, pending = set(), list(targets)

@@ -1,23 +1,30 @@
 """Loads the earlier runs that a run is held against."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import compress
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from django.db.models import QuerySet
 
+from analytics.history.kinds import ALIKE, Day, of_its_kind
 from analytics.history.overload import HISTORY_RUNS, LoadCurve, load_curve
 from analytics.history.reference import REFERENCE_RUNS, comparable, has_most_tasks, usual_start
+from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import PastRun, Records, aligned
-from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.documents.states import ACTIVE_RUN_STATES, SUCCESSES
 from monitor.lib.cache import cached
-from monitor.models import Run
+from monitor.models import Run, Task
 from monitor.store.history import past_runs, timings_of
+from monitor.store.read import StoredRun
 
 CANDIDATES = 7 * REFERENCE_RUNS  # enough for a weekday that is like no other
 MOST_TRIED = 3 * REFERENCE_RUNS
 HISTORY_SECONDS = 30
+MOST_RARITIES, LONGEST_MEMORY = 3, timedelta(days=400)
+
+Found = list[tuple[PastRun, Records]]
 
 
 @dataclass(frozen=True)
@@ -37,26 +44,71 @@ class Reference:
 
 
 def comparable_runs(run: Run, known_at: datetime | None = None) -> list[PastRun]:
-    finished = _runs_up_to(run, known_at).filter(state="finished").exclude(id=run.id)
+    finished = _finished_before(run, known_at)
     date = run.date or run.listed_at.date()
     return comparable(past_runs(finished, CANDIDATES), run.iteration, date, run.task_count)
 
 
-def load_reference(run: Run, named_ids: list[int], known_at: datetime | None = None) -> Reference:
-    candidates, ids = comparable_runs(run, known_at), np.array(named_ids)
-    found: list[tuple[PastRun, Records]] = []
-    untried = candidates[-MOST_TRIED:]
-    while untried and len(found) < REFERENCE_RUNS:
-        untried, batch = untried[:-REFERENCE_RUNS], untried[-REFERENCE_RUNS:]
-        timings = timings_of([it.id for it in batch])
-        found[:0] = [pair for pair in zip(batch, timings, strict=True) if has_most_tasks(pair[1], ids)]
-    found = found[-REFERENCE_RUNS:]
+def day_of(stored: StoredRun, run: Snapshot) -> Day:
+    return Day.of([stored.named_ids[name] for name in run.tasks], [it.state for it in run.tasks.values()])
+
+
+def load_reference(row: Run, day: Day, known_at: datetime | None = None) -> Reference:
+    """Its columns are the day's tasks."""
+    candidates = comparable_runs(row, known_at)
+    found = _with_most_tasks(candidates[-REFERENCE_RUNS:], day)
+    if len(found) < len(candidates[-REFERENCE_RUNS:]) or not _are_all_alike(found, day):
+        found = _with_most_tasks(_further_back(row, day, candidates, found, known_at), day)
+        alike = of_its_kind(day.distances([timings for _, timings in found]))
+        found = list(compress(found, alike))[-REFERENCE_RUNS:]
     return Reference(
         [it for it, _ in found],
-        aligned([timings for _, timings in found], ids),
+        aligned([timings for _, timings in found], day.ids),
         [it.started_at for it in candidates],
-        ZoneInfo(run.timezone or "UTC"),
+        ZoneInfo(row.timezone or "UTC"),
     )
+
+
+def runs_that_ran(run: Run, named_id: int, known_at: datetime | None, most: int) -> list[PastRun]:
+    """The latest finished ones in which that task really worked, however long ago."""
+    worked = Task.objects.filter(named_task_id=named_id, last_duration__isnull=False, state__in=SUCCESSES)
+    return past_runs(_finished_before(run, known_at).filter(id__in=worked.values("run_id")), most)
+
+
+def longer_durations(run: Run, named_id: int, seconds: float, known_at: datetime | None) -> list[float]:
+    """Of the last times that the task took longer than that, and succeeded."""
+    runs = _runs_up_to(run, known_at).filter(listed_at__gte=run.listed_at - LONGEST_MEMORY).exclude(id=run.id)
+    longer = Task.objects.filter(
+        named_task_id=named_id, last_duration__gt=seconds, state__in=SUCCESSES, run__in=runs
+    )
+    latest = longer.order_by("-finished_at").values_list("last_duration", flat=True)
+    return [it for it in latest[:REFERENCE_RUNS] if it]
+
+
+def _with_most_tasks(runs: list[PastRun], day: Day) -> Found:
+    pairs = zip(runs, timings_of([it.id for it in runs]), strict=True)
+    return [pair for pair in pairs if has_most_tasks(pair[1], day.ids)]
+
+
+def _are_all_alike(found: Found, day: Day) -> bool:
+    timings = [it for _, it in found]
+    return not found or not (len(day.rarities(timings)) or (day.distances(timings) > ALIKE).any())
+
+
+def _further_back(
+    row: Run, day: Day, candidates: list[PastRun], found: Found, known_at: datetime | None
+) -> list[PastRun]:
+    """More of the latest, those of today's size, and those that had its rare tasks. The oldest first."""
+    older = [it for it in candidates[:-MOST_TRIED] if it.task_count == len(day.ids)][-REFERENCE_RUNS:]
+    rare = day.rarities([it for _, it in found] or timings_of([it.id for it in candidates[-REFERENCE_RUNS:]]))
+    having = [
+        it for task in rare[:MOST_RARITIES] for it in runs_that_ran(row, int(task), known_at, REFERENCE_RUNS)
+    ]
+    return sorted({*candidates[-MOST_TRIED:], *older, *having}, key=lambda it: (it.started_at, it.id))
+
+
+def _finished_before(run: Run, known_at: datetime | None) -> QuerySet[Run]:
+    return _runs_up_to(run, known_at).filter(state="finished").exclude(id=run.id)
 
 
 def load_curve_up_to(run: Run, named_ids: list[int], known_at: datetime | None = None) -> LoadCurve:

@@ -9,7 +9,7 @@ from analytics.deliveries.successes import Successes
 from analytics.explaining.explanation import Explanation, explain
 from analytics.models import Delivery
 from analytics.models.deliveries import LACKS_A_CAUSE
-from analytics.runs.reference import load_reference
+from analytics.runs.reference import day_of, load_reference
 from monitor.analysis.blockers import undelivered
 from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.analysis.summary import column_medians
@@ -91,7 +91,7 @@ def _lost_to(explanation: Explanation, delivery: Delivery) -> dict[str, float]:
     successes = Successes(run)
     last = max(successes.tasks_of(delivery.tasks), key=lambda it: successes.of([it]) or 0, default=None)
     path = critical_path(explanation.scheduling, last)
-    reference = load_reference(stored.row, [stored.named_ids[name] for name in run.tasks])
+    reference = load_reference(stored.row, day_of(stored, run))
     if not isinstance(path, CriticalPath):
         usual = float(np.median([it.duration for it in reference.runs] or [0]))
         return {"slower_work": run.duration - usual}

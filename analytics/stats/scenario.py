@@ -3,7 +3,7 @@
 import datetime as dt
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import copysign
 from statistics import median
 from typing import Literal
@@ -12,26 +12,32 @@ import numpy as np
 
 from analytics.history.reference import ENOUGH_RUNS
 from analytics.history.slowdown import account_for
+from analytics.history.task_trends import LATEST_RUNS, of_the_same_job, slower_tasks
 from analytics.history.trend import FEWEST_POINTS, Trend, trend
 from analytics.stats.window import runs_of
 from analytics.stats.wording import (
     drift_text,
     failures_text,
     new_version,
+    other_job_text,
     rhythm_text,
+    signed_percent,
+    slower_task_text,
     step_text,
     verdict_text,
 )
-from monitor.analysis.summary import PastRun, aligned
+from monitor.analysis.summary import PastRun, Records, aligned
 from monitor.models import Scenario, Task
 from monitor.store.history import timings_of
 
 Remark = Literal["repeated_work", "waited"]
+Sample = list[tuple[PastRun, Records]]
 
 EXTRA_TRIES_SHARE, FEWEST_EXTRA_TRIES = 0.15, 2
 IDLE_SHARE = 0.25
 RUNS_COMPARED = 10
 MOST_ACCOUNTED = 3
+MOST_READ, MOST_TIMINGS = 400, 300_000  # runs whose tasks are looked at, and all of those tasks
 MOST_KINDS, NO_ITERATION = 6, "(none)"
 
 
@@ -83,6 +89,22 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
+class TaskChange:
+    id: int  # in the latest run that has it
+    name: str
+    short_name: str
+    kind: Literal["step", "drift"]
+    since: dt.date
+    before: float
+    after: float
+    critical_percent: float  # of the runs since
+
+    @property
+    def percent(self) -> str:
+        return signed_percent(100 * (self.after / self.before - 1))
+
+
+@dataclass(frozen=True, slots=True)
 class ScenarioStats:
     namespace: str
     scenario: str
@@ -91,15 +113,25 @@ class ScenarioStats:
     rhythm: str | None
     percent_a_week: float | None  # null where there are too few runs to tell
     changes: list[Change]  # the latest first
+    slower_tasks: list[TaskChange]  # beside those that account for a change
+    unexamined_tasks: int  # which may have become slower too, by less
     runs: list[RunFigures]  # the oldest first
+    run_count: int  # more than those, where the earliest are a sample
     trend_line: dict[int, float]  # by run id
     other_iterations: dict[str, str]  # their verdicts, where the rest is of the one that takes the most time
 
 
 def scenario_stats(scenario: Scenario, days: int, iteration: str = "") -> ScenarioStats:
-    runs = runs_of(scenario, days, iteration)
-    (name, finished), *others = _kinds([run for run in runs if run.state == "finished"])
+    runs, run_count = runs_of(scenario, days, iteration)
+    (name, every), *others = _kinds([run for run in runs if run.state == "finished"])
+    finished, sample = _of_one_job(every)
     verdict, found = _judged(finished)
+    changes = _changes(finished, found) if found else []
+    slower, unexamined = _slower_tasks(sample, {task.name for it in changes for task in it.tasks})
+    verdict += other_job_text(len(every) - len(finished))
+    if slower:
+        first = slower[0]
+        verdict += slower_task_text(first.short_name, first.percent, first.since, len(slower) - 1)
     if failures := failures_text(runs):
         which = f", in iteration {name}" if others else ""
         verdict = f"{failures}Of those that finished{which}: {_continued(verdict)}"
@@ -112,8 +144,11 @@ def scenario_stats(scenario: Scenario, days: int, iteration: str = "") -> Scenar
         verdict=verdict,
         rhythm=rhythm_text(found),
         percent_a_week=round(found.percent_a_week, 2) if found else None,
-        changes=_changes(finished, found) if found else [],
+        changes=changes,
+        slower_tasks=slower,
+        unexamined_tasks=unexamined,
         runs=list(map(_figures, runs)),
+        run_count=run_count,
         trend_line={run.id: seconds for run, seconds in zip(finished, found.line, strict=True)}
         if found
         else {},
@@ -130,6 +165,42 @@ def _kinds(runs: list[PastRun]) -> list[tuple[str, list[PastRun]]]:
     if not 1 < len(regular) <= MOST_KINDS:
         return [("", runs)]
     return sorted(regular, key=lambda kind: -sum(run.duration for run in kind[1]))
+
+
+def _of_one_job(runs: list[PastRun]) -> tuple[list[PastRun], Sample]:
+    """Without those that did other work. Only an even sample is read, and each speaks for those before it."""
+    most = max(min(MOST_READ, MOST_TIMINGS // max(runs[-1].task_count, 1)), 2 * FEWEST_POINTS) if runs else 1
+    stride = max(-(-len(runs) // most), 1)
+    read = runs[::-stride][::-1]
+    timings = timings_of([it.id for it in read])
+    alike = of_the_same_job(timings)
+    kept = [run for at, run in enumerate(runs) if alike[-1 - (len(runs) - 1 - at) // stride]]
+    return kept, list(compress(zip(read, timings, strict=True), alike))
+
+
+def _slower_tasks(sample: Sample, told_of: set[str]) -> tuple[list[TaskChange], int]:
+    if not sample:
+        return [], 0
+    runs, latest = [run for run, _ in sample], sample[-LATEST_RUNS:]
+    named_ids = np.unique(np.concatenate([timings["task"] for _, timings in latest]))
+    table = aligned([timings for _, timings in sample], named_ids)
+    found, unexamined = slower_tasks(runs, table)
+    named = _tasks_by_named_id([run.id for run, _ in latest], [named_ids[it.column] for it in found])
+    return [
+        TaskChange(
+            *(task.id, task.named_task.name, str(task), "step" if it.is_a_step else "drift", it.since.day),
+            *(round(it.before, 3), round(it.after, 3)),
+            critical_percent=100 * float(table["critical"][runs.index(it.since) :, it.column].mean()),
+        )
+        for it in found
+        if (task := named.get(named_ids[it.column])) and task.named_task.name not in told_of
+    ], unexamined
+
+
+def _tasks_by_named_id(run_ids: list[int], named_ids: list[int]) -> dict[int, Task]:
+    """Each of the latest of those runs that has it."""
+    rows = Task.objects.filter(run_id__in=run_ids, named_task_id__in=named_ids)
+    return {task.named_task_id: task for task in rows.select_related("named_task").order_by("run__listed_at")}
 
 
 def _judged(runs: list[PastRun]) -> tuple[str, Trend | None]:
@@ -199,12 +270,7 @@ def _accounted(change: Change, before: list[PastRun], after: list[PastRun]) -> C
     account = account_for(
         table[: len(before)], table[len(before) :], named_ids.tolist(), copysign(new - old, change.percent)
     )
-    rows = Task.objects.filter(
-        run_id__in=[before[-1].id, after[-1].id], named_task_id__in=[it.named_id for it in account.tasks]
-    )
-    named = {
-        task.named_task_id: task for task in rows.select_related("named_task").order_by("run__listed_at")
-    }
+    named = _tasks_by_named_id([before[-1].id, after[-1].id], [it.named_id for it in account.tasks])
     tasks = [
         ChangedTask(task.id, task.named_task.name, str(task), it.before, it.after, 100 * it.critical_share)
         for it in account.tasks

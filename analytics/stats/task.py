@@ -2,15 +2,18 @@
 
 import datetime as dt
 from dataclasses import dataclass
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
+from analytics.history.kinds import Day
 from analytics.history.lateness import Lateness, Parts, lateness, parts_of
 from analytics.history.reference import ENOUGH_RUNS
-from analytics.history.trend import trend
+from analytics.history.trend import Trend, trend
 from analytics.runs.reference import load_reference
 from analytics.stats.window import runs_of
-from analytics.stats.wording import verdict_text
+from analytics.stats.wording import day, verdict_text
 from monitor.analysis.summary import PastRun
 from monitor.documents.states import ACTIVE_RUN_STATES, SUCCESSES
 from monitor.lib.wording import INSTANT, count, duration
@@ -19,6 +22,13 @@ from monitor.store.history import summary_so_far, timings_of_one_task
 from monitor.store.read import cached_run
 
 OPENINGS = {"slower": "Slower", "started_late": "Started late", "retried": "Retried"}
+
+
+class Earlier(NamedTuple):
+    """A task's usual work before a step."""
+
+    until: dt.date
+    work: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +63,7 @@ class TaskStats:
 
 
 def task_stats(task: Task, days: int) -> TaskStats:
-    runs = runs_of(task.run.scenario, days, holding=task.run.listed_at)
+    runs, _ = runs_of(task.run.scenario, days, holding=task.run.listed_at)
     run_ids = [run.id for run in runs]
     timings = timings_of_one_task(task.named_task_id, [*run_ids, task.run_id])
     rows = Task.objects.filter(named_task_id=task.named_task_id, run_id__in=run_ids).values_list(
@@ -64,14 +74,17 @@ def task_stats(task: Task, days: int) -> TaskStats:
     history = [_in_run(run, timings[run.id], *facts[run.id]) for run in runs]
     worked = [run for run in runs if timings[run.id]["succeeded"]]
     work = [float(timings[run.id]["work"]) for run in worked]
-    verdict, late, reference_runs = _verdict(task, timings.get(task.run_id))
+    found = trend(worked, work)
+    verdict, late, reference_runs = _verdict(
+        task, timings.get(task.run_id), _before_a_step(task, worked, found)
+    )
     return TaskStats(
         name=task.named_task.name,
         days=days,
         verdict=verdict,
         lateness=late,
         reference_runs=reference_runs,
-        trend=verdict_text(worked, trend(worked, work), work),
+        trend=verdict_text(worked, found, work),
         critical_runs=sum(bool(it.critical) for it in history),
         runs_with_a_path=sum(it.critical is not None for it in history),
         runs=history,
@@ -94,12 +107,24 @@ def _in_run(
     )
 
 
-def _verdict(task: Task, timing: np.void | None) -> tuple[str, Lateness | None, int]:
+def _before_a_step(task: Task, runs: list[PastRun], found: Trend | None) -> Earlier | None:
+    """Once a task has been slow for ten runs, its reference is slow too, and would hide that."""
+    steps = [
+        it for it in (found.steps if found else ()) if runs[it.position].started_at <= task.run.listed_at
+    ]
+    if not (found and steps and (step := steps[-1]).change > 0):
+        return None
+    before = found.line[step.position] / (1 + step.change)
+    is_a_return = found.line[step.position] - found.line[0] < (found.line[step.position] - before) / 2
+    return None if is_a_return else Earlier(runs[step.position].day, before)
+
+
+def _verdict(task: Task, timing: np.void | None, earlier: Earlier | None) -> tuple[str, Lateness | None, int]:
     run = task.run
     if run.state in ACTIVE_RUN_STATES:
         timing = summary_so_far(cached_run(run)).timings[task.position]
-    named_ids = list(run.tasks.values_list("named_task_id", flat=True))
-    reference, column = load_reference(run, named_ids), named_ids.index(task.named_task_id)
+    named_ids, states = zip(*run.tasks.values_list("named_task_id", "state"), strict=True)
+    reference, column = load_reference(run, Day.of(named_ids, states)), named_ids.index(task.named_task_id)
     usual: list[Parts] = [
         parts
         for past, its in zip(reference.runs, reference.timings[:, column], strict=True)
@@ -110,13 +135,20 @@ def _verdict(task: Task, timing: np.void | None) -> tuple[str, Lateness | None, 
         lacks = "no known times" if task.try_count or task.state in SUCCESSES else "not run"
         return f"It has {lacks} in this run, so there is no verdict.", None, 0
     if len(usual) < ENOUGH_RUNS:
-        earlier = count(len(usual), "comparable earlier run")
+        runs = count(len(usual), "comparable earlier run")
         return (
-            f"There is no verdict: it succeeded in {earlier}, and that takes {ENOUGH_RUNS}.",
+            f"There is no verdict: it succeeded in {runs}, and that takes {ENOUGH_RUNS}.",
             None,
             len(usual),
         )
     late = lateness(this, usual, running=task.state == "running")
+    if earlier and late.verdict in ("as_usual", "early") and timing is not None and timing["succeeded"]:
+        middle = median(it.work for it in usual)
+        if this.work - earlier.work > abs(middle - earlier.work) / 2:
+            more = this.work - earlier.work
+            text = f"it worked {duration(more)} longer than it did before {day(earlier.until)}"
+            seconds = late.seconds + middle - earlier.work
+            late = Lateness("slower", seconds, late.causes | {"worked_longer": more}, text)
     return _said(task, late), late, len(usual)
 
 

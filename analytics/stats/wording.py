@@ -59,8 +59,18 @@ def verdict_text(runs: Sequence[PastRun], found: Trend | None, seconds: Sequence
     elif found.steps[-1].change > 0:
         opening = "Slower"
     else:
-        opening = "Back where it was" if abs(found.line[-1] / found.line[0] - 1) < NOTABLE else "Faster"
+        left = abs(found.line[-1] / found.line[0] - 1)
+        opening = "Back where it was" if left < min(NOTABLE, -found.steps[-1].change / 3) else "Faster"
     return f"{opening}: {', and '.join(clauses)}. It now takes about {duration(found.line[-1])}."
+
+
+def other_job_text(runs: int) -> str:
+    return f" That leaves out {count(runs, 'run')} that had mostly other tasks." if runs else ""
+
+
+def slower_task_text(name: str, percent: str, since: dt.date, more: int) -> str:
+    others = f", and so {'has' if more == 1 else 'have'} {count(more, 'other')}" if more else ""
+    return f" The task {name} has become slower ({percent} since {day(since)}){others}."
 
 
 def failures_text(runs: Sequence[PastRun]) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,6 +15,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from analytics.api.parameters import ScopeParameters, scope_of
+from analytics.explaining.tuning import gains_of
 from analytics.functions.bottlenecks import (
     ScenarioBottleneck,
     TaskBottleneck,
@@ -26,7 +28,8 @@ from analytics.functions.scope import Scope
 from analytics.functions.slowest import SlowRun, slowest_runs
 from analytics.links.bottlenecks import TaskKey, across_runs, spent_elsewhere
 from monitor.filters import NO_VERSION
-from monitor.lib.wording import count
+from monitor.lib.cache import cached
+from monitor.lib.wording import INSTANT, count
 from monitor.models import NamedTask, Run, Scenario
 from monitor.models.runs import NEWEST_FIRST
 
@@ -90,20 +93,24 @@ def _tables(scope: Scope, by_score: bool) -> dict[str, Any]:
     best_scenarios = sorted(scenarios.value, key=lambda row: -row.bottleneck_score)
     best_tasks = sorted(tasks.value, key=lambda row: -(row.optimization_score or 0))
     likely = [*best_tasks[: 5 * MOST_TASKS], *tasks.value[:MOST_TASKS]]
-    elsewhere = spent_elsewhere([(it.namespace, it.scenario, it.name) for it in likely])
-    best_tasks.sort(key=lambda row: (row.namespace, row.scenario, row.name) in elsewhere)
+    elsewhere = spent_elsewhere(list(map(_key, likely)))
+    best_tasks.sort(key=lambda row: _key(row) in elsewhere)
     tries: Tries = defaultdict(Counter)
     for it in try_counts(scope).value:
         for key in ("version", it.version), ("task", it.task):
             tries[it.namespace, it.scenario, *key][min(it.tries, max(HOW_OFTEN))] += it.tasks
     shown = (best_tasks if by_score else tasks.value)[:MOST_TASKS]
-    task_lines = _task_lines(scope, [*best_tasks[:1], *shown], tries, elsewhere)
+    tunable = [it for it in best_tasks if it.optimization_score and _key(it) not in elsewhere]
+    seconds = settings.TASKER_BOTTLENECKS_CACHE_SECONDS
+    gains = cached(("gains", scope, tasks.calculated_at), lambda: gains_of(tunable, scope), seconds)
+    gaining = (it for it in tunable if gains.get(_key(it), 0) > INSTANT)
+    best = nlargest(1, gaining, key=lambda it: gains[_key(it)] * it.execution_count)
+    task_lines = _task_lines(scope, [*best, *shown], tries, elsewhere)
     return {
         "scenario_lines": _scenario_lines(scope, best_scenarios if by_score else scenarios.value, tries),
-        "task_lines": task_lines[1:],
-        "best": task_lines[0]
-        if best_tasks and best_tasks[0].optimization_score and not task_lines[0].elsewhere
-        else None,
+        "task_lines": task_lines[len(best) :],
+        "best": task_lines[0] if best else None,
+        "gain": gains[_key(best[0])] if best else None,
         "scenario_total": len(best_scenarios),
         "task_total": len(best_tasks),
         "calculated_at": min(scenarios.calculated_at, tasks.calculated_at),
@@ -131,17 +138,23 @@ def _task_lines(
     scope: Scope, rows: list[TaskBottleneck], tries: Tries, elsewhere: dict[TaskKey, str]
 ) -> list[Line]:
     named = NamedTask.objects.filter(name__in=[row.name for row in rows]).exclude(label=None)
-    labels = dict(named.values_list("name", "label"))
+    labels = {
+        it[:3]: it[3] for it in named.values_list("scenario__namespace", "scenario__name", "name", "label")
+    }
     return [
         Line(
             row,
-            labels.get(row.name) or row.name,
+            labels.get(_key(row)) or row.name,
             _runs_address(scope, row, version=scope.version, run="all", name=row.name, sort="-duration"),
             _spread(tries[row.namespace, row.scenario, "task", row.name]),
-            elsewhere.get((row.namespace, row.scenario, row.name), ""),
+            elsewhere.get(_key(row), ""),
         )
         for row in rows
     ]
+
+
+def _key(row: TaskBottleneck) -> TaskKey:
+    return row.namespace, row.scenario, row.name
 
 
 def _with_keys(runs: list[SlowRun]) -> list[tuple[SlowRun, str | None]]:

@@ -15,10 +15,11 @@ from analytics.compare.comparing import Comparison, compare
 from analytics.explaining.explanation import Explanation
 from analytics.views.run import run_context
 from analytics.whatif.answer import WhatIf, path_to, what_if
-from analytics.whatif.changes import subject_of
+from analytics.whatif.changes import INSTALLATION, subject_of
 from analytics.whatif.model import gate_of
 from analytics.whatif.parsing import Goal, goal_of, milestone_goals, query_of
 from monitor.analysis.critical import CriticalPath
+from monitor.analysis.limits import LEVERS
 from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling
 from monitor.lib.refusals import Refusal
@@ -39,6 +40,10 @@ def what_if_page(request: HttpRequest, run_id: int) -> HttpResponse:
     try:
         answer = what_if(row, request.GET.getlist, goal, refused=lambda why: context.update(problem=str(why)))
         context |= _changed(answer, explanation) if answer.changes else {"answer": answer}
+        if whole := answer.replay.scheduling.installation:
+            context["parts"].append(
+                (INSTALLATION, *(f"{whole[it]:g}" if it in whole else None for it in LEVERS))
+            )
     except Refusal as refusal:
         context["refusal"] = str(refusal)
     return render(request, "analytics/run_whatif.html", context)

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_safe
 from analytics.history.reference import ENOUGH_RUNS
 from analytics.stats.scenario import RunFigures, ScenarioStats, scenario_stats
 from analytics.stats.task import TaskInRun, TaskStats, task_stats
-from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS, MOST_RUNS
+from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS
 from analytics.views.csv_export import as_csv
 from monitor.lib.urls import ids
 from monitor.models import Run, Scenario, Task
@@ -103,7 +103,6 @@ def _scenario_context(stats: ScenarioStats, query: QueryDict, iteration: str) ->
         "iterations": sorted({it for it in iterations if iterations[it] >= ENOUGH_RUNS} | {iteration} - {""}),
         "steps": {change.run_id: change for change in stats.changes if change.kind == "step"},
         "page": Paginator(listed[::-1], ROWS_PER_PAGE).get_page(query.get("page")),
-        "cut_short": len(stats.runs) == MOST_RUNS,
         "chart": {
             "zone": timezone.get_current_timezone_name(),
             "runs": [

@@ -8,9 +8,9 @@ from functools import cached_property
 from analytics.links.chain import ROOT, Chain, Member
 from analytics.links.full_path import FullPath, full_path
 from analytics.milestones.outlook import cached_outlook, outlook_at_hand
-from analytics.whatif.changes import Change, changed
+from analytics.whatif.changes import INSTALLATION, Change, changed
 from analytics.whatif.loading import Replay, cached_replay
-from analytics.whatif.outcome import snapshot_of_played
+from analytics.whatif.outcome import installation_in, snapshot_of_played
 from analytics.whatif.parsing import Goal, Refused, changes_of, milestone_goals
 from analytics.whatif.replay import Played, as_it_was, play
 from monitor.analysis.critical import CriticalPath, critical_path
@@ -64,7 +64,7 @@ class WhatIf:
         run, wholes = snapshot_of_played(self._predicted, self.run)
         ids = self.replay.stored.task_ids
         stored = replace(self.replay.stored, task_ids=ids | {part: ids[it] for part, it in wholes.items()})
-        return Scheduling(Precedence(run)), stored
+        return Scheduling(Precedence(run), installation_in(self._predicted.model)), stored
 
     @cached_property
     def paths(self) -> list[CriticalPath | PathEnd]:
@@ -143,9 +143,7 @@ class WhatIf:
         notes += [
             f"It had {plain(it.described({}))} already."
             for it in self.changes
-            if it.kind in ("limit", "load")
-            and not it.run
-            and self.replay.model.capacity.get(it.gate) == it.value
+            if it.is_of_a_limit and not it.run and self.replay.model.capacity.get(it.gate) == it.value
         ]
         return [*notes, *self._too_heavy()[:1]]
 
@@ -166,7 +164,12 @@ def what_if(
     if not is_reached(replay.scheduling, goal):
         raise Refusal(f"a failure or a person kept this run from {goal.name}")
     linked = {it.name: it.run for it in replay.chain.members.values() if it.name} if replay.chain else {}
-    return WhatIf(replay, changes_of(given, replay.scheduling.run, refused, linked), goal)
+    changes = changes_of(given, replay.scheduling.run, refused, linked)
+    if not row.dispatched and any(
+        it.subject == INSTALLATION and not it.run for it in changes if it.is_of_a_limit
+    ):
+        raise Refusal("the installation's limits apply only to the scenarios that the console runs itself")
+    return WhatIf(replay, changes, goal)
 
 
 def path_to(scheduling: Scheduling, goal: Goal) -> CriticalPath | PathEnd:
@@ -212,9 +215,12 @@ def caveats(replay: Replay, error: float) -> list[str]:
         notes.append(f"The replay is {abs(error):.0%} off, so take the saving as rough: {why}.")
     if replay.chain and (sensors := _timed_out_sensors(replay.chain)):
         notes.append(f"The replay keeps the try in which {sensors[0]} gave up, so the saving may be larger.")
+    if others := len(replay.model.company):
+        notes.append(f"It is replayed together with {count(others, 'other run')} that shared its limits.")
     if replay.model.outside:
         notes.append(
-            "Other runs are taken to use a shared limit as they did, and to take none of what it gains."
+            "It also waited for runs that cannot be replayed. They are taken to use a shared limit as"
+            " they did, and to take none of what it gains, so the saving may be smaller."
         )
     return notes
 

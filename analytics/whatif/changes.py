@@ -22,16 +22,21 @@ Kind = Literal[
     "drop",
     "tries",
 ]
+INSTALLATION = "installation"  # as the subject of a limit
 PAIRS = ("exclusive", "together", "drop")
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
     kind: Kind
-    subject: str = ""  # a task; of a limit or a load, "" for the run's, or group:NAME or connection:NAME
+    subject: str = ""  # a task; of a limit or a load, "" for the run's, or as in group:NAME
     value: float | None = None  # None lifts a limit
     other: str = ""  # the second of a pair
     run: str = ""  # the linked run that it is made in
+
+    @property
+    def is_of_a_limit(self) -> bool:
+        return self.kind in ("limit", "load")
 
     @property
     def gate(self) -> Gate:
@@ -50,9 +55,10 @@ class Change:
     def described(self, titles: Mapping[str, TaskName]) -> Sentence:
         task, other = titles.get(self.subject, self.subject), titles.get(self.other, self.other)
         value = self.value or 0
-        if self.kind in ("limit", "load"):
+        if self.is_of_a_limit:
             size = f"no {self.kind}" if self.value is None else f"a {self.kind} of {value:g}"
-            size += f" on {self.subject.replace(':', ' ', 1)}" if self.subject else ""
+            where = "the installation" if self.subject == INSTALLATION else self.subject.replace(":", " ", 1)
+            size += f" on {where}" if where else ""
             return [f"{size} in {self.run}" if self.run else size]
         sentences: dict[Kind, Sentence] = {
             "weight": [task, f" at weight {value:g}"],
@@ -69,7 +75,7 @@ class Change:
 
 
 def subject_of(gate: Gate) -> str:
-    return "" if gate.scope == "scenario" else f"{gate.scope}:{gate.name}"
+    return "" if gate.scope == "scenario" else f"{gate.scope}:{gate.name}" if gate.name else gate.scope
 
 
 def changed(model: Model, changes: Iterable[Change]) -> Model:
@@ -79,9 +85,18 @@ def changed(model: Model, changes: Iterable[Change]) -> Model:
         if change.run and (around := model.around):
             other = changed(around.models[change.run], [replace(change, run="")])
             model = replace(model, around=replace(around, models=around.models | {change.run: other}))
-        elif change.kind in ("limit", "load") or names <= model.tasks.keys():
-            model = EFFECTS[change.kind](model, change)
+        elif change.is_of_a_limit or names <= model.tasks.keys():
+            model = _in_company(EFFECTS[change.kind](model, change), change)
     return model
+
+
+def _in_company(model: Model, change: Change) -> Model:
+    is_for_all = change.is_of_a_limit and change.gate.scope in ("connection", "installation")
+    company = [
+        it._replace(model=changed(it.model, [change])) if is_for_all or it.is_sibling else it
+        for it in model.company
+    ]
+    return replace(model, company=company) if company else model
 
 
 def _capacity(model: Model, change: Change) -> Model:

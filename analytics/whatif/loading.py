@@ -1,7 +1,8 @@
 """Loads a run as a model, with what its scenario's history says about load and clashes."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from analytics.links.finding import Finder
 from analytics.links.joined import Joined
 from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from analytics.whatif.couplings import coupled
-from analytics.whatif.model import Model, model_of
+from analytics.whatif.model import Model
+from analytics.whatif.neighbours import installation_of, neighbours_of, typical_before
+from analytics.whatif.sharing import Sharer, modelled_together
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import Prediction, continued
 from monitor.analysis.scheduling import Scheduling
-from monitor.analysis.summary import PastRun, Records, aligned, typical_work
-from monitor.dispatch.plans import TYPICAL_OF_RUNS
+from monitor.analysis.summary import PastRun, Records, aligned
 from monitor.documents.states import FAILURES
 from monitor.lib.refusals import Refusal
 from monitor.models import Attempt, Run
@@ -40,13 +42,6 @@ class History:
     failures: dict[str, list[Failure]]  # of first attempts
     clashes: list[Clash]
 
-    def typical_before(self, row: Run) -> dict[str, float]:
-        """What the dispatcher knew when it ordered that run."""
-        start = row.started_at or row.listed_at
-        earlier = [it.state == "finished" and it.started_at < start for it in self.runs]
-        table = self.timings[np.array(earlier, bool)][-TYPICAL_OF_RUNS:]
-        return dict(zip(self.names, typical_work(table), strict=True))
-
 
 @dataclass(frozen=True)
 class Replay:
@@ -55,6 +50,7 @@ class Replay:
     model: Model
     history: History
     chain: Chain | None = None  # likewise continued
+    linked: Mapping[str, Scheduling] = field(default_factory=dict)  # of its members, with all their limits
 
     @property
     def most_seen(self) -> float:
@@ -71,18 +67,16 @@ def _linked_replay(stored: StoredRun) -> Replay:
     if (chain := whole_chain(stored)) is None:
         return replay
     now = replay.model.now
-    models = {
-        it.name: model_of(
-            it.scheduling,
-            traits_of(it.stored.row),
-            max(now - chain.shift(it), 0) * bool(now and it.has_started),
-        )
+    linked = {
+        it.name: _modelled(it.stored, it.graph, max(now - chain.shift(it), 0) * bool(now and it.has_started))
         for it in chain.members.values()
         if it.name
     }
+    models = {name: model for name, (_, model) in linked.items()}
     chain = chain.with_runs(lambda it: it.run if it.name else replay.scheduling.run)
     around = coupled(Joined(chain), {ROOT: replay.model, **models})
-    return replace(replay, model=around.seen_from(ROOT), chain=chain)
+    schedulings = {name: scheduling for name, (scheduling, _) in linked.items()}
+    return replace(replay, model=around.seen_from(ROOT), chain=chain, linked=schedulings)
 
 
 def replay_of(member: Member, replay: Replay) -> Replay:
@@ -90,7 +84,7 @@ def replay_of(member: Member, replay: Replay) -> Replay:
     assert replay.model.around
     history = load_history(member.stored)
     model = replace(replay.model.around.seen_from(member.name), clashes=history.clashes)
-    return Replay(member.stored, member.scheduling, model, history, replay.chain)
+    return Replay(member.stored, replay.linked[member.name], model, history, replay.chain)
 
 
 def whole_chain(stored: StoredRun, finder: Finder | None = None) -> Chain | None:
@@ -104,23 +98,33 @@ def whole_chain(stored: StoredRun, finder: Finder | None = None) -> Chain | None
 def load_replay(stored: StoredRun, history: History | None = None) -> Replay:
     if not stored.row.dependencies_known:
         raise Refusal("the source does not say which task waits for which, so this run cannot be replayed")
-    scheduling, now = whole_run(stored)
-    if not any(node.attempt and node.end > node.start for node in scheduling.graph.nodes):
+    graph, now = whole_run(stored)
+    if not any(node.attempt and node.end > node.start for node in graph.nodes):
         raise Refusal("no task of this run has a known length, so it cannot be replayed")
-    history, traits = history or load_history(stored), traits_of(stored.row)
-    typical = history.typical_before(stored.row) if traits.order == "dispatcher" else None
+    history = history or load_history(stored)
     slowdown = slowdowns(history.load, min(stored.row.try_count + stored.row.task_count, MOST_AT_ONCE))
-    return Replay(
-        stored, scheduling, model_of(scheduling, traits, now, typical, slowdown, history.clashes), history
-    )
+    return Replay(stored, *_modelled(stored, graph, now, slowdown, history.clashes), history)
 
 
-def whole_run(stored: StoredRun) -> tuple[Scheduling, float]:
+def _modelled(
+    stored: StoredRun,
+    graph: Precedence,
+    now: float,
+    slowdown: Sequence[float] = (),
+    clashes: Sequence[Clash] = (),
+) -> tuple[Scheduling, Model]:
+    row, traits = stored.row, traits_of(stored.row)
+    own = Sharer(row.id, graph, typical_before(stored) if traits.order == "dispatcher" else None)
+    sharers = [own, *neighbours_of(row, graph.run)]
+    return modelled_together(sharers, traits, installation_of(row), now, slowdown, clashes)
+
+
+def whole_run(stored: StoredRun) -> tuple[Precedence, float]:
     """A run that is going is continued as predicted. Also gives how far that one has come."""
     run = stored.snapshot()
     if not run.active:
-        return Scheduling(Precedence(run)), 0
-    return Scheduling(Precedence(continued(run, _prediction(stored)))), max(run.duration, 1e-6)
+        return Precedence(run), 0
+    return Precedence(continued(run, _prediction(stored))), max(run.duration, 1e-6)
 
 
 def _prediction(stored: StoredRun) -> Prediction:

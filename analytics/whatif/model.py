@@ -1,7 +1,7 @@
 """A run as the simulator replays it: each attempt's work, and the delays that no lever explains."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+import datetime as dt
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -10,9 +10,9 @@ from analytics.history.clashes import Clash
 from monitor.admission import levers
 from monitor.admission.admit import Gate
 from monitor.analysis.limits import Limit, limit_named_in
-from monitor.analysis.precedence import Node, Precedence
+from monitor.analysis.precedence import Node
 from monitor.analysis.scheduling import Scheduling
-from monitor.analysis.snapshot import Span
+from monitor.analysis.snapshot import Snapshot, Span
 from monitor.analysis.spans import Curve, common, joined, total
 from monitor.analysis.traits import Traits
 from monitor.documents.schema import TaskDocument, WaitDocument
@@ -35,6 +35,7 @@ class Piece(NamedTuple):
     attempt: bool = False
     failed: bool = False
     until: float | None = None  # a sensor ends when what it watches comes, however soon it starts
+    is_cut_off: bool = False  # it was cancelled, so its end tells nothing of when the run could end
     part: int = 0  # from 1, of a task that is split
 
 
@@ -73,6 +74,15 @@ class Around:
         return replace(self.models[name], around=replace(self, focus=name))
 
 
+class Neighbour(NamedTuple):
+    """Another run that needed the same limits at the same time."""
+
+    model: "Model"
+    shift: float  # its start, in seconds since that of the run itself
+    owner: int  # of its scenario's and groups' limits; 0 where they are the run's own
+    is_sibling: bool  # it is of the same scenario, so a change is made in it too
+
+
 @dataclass(frozen=True, slots=True)
 class Model:
     pieces: list[Piece]
@@ -88,10 +98,34 @@ class Model:
     clashes: Sequence[Clash] = ()
     outside: Sequence[tuple[float, Gate, float]] = ()
     around: Around | None = None
+    company: Sequence[Neighbour] = ()
+    date: dt.date | None = None
+    run_id: int = 0
+    multiday: Mapping[str, str] = field(default_factory=dict)  # of the tasks that wait for its company
+
+    @property
+    def size(self) -> int:
+        """The pieces that one replay of it plays."""
+        models = self.around.models.values() if self.around else [self]
+        return sum(len(it.pieces) + sum(len(other.model.pieces) for other in it.company) for it in models)
 
 
-def gate_of(limit: Limit) -> Gate:
-    return Gate(limit.lever, "scenario" if limit.scope == "run" else limit.scope, limit.name)
+class Beside(NamedTuple):
+    """The runs that are replayed together, by the endings with which a recorded wait names them."""
+
+    tasks: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
+
+    def has_all(self, wait: WaitDocument, run: Snapshot) -> bool:
+        return all(it in run.tasks or it.endswith(self.tasks) for it in wait.get("tasks", ()))
+
+
+def gate_of(limit: Limit, owner: int = 0) -> Gate:
+    return owned(Gate(limit.lever, "scenario" if limit.scope == "run" else limit.scope, limit.name), owner)
+
+
+def owned(gate: Gate, owner: int) -> Gate:
+    return gate._replace(owner=owner) if gate.scope in ("scenario", "group") else gate
 
 
 def model_of(
@@ -101,10 +135,11 @@ def model_of(
     typical: Mapping[str, float] | None = None,
     slowdown: Sequence[float] = (),
     clashes: Sequence[Clash] = (),
+    beside: Beside = Beside(),  # noqa: B008
 ) -> Model:
     """For a run that is going, `scheduling` is of its predicted continuation."""
     run, graph = scheduling.run, scheduling.graph
-    pieces = _Pieces(scheduling, now, slowdown)
+    pieces = _Pieces(scheduling, now, slowdown, beside)
     tasks = {
         name: cast(TaskDocument, {key: it for key, it in task.details.items() if key in LEVERS})
         for name, task in run.tasks.items()
@@ -119,28 +154,38 @@ def model_of(
         stand_ins={name: join.position for name in run.tasks if (join := graph.join_of(name))},
         capacity={gate_of(limit): limit.value for limit in scheduling.limits},
         traits=traits,
-        closing=0 if now else run.duration - max((node.end for node in graph.nodes), default=0),
+        closing=0
+        if now
+        else run.duration - max((it.end for it in graph.nodes if not _is_cut_off(it)), default=0),
         now=now,
         chains=levers.remaining_chains({it: typical.get(it, 0) for it in after}, after) if typical else {},
         positions={task["name"]: at for at, task in enumerate(run.details["tasks"])},
         slowdown=slowdown,
         clashes=clashes,
-        outside=sorted(_taken_by_other_runs(scheduling)),
+        date=run.details.get("date"),
+        multiday={
+            name: task.details["multiday"]
+            for name, task in (run.tasks.items() if pieces.follows_dates else ())
+            if task.details.get("multiday", "independent") != "independent"
+        },
     )
 
 
 class _Pieces:
-    def __init__(self, scheduling: Scheduling, now: float, slowdown: Sequence[float]) -> None:
+    def __init__(self, scheduling: Scheduling, now: float, slowdown: Sequence[float], beside: Beside) -> None:
         self.scheduling, self.graph, self.run, self.now = scheduling, scheduling.graph, scheduling.run, now
         running = scheduling.running
         rates = [1 / slowdown[min(int(it), len(slowdown) - 1)] for it in running.values] if slowdown else []
         self._work_until = Curve(running.times, rates).integral() if slowdown else float
         self._partners = levers.partners(self.run.details["tasks"])
-        self._modelled = {str(limit) for limit in scheduling.limits}
+        self._modelled, self._beside = {str(limit) for limit in scheduling.limits}, beside
+        dates = (it.get("subject", "") for it in scheduling.recorded if it["reason"] == "earlier_date")
+        self.follows_dates = bool(beside.dates) and all(it.endswith(beside.dates) for it in dates)
 
     def piece(self, node: Node) -> Piece:
         holders = self.graph.could_hold(node)
         piece = Piece(node.task.name, tuple(it.position for it in holders), node.start, node.end)
+        piece = piece._replace(is_cut_off=True) if _is_cut_off(node) else piece
         ready = min(max((it.end for it in holders), default=0), node.start)
         if node.attempt is None:
             return piece._replace(delay=node.start - ready)
@@ -155,13 +200,16 @@ class _Pieces:
         """What no lever explains, such as start-up, a backoff or a hold; and its own hand-over."""
         assert node.attempt
         usual, longest = self.scheduling.handover, self.scheduling.longest_handover
-        begins = min(max(ready, self.now, self.scheduling.first_start - usual), node.start)
+        waits = list(filter(self._by_a_lever, node.attempt.details.get("waits", ())))
+        up = min([self.scheduling.first_start - usual, *(self._span(it)[0] for it in waits)])
+        begins = min(max(ready, self.now, up), node.start)
         gap = node.start - begins
-        lead = node.start - min(max(begins, self._slot_freed.get(node, 0)), node.start)
+        freed = max([begins, self._slot_freed.get(node, 0), *(self._span(it)[1] - usual for it in waits)])
+        lead = node.start - min(freed, node.start)
         if gap <= longest:
             return begins - ready, lead
-        if waits := node.attempt.details.get("waits", ()):
-            spans = joined(map(self._span, filter(self._by_a_lever, waits)))
+        if node.attempt.details.get("waits"):
+            spans = joined(map(self._span, waits))
             unexplained = gap - total(common([(begins, node.start)], spans))
         elif node.previous and node.previous.end >= ready:
             unexplained = gap
@@ -194,37 +242,20 @@ class _Pieces:
 
     def _by_a_lever(self, wait: WaitDocument) -> bool:
         if wait["reason"] == "exclusive":
-            return all(name in self.run.tasks for name in wait.get("tasks", ()))
+            return self._beside.has_all(wait, self.run)
+        if wait["reason"] == "earlier_date":
+            return self.follows_dates
         return wait["reason"] == "limit" and limit_named_in(wait) in self._modelled
 
     def _span(self, wait: WaitDocument) -> Span:
         return self.run.offset(wait["started_at"]), self.run.offset(wait["finished_at"])
 
 
+def _is_cut_off(node: Node) -> bool:
+    return node.real.task.state == "cancelled"
+
+
 def _without_room(limit: Limit, node: Node, since: float) -> float:
     if limit.cost(node.task) > 1:
         return total(limit.no_room(limit.cost(node.task), since, node.start))
     return limit.nearly_full_until(node.start) - limit.nearly_full_until(since)
-
-
-def _taken_by_other_runs(scheduling: Scheduling) -> Iterator[tuple[float, Gate, float]]:
-    """While a task waited for tasks of other runs, they had all of that limit that this run did not."""
-    run, spans = scheduling.run, defaultdict(list)
-    for wait in _recorded_waits(scheduling.graph):
-        if wait["reason"] == "limit" and any(name not in run.tasks for name in wait.get("tasks", ())):
-            subject = limit_named_in(wait)
-            spans[subject].append((run.offset(wait["started_at"]), run.offset(wait["finished_at"])))
-    for limit in scheduling.limits:
-        for start, end in joined(spans[str(limit)]):
-            own, taken = limit.in_use.within(start, end), 0.0
-            for at, used in {
-                start: 0.0,
-                **dict(zip(own.times, own.values, strict=True)),
-                end: limit.value,
-            }.items():
-                yield at, gate_of(limit), max(limit.value - used, 0) - taken
-                taken = max(limit.value - used, 0)
-
-
-def _recorded_waits(graph: Precedence) -> Iterator[WaitDocument]:
-    return (wait for node in graph.nodes if node.attempt for wait in node.attempt.details.get("waits", ()))

@@ -8,7 +8,7 @@ from analytics.whatif.model import Model
 from analytics.whatif.replay import Played
 from monitor.analysis.snapshot import Attempt, Snapshot, Task
 from monitor.documents.limits import set_limits
-from monitor.documents.schema import LimitsDocument
+from monitor.documents.schema import CapacityDocument, LimitsDocument
 from monitor.documents.states import Outcome
 
 
@@ -58,11 +58,16 @@ def snapshot_of_played(played: Played, run: Snapshot) -> tuple[Snapshot, dict[st
 
 def _limits(model: Model) -> LimitsDocument:
     limits: Any = {}
-    for gate, value in model.capacity.items():
+    for gate, value in (it for it in model.capacity.items() if it[0].scope != "installation"):
         place = (
             limits
             if gate.scope == "scenario"
             else limits.setdefault(f"{gate.scope}s", {}).setdefault(gate.name, {})
         )
         place[gate.kind] = value
+    return limits  # type: ignore[no-any-return]
+
+
+def installation_in(model: Model) -> CapacityDocument:
+    limits: Any = {gate.kind: it for gate, it in model.capacity.items() if gate.scope == "installation"}
     return limits  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from analytics.deliveries.successes import Successes
 from analytics.milestones.situation import DEFAULT_MILESTONE
-from analytics.whatif.changes import PAIRS, Change, Kind
+from analytics.whatif.changes import INSTALLATION, PAIRS, Change, Kind
 from monitor.analysis.limits import members
 from monitor.analysis.snapshot import Snapshot
 from monitor.lib.refusals import Refusal, place, quote
@@ -20,8 +20,11 @@ from monitor.store.lookup import find_task
 KINDS: tuple[Kind, ...] = get_args(Kind)
 MOST_CHANGES = 100
 FORMS: dict[Kind, tuple[str, str]] = {
-    "limit": ("[group:NAME=|connection:NAME=]N", "the most tasks at once, or none"),
-    "load": ("[group:NAME=|connection:NAME=]N", "the most that their weights may add up to, or none"),
+    "limit": ("[group:NAME=|connection:NAME=|installation=]N", "the most tasks at once, or none"),
+    "load": (
+        "[group:NAME=|connection:NAME=|installation=]N",
+        "the most that their weights may add up to, or none",
+    ),
     "weight": ("TASK=N", "its weight"),
     "priority": ("TASK=N", "its priority; higher starts first"),
     "exclusive": ("TASK,TASK", "the two never run at once"),
@@ -176,6 +179,8 @@ def _part(subject: str, run: Snapshot) -> str:
         return ""
     parts = {f"{scope}:{name}": name for scope, name in members(run) if scope != "run"}
     found = [subject] if subject in parts else [part for part, name in parts.items() if name == subject]
+    if not found and subject == INSTALLATION:
+        return subject
     if len(found) != 1:
         known = ", ".join(found or sorted(parts)[:10]) or "no group or connection"
         raise Refusal(f"name a group or a connection; this run has {known}")
@@ -185,7 +190,7 @@ def _part(subject: str, run: Snapshot) -> str:
 def _number(kind: Kind, text: str) -> float:
     least, most, whole = RANGES[kind]
     try:
-        value = _seconds(text) if kind == "duration" else float(text)
+        value = seconds_of(text) if kind == "duration" else float(text)
     except ValueError:
         value = math.nan
     if not least <= value <= most or (whole and not value.is_integer()):
@@ -198,7 +203,7 @@ def _number(kind: Kind, text: str) -> float:
     return value
 
 
-def _seconds(text: str) -> float:
+def seconds_of(text: str) -> float:
     *parts, rest = re.split(r"(min|[smh])", text)
     seconds = sum(float(number) * SECONDS[unit] for number, unit in zip(parts[::2], parts[1::2], strict=True))
     return seconds + (0 if parts and not rest else float(rest) if not parts else math.nan)

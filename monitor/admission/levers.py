@@ -84,16 +84,16 @@ def needs_of(
 class Lanes:
     """Numbers the different needs among a run's tasks, for the simulator."""
 
-    def __init__(self, capacity: Collection[Gate], tasks: Iterable[TaskDocument]) -> None:
+    def __init__(self, capacity: Collection[Gate], tasks: Iterable[TaskDocument], scenario: int = 0) -> None:
         self.needs: list[Needs] = []
-        self._capacity, self._partners = capacity, partners(tasks)
+        self._capacity, self._partners, self._scenario = capacity, partners(tasks), scenario
         self._numbers: dict[object, int] = {}
 
     def of(self, task: TaskDocument) -> int:
         name = task["name"] in self._partners and task["name"]
         alike = task.get("group"), task.get("connection"), task.get("weight"), task.get("slotless"), name
         if alike not in self._numbers:
-            needs = needs_of(task, self._capacity, self._partners.get(task["name"], ()))
+            needs = needs_of(task, self._capacity, self._partners.get(task["name"], ()), (), self._scenario)
             self._numbers[alike] = self.number_of(needs)
         return self._numbers[alike]
 

@@ -10,9 +10,10 @@ from monitor.analysis.snapshot import Snapshot, Span, Task, timed_attempts
 from monitor.analysis.spans import Curve
 from monitor.documents.schema import CapacityDocument, WaitDocument
 
-Scope = Literal["run", "group", "connection"]
+Scope = Literal["run", "group", "connection", "installation"]
 Part = tuple[Scope, str]
 WHOLE: Part = ("run", "")
+LEVERS: tuple[Literal["limit", "load"], ...] = ("limit", "load")
 NEARLY_FULL = 0.75
 KEPT_FOR = ", kept for "  # joins a load and the heavier task that its room was kept for
 
@@ -28,11 +29,15 @@ class Limit:
 
     def __str__(self) -> str:
         size = f"{'inferred ' if self.inferred else ''}{self.lever} of {self.value:g}"
-        return f"the {size}" if self.scope == "run" else f"the {size} on {self.scope} {self.name}"
+        return self.called(size)
+
+    def called(self, what: str) -> str:
+        owner = "installation's " * (self.scope == "installation")
+        return f"the {owner}{what}" + (f" on {self.scope} {self.name}" if self.name else "")
 
     @property
     def part(self) -> Part:
-        return self.scope, self.name
+        return (self.scope, self.name) if self.name else WHOLE
 
     def __post_init__(self) -> None:
         self.tasks = [task for task in self.tasks if not task.details.get("slotless")]
@@ -104,7 +109,9 @@ def scopes_of(task: Task) -> list[Part]:
     return [*scopes, WHOLE]
 
 
-def stated_limits(run: Snapshot, parts: dict[Part, list[Task]]) -> list[Limit]:
+def stated_limits(
+    run: Snapshot, parts: dict[Part, list[Task]], installation: CapacityDocument
+) -> list[Limit]:
     details, everyone = run.details, parts[WHOLE]
     limits = []
     if details.get("limit_inferred"):
@@ -117,8 +124,9 @@ def stated_limits(run: Snapshot, parts: dict[Part, list[Task]]) -> list[Limit]:
     for (scope, name), tasks in sorted(part for part in parts.items() if part[0] != WHOLE):
         capacities = details.get("groups", {}) if scope == "group" else details.get("connections", {})
         capacity: CapacityDocument = capacities.get(name, {})
-        if "limit" in capacity:
-            limits.append(Limit(scope, name, "limit", capacity["limit"], tasks))
-        if "load" in capacity:
-            limits.append(Limit(scope, name, "load", capacity["load"], tasks))
-    return limits
+        limits += _of_capacity(scope, name, capacity, tasks)
+    return limits + _of_capacity("installation", "", installation, everyone)
+
+
+def _of_capacity(scope: Scope, name: str, capacity: CapacityDocument, tasks: list[Task]) -> list[Limit]:
+    return [Limit(scope, name, lever, capacity[lever], tasks) for lever in LEVERS if lever in capacity]

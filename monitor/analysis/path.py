@@ -1,10 +1,12 @@
 """The critical path: what decided when a task finished."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from monitor.analysis.blockers import blockage_of
 from monitor.analysis.precedence import Node, Precedence
 from monitor.analysis.snapshot import Snapshot, Task
+from monitor.documents.states import SUCCESSES
 from monitor.lib.wording import Sentence
 
 
@@ -27,6 +29,14 @@ class Step:
     @property
     def retry(self) -> float:
         return self.work_start - self.start
+
+    @property
+    def retry_cause(self) -> Literal["retry", "resolving", "rerun"]:
+        """Why it took more than the attempt that counts."""
+        if self.counted.attempt is None and self.task.state == "resolved":
+            return "resolving"
+        earlier = self.task.attempts[:-1]
+        return "rerun" if earlier and all(it.outcome in SUCCESSES for it in earlier) else "retry"
 
     @property
     def work(self) -> float:

@@ -66,7 +66,7 @@ class WaitSplitter:
                 if limit_named_in(record) == str(limit):
                     own, unlisted = self._sweep(limit).during(*span)
                     holders = [*own, *(it for it in holders if it[2] not in self.run.tasks)]
-            wait.claim(record["reason"], [span], False, subject, holders, unlisted)
+            wait.claim(record["reason"], [span], record.get("inferred", False), subject, holders, unlisted)
             if reason := wait.reasons.get((record["reason"], subject)):
                 reason.freed_by = record.get("freed_by", reason.freed_by)
         wait.claim("hold", self.run.holds(task), inferred=False)

@@ -3,20 +3,24 @@
 from bisect import bisect_right
 from collections import defaultdict
 from functools import cached_property
+from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
 from monitor.analysis.limits import WHOLE, Limit, Part, members, running_curve, scopes_of, stated_limits
-from monitor.analysis.precedence import Precedence
+from monitor.analysis.precedence import Node, Precedence
 from monitor.analysis.snapshot import Span, Task, timed_attempts
 from monitor.analysis.spans import Curve, joined, touches, without
+from monitor.documents.schema import CapacityDocument
 from monitor.documents.states import COMPLETED
 
 ENOUGH_GAPS = 3
 LONGEST_HANDOVER = 60.0  # some schedulers look for work once a minute
 LONGEST_HANDOVER_OF_FEW = 5.0  # one long gap does not make a habit
 HANDOVER_SPREAD = 3  # up to this many times the usual delay is still a hand-over
+UNEVEN_SPREAD = 10
 JITTER = 0.1
+OBSTACLES = ("limit", "exclusive", "earlier_date")
 
 
 class Wait(NamedTuple):
@@ -27,26 +31,31 @@ class Wait(NamedTuple):
     end: float
     after_parent: bool
     over: bool
+    let_go: float = 0  # when a recorded obstacle, such as a full pool, last stood in its way
 
 
 class Scheduling:
-    def __init__(self, graph: Precedence) -> None:
-        self.graph, self.run = graph, graph.run
+    def __init__(self, graph: Precedence, installation: CapacityDocument | None = None) -> None:
+        """No run states the installation's limits, and only a replay needs them."""
+        self.graph, self.run, self.installation = graph, graph.run, installation or {}
         self.members = members(self.run)
         self.running = running_curve(self.members[WHOLE])
         self._waiting: dict[Part, Curve] = {}
         self.first_start = min(
             (node.start for node in graph.nodes if node.attempt), default=self.run.duration
         )
+        self.recorded = [
+            wait for node in graph.nodes if node.attempt for wait in node.attempt.details.get("waits", ())
+        ]
+        # A run that waits for a limit has started up, though none of its tasks has begun.
+        queued = (self.run.offset(it["started_at"]) for it in self.recorded if it["reason"] == "limit")
+        self.first_ready = max(min(self.first_start, min(queued, default=inf)), min(self.first_start, 0))
         self.waits = self._waits() if self.run.dependencies_known else []
-        self.limits = stated_limits(self.run, self.members)
+        self.limits = stated_limits(self.run, self.members, self.installation)
         self.handover = self._usual_handover(self.limits)
-        if "limit" not in self.run.details and self.running.peak:
+        self.longest_handover = _longest(self.handover)
+        if "limit" not in self.run.details and self.running.peak and not installation:
             self._try_peak_as_limit()
-
-    @property
-    def longest_handover(self) -> float:
-        return _longest(self.handover)
 
     def limits_on(self, task: Task) -> list[Limit]:
         return [limit for scope in scopes_of(task) for limit in self._limits_by_scope.get(scope, ())]
@@ -69,7 +78,7 @@ class Scheduling:
     def kept_waiting(self) -> dict[str, list[Span]]:
         spans: defaultdict[str, list[Span]] = defaultdict(list)
         for wait in self.waits:
-            start = max(wait.start, self.first_start)
+            start = max(wait.start, self.first_ready)
             if wait.end - start > self.longest_handover and not wait.task.details.get("sensor"):
                 kept, holds = [(start + self.handover, wait.end)], self.run.holds(wait.task)
                 spans[wait.task.name] += without(kept, joined(holds)) if holds else kept
@@ -82,7 +91,7 @@ class Scheduling:
                 holder = self.graph.holder(node)
                 if holder is None or holder.task is not node.task:
                     ready = min(holder.end, node.start) if holder else 0
-                    waits.append(Wait(node.task, ready, node.start, holder is not None, over=True))
+                    waits.append(Wait(node.task, ready, node.start, bool(holder), True, self._let_go(node)))
         if self.run.details["state"] == "running":
             for task in self.run.tasks.values():
                 unstarted = task.state == "waiting" and not task.attempts
@@ -90,6 +99,13 @@ class Scheduling:
                     ready = self.graph.ready_since(task)
                     waits.append(Wait(task, ready, self.run.duration, bool(task.parents), over=False))
         return waits
+
+    def _let_go(self, node: Node) -> float:
+        waits = node.attempt.details.get("waits") if node.attempt else None
+        ends = (
+            [self.run.offset(it["finished_at"]) for it in waits if it["reason"] in OBSTACLES] if waits else ()
+        )
+        return min(max(ends), node.start) if ends else 0
 
     def _usual_handover(self, limits: list[Limit]) -> float:
         """The median gap from a parent's end to its child's start, where no limit was in the way."""
@@ -102,6 +118,7 @@ class Scheduling:
             for wait in self.waits
             if wait.after_parent
             and wait.over
+            and not wait.let_go
             and not (
                 full
                 and any(
@@ -116,14 +133,19 @@ class Scheduling:
 
     def _gaps_after_any_end(self) -> list[float]:
         ends = sorted(end for _, end, _, _ in timed_attempts(self.run.tasks.values()))
-        starts = (wait.end for wait in self.waits if wait.over)
-        return [start - ends[before - 1] for start in starts if (before := bisect_right(ends, start))]
+        return [
+            wait.end - max(ends[before - 1] if before else 0, wait.let_go)
+            for wait in self.waits
+            if wait.over and ((before := bisect_right(ends, wait.end)) or wait.let_go)
+        ]
 
     def _try_peak_as_limit(self) -> None:
         """Take the peak for a limit if most long waits ended just as a slot under it came free."""
         peak = Limit("run", "", "limit", self.running.peak, list(self.run.tasks.values()), inferred=True)
         handover = self._usual_handover([*self.limits, peak])
-        margin = _longest(handover)
+        # A worker that is busy between tasks, as with saving their results, takes uneven times over that.
+        uneven = min(UNEVEN_SPREAD * handover, LONGEST_HANDOVER_OF_FEW)
+        margin = max([_longest(handover), *(it + 1e-6 for it in self._gaps_after_any_end() if it <= uneven)])
         long_waits = [w for w in self.waits if w.over and w.end - max(w.start, self.first_start) > margin]
         stated = {limit.part for limit in self.limits}
         full = peak.no_room(1, 0, self.run.duration)
@@ -133,7 +155,7 @@ class Scheduling:
         )
         if freed >= ENOUGH_GAPS and freed * 2 > len(long_waits):
             self.limits.insert(0, peak)
-            self.handover = handover
+            self.handover, self.longest_handover = handover, margin
 
 
 def _longest(handover: float) -> float:

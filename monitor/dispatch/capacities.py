@@ -15,7 +15,7 @@ from monitor.documents.schema import CapacityDocument, LimitsDocument
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.models import AppliedScenario, Capacity, Definition, Execution, Run, Task
 from monitor.store import audit_log
-from monitor.store.announcing import wake_dispatcher
+from monitor.store.announcing import announce, wake_dispatcher
 
 LEVERS = ("limit", "load")
 SCOPES = ("installation", "connection", "scenario", "group")
@@ -73,6 +73,9 @@ def change(capacity_id: int, values: dict[str, Any], who: str, reason: str) -> C
             text = f"changed the {lever} of {row} from {_said(before)} to {_said(value)}"
             audit_log.record(who, "limit", text, row.scenario_id, reason=reason)
     row.save()
+    announce(
+        [], [row.scenario_id] if row.scenario_id else AppliedScenario.objects.values_list("pk", flat=True)
+    )
     wake_dispatcher([], settings=True)
     return row
 

@@ -71,6 +71,7 @@ class WaitDocument(TypedDict):
     subject: NotRequired[Label]
     tasks: NotRequired[list[Name]]
     freed_by: NotRequired[Name]
+    inferred: NotRequired[bool]  # the source gives the times, and the reason is a guess
 
 
 @strict_keys

@@ -14,7 +14,7 @@ from monitor.lib.wording import count
 
 
 class Command(GoalCommand):
-    help = "Rank single changes by the time that they would save."
+    help = "Rank changes by the time that they would save."
 
     def handle(self, *args: Any, **options: Any) -> None:
         (row, goal), errors = self.asked(options), self.console(errors=True)
@@ -31,17 +31,22 @@ class Command(GoalCommand):
 
     def _print(self, report: Report) -> None:
         console = self.console()
+        if report.failure:
+            console.print(Text.assemble(styled(report.failure), style="bold red"))
         if not report.advice:
             console.print("No single change saves as much as 1%.", style="bold")
         for number, it in enumerate(report.advice, 1):
             console.print(Text.assemble(f"{number}. ", styled(it.sentence), style="bold"))
             console.print(Text.assemble("   ", styled(it.evidence)))
-            if edit := it.edit:
+            for edit in it.edits:
                 where = f"{edit.file}:{edit.line}: {'add ' * edit.added}" if edit.file else ""
+                where = f"Under Limits in the admin, at {edit.page}: " if edit.page else where
                 console.print(printable(f"   {where}{edit.text}"), style="green", soft_wrap=True)
         if report.no_help:
             console.print("\nWhat will not help", style="bold")
             console.print(*map(styled, report.no_help), sep="\n")
-        over = [f"Savings are the mean over {count(report.runs, 'run')}."] * (report.runs > 1)
+        over = [f"The usual saving is the mean of the {count(report.runs - 1, 'run')} before this one."] * (
+            report.runs > 1
+        )
         for note in [*over, *report.notes]:
             console.print(note, style="dim")

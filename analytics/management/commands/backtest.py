@@ -1,5 +1,8 @@
+from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from itertools import groupby
+from math import inf
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -8,13 +11,14 @@ from rich.progress import track
 from rich.table import Column, Table
 from rich.text import Text
 
-from analytics.forecast.simulator import simulate_each
-from analytics.milestones.backtest import POINTS, Score, runs_to_try, scores, trials_at
+from analytics.milestones.backtest import Score, runs_to_try
+from analytics.milestones.trying import backtest
+from analytics.milestones.warnings import Warnings
+from analytics.whatif.parsing import seconds_of
 from monitor.lib import terminal
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import count, duration
 from monitor.store.lookup import find_scenario
-from monitor.store.read import load_run
 
 
 class Command(terminal.Command):
@@ -25,6 +29,11 @@ class Command(terminal.Command):
         parser.add_argument(
             "--runs", type=int, default=20, metavar="N", help="the latest N finished runs (default: 20)"
         )
+        parser.add_argument(
+            "--deadline",
+            metavar="DURATION",
+            help="after a run's start, as in 90m (default: what 9 in 10 make)",
+        )
         self.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -32,30 +41,48 @@ class Command(terminal.Command):
             raise Refusal("--runs should be from 1 to 1000")
         if (scenario := find_scenario(options["scenario"])) is None:
             raise Refusal(f"there is no scenario {quote(options['scenario'])}; `tasker runs` lists them")
-        runs, errors, trials = runs_to_try(scenario.id, options["runs"]), self.console(errors=True), []
-        for run in track(runs, "Forecasting", console=errors, transient=True, disable=not errors.is_terminal):
-            stored = load_run(run.id)
-            trials += [trial for percent in POINTS for trial in trials_at(stored, percent, simulate_each)]
-        if not (found := scores(trials)):
+        errors = self.console(errors=True)
+        progress = partial(track, console=errors, transient=True, disable=not errors.is_terminal)
+        deadline = None if options["deadline"] is None else _deadline(options["deadline"])
+        found = backtest(scenario.id, options["runs"], deadline, progress)
+        if not found.scores:
+            finished = count(len(runs_to_try(scenario.id, options["runs"])), "finished run")
             raise Refusal(
                 f"a backtest needs a finished run that has a similar one before it,"
-                f" and {quote(str(scenario))} has none ({count(len(runs), 'finished run')} in all)"
+                f" and {quote(str(scenario))} has none ({finished} in all)"
             )
         if options["json"]:
-            self.print_json(
-                {
-                    "namespace": scenario.namespace,
-                    "scenario": scenario.name,
-                    "scores": list(map(asdict, found)),
-                }
-            )
+            self.print_json({"namespace": scenario.namespace, "scenario": scenario.name, **asdict(found)})
             return
         console = self.console()
-        for milestone, its in groupby(found, key=lambda score: score.milestone):
+        for milestone, its in groupby(found.scores, key=lambda score: score.milestone):
             console.print(_table(milestone, list(its)), "", sep="\n")
+            if warnings := [it for it in found.warnings if it.milestone == milestone]:
+                console.print(_of_warnings(found.deadlines[milestone], warnings), "", sep="\n")
         console.print(
             "Each error is the mean distance from the real finish. The band should hold in about 80% of runs."
+            " The notice is the median time from a warning to the deadline that was then missed."
         )
+
+
+def _deadline(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (seconds := seconds_of(text.removeprefix("+"))) < inf:
+            return seconds
+    raise Refusal(f"--deadline should be a duration such as 90m or 1h30m, not {quote(text)}")
+
+
+def _of_warnings(deadline: float, its: list[Warnings]) -> Table:
+    table = terminal.plain_table("Warning by", "Misses warned of", "Notice", "False warnings")
+    table.title, table.title_justify = Text(f"If it were due {duration(deadline)} after its start"), "left"
+    for it in its:
+        table.add_row(
+            it.rule,
+            f"{it.warned} of {it.misses}",
+            duration(it.notice),
+            f"{it.false} in {it.runs - it.misses}",
+        )
+    return table
 
 
 def _table(milestone: str, its: list[Score]) -> Table:

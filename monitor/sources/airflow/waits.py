@@ -15,7 +15,7 @@ SHORTEST_WAIT = 1.0  # anything less is the scheduler's own loop
 # The scheduler needs a turn or two to fill a slot that has come free.
 FULL_SHARE = 0.3
 MOST_HOLDERS = 5
-OTHER_LIMIT = "a limit of Airflow's that is no pool, such as its parallelism"
+OTHER_LIMIT = "Airflow's scheduler, perhaps because of a limit that is no pool"
 
 Gap = tuple[datetime, datetime]
 
@@ -77,7 +77,13 @@ def wait_for(it: Try, gap: Gap, needed: list[Capacity]) -> WaitDocument | None:
 
 
 def other_wait(gap: Gap) -> WaitDocument:
-    return {"reason": "queue", "started_at": gap[0], "finished_at": gap[1], "subject": OTHER_LIMIT}
+    return {
+        "reason": "queue",
+        "started_at": gap[0],
+        "finished_at": gap[1],
+        "subject": OTHER_LIMIT,
+        "inferred": True,
+    }
 
 
 def _slot_held(it: Try) -> tuple[float, float] | None:

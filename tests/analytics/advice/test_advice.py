@@ -33,12 +33,9 @@ def levers(report):
     return {(it["lever"], it["subject"]): it for it in report["advice"]}
 
 
-def test_each_saving_is_ranked_and_is_what_its_link_shows(viewer):
+def test_each_saving_is_what_its_link_shows(viewer):
     run = run_of({"long": 60, **{f"t{n}": 20 for n in range(6)}}, 2)
     report = asked(viewer, run, "advice")
-    assert [it["saves"] for it in report["advice"]] == sorted(
-        (it["saves"] for it in report["advice"]), reverse=True
-    )
     assert (report["advice"][0]["lever"], report["advice"][0]["value"], report["advice"][0]["saves"]) == (
         "limit",
         3,
@@ -86,11 +83,8 @@ def test_priority_is_for_the_chosen_milestone_and_cannot_help_one_that_needs_all
         in asked(viewer, run, "advice", milestone="All")["no_help"]
     )
     early, everything = asked(viewer, run, "explain")["milestones"]
-    assert (early["status"], early["advice"][-17:], everything["advice"]) == (
-        "missed",
-        " that saves 30 s.",
-        None,
-    )
+    assert (early["status"], everything["advice"]) == ("missed", None)
+    assert early["advice"].endswith(" that saves 30 s. It would have met its deadline, with 20 s to spare.")
     assert early["advice"] in text_of(
         viewer.get(f"/runs/{run.id}/", headers={"HX-Request": "true", "Tasker-As-Of": "0"})
     )
@@ -116,7 +110,38 @@ def test_retries_that_help_and_retries_that_never_do(viewer):
     assert advice["text"] == "Get a through at its first try: that saves 40 s."
     assert advice["evidence"] == "Its first try failed in 1 of 1 run. It said: “reset”"
     doomed = stored(0, task("a", *((n * 40, n * 40 + 10, "error") for n in range(3))), scenario="doomed")
-    assert asked(viewer, doomed, "explain")["diagnosis"][-1] == "Stop retrying a: that saves 1 min 20 s."
+    assert ("retry", "a") not in levers(asked(viewer, doomed, "advice"))
+    tries = [(n * 40, n * 40 + 10, "error") for n in range(3)]
+    spared = stored(0, task("a", *tries), task("b", (90, 95), after="a"), scenario="spared", state="finished")
+    assert asked(viewer, spared, "explain")["diagnosis"][-1] == "Stop retrying a: that saves 1 min 20 s."
+
+
+def test_a_failed_run_is_told_what_failed_and_what_that_holds_up(viewer):
+    run = stored(0, task("a", (0, 10, "error"), (40, 50, "error")), task("b", after="a"), state="error")
+    assert asked(viewer, run, "advice")["failure"].startswith("a failed, which holds up b. Fix that first")
+    assert "saves" not in " ".join(asked(viewer, run, "explain")["diagnosis"])
+    assert "a failed, which holds up b." in text_of(viewer.get(f"/runs/{run.id}/whatif/"))
+
+
+def test_a_saving_is_this_runs_with_the_usual_one_beside_it(viewer):
+    milestones = [{"name": "All", "tasks": ["b"], "deadline": "+30s"}]
+    for day, seconds in enumerate([3, 3, 3, 3, 80]):
+        run = run_of({"a": 1, "b": seconds}, 1, {"b": "a"}, day=day, planned_at=at(0), milestones=milestones)
+    first = asked(viewer, run, "advice")["advice"][0]
+    assert first["text"] == "Make b twice as fast: that saves 40 s in this run, and usually 1.5 s."
+    assert (first["saves"], first["saves_usually"]) == (
+        viewer.get(f"/api/v1{first['page']}").json()["saves"],
+        1.5,
+    )
+    assert asked(viewer, run, "explain")["milestones"][0]["advice"].endswith(
+        "It would still have been 11 s late."
+    )
+
+
+@pytest.mark.parametrize(("short", "lever"), [(20, "limit"), (10, "speed_up")])
+def test_a_setting_ranks_first_unless_it_saves_far_less(viewer, short, lever):
+    run = run_of({"short": short, "long": 100}, 1, {"long": ""}, dependencies_known=True)
+    assert asked(viewer, run, "advice")["advice"][0]["lever"] == lever
 
 
 @pytest.mark.parametrize("harm", ["fails", "crawls"])
@@ -198,6 +223,8 @@ def test_limits_that_bind_together_are_named_together(viewer):
     run = run_of(
         dict.fromkeys(names, 60), 2, levers={it: {"group": "g"} for it in names}, groups={"g": {"limit": 2}}
     )
-    said = " ".join(asked(viewer, run, "advice")["no_help"])
-    assert "raising the limit to 6 and the limit on group g to 6 saves 2 min" in said
-    assert "above 2 gains" not in said
+    report = asked(viewer, run, "advice")
+    assert report["advice"][0]["text"] == (
+        "Raise the limit from 2 to 6 and the limit on group g from 2 to 6: that saves 2 min."
+    )
+    assert "above 2 gains" not in " ".join(report["no_help"])

@@ -128,3 +128,21 @@ def test_a_run_of_another_scenario_is_named_with_it(viewer):
         "later than hourly/day 0"
         in asked(viewer, run_of({"a": 20}, 1), "compare", **{"with": other.id})["text"]
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "cause", "text"),
+    [
+        (
+            task("a", (0, 100, "error"), state="resolved", resolved_at=at(400)),
+            "resolving",
+            "resolved by hand",
+        ),
+        (task("a", (0, 100), (300, 400)), "rerun", "again after a success"),
+        (task("a", (0, 100, "error"), (300, 400)), "retry", "retries on its path"),
+    ],
+)
+def test_a_person_and_a_rerun_are_no_retries(viewer, first, cause, text):
+    usual = stored(-1, task("a", (0, 100)), task("b", (100, 200), after="a"))
+    found = asked(viewer, stored(0, first, task("b", (400, 500), after="a")), "compare", **{"with": usual.id})
+    assert (found["causes"][0]["cause"], text in found["text"]) == (cause, True)

@@ -9,7 +9,7 @@ from monitor.lib import cache
 from monitor.models import Run
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
-from tests.analytics.milestones.nights import card, explained, history, night
+from tests.analytics.milestones.nights import DAY, card, explained, history, night
 from tests.builders import at, on_day, save, since_start, task
 from tests.strategies import runs
 
@@ -274,3 +274,43 @@ def test_a_task_that_is_sent_as_skipped_below_a_failure_is_no_progress(viewer):
         viewer, on_day(0, *tasks, task("mart", after="load", state="skipped"), state="error", milestones=MART)
     )
     assert failed["actual_progress"] == pytest.approx(1 / 3, abs=0.01)
+
+
+def month(day, closes):
+    close = (
+        task("close", (600, 3000), after="load") if closes else task("close", after="load", state="skipped")
+    )
+    end = 3000 if closes else 600
+    tasks = task("load", (0, 600)), close, task("report", (end, end + 60), after="close")
+    milestones = [{"name": "Report", "tasks": ["report"], "deadline": "+45m"}]
+    return on_day(day, *tasks, planned_at=at(0), milestones=milestones)
+
+
+def test_a_month_end_is_held_against_the_last_one_however_long_ago(viewer):
+    store([month(day, closes=day == -170) for day in range(-175, 0)])
+    late = card(viewer, month(0, closes=True), 610)
+    assert (late["status"], late["estimated_finish"]) == ("late", pytest.approx(51, abs=2))
+    assert late["actual_progress"] < 0.3
+    usual = card(viewer, month(1, closes=False), DAY + 610)
+    assert usual["estimated_finish"] - DAY / 60 == pytest.approx(11, abs=0.3)
+
+
+def test_a_first_month_end_gets_no_green_card(viewer):
+    store([month(day, closes=False) for day in range(-10, 0)])
+    first = card(viewer, month(0, closes=True), 610)
+    assert (first["status"], first["estimated_finish"]) == ("waiting", None)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_where_it_fell_behind_a_named_task_was_at_work_and_slow(viewer, seed):
+    history(5)
+    dice, tasks, spans, clock = Random(seed), [], {}, 0
+    for name, after in ("extract", ""), ("load", "extract"), ("mart", "load"):
+        start = clock + dice.choice([0, 0, 500])
+        spans[name] = start, (clock := start + dice.choice([600, 600, 700, 1500]))
+        tasks.append(task(name, spans[name], after=after))
+    found = card(viewer, on_day(0, *tasks))
+    assert (found["fell_behind_at"] is not None) == (clock >= 2000)
+    if during := found["fell_behind_during"]:
+        start, end = spans[during]
+        assert start <= round(found["fell_behind_at"] * 60, 3) <= end > start + 600

@@ -217,6 +217,18 @@ def test_the_backtest_uses_only_what_was_known_and_has_two_baselines(db, capsys)
         call_command("backtest", "alone")
 
 
+def test_the_backtest_counts_the_warnings_of_a_deadline_beside_a_plain_rule(db, capsys):
+    nights = [(600, 600, 600)] * 6 + [(1800, 600, 600), (600, 600, 620), (600, 600, 590)]
+    store([night(day, lengths) for day, lengths in enumerate(nights)])
+    call_command("backtest", "nightly", "--runs", "3", "--deadline", "40m", "--json")
+    found = {it["rule"]: it for it in json.loads(capsys.readouterr().out)["warnings"]}
+    ours, plain = found["forecast: late"], found["longer than usual"]
+    assert (plain["misses"], plain["warned"], plain["notice"], plain["false"]) == (1, 1, 600, 1)
+    assert (ours["warned"], ours["false"], ours["notice"] >= 1200) == (1, 0, True)
+    with pytest.raises(Refusal, match="such as 90m"):
+        call_command("backtest", "nightly", "--deadline", "soon")
+
+
 def test_each_card_gets_a_line_from_the_stored_backtest(viewer):
     history(4, noise=0.05)
     catch_up()

@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from analytics.stats import window
 from monitor.models import Scenario
 from monitor.store.write import store
 from tests.builders import at, on_day, save, since_start, task, task_id, text_of
@@ -165,3 +166,50 @@ def test_each_of_a_few_iterations_has_its_own_verdict(viewer):
     found = stats(viewer)
     assert found["verdict"].startswith("Iteration full: slower, +50% since")
     assert found["other_iterations"]["delta"].startswith("Steady")
+
+
+def test_a_small_step_that_is_clear_has_its_date_and_task_and_the_task_says_so_too(viewer):
+    store([night(day, extract=3000, load=930 if day >= 0 else 600) for day in range(-20, 25)])
+    (change,) = stats(viewer)["changes"]
+    assert (change["kind"], change["since"], change["tasks"][0]["name"]) == ("step", "2026-03-14", "load")
+    assert change["percent"] == pytest.approx(9.2, abs=1)
+    found = viewer.get(f"/api/v1/tasks/{task_id('day 24', 'load')}/stats/").json()
+    assert found["verdict"].startswith("Slower: it worked 5 min 30 s longer than it did before 14 March")
+    assert found["lateness"]["seconds"] == pytest.approx(sum(found["lateness"]["causes"].values()))
+    before = viewer.get(f"/api/v1/tasks/{task_id('day -1', 'load')}/stats/").json()
+    assert before["lateness"]["verdict"] == "as_usual"
+
+
+def test_a_task_off_the_path_that_became_slower_is_named(viewer):
+    store([night(day, side=190 if day >= 0 else 100) for day in range(-20, 10)])
+    found = stats(viewer)
+    assert re.fullmatch(
+        r"Steady: .* The task side has become slower \(\+90% since 14 March.*", found["verdict"]
+    )
+    assert [(it["name"], it["before"], it["after"]) for it in found["slower_tasks"]] == [("side", 100, 190)]
+    assert "Tasks that have become slower side 1 min 40 s → 3 min 10 s" in text_of(viewer.get("/stats/"))
+
+
+def test_a_task_that_is_back_where_it_was_has_not_become_slower(viewer):
+    store([night(day, side=50 if 10 <= day < 20 else 100) for day in range(30)])
+    assert stats(viewer)["slower_tasks"] == []
+
+
+def test_runs_of_other_tasks_are_no_baseline_but_a_new_heavy_task_is_a_step(viewer):
+    store([on_day(day, task("rebuild", (0, 12_000 + day))) for day in range(-20, 0)])
+    store([night(day) for day in range(10)])
+    assert re.fullmatch(
+        r"Steady.* leaves out 20 runs that had mostly other tasks\.", stats(viewer)["verdict"]
+    )
+    tasks = task("extract", (0, 600)), task("load", (601, 901)), task("new", (901, 9000))
+    store([on_day(day, *tasks) for day in range(10, 20)])
+    assert [it["tasks"][0]["name"] for it in stats(viewer)["changes"]] == ["new"]
+
+
+def test_a_step_before_the_latest_runs_is_found_in_a_sample_of_the_rest(viewer, monkeypatch):
+    monkeypatch.setattr(window, "MOST_RUNS", 40)
+    monkeypatch.setattr(window, "SAMPLED_RUNS", 100)
+    store([night(hour / 8, load=1200 if hour >= 80 else 300) for hour in range(240)])
+    found = stats(viewer)
+    assert (found["changes"][0]["since"], found["run_count"]) in (("2026-03-24", 240), ("2026-03-25", 240))
+    assert f"These are {len(found['runs'])} of the 240 runs" in text_of(viewer.get("/stats/"))

@@ -26,7 +26,7 @@ def history(db):
 
 def test_the_screen_shows_health_trends_scores_and_the_spread_of_tries(viewer, history):
     text = text_of(viewer.get("/stats/bottlenecks/"))
-    assert "load in nightly spent the most time on critical paths" in text
+    assert "Tuning load in nightly gains the most, up to 1 min 37 s a run" in text
     assert "Health score 75 Warning" in text
     assert "1 h 1 100% 0% 1 min 40 s 4 h 3 100% 0% 2 min 13 s 24 h 4 75% 25%" in text
     assert (
@@ -117,3 +117,18 @@ def test_the_slowest_single_runs_and_tasks_page_through_ties(viewer, history):
     assert [(it["name"], it["duration_seconds"]) for it in tasks] == [("m.load", 100)] * 2 + [
         ("side", 10)
     ] * 2
+
+
+def test_it_leads_with_the_task_whose_tuning_gains_most_under_its_own_label(viewer):
+    start = int(database_now() - HOUR)
+
+    def timed(name, begins, ends, **more):
+        return task(name, (start + begins, start + ends), **more)
+
+    twins = timed("left", 900, 1500, after="sensor"), timed("right", 900, 1495, after="sensor")
+    load = timed("load", 1500, 1700, after="left right", label="Load orders")
+    save(timed("sensor", 0, 900, sensor=True), *twins, load)
+    save(timed("load", 0, 10, label="Load prices"), scenario="prices")
+    text = text_of(viewer.get(PAGE))
+    assert "Tuning Load orders in nightly gains the most, up to 3 min 20 s a run" in text
+    assert "Load prices prices" in text

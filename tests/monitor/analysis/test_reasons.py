@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 
 from monitor.analysis.critical import describe
@@ -121,3 +123,22 @@ def test_it_says_what_a_task_is_waiting_for(tasks, expected):
     assert expected in plain(
         waiting_for(graph, graph.run.tasks["x"], ready=True, backing_off=False, traits=Traits())
     )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_worker_with_uneven_gaps_is_a_limit_of_one(seed):
+    dice, tasks, clock = Random(seed), [], 0
+    for number in range(dice.choice([8, 20, 60])):
+        start = clock + dice.choice([0.2, 0.2, 0.3, dice.uniform(0.2, 1.5), 1.5])
+        clock = start + dice.uniform(1, 12)
+        after = f"t{number - 1}" if 0 < number < 4 else f"t{dice.randrange(3)}" if number else ""
+        tasks.append(task(f"t{number}", (start, clock), after=after))
+    reasons = path_of(*tasks, started_at=at(0)).reasons()
+    assert (reasons[0].kind, reasons[0].subject) == ("limit", "the inferred limit of 1")
+    assert sum(it.seconds for it in reasons if it.kind == "unexplained") < 3
+
+
+def test_a_reason_that_its_source_only_guesses_is_marked():
+    wait = {"reason": "queue", "started_at": at(1), "finished_at": at(3), "inferred": True}
+    path = path_of(task("a", (0, 1)), task("b", attempt(3, 4, waits=[wait]), after="a"))
+    assert [(it.kind, it.inferred) for it in path.reasons()] == [("queue", True)]
