@@ -158,7 +158,7 @@ def real_history(path: str) -> None:
         )
     for it in found.warnings:
         warned = f"{it.warned} of {it.misses} misses, {it.notice:.0f} s ahead"
-        print(f"  {it.rule}: {warned}; {it.false} false in {it.runs - it.misses}", flush=True)
+        print(f"Warning by {it.rule}: {warned}; {it.false} false in {it.runs - it.misses}", flush=True)
 
 
 def speed() -> None:

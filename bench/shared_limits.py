@@ -65,7 +65,7 @@ def judge(case: str, run: Callable[[], int]) -> None:
 
 def behind_another() -> int:
     start("hog")
-    until(lambda: sql("SELECT count(*) FROM monitor_execution")[0][0] == 2)
+    until(lambda: sql("SELECT count(*) FROM monitor_execution")[0][0] >= 2)
     return start("guest")
 
 

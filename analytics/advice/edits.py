@@ -5,14 +5,14 @@ import re
 import shlex
 from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import F
 
 from analytics.advice.report import Edit
 from analytics.whatif.changes import Change
 from analytics.whatif.model import Model
 from monitor.admission.admit import Gate
 from monitor.lib.urls import path_of
-from monitor.models import Capacity, Definition, Run
+from monitor.models import AppliedScenario, Capacity, Definition, Run
 
 PLAIN = re.compile(r"[A-Za-z_][\w.-]*")
 TASK_KEYS = {"priority": "priority", "weight": "weight", "exclusive": "exclusive", "tries": "retry_limit"}
@@ -26,7 +26,10 @@ class Places:
 
     def __init__(self, row: Run, model: Model) -> None:
         self._row, self._model = row, model
-        self._definition = _applied().filter(scenario_id=row.scenario_id).first() if row.dispatched else None
+        applied = Definition.objects.filter(
+            scenario_id=row.scenario_id, scenario__applied__version=F("version")
+        )
+        self._definition = applied.first() if row.dispatched else None
 
     def of(self, change: Change, is_a_setting: bool) -> Placed:
         if not (definition := self._definition):
@@ -55,12 +58,9 @@ class Places:
                 in_admin,
                 since or f"An admin has set it to {_said(now)}, where the file says {_said(written)}.",
             )
-        if capacity.scope == "connection":
-            declaring = list(_applied().filter(lines__has_key=f"connections/{capacity.name}"))
-            if len(declaring) != 1:
-                alike = f"{len(declaring)} files declare it, and they have to agree." * bool(declaring)
-                return in_admin, since or alike
-            (definition,) = declaring
+        users = AppliedScenario.objects.filter(connections__has_key=capacity.name)
+        if capacity.scope == "connection" and (sharing := users.count()) > 1:
+            return in_admin, since or f"{sharing} scenarios use it, so no file can change it alone."
         has_it = f"Version {definition.version} of the file has this already." * (now == change.value)
         return _in_file(change, definition, True), has_it or since
 
@@ -74,10 +74,6 @@ class Places:
         return Edit(
             text.format(value=f"{value:.10g}", more=f"{more:.0f}", name=shlex.quote(change.gate.name))
         )
-
-
-def _applied() -> QuerySet[Definition]:
-    return Definition.objects.filter(scenario__applied__version=F("version"))
 
 
 def _written(change: Change, definition: Definition) -> Any:

@@ -106,8 +106,8 @@ def test_another_scheduler_knows_nothing_of_the_installations_limit(viewer, appl
     assert "runs itself" in refusal(viewer, run, "whatif", limit="installation=1")
 
 
-def test_a_connection_that_another_run_fills_is_changed_in_the_file_that_declares_it(viewer, apply):
-    declaring = apply("connections: {dwh: {limit: 2}}", "hog", more=", connection: dwh")
+def test_a_connection_that_another_run_fills_is_changed_under_limits(viewer, apply):
+    apply("connections: {dwh: {limit: 2}}", "hog", more=", connection: dwh")
     apply("", more=", connection: dwh")
     ours(
         *(task(it, (-1, 19), after="", connection="dwh") for it in "xy"),
@@ -120,9 +120,8 @@ def test_a_connection_that_another_run_fills_is_changed_in_the_file_that_declare
     Run.objects.update(dependencies_known=True)
     first = first_advice(viewer, run)
     assert first["text"] == "Raise the limit on connection dwh from 2 to 3: that saves 19 s."
-    assert first["edit"]["file"] == declaring
-    apply("connections: {dwh: {limit: 2}}", more=", connection: dwh")
-    assert first_advice(viewer, run)["edit"]["page"] == page_of(scope="connection")
+    assert first["edit"]["page"] == page_of(scope="connection")
+    assert first["evidence"].endswith("2 scenarios use it, so no file can change it alone.")
 
 
 def test_what_a_higher_limit_gains_may_go_to_the_run_that_is_ahead(viewer, apply):
