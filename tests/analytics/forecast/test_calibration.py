@@ -21,7 +21,9 @@ def judged(real, simulated, usual=lambda dice: 1000, half_band=100):
 
 
 @pytest.mark.parametrize("half_band", [5, 100, 400])
-@pytest.mark.parametrize("noise", [lambda dice: dice.gauss(0, 60), lambda dice: dice.expovariate(1 / 80)])
+@pytest.mark.parametrize(
+    "noise", [lambda dice: dice.gauss(0, 60), lambda dice: dice.expovariate(1 / 80) - 55]
+)
 def test_the_band_holds_in_four_runs_of_five_whatever_the_simulator_believes(half_band, noise):
     found = judged(lambda dice: 1000 + noise(dice), lambda *_: 1000, half_band=half_band)
     assert 0.75 <= fmean(it.earliest <= real <= it.latest for real, it in found) <= 0.85
