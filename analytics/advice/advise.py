@@ -14,7 +14,7 @@ from analytics.advice.search import Saving, Try, finishes, search
 from analytics.advice.wording import Wording
 from analytics.links.chain import Member
 from analytics.whatif.answer import caveats, full_path_to, is_reached, path_to
-from analytics.whatif.changes import Change
+from analytics.whatif.changes import INSTALLATION, Change
 from analytics.whatif.loading import Replay, cached_replay, load_replay, replay_of
 from analytics.whatif.model import Model
 from analytics.whatif.parsing import Goal, query_of
@@ -27,6 +27,7 @@ from monitor.store.read import load_runs
 
 EARLIER_RUNS, MOST_EARLIER_TASKS = 4, 10_000
 BUDGET, FEWEST, MOST = 30_000, 2, 12  # the tasks that each lever is tried on, times the run's size
+ROUGH = 0.25  # a replay that is further off than this
 PIECES_AT_ONCE, MOST_LINKED_RUNS = 30_000, 5
 
 Progress = Callable[[float], None]
@@ -57,6 +58,8 @@ def _advise(replay: Replay, goal: Goal, counted: "_Counted") -> Report:
 def _failure(replay: Replay) -> Sentence:
     run = replay.scheduling.run
     failed = [it.title for it in run.tasks.values() if it.state == "error"]
+    if replay.stored.row.state == "cancelled":
+        return ["This run was cancelled, so any saving is only of the part that ran."]
     if replay.stored.row.state != "error" or not failed:
         return []
     waiting = [it.title for it in run.tasks.values() if it.state == "waiting"]
@@ -96,17 +99,27 @@ def _of_one_run(
         if not (wording.is_giving_up(it.change) and replay.stored.row.state == "error")
     ]
     error = findings.finish / (as_it_was(model).finish(goal.tasks) or 1) - 1
-    return Report(advice, wording.no_help(), caveats(replay, error), 1 + len(earlier))
+    is_rough = (abs(error) > ROUGH and not (model.now and model.company)) or bool(
+        model.left_out and model.outside
+    )
+    return Report(advice, wording.no_help(), caveats(replay, error), 1 + len(earlier), is_rough=is_rough)
 
 
 def _advice(saving: Saving, wording: Wording, places: Places, goal: Goal, member: Member | None) -> Advice:
     changes = [saving.change, *saving.along]
     lever, action, evidence = wording.of(saving)
     is_a_setting = lever not in ("speed_up", "split", "retry") or wording.is_giving_up(saving.change)
-    settings = []
-    for change in changes:
+    settings, needed = [], list(changes)
+    wanted = max((it.value or 0 for it in changes if it.kind == "limit"), default=0)
+    if all(it.subject != INSTALLATION for it in changes) and (lowered := places.installation_below(wanted)):
+        needed.append(Change("limit", INSTALLATION, wanted))
+        action = [*action, f", and the installation's limit, which is {lowered} now, to {wanted:g}"]
+    if all(map(places.is_done, needed)):
+        action = [f"Already done: {str(action[0])[0].lower()}{str(action[0])[1:]}", *action[1:]]
+    for change in needed:
         edit, remark = places.of(change, is_a_setting)
-        evidence += [f" {remark}"] * bool(remark)
+        edit = None if places.is_done(change) else edit
+        evidence += [f" {remark}"] * bool(remark and change in changes)
         subject = member.full_name(change.subject or "run") if member else change.subject or "run"
         its_lever = cast(Lever, change.kind) if change.is_of_a_limit else lever
         settings.append(Setting(its_lever, subject, change.other or change.value or 0, edit))

@@ -1,16 +1,20 @@
 """The changes that are worth trying on a run, each kind with the likeliest first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from heapq import nlargest
 
 from analytics.whatif.cast import priorities
 from analytics.whatif.changes import Change, subject_of
-from analytics.whatif.model import Model, gate_of
+from analytics.whatif.model import INSTANT, Model, gate_of
+from analytics.whatif.replay import play
 from monitor.admission.levers import partners, remaining_chains
 from monitor.analysis.critical import CriticalPath
 from monitor.analysis.limits import Limit, limit_named_in
 from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import Span
 from monitor.analysis.spans import common, joined, total
 
 HALF = 0.5
@@ -103,6 +107,16 @@ class Candidates:
         found = [it for it in pairs.values() if it.other not in already.get(it.task, ())]
         return [Change("exclusive", it.task, other=it.other) for it in found[-self.most :]]
 
+    @cached_property
+    def _queued(self) -> dict[str, list[Span]]:
+        """When each task is ready and has no slot, in the replay."""
+        played, found = play(replace(self.model, around=None)), defaultdict(list)
+        for piece, start in zip(self.model.pieces, played.starts, strict=True):
+            ready = max((played.ends[at] for at in piece.after), default=0) + piece.delay
+            if piece.attempt and (ready := max(ready, self.model.now)) < start - piece.lead - INSTANT:
+                found[piece.task].append((ready, start - piece.lead))
+        return found
+
     def _waited_for(self, limit: Limit) -> float:
         """As the source has recorded it, or else for as long as the run filled the limit itself."""
         run, name = self.scheduling.run, str(limit)
@@ -111,9 +125,9 @@ class Candidates:
             for it in self.scheduling.recorded
             if limit_named_in(it) == name
         )
-        waiting = self.scheduling.waiting(limit.part).where(bool, self.model.now, run.duration)
         if self.model.now and self.model.company:  # what is still to come has no record
-            return total(waiting)
+            return total(joined(span for task in limit.tasks for span in self._queued.get(task.name, ())))
+        waiting = self.scheduling.waiting(limit.part).where(bool, self.model.now, run.duration)
         heaviest = max(map(limit.cost, limit.tasks), default=1)
         return max(total(recorded), total(common(waiting, limit.no_room(heaviest, 0, run.duration))))
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from math import inf
 from typing import Any
 
 from django.db.models import F
@@ -11,6 +12,7 @@ from analytics.advice.report import Edit
 from analytics.whatif.changes import Change
 from analytics.whatif.model import Model
 from monitor.admission.admit import Gate
+from monitor.admission.levers import INSTALLATION_LIMIT
 from monitor.lib.urls import path_of
 from monitor.models import AppliedScenario, Capacity, Definition, Run
 
@@ -41,6 +43,20 @@ class Places:
         remark = f"Version {definition.version} of the file has this already." * has_it
         return _in_file(change, definition, is_a_setting), remark
 
+    def is_done(self, change: Change) -> bool:
+        """A limit has been taken that far since, so that following the advice would take it back."""
+        if not (self._definition and change.is_of_a_limit and (capacity := self._capacity(change.gate))):
+            return False
+        now, then = getattr(capacity, change.kind) or inf, self._model.capacity.get(change.gate, inf)
+        wanted = change.value or 0
+        return now >= wanted if wanted > then else now == wanted
+
+    def installation_below(self, wanted: float) -> int | None:
+        """Its limit, if that has been lowered since, so that a replay does not show it."""
+        capacity = self._capacity(INSTALLATION_LIMIT) if self._definition else None
+        now = capacity.limit if capacity else None
+        return now if now and now < min(wanted, self._model.capacity.get(INSTALLATION_LIMIT, inf)) else None
+
     def _capacity(self, gate: Gate) -> Capacity | None:
         owner = self._row.scenario_id if gate.scope in ("scenario", "group") else None
         return Capacity.objects.filter(scope=gate.scope, name=gate.name, scenario=owner).first()
@@ -61,8 +77,7 @@ class Places:
         users = AppliedScenario.objects.filter(connections__has_key=capacity.name)
         if capacity.scope == "connection" and (sharing := users.count()) > 1:
             return in_admin, since or f"{sharing} scenarios use it, so no file can change it alone."
-        has_it = f"Version {definition.version} of the file has this already." * (now == change.value)
-        return _in_file(change, definition, True), has_it or since
+        return _in_file(change, definition, True), since
 
     def _at_its_source(self, change: Change) -> Edit | None:
         edits = self._model.traits.edits

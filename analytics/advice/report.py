@@ -72,6 +72,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     runs: int = 0  # that it was tried on
     refusal: str | None = None  # why there is none
+    is_rough: bool = False  # so it is shown only beside its notes
     failure: Sentence = field(default_factory=list)  # which comes before all advice
 
     @property

@@ -118,7 +118,7 @@ def _knee(limit: Limit, values: list[Change], tried: dict[Change, float], finish
     most, raising = tried[best], tried[best] > 0 and (best.value or 0) > limit.value
     # Each further slot is a further step beyond what the history has seen, for ever less.
     slack = NEARLY_ALL * most if raising else min(AS_GOOD * (finish - most), NEARLY_ALL * abs(most))
-    return next(it for it in values if tried[it] >= most - slack)
+    return next(it for it in values if tried[it] >= most - max(slack, 0))
 
 
 def _best(changes: list[Change], tried: dict[Change, float], finish: float) -> list[Change]:

@@ -35,7 +35,7 @@ class Wording:
             return (
                 lever,
                 ["Raise ", *listing(raised, 9)],
-                [*evidence, " One alone gains less, as another then binds."],
+                [*evidence, " Raising only one gains less, because tasks then wait for the other."],
             )
         makers = {
             "limit": self._limit,
@@ -179,7 +179,7 @@ class Wording:
                 continue
             higher, name = (
                 [it for it in values if (it.value or 0) > limit.value],
-                f"A {limit.lever}{_where(limit)}",
+                _any(limit),
             )
             best = max(map(tried.__getitem__, higher), default=0)
             enough = next((it for it in higher if tried[it] >= best - AS_GOOD * finish), None)
@@ -220,7 +220,7 @@ class Wording:
         return sum(work[name] for name in needed) / max(work.total(), 1)
 
 
-def _where(limit: Limit) -> str:
+def _any(limit: Limit) -> str:
     if limit.scope == "installation":
-        return " on the installation"
-    return f" on {limit.scope} {limit.name}" if limit.name else ""
+        return f"An installation {limit.lever}"
+    return f"A {limit.lever}" + (f" on {limit.scope} {limit.name}" if limit.name else "")

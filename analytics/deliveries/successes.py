@@ -65,9 +65,10 @@ class Successes:
     def _failed_again_before(self, name: str, moment: float) -> bool:
         """Its success does not count if it came before a parent's, or it failed before the rest ended."""
         task, own = self._run.tasks[name], self._first[name] or 0
+        parents = () if task.details.get("runs_after_failure") else task.parents  # as with `one_success`
         return task.state == "error" and (
-            any(it.failed and (it.end or 0) < moment for it in task.attempts[-1:])
-            or any((self._first.get(it) or 0) > own + CLOCK_SKEW for it in task.parents)
+            any(it.failed and it.end is not None and it.end < moment for it in task.attempts[-1:])
+            or any((self._first.get(it) or 0) > own + CLOCK_SKEW for it in parents)
         )
 
     def _of_all(self, names: list[str]) -> float | None:

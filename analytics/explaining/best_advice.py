@@ -27,7 +27,7 @@ def advised(explanation: Explanation, wait: bool = False, attempt: Try | None = 
     if explanation.at or not _is_advisable(row) or row.state == "cancelled" or is_blocked:
         return explanation
     (report,) = _reports([(row, Goal())], wait, attempt)
-    advice = report.advice if report else []
+    advice = report.advice if report and not report.is_rough else []
     if row.state == "error":  # tuning is beside the point until that is fixed
         failed = {name for name, task in explanation.run.tasks.items() if task.state == "error"}
         advice = [it for it in advice if it.lever == "exclusive" and failed & {it.subject, it.value}]
@@ -47,7 +47,7 @@ def for_cards(cards: Iterable[tuple[Run, Card]], wait: bool = False, attempt: Tr
     return {
         (row.id, card.name): _for_card(report.advice, card)
         for (row, card), report in zip(late, reports, strict=True)
-        if report and report.advice
+        if report and report.advice and not report.is_rough
     }
 
 
@@ -58,7 +58,9 @@ def _for_card(advice: list[Advice], card: Card) -> Advice:
     late = (card.estimated_finish - card.deadline).total_seconds()
     best = next((it for it in advice if it.saves >= late), advice[0])
     margin = duration(abs(best.saves - late)) if card.reached else f"about {roughly(abs(best.saves - late))}"
-    if best.saves >= late:
+    if late <= best.saves < ((card.latest or card.estimated_finish) - card.deadline).total_seconds():
+        outcome = "It might then just meet its deadline."
+    elif best.saves >= late:
         outcome = (
             f"It would {'have met' if card.reached else 'then meet'} its deadline, with {margin} to spare."
         )

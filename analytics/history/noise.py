@@ -41,6 +41,8 @@ def weekday_offsets(values: Numbers, weekdays: NDArray[np.int64]) -> Numbers:
         return offsets
     residuals = values - running_median(values)
     for weekday in np.flatnonzero(counts >= ENOUGH_WEEKS):
-        offsets[weekday] = np.median(residuals[weekdays == weekday])
+        own = np.sort(residuals[weekdays == weekday])
+        # Of two middle values the smaller, or two odd days among four would make a rhythm.
+        offsets[weekday] = min(own[(len(own) - 1) // 2], own[len(own) // 2], key=abs)
     error = 1.25 * noise(values - offsets[weekdays]) / np.sqrt(np.maximum(counts, 1))
     return np.where(np.abs(offsets) > np.maximum(LEAST_RHYTHM, CLEAR * error), offsets, 0)

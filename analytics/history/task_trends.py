@@ -45,8 +45,12 @@ def slower_tasks(runs: Sequence[PastRun], table: Records) -> tuple[list[SlowerTa
 def of_the_same_job(timings: Sequence[Records]) -> list[bool]:
     """For each run, whether it does what most of the latest do."""
     latest = timings[-LATEST_RUNS:][::-1]
-    model = max(latest, key=lambda one: sum(_overlap(one, it) for it in latest), default=None)
-    return [model is None or _overlap(model, it) for it in timings]
+    alike = [sum(_overlap(one, it) for it in latest) for one in latest]
+    if max(alike, default=0) < 2:  # no two have the same tasks, as where their names hold a date
+        return [True] * len(timings)
+    model, kinds = latest[alike.index(max(alike))], {it["task"].tobytes(): it for it in timings}
+    verdicts = {kind: _overlap(model, it) for kind, it in kinds.items()}
+    return [verdicts[it["task"].tobytes()] for it in timings]
 
 
 def _overlap(one: Records, other: Records) -> bool:
@@ -60,9 +64,10 @@ def _overlap(one: Records, other: Records) -> bool:
 def _slower(column: int, runs: list[PastRun], fitted: Trend) -> SlowerTask | None:
     """A return to where it was is no slowdown."""
     now = fitted.line[-1]
-    if fitted.steps and (step := fitted.steps[-1]).change > 0:
-        before = fitted.line[step.position] / (1 + step.change)
-        is_new = now - fitted.line[0] > (now - before) / 2 > 0
+    if step := next((it for it in reversed(fitted.steps) if it.change > 0), None):
+        after = fitted.line[step.position]
+        before = after / (1 + step.change)
+        is_new = min(now - fitted.line[0], now - before) > (after - before) / 2
         return SlowerTask(column, runs[step.position], True, before, now) if is_new else None
     return SlowerTask(column, runs[0], False, fitted.line[0], now) if fitted.percent_a_week > 0 else None
 

@@ -38,6 +38,7 @@ class Trend:
     weekdays: list[float]  # from Monday: 0.5 where it usually takes 50% longer
     line: list[float]  # the seconds that each run would take with no noise and no rhythm
     lately: int  # how many of the latest runs in a row were clearly slower than that
+    at_first: int  # and how many of the earliest were clearly off it, for too short a time to make a step
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,10 +81,12 @@ def trend(runs: Sequence[PastRun], seconds: Sequence[float], among: int = 1) -> 
         for first, (before, after) in zip(firsts, pairwise(levels), strict=True)
     ]
     level = np.repeat(levels, list(map(len, stretches)))
-    slow = flat - level > max(CLEAR * noise(flat), SMALLEST_EXCESS)
-    lately = int(np.logical_and.accumulate(slow[::-1]).sum())
+    off = (flat - level) / max(CLEAR * noise(flat), SMALLEST_EXCESS)
+    lately, at_first = (int(np.logical_and.accumulate(it).sum()) for it in (off[::-1] > 1, np.abs(off) > 1))
     line = np.exp(level + fit.slope * days).tolist()
-    return Trend(100 * (exp(7 * fit.slope) - 1), steps, np.expm1(rhythm).tolist(), line, lately)
+    return Trend(
+        100 * (exp(min(7 * fit.slope, 100)) - 1), steps, np.expm1(rhythm).tolist(), line, lately, at_first
+    )
 
 
 def best_cuts(values: Numbers, penalty: float) -> list[int]:

@@ -83,6 +83,10 @@ class CardBuilder:
             self._look_ahead(card, ahead, it.scope(ahead, only_open=True), lacking)
         if targets:
             self._add_progress(card, targets)
+        if it.past.awakened and not card.estimated_finish:  # the reference is of another kind of day
+            card.reference_finish = card.reference_progress = None
+            card.fell_behind_at = card.fell_behind_during = None
+            card.reference_curve, card.behind_mark = [], []
         if card.deadline is None:
             card.miss_probability = 0.0
         return card
@@ -149,6 +153,10 @@ class CardBuilder:
         if (found := self._obstruction(still_open, bool(is_simulated))) and not found.needs_a_person:
             name = min(set(found.tasks) & set(still_open))
             left_out = "; the estimate leaves that wait out" if card.estimated_finish else ""
+            if card.status == "on_track" and card.deadline and card.estimated_finish:
+                spare, left_out = roughly((card.deadline - card.estimated_finish).total_seconds()), ""
+                card.status, card.text = "waiting", f"It waits for other runs, with at most {spare} to spare"
+                card.estimated_finish = card.earliest = card.latest = card.miss_probability = None
             card.notes.insert(0, f"{run.tasks[name].title} is waiting for {found.subject}{left_out}.")
         if overdue or card.status == "missed":
             card.miss_probability, card.latest_start = 1.0, None

@@ -102,9 +102,8 @@ def _during(
     overrun = np.nan_to_num(today["end"] - today["start"]) - usual
     is_slow = past.known[scope] & (overrun > np.maximum(SLOW_SHARE * usual, step / 4))
     overrun = np.where(is_slow & (today["start"] < moment + step) & (today["end"] > moment), overrun, 0)
-    # One that is off the path delayed nothing, unless none on it overran.
-    on_path = overrun * today["critical"]
-    best = on_path if on_path.max() >= overrun.max() / 4 else overrun
+    # One that has ended off the path delayed nothing.
+    best = overrun * (today["critical"] | ~today["succeeded"]) if today["critical"].any() else overrun
     if best.max() <= 0:
         return moment, None
     return max(moment, float(today["start"][best.argmax()])), past.names[scope[int(best.argmax())]]

@@ -39,7 +39,7 @@ def with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:
         return stored
     if traits_of(row).maps_tasks and row.dependencies_known:
         return _with_usual_indexes(stored, at)
-    if row.dependencies_known and "waiting" in row.task_states:
+    if row.dependencies_known and "waiting" in row.task_states and not traits_of(row).lists_tasks_late:
         return stored
     if not (recent := [run.id for run in comparable_runs(row, at)[-RECENT_RUNS:]]):
         return stored

@@ -16,6 +16,7 @@ from analytics.history.task_trends import LATEST_RUNS, of_the_same_job, slower_t
 from analytics.history.trend import FEWEST_POINTS, Trend, trend
 from analytics.stats.window import runs_of
 from analytics.stats.wording import (
+    day,
     drift_text,
     failures_text,
     new_version,
@@ -37,7 +38,7 @@ EXTRA_TRIES_SHARE, FEWEST_EXTRA_TRIES = 0.15, 2
 IDLE_SHARE = 0.25
 RUNS_COMPARED = 10
 MOST_ACCOUNTED = 3
-MOST_READ, MOST_TIMINGS = 400, 300_000  # runs whose tasks are looked at, and all of those tasks
+MOST_READ, MOST_TIMINGS = 400, 300_000  # runs in the trend of a task; tasks of all runs that are read
 MOST_KINDS, NO_ITERATION = 6, "(none)"
 
 
@@ -100,6 +101,10 @@ class TaskChange:
     critical_percent: float  # of the runs since
 
     @property
+    def since_day(self) -> str:
+        return day(self.since)
+
+    @property
     def percent(self) -> str:
         return signed_percent(100 * (self.after / self.before - 1))
 
@@ -128,7 +133,7 @@ def scenario_stats(scenario: Scenario, days: int, iteration: str = "") -> Scenar
     verdict, found = _judged(finished)
     changes = _changes(finished, found) if found else []
     slower, unexamined = _slower_tasks(sample, {task.name for it in changes for task in it.tasks})
-    verdict += other_job_text(len(every) - len(finished))
+    verdict += other_job_text(set(every) - set(finished))
     if slower:
         first = slower[0]
         verdict += slower_task_text(first.short_name, first.percent, first.since, len(slower) - 1)
@@ -168,14 +173,21 @@ def _kinds(runs: list[PastRun]) -> list[tuple[str, list[PastRun]]]:
 
 
 def _of_one_job(runs: list[PastRun]) -> tuple[list[PastRun], Sample]:
-    """Without those that did other work. Only an even sample is read, and each speaks for those before it."""
-    most = max(min(MOST_READ, MOST_TIMINGS // max(runs[-1].task_count, 1)), 2 * FEWEST_POINTS) if runs else 1
+    """Without those that did other work; and an even sample of the rest, with their timings."""
+    most = max(MOST_TIMINGS // max(runs[-1].task_count, 1), 2 * FEWEST_POINTS) if runs else 1
     stride = max(-(-len(runs) // most), 1)
     read = runs[::-stride][::-1]
     timings = timings_of([it.id for it in read])
     alike = of_the_same_job(timings)
-    kept = [run for at, run in enumerate(runs) if alike[-1 - (len(runs) - 1 - at) // stride]]
-    return kept, list(compress(zip(read, timings, strict=True), alike))
+    # One that was not read is left out only between two that are.
+    backwards = [*alike[::-1], *alike[:1]]
+    kept = [
+        run
+        for at, run in enumerate(reversed(runs))
+        if backwards[at // stride] or (at % stride and backwards[at // stride + 1])
+    ]
+    sample = list(compress(zip(read, timings, strict=True), alike))
+    return kept[::-1], sample[:: -max(-(-len(sample) // MOST_READ), 1)][::-1]
 
 
 def _slower_tasks(sample: Sample, told_of: set[str]) -> tuple[list[TaskChange], int]:
@@ -245,13 +257,13 @@ def _changes(runs: list[PastRun], found: Trend) -> list[Change]:
     if found.percent_a_week:
         longest = max(stretches, key=len)
         third = max(min(len(longest) // 3, 3 * RUNS_COMPARED), 1)
-        weeks = (runs[-1].started_at - runs[0].started_at) / dt.timedelta(weeks=1)
-        old, new = found.line[0], found.line[0] * (1 + found.percent_a_week / 100) ** weeks
+        first = runs.index(longest[0])  # a step is no part of it
+        old, new = found.line[first], found.line[first + len(longest) - 1]
         drift = Change(
             "drift",
             round(found.percent_a_week, 2),
-            runs[0].id,
-            runs[0].day,
+            longest[0].id,
+            longest[0].day,
             None,
             old,
             new,

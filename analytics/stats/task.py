@@ -149,6 +149,7 @@ def _verdict(task: Task, timing: np.void | None, earlier: Earlier | None) -> tup
             text = f"it worked {duration(more)} longer than it did before {day(earlier.until)}"
             seconds = late.seconds + middle - earlier.work
             late = Lateness("slower", seconds, late.causes | {"worked_longer": more}, text)
+            return f"Slower: {text}. It is no later than in the runs since then.", late, len(usual)
     return _said(task, late), late, len(usual)
 
 

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from calendar import day_name, month_name
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 from statistics import median
 
@@ -10,7 +10,7 @@ from analytics.history.trend import FEWEST_POINTS, Step, Trend
 from monitor.analysis.summary import PastRun
 from monitor.lib.wording import count, duration, listing, plain
 
-NOTABLE = 0.1
+NOTABLE, MOST_TIMES = 0.1, 100
 
 
 def day(date: dt.date) -> str:
@@ -19,6 +19,8 @@ def day(date: dt.date) -> str:
 
 
 def signed_percent(percent: float) -> str:
+    if percent > 100 * MOST_TIMES:  # from next to nothing
+        return f"over {MOST_TIMES} times as long"
     return f"{percent:+.{0 if abs(percent) >= 9.95 else 1}f}%".replace("-", "−")
 
 
@@ -40,8 +42,9 @@ def drift_text(found: Trend) -> str:
 def verdict_text(runs: Sequence[PastRun], found: Trend | None, seconds: Sequence[float]) -> str:
     if found is None:
         return (
-            f"There is too little history to tell a change from noise: {count(len(runs), 'finished run')}."
-            f" It takes {FEWEST_POINTS} within a day, or on {FEWEST_POINTS} different days."
+            f"There is too little history to tell a change from noise: {count(len(runs), 'finished run')}"
+            f" on {count(len({it.started_at.date() for it in runs}), 'day')}."
+            f" It takes runs on {FEWEST_POINTS} different days, or {FEWEST_POINTS} all within one."
         )
     clauses = [step_text(runs, step) for step in found.steps[-1:]]
     if found.percent_a_week:
@@ -52,6 +55,12 @@ def verdict_text(runs: Sequence[PastRun], found: Trend | None, seconds: Sequence
         lately = f"{which} {took}, against a usual {usual}"
         earlier = f" Before that: {', and '.join(clauses)}." if clauses else ""
         return f"Slower lately: {lately}. It is too soon to call that a lasting change.{earlier}"
+    if not clauses and FEWEST_POINTS <= found.at_first < len(runs):
+        first, now = duration(median(seconds[: found.at_first])), duration(median(seconds[found.at_first :]))
+        return (
+            f"It has taken about {now} since {day(runs[found.at_first].day)}. The {found.at_first:,} runs"
+            f" before that took {first}, but over too few days to be sure of a step."
+        )
     if not clauses:
         return f"Steady: it usually takes {duration(median(seconds))}, with no change beyond the noise."
     if not found.steps:
@@ -64,13 +73,16 @@ def verdict_text(runs: Sequence[PastRun], found: Trend | None, seconds: Sequence
     return f"{opening}: {', and '.join(clauses)}. It now takes about {duration(found.line[-1])}."
 
 
-def other_job_text(runs: int) -> str:
-    return f" That leaves out {count(runs, 'run')} that had mostly other tasks." if runs else ""
+def other_job_text(runs: Collection[PastRun]) -> str:
+    if not runs:
+        return ""
+    took = duration(median(it.duration for it in runs))
+    return f" That leaves out {count(len(runs), 'run')} that had mostly other tasks, and took about {took}."
 
 
 def slower_task_text(name: str, percent: str, since: dt.date, more: int) -> str:
     others = f", and so {'has' if more == 1 else 'have'} {count(more, 'other')}" if more else ""
-    return f" The task {name} has become slower ({percent} since {day(since)}){others}."
+    return f" Within it, the task {name} has become slower ({percent} since {day(since)}){others}."
 
 
 def failures_text(runs: Sequence[PastRun]) -> str:

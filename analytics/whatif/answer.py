@@ -143,7 +143,10 @@ class WhatIf:
         notes += [
             f"It had {plain(it.described({}))} already."
             for it in self.changes
-            if it.is_of_a_limit and not it.run and self.replay.model.capacity.get(it.gate) == it.value
+            if it.is_of_a_limit
+            and not it.run
+            and self.replay.model.capacity.get(it.gate) == it.value
+            and all(gate != it.gate for _, gate, _ in self.replay.model.relief)
         ]
         return [*notes, *self._too_heavy()[:1]]
 
@@ -206,7 +209,9 @@ def caveats(replay: Replay, error: float) -> list[str]:
         it.state in ("waiting", "held", "cancelled") and not it.attempts for it in run.tasks.values()
     ):
         notes.append(f"It leaves out {count(missing, 'task')} that a failure or a person kept from running.")
-    if abs(error) > DOUBTFUL:
+    if replay.model.now and replay.model.company and error > DOUBTFUL:
+        notes.append("The replay takes longer than the forecast, which leaves out the waits for other runs.")
+    elif abs(error) > DOUBTFUL:
         why = (
             "a limit was changed while it ran"
             if run.details.get("limit_changes")
@@ -216,8 +221,14 @@ def caveats(replay: Replay, error: float) -> list[str]:
     if replay.chain and (sensors := _timed_out_sensors(replay.chain)):
         notes.append(f"The replay keeps the try in which {sensors[0]} gave up, so the saving may be larger.")
     if others := len(replay.model.company):
-        notes.append(f"It is replayed together with {count(others, 'other run')} that shared its limits.")
-    if replay.model.outside:
+        notes.append(f"It is replayed together with {count(others, 'other run')} that ran at the same time.")
+    if run.details["state"] == "cancelled":
+        notes.append(
+            "This run was cancelled. A saving is of the tasks that had ended by then, and of no more."
+        )
+    if left_out := replay.model.left_out:
+        notes.append(f"It leaves out {count(left_out, 'further run')}, so the saving may be far off.")
+    elif replay.model.outside:
         notes.append(
             "It also waited for runs that cannot be replayed. They are taken to use a shared limit as"
             " they did, and to take none of what it gains, so the saving may be smaller."

@@ -25,9 +25,9 @@ class Cast:
         for run, first in zip(runs, firsts, strict=True):
             if run.model.multiday and (date := run.model.date):
                 dates = {
-                    it.model.date: (it.model, at)
+                    it.model.date or date: (it.model, at)
                     for it, at in zip(runs, firsts, strict=True)
-                    if it.owner == run.owner and it.model.date and it.model.date < date
+                    if it.owner == run.owner and (it.model.date or date) < date and not it.model.is_cancelled
                 }
                 if dates:
                     self._follow(run.model, first, *dates[max(dates)])
@@ -44,7 +44,7 @@ class Cast:
 
     def _follow(self, model: Model, first: int, earlier: Model, its_first: int) -> None:
         """A multiday task waits for itself in the date before, or for all of that."""
-        lasts = {it.task: its_first + at for at, it in enumerate(earlier.pieces) if it.attempt}
+        lasts = {it.task: its_first + at for at, it in enumerate(earlier.pieces) if not it.part}
         for at, piece in enumerate(self.pieces[first : first + len(model.pieces)], first):
             if piece.attempt and (way := model.multiday.get(piece.task)):
                 awaited = lasts.values() if way == "fully_processed" else [lasts.get(piece.task)]

@@ -101,9 +101,8 @@ def _in_company(model: Model, change: Change) -> Model:
 
 def _capacity(model: Model, change: Change) -> Model:
     capacity = {gate: value for gate, value in model.capacity.items() if gate != change.gate}
-    return replace(
-        model, capacity=capacity if change.value is None else capacity | {change.gate: change.value}
-    )
+    capacity |= {} if change.value is None else {change.gate: change.value}
+    return replace(model, capacity=capacity, relief=[it for it in model.relief if it[1] != change.gate])
 
 
 def _weight(model: Model, change: Change) -> Model:

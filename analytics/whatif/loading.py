@@ -115,8 +115,11 @@ def _modelled(
 ) -> tuple[Scheduling, Model]:
     row, traits = stored.row, traits_of(stored.row)
     own = Sharer(row.id, graph, typical_before(stored) if traits.order == "dispatcher" else None)
-    sharers = [own, *neighbours_of(row, graph.run)]
-    return modelled_together(sharers, traits, installation_of(row), now, slowdown, clashes)
+    others, left_out = neighbours_of(row, graph.run)
+    scheduling, model = modelled_together(
+        [own, *others], traits, installation_of(row), now, slowdown, clashes
+    )
+    return scheduling, replace(model, left_out=left_out)
 
 
 def whole_run(stored: StoredRun) -> tuple[Precedence, float]:

@@ -11,7 +11,7 @@ from monitor.admission import levers
 from monitor.admission.admit import Gate
 from monitor.analysis.limits import Limit, limit_named_in
 from monitor.analysis.precedence import Node
-from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.scheduling import JITTER, Scheduling
 from monitor.analysis.snapshot import Snapshot, Span
 from monitor.analysis.spans import Curve, common, joined, total
 from monitor.analysis.traits import Traits
@@ -97,8 +97,11 @@ class Model:
     slowdown: Sequence[float] = ()
     clashes: Sequence[Clash] = ()
     outside: Sequence[tuple[float, Gate, float]] = ()
+    relief: Sequence[tuple[float, Gate, float]] = ()  # likewise, less than nothing, while a limit was higher
     around: Around | None = None
     company: Sequence[Neighbour] = ()
+    left_out: int = 0  # of its company, for being too many
+    is_cancelled: bool = False
     date: dt.date | None = None
     run_id: int = 0
     multiday: Mapping[str, str] = field(default_factory=dict)  # of the tasks that wait for its company
@@ -115,6 +118,7 @@ class Beside(NamedTuple):
 
     tasks: tuple[str, ...] = ()
     dates: tuple[str, ...] = ()
+    limits: frozenset[str] = frozenset()  # as they were before a change in mid-run
 
     def has_all(self, wait: WaitDocument, run: Snapshot) -> bool:
         return all(it in run.tasks or it.endswith(self.tasks) for it in wait.get("tasks", ()))
@@ -140,6 +144,7 @@ def model_of(
     """For a run that is going, `scheduling` is of its predicted continuation."""
     run, graph = scheduling.run, scheduling.graph
     pieces = _Pieces(scheduling, now, slowdown, beside)
+    pieces.is_ours = traits.order == "dispatcher"
     tasks = {
         name: cast(TaskDocument, {key: it for key, it in task.details.items() if key in LEVERS})
         for name, task in run.tasks.items()
@@ -162,6 +167,7 @@ def model_of(
         positions={task["name"]: at for at, task in enumerate(run.details["tasks"])},
         slowdown=slowdown,
         clashes=clashes,
+        is_cancelled=run.details["state"] == "cancelled",
         date=run.details.get("date"),
         multiday={
             name: task.details["multiday"]
@@ -172,13 +178,15 @@ def model_of(
 
 
 class _Pieces:
+    is_ours = False  # our dispatcher ran it
+
     def __init__(self, scheduling: Scheduling, now: float, slowdown: Sequence[float], beside: Beside) -> None:
         self.scheduling, self.graph, self.run, self.now = scheduling, scheduling.graph, scheduling.run, now
         running = scheduling.running
         rates = [1 / slowdown[min(int(it), len(slowdown) - 1)] for it in running.values] if slowdown else []
         self._work_until = Curve(running.times, rates).integral() if slowdown else float
         self._partners = levers.partners(self.run.details["tasks"])
-        self._modelled, self._beside = {str(limit) for limit in scheduling.limits}, beside
+        self._modelled, self._beside = {*map(str, scheduling.limits), *beside.limits}, beside
         dates = (it.get("subject", "") for it in scheduling.recorded if it["reason"] == "earlier_date")
         self.follows_dates = bool(beside.dates) and all(it.endswith(beside.dates) for it in dates)
 
@@ -193,6 +201,9 @@ class _Pieces:
         if node.task.details.get("sensor"):
             return piece._replace(until=node.end)
         work = self._work_until(node.end) - self._work_until(min(max(node.start, self.now), node.end))
+        # A delay that the forecast expects of our dispatcher was other runs', and those are replayed.
+        if 0 < self.now <= node.start and self.is_ours and not node.previous:
+            return piece._replace(work=work, delay=max(self.now - ready, 0), lead=self.scheduling.handover)
         delay, lead = self._before(node, ready)
         return piece._replace(work=work, delay=delay, lead=lead)
 
@@ -203,6 +214,9 @@ class _Pieces:
         waits = list(filter(self._by_a_lever, node.attempt.details.get("waits", ())))
         up = min([self.scheduling.first_start - usual, *(self._span(it)[0] for it in waits)])
         begins = min(max(ready, self.now, up), node.start)
+        if waits and self._beside.tasks and not self.is_ours:  # another run's task may just have come first
+            since, until = self._span(waits[0])
+            begins = min(max(begins, min(since + JITTER, until)), node.start)
         gap = node.start - begins
         freed = max([begins, self._slot_freed.get(node, 0), *(self._span(it)[1] - usual for it in waits)])
         lead = node.start - min(freed, node.start)

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from django.db.models import Q
 
-from analytics.milestones.outlook import outlook_at_hand
+from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from analytics.whatif.sharing import Sharer
 from monitor.analysis.limits import LEVERS
 from monitor.analysis.precedence import Precedence
@@ -24,7 +24,7 @@ from monitor.models import Capacity, Run
 from monitor.store.history import past_runs, timings_of
 from monitor.store.read import StoredRun, load_runs
 
-MOST_RUNS, MOST_TASKS = 50, 10_000
+MOST_RUNS, MOST_TASKS = 400, 20_000
 LONGEST_RUN = timedelta(days=30)
 
 
@@ -34,12 +34,12 @@ def installation_of(row: Run) -> CapacityDocument | None:
     return None if found is None else cast(CapacityDocument, given(dict(found)))
 
 
-def neighbours_of(row: Run, run: Snapshot) -> Iterator[Sharer]:
-    """A run that has waited for nothing had no company that mattered."""
+def neighbours_of(row: Run, run: Snapshot) -> tuple[list[Sharer], int]:
+    """With how many more there were. A run that has waited for nothing had no company that mattered."""
     waits = [w for task in run.tasks.values() for it in task.attempts for w in it.details.get("waits", ())]
     is_going = row.state in ACTIVE_RUN_STATES
     if not (is_going or any(it["reason"] in OBSTACLES for it in waits)):
-        return
+        return [], 0
     in_the_way = {name.rpartition(" of ")[2] for it in waits for name in it.get("tasks", ())}
     found = sorted(
         _overlapping(row, run, is_going),
@@ -48,15 +48,25 @@ def neighbours_of(row: Run, run: Snapshot) -> Iterator[Sharer]:
             it.scenario_id != row.scenario_id,
             abs(it.listed_at - row.listed_at),
         ),
-    )[:MOST_RUNS]
-    sizes = accumulate(it.task_count for it in found)
-    for other in load_runs([it.id for it, size in zip(found, sizes, strict=True) if size <= MOST_TASKS]):
-        its, outlook = other.snapshot(), outlook_at_hand(other.row) if not other.row.finished_at else None
-        if its.active and outlook and outlook.prediction:
-            its = continued(its, outlook.prediction)
+    )
+    sizes = accumulate(it.task_count for it in found[:MOST_RUNS])
+    kept = load_runs([it.id for it, size in zip(found, sizes, strict=False) if size <= MOST_TASKS])
+    return list(_sharers(row, kept)), len(found) - len(kept)
+
+
+def _sharers(row: Run, others: list[StoredRun]) -> Iterator[Sharer]:
+    typicals: dict[object, dict[str, float]] = {}
+    for other in others:
+        its = other.snapshot()
+        if its.active and (
+            prediction := (outlook_at_hand(other.row) or cached_outlook(other.row)).prediction
+        ):
+            its = continued(its, prediction)
         # The dispatcher counts all runs of a scenario against its limit. Other schedulers count each alone.
         owner = other.row.scenario_id if row.dispatched else -other.row.id
-        typical = typical_before(other) if row.dispatched else None
+        if (plan := (other.row.scenario_id, other.row.version)) not in typicals and row.dispatched:
+            typicals[plan] = typical_before(other)
+        typical = typicals.get(plan)
         yield Sharer(other.row.id, Precedence(its), typical, 0 if owner == row.scenario_id else owner)
 
 

@@ -1,11 +1,13 @@
 """A played model as a run, so that the same analyses give its path, its waits and its curve."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from analytics.whatif.model import Model
 from analytics.whatif.replay import Played
+from monitor.admission.admit import Gate
 from monitor.analysis.snapshot import Attempt, Snapshot, Task
 from monitor.documents.limits import set_limits
 from monitor.documents.schema import CapacityDocument, LimitsDocument
@@ -52,13 +54,13 @@ def snapshot_of_played(played: Played, run: Snapshot) -> tuple[Snapshot, dict[st
         tasks[name] = Task(name, state, parents, attempts[name], details)
     document = run.details | {"tasks": [task.details for task in tasks.values()], "limit_inferred": False}
     document["state"] = "finished" if run.active else document["state"]
-    set_limits(document, _limits(model))
+    set_limits(document, limits_in(model.capacity))
     return replace(run, duration=played.finish(), active=False, tasks=tasks, details=document), wholes
 
 
-def _limits(model: Model) -> LimitsDocument:
+def limits_in(capacity: Mapping[Gate, float]) -> LimitsDocument:
     limits: Any = {}
-    for gate, value in (it for it in model.capacity.items() if it[0].scope != "installation"):
+    for gate, value in (it for it in capacity.items() if it[0].scope != "installation"):
         place = (
             limits
             if gate.scope == "scenario"

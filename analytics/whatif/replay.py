@@ -129,7 +129,7 @@ def _play_alone(model: Model) -> Played:
         first_come=model.traits.order == "first_ready" and not has_priorities(model),
         slowdown=model.slowdown,
         passive=passive,
-        outside=model.outside,
+        outside=[*model.outside, *model.relief],
         foreign={place for place, at in enumerate(left) if at >= own} if model.company else (),
     )
     played = simulate(plan, [it.work for it in ahead], [it.delay for it in ahead], [it.lead for it in ahead])

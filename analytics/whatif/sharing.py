@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from analytics.history.clashes import Clash
+from analytics.whatif.limit_changes import at_its_tightest
 from analytics.whatif.model import Beside, Model, Neighbour, gate_of, model_of
 from monitor.admission.admit import Gate
 from monitor.analysis.limits import LEVERS, limit_named_in
@@ -44,6 +45,9 @@ def modelled_together(
 ) -> tuple[Scheduling, Model]:
     """Of the first of them. `installation` has the limits that it has today."""
     own, *others = sharers
+    tightest = at_its_tightest(own.run) if own.run.details.get("limit_changes") and not now else None
+    if tightest:
+        sharers = [replace(own, graph=Precedence(tightest.run)), *others]
     then = installation and _installation_then(sharers, installation)
     schedulings = [Scheduling(it.graph, then) for it in sharers]
     names = [(it.run.details["scenario"], it.run.details["key"], it.owner) for it in sharers if others]
@@ -52,6 +56,7 @@ def modelled_together(
         return Beside(
             tuple(f" of {scenario}/{key}" for scenario, key, _ in names),
             tuple(f"the earlier run {key}" for _, key, its in names if its == owner),
+            tightest.names if tightest else frozenset(),
         )
 
     company = []
@@ -60,11 +65,14 @@ def modelled_together(
         model = model_of(
             scheduling, traits, now and max(now - shift, 1e-6), it.typical, beside=beside(it.owner)
         )
-        is_sibling = it.run.details["scenario"] == own.run.details["scenario"]
+        is_sibling = all(
+            it.run.details.get(key) == own.run.details.get(key) for key in ("namespace", "scenario")
+        )
         company.append(Neighbour(replace(model, run_id=it.id), shift, it.owner, is_sibling))
     model = model_of(schedulings[0], traits, now, own.typical, slowdown, clashes, beside(0))
     outside = sorted(_taken_by_the_rest(schedulings, [it.owner for it in sharers], beside(0)))
-    return schedulings[0], replace(model, run_id=own.id, company=company, outside=outside)
+    relief = tightest.relief if tightest else []
+    return schedulings[0], replace(model, run_id=own.id, company=company, outside=outside, relief=relief)
 
 
 def _installation_then(sharers: Sequence[Sharer], today: CapacityDocument) -> CapacityDocument:

@@ -8,7 +8,7 @@ from monitor.documents.defaults import BEFORE_ALL, spell_out
 from monitor.documents.levels import levels
 from monitor.documents.merge import keep_milestones, merged
 from monitor.documents.schema import LONGEST_CAVEAT, RunDocument
-from monitor.documents.states import STATE_AFTER
+from monitor.documents.states import STATE_AFTER, SUCCESSES
 from monitor.documents.validation import validated
 from monitor.documents.values import given, labels
 from monitor.lib.wording import listing, plain
@@ -284,6 +284,12 @@ def _tasks(
     last_tries = {
         it["name"]: one for it in (joined["tasks"] if joined else ()) for one in it["attempts"][-1:]
     }
+    # After a mere rerun, the hook's earlier success stands, and with it a deadline that was met.
+    adds_work = any(
+        last_tries.get(it.unique_id, {}).get("outcome") not in SUCCESSES
+        for it in results.results
+        if kind(it.unique_id) not in ("operation", "exposure")
+    )
     for result in results.results:
         node = manifest.nodes.get(result.unique_id) if manifest else None
         task = tasks[result.unique_id] = {
@@ -307,6 +313,7 @@ def _tasks(
             task["state"], task["attempts"] = STATE_AFTER[attempt.get("outcome")], [attempt]
             if (
                 is_end_hook
+                and adds_work
                 and (last := last_tries.get(result.unique_id))
                 and last.get("outcome") == attempt.get("outcome") == "finished"
             ):

@@ -314,3 +314,13 @@ def test_where_it_fell_behind_a_named_task_was_at_work_and_slow(viewer, seed):
     if during := found["fell_behind_during"]:
         start, end = spans[during]
         assert start <= round(found["fell_behind_at"] * 60, 3) <= end > start + 600
+
+
+def test_a_slow_task_off_the_path_is_not_where_it_fell_behind(viewer):
+    def tonight(day, side, wait):
+        tasks = task("a", (0, 300)), task("side", (300, 300 + side), after="a")
+        return on_day(day, *tasks, task("b", (300 + wait, 900 + wait), after="a"))
+
+    store([tonight(day, 100, 0) for day in range(-5, 0)])
+    found = card(viewer, tonight(0, 1000, 900))
+    assert (found["fell_behind_at"] is None, found["fell_behind_during"]) == (False, None)

@@ -184,7 +184,7 @@ def test_a_task_off_the_path_that_became_slower_is_named(viewer):
     store([night(day, side=190 if day >= 0 else 100) for day in range(-20, 10)])
     found = stats(viewer)
     assert re.fullmatch(
-        r"Steady: .* The task side has become slower \(\+90% since 14 March.*", found["verdict"]
+        r"Steady: .* the task side has become slower \(\+90% since 14 March.*", found["verdict"]
     )
     assert [(it["name"], it["before"], it["after"]) for it in found["slower_tasks"]] == [("side", 100, 190)]
     assert "Tasks that have become slower side 1 min 40 s → 3 min 10 s" in text_of(viewer.get("/stats/"))
@@ -199,7 +199,8 @@ def test_runs_of_other_tasks_are_no_baseline_but_a_new_heavy_task_is_a_step(view
     store([on_day(day, task("rebuild", (0, 12_000 + day))) for day in range(-20, 0)])
     store([night(day) for day in range(10)])
     assert re.fullmatch(
-        r"Steady.* leaves out 20 runs that had mostly other tasks\.", stats(viewer)["verdict"]
+        r"Steady.* leaves out 20 runs that had mostly other tasks, and took about 3 h 20 min\.",
+        stats(viewer)["verdict"],
     )
     tasks = task("extract", (0, 600)), task("load", (601, 901)), task("new", (901, 9000))
     store([on_day(day, *tasks) for day in range(10, 20)])
@@ -213,3 +214,24 @@ def test_a_step_before_the_latest_runs_is_found_in_a_sample_of_the_rest(viewer, 
     found = stats(viewer)
     assert (found["changes"][0]["since"], found["run_count"]) in (("2026-03-24", 240), ("2026-03-25", 240))
     assert f"These are {len(found['runs'])} of the 240 runs" in text_of(viewer.get("/stats/"))
+
+
+def test_many_runs_of_a_few_first_days_are_not_called_steady(viewer):
+    store([night(hour / 8, load=300 if hour < 12 else 1500) for hour in range(120)])
+    assert "The 12 runs before that took 14 min 56 s" in stats(viewer)["verdict"]
+
+
+def test_a_drift_beside_a_step_is_told_in_the_durations_of_its_own_time(viewer):
+    store([night(day, load=30_000 if day < 6 else 300 + 8 * day) for day in range(50)])
+    drift = next(it for it in stats(viewer)["changes"] if it["kind"] == "drift")
+    assert (drift["before"], drift["after"]) == pytest.approx((950, 1300), rel=0.05)
+
+
+def test_tasks_with_the_date_in_their_names_are_one_job(viewer):
+    store([on_day(day, task(f"load {day}", (0, 100 if day < 10 else 300))) for day in range(20)])
+    assert stats(viewer)["verdict"].startswith("Slower: +200%")
+
+
+def test_a_task_that_has_given_back_a_little_is_still_slower(viewer):
+    store([night(day, side=(100, 400, 300)[day // 12]) for day in range(36)])
+    assert [(it["before"], it["after"]) for it in stats(viewer)["slower_tasks"]] == [(100, 300)]

@@ -14,7 +14,7 @@ from monitor.dispatch import capacities
 from monitor.dispatch.files.applying import apply_files
 from monitor.models import Capacity, Run
 from tests.analytics.worlds import asked, played, refusal, stored
-from tests.builders import at, attempt, scheduling_of, task, text_of
+from tests.builders import at, attempt, save, scheduling_of, since_start, task, text_of
 
 TWO_SLOTS = {"connections": {"dwh": {"limit": 2}}}
 
@@ -85,7 +85,9 @@ def test_the_installations_limit_is_named_with_its_page(viewer, admin, apply):
     assert "An admin changes it under Limits: limit: 48" in text_of(viewer.get(f"/runs/{run.id}/whatif/"))
     assert first["edit"]["page"] in admin.get(f"/runs/{run.id}/whatif/").content.decode()
     capacities.change(Capacity.objects.get(scope="installation").id, {"limit": 64}, "tester", "")
-    assert first_advice(viewer, run)["evidence"].endswith("It has been changed to 64 since.")
+    done = first_advice(viewer, run)
+    assert (done["text"].startswith("Already done: raise"), done["edit"]) == (True, None)
+    assert done["evidence"].endswith("It has been changed to 64 since.")
 
 
 def test_a_limit_is_not_said_to_save_what_the_installations_would_take_back(viewer, apply):
@@ -158,3 +160,85 @@ def test_a_limit_that_an_admin_has_lowered_is_changed_under_limits(viewer, apply
     first = first_advice(viewer, waves(6, "the limit of 6", limit=6))
     assert (first["value"], first["edit"]["page"]) == (24, page_of(scope="scenario"))
     assert first["evidence"].endswith("An admin has set it to 6, where the file says 24.")
+
+
+def test_an_installations_limit_that_has_been_lowered_since_is_named_too(viewer, apply):
+    apply("limit: 6")
+    Capacity.objects.filter(scope="installation").update(limit=4)
+    first = first_advice(viewer, waves(6, "the limit of 6", limit=6))
+    assert "and the installation's limit, which is 4 now, to 24" in first["text"]
+    assert first["along_with"][0]["edit"]["page"] == page_of(scope="installation")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "starts", "saves"),
+    [(4, 1, [0, 0, 0, 0, 2, 4, 6, 8], 8), (1, 5, [0, 1, 1, 1, 1, 2, 3, 3], 3)],
+)
+def test_a_limit_that_was_changed_in_mid_run_is_replayed_as_it_was(viewer, before, after, starts, saves):
+    subjects = [f"the limit of {before if start <= 1 else after}" for start in starts]
+    tasks = [task(f"t{n}", waited(start, start + 2, subjects[n]), after="") for n, start in enumerate(starts)]
+    run = ours(*tasks, limit=after, limit_changes=[{"at": at(1), "before": {"limit": before}}])
+    answer = asked(viewer, run, "whatif", limit="8")
+    assert (answer["error"], answer["saves"]) == (0, saves)
+    assert first_advice(viewer, run)["text"] == f"Raise the limit from 1 to 8: that saves {saves} s."
+
+
+def test_a_run_that_is_going_is_told_of_the_connection_that_another_fills(viewer):
+    now = since_start(seconds=0)
+    shared = {"dependencies_known": True, **TWO_SLOTS}
+    for key, start in ("old", now - 9000), ("new", now - 100):
+        end = start + 900 if key == "old" else None
+        save(*(task(it, (start, end), connection="dwh") for it in "xy"), scenario="hog", key=key, **shared)
+    load = {"after": "pre", "connection": "dwh"}
+    save(
+        task("pre", (now - 7000, now - 6990)),
+        task("load", (now - 6990, now - 6890), **load),
+        key="old",
+        **shared,
+    )
+    run = save(task("pre", (now - 60, now - 50)), task("load", **load), key="new", **shared).row
+    Run.objects.update(dispatched=True)
+    for it in Run.objects.filter(key="new"):
+        asked(viewer, it, "explain")
+    report = asked(viewer, run, "advice")
+    assert report["advice"][0]["saves"] == pytest.approx(800, abs=60)
+    assert report["advice"][0]["text"].startswith("Raise the limit on connection dwh from 2 to 3")
+    assert "no ready task waited" not in " ".join(report["no_help"])
+
+
+def test_a_long_backfill_is_replayed_whole(viewer):
+    for day in range(60):
+        holders = [f"t0 of nightly/{day - 1}"]
+        tasks = [
+            task(f"t{n}", waited(10 * day, 10 * day + 10, "the limit of 4", *holders), after="")
+            for n in range(4)
+        ]
+        run = ours(
+            *tasks, key=str(day), date=date(2026, 1, 1) + timedelta(day), limit=4, dependencies_known=True
+        )
+    assert asked(viewer, run, "whatif", limit="8")["saves"] == 300
+
+
+def test_a_date_waits_past_a_cancelled_one_and_for_a_resolution(viewer):
+    more = {"dependencies_known": True}
+    failed = task("t0", (0, 100, "error"), state="resolved", resolved_at=at(500), multiday="in_order")
+    ours(failed, key="1", date="2026-03-01", **more)
+    ours(
+        task("t0", state="cancelled"),
+        key="2",
+        date="2026-03-02",
+        state="cancelled",
+        finished_at=at(5),
+        **more,
+    )
+    wait = waited(500, 600, "t0 of the earlier run 1", reason="earlier_date")
+    run = ours(task("t0", wait, multiday="in_order"), key="3", date="2026-03-03", **more)
+    assert asked(viewer, run, "whatif")["replayed"] == 600
+
+
+def test_a_scenario_of_the_same_name_in_another_namespace_is_not_changed(viewer):
+    shared = {"dependencies_known": True, "connections": {"dwh": {"limit": 1}}}
+    ours(task("t0", (-1, 100), connection="dwh"), namespace="other", started_at=at(-1), **shared)
+    wait = waited(100, 110, "the limit of 1 on connection dwh", "t0 of nightly/day 0")
+    run = ours(task("t0", wait, connection="dwh"), **shared)
+    assert asked(viewer, run, "whatif", scale="t0=0.5")["saves"] == 5

@@ -416,3 +416,14 @@ def test_a_watched_retry_stores_its_end_hook_once(replay):
 
     watched("failed")
     assert [it["outcome"] for it in watched("retried")["attempts"]] == ["finished"]
+
+
+def test_a_rerun_under_one_key_keeps_the_first_success_of_the_end_hook(db):
+    def later(results):
+        results |= json.loads(json.dumps(results).replace("2026-12-31", "2027-01-01"))
+        results["metadata"]["invocation_id"] = "again"
+
+    imported(*with_hooks("good"), key="k")
+    first = by_name(latest())["operation.shop.shop-on-run-end-0"]["attempts"]
+    imported(*with_hooks("good", change=later), key="k")
+    assert by_name(latest())["operation.shop.shop-on-run-end-0"]["attempts"][:-1] == first
