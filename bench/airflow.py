@@ -1,23 +1,21 @@
-"""A real Airflow 3 on loopback, from a virtual environment of its own, on the benchmark's PostgreSQL."""
+"""A real Airflow on loopback, from a virtual environment of its own, on the benchmark's PostgreSQL."""
 
 import os
-import signal
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from statistics import median, quantiles
 
 import httpx
-import psutil
 import psycopg
 from django.conf import settings
 
 from bench.harness import sql
+from bench.schedulers.processes import free_port, patiently, started
 from tasker_site.cluster import PORT, ROLE, Cluster
 
 CHAIN, TRIVIAL = 40, 300
@@ -77,8 +75,7 @@ def running(venv: Path, home: Path, triggerer: bool = False, **more: str) -> Ite
     """Its DAGs are in `home/dags`."""
     name, cluster = home.name.lower().replace("-", "_"), Cluster(settings.TASKER_HOME)
     sql(f"CREATE DATABASE {name}")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port, is_version_2 = free_port(), any(venv.glob("lib/*/site-packages/apache_airflow-2.*"))
     options = {
         "DATABASE__SQL_ALCHEMY_CONN": f"postgresql+psycopg2://{ROLE}@/{name}?host={cluster.socket_folder}&port={PORT}",
         "CORE__EXECUTOR": "LocalExecutor",
@@ -89,6 +86,9 @@ def running(venv: Path, home: Path, triggerer: bool = False, **more: str) -> Ite
         "API__BASE_URL": f"http://127.0.0.1:{port}",
         **more,
     }
+    if is_version_2:
+        webserver = {"WEB_SERVER_HOST": "127.0.0.1", "WEB_SERVER_PORT": str(port), "WORKERS": "1"}
+        options |= {f"WEBSERVER__{key}": it for key, it in webserver.items()}
     environment = {"PATH": f"{venv}/bin:{os.environ['PATH']}", "HOME": str(home), "AIRFLOW_HOME": str(home)}
     environment |= {"DO_NOT_TRACK": "1", "SCARF_ANALYTICS": "false"} | {
         f"AIRFLOW__{key}": it for key, it in options.items()
@@ -97,16 +97,14 @@ def running(venv: Path, home: Path, triggerer: bool = False, **more: str) -> Ite
     airflow = Airflow(venv, environment, database, options["API__BASE_URL"])
     airflow.command("db", "migrate")
     with ExitStack() as stack:
-        log = stack.enter_context((home / "console.log").open("w"))
         began = time.perf_counter()
-        parts = [["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"]]
-        for part in parts + [["triggerer", "--skip-serve-logs"]] * triggerer:
-            process = subprocess.Popen(
-                [venv / "bin/airflow", *part], env=environment, stdout=log, stderr=log, start_new_session=True
-            )
-            stack.callback(_stop, process)
-        while not _answers(port):
-            time.sleep(0.1)
+        parts = [["webserver"]] if is_version_2 else [["api-server"], ["dag-processor"]]
+        for part in ["scheduler", *["triggerer"] * triggerer]:
+            parts.append([part, "--skip-serve-logs"])
+        for part in parts:
+            stack.enter_context(started([venv / "bin/airflow", *part], environment))
+        version = f"{airflow.url}/api/v{1 if is_version_2 else 2}/version"
+        patiently(lambda: httpx.get(version, trust_env=False).is_success, 0.1)
         airflow.start_up = time.perf_counter() - began
         yield airflow
 
@@ -124,19 +122,3 @@ def measure(venv: Path, home: Path, tuned: bool) -> Figures:
     own = [after - before for before, after in pairwise(map(float, (home / "times").read_text().split()))]
     rate = len(wide) / (max(end for _, end in wide) - wide[0][0]).total_seconds()
     return Figures(*((median(gaps), quantiles(gaps, n=20)[-1]) for gaps in (own, recorded)), rate)
-
-
-def _answers(port: int) -> bool:
-    try:
-        return httpx.get(f"http://127.0.0.1:{port}/api/v2/version", trust_env=False).is_success
-    except httpx.TransportError:
-        return False
-
-
-def _stop(process: subprocess.Popen) -> None:
-    below = psutil.Process(process.pid).children(recursive=True)  # a running task has a session of its own
-    os.killpg(process.pid, signal.SIGKILL)
-    for child in below:
-        with suppress(psutil.NoSuchProcess):
-            child.kill()
-    process.wait()

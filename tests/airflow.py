@@ -171,11 +171,11 @@ def listening(airflow):
             )
             status, body, *headers = airflow.answer(address.path, *asked)
             if status:  # or else the connection just ends
-                self.send_response(status)
+                (self.send_response_only if "Date" in dict(headers) else self.send_response)(status)
                 for header in headers:
                     self.send_header(*header)
                 self.end_headers()
-                self.wfile.write(json.dumps(body, default=str).encode())
+                self.wfile.write(body if isinstance(body, bytes) else json.dumps(body, default=str).encode())
 
         do_POST = do_GET
 

@@ -97,7 +97,7 @@ class TaskDocument(TypedDict):
     name: Name
     label: NotRequired[Name]
     after: NotRequired[list[str]]
-    own_after: NotRequired[list[Name]]  # where the rest of `after` comes from its group
+    own_after: NotRequired[list[Name]]  # where the rest of `after` comes from its group, or is a guess
     waits_for: NotRequired[References]
     triggers: NotRequired[References]  # for a source whose triggered runs do not name their parent
     state: NotRequired[TaskState]

@@ -83,6 +83,12 @@ def find_error(lines: Sequence[str]) -> int | None:
     return (telling or said)[-1][0] if said else None
 
 
+def line_with(message: str | None, lines: Sequence[str]) -> int | None:
+    """The last that has the first line of an attempt's message."""
+    wanted = (message or "").partition("\n")[0].strip()
+    return next((at for at in reversed(range(len(lines))) if wanted and wanted in lines[at]), None)
+
+
 def error_text(lines: Sequence[str], at: int) -> str:
     """With the indented lines below it, where dbt and many others put the cause."""
     found = [_words(lines[at]).strip()]

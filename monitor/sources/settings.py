@@ -1,11 +1,13 @@
 """The settings of a source that we poll, under the same rules for the admin and for `tasker sync`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import reduce
 from typing import Any
 
-import httpx
 from django import forms
+from django.contrib.postgres.forms import SimpleArrayField
 from django.db import transaction
 from django.utils import timezone
 from django.utils.text import capfirst
@@ -14,6 +16,7 @@ from monitor.lib.refusals import Refusal
 from monitor.lib.topics import Topic, publish
 from monitor.models import Source
 from monitor.models.sources import BY_COMMAND
+from monitor.sources.credentials import checked_url, credentials_for, origin
 from monitor.store.write import hand_over_runs
 
 WHICH_RUNS = {"url", "public_url", "namespace", "options", "since"}
@@ -23,7 +26,10 @@ class SettingsForm(forms.ModelForm[Source]):
     """A source's subclass declares a field for each of its `options`, which are lists of names."""
 
     system: str
+    noun: str  # its word for a scenario
     options: Mapping[str, tuple[str, str]]  # each with its option of `tasker sync`, and the help for that
+    api_paths: Sequence[str] = ()  # with which someone may end its URL
+    needs_credentials = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -32,18 +38,21 @@ class SettingsForm(forms.ModelForm[Source]):
             self.initial["credentials"] = self.system.upper()
         self.initial |= self.instance.options
 
-    @staticmethod
-    def checked_url(text: str) -> str:
-        raise NotImplementedError
+    @classmethod
+    def checked_url(cls, text: str) -> str:
+        url = checked_url(text, f"{cls.system.capitalize()}'s address", f"https://{cls.system}.example.com")
+        return reduce(str.removesuffix, cls.api_paths, url)
 
-    @staticmethod
-    def check_environment(source: Source) -> None:
-        """Refuses unless its credentials are there."""
-        raise NotImplementedError
+    @classmethod
+    def check_environment(cls, source: Source) -> None:
+        credentials = credentials_for(source.url, source.credentials)
+        if cls.needs_credentials and not credentials.are_given:
+            raise Refusal(credentials.how_to_give)
 
     @staticmethod
     def describe(options: Mapping[str, list[str]]) -> str:
-        raise NotImplementedError
+        names = [it for option, its in options.items() if option != "tags" for it in its]
+        return ", ".join([*names, *(f"tag {tag}" for tag in options.get("tags", ()))])
 
     @classmethod
     def of_command(cls, url: str, options: dict[str, list[str]], **fields: Any) -> Source:
@@ -53,6 +62,8 @@ class SettingsForm(forms.ModelForm[Source]):
         name = (name if fields["namespace"] == "default" else f"{fields['namespace']}: {name}")[:250]
         named = {"kind": BY_COMMAND, "name": name}
         source = Source.objects.filter(**named).first() or Source(**named, system=cls.system)
+        if source.system != cls.system:
+            raise Refusal(f"this address is that of the {source.system.capitalize()} that is read already")
         # Runs that are stored cost nothing but their line in a list, so the history is always gone through.
         vars(source).update(
             fields, url=url, options=options, active=False, history_until=None, history_read=False
@@ -101,6 +112,27 @@ class SettingsForm(forms.ModelForm[Source]):
             raise forms.ValidationError(capfirst(f"{refusal}.")) from None
 
 
+def names_field(
+    label: str, help_text: str = "Separated by commas; * stands for anything. Empty means all."
+) -> Any:
+    return SimpleArrayField(forms.CharField(max_length=250), label=label, required=False, help_text=help_text)
+
+
+def help_texts(title: str, url: str) -> dict[str, str]:
+    prefix = title.upper()
+    return {
+        "url": f"Of {url}, such as https://{title.lower()}.example.com.",
+        "credentials": f"With {prefix}, the server reads {prefix}_USERNAME and {prefix}_PASSWORD, or"
+        f" {prefix}_TOKEN, from its environment. Give each {title} its own, such as {prefix}_TEST.",
+        "since": f"Empty reads every run that {title} has.",
+    }
+
+
+def matches(patterns: Sequence[str], *names: str) -> bool:
+    """No pattern means all."""
+    return not patterns or any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+
+
 @transaction.atomic
 def save(source: Source, changed: set[str]) -> None:
     """Leaves alone what the follower writes, unless there are now other runs to read."""
@@ -118,11 +150,6 @@ def save(source: Source, changed: set[str]) -> None:
 def give_up_runs(source: Source) -> None:
     """Without a peer to take them, the next follower reads them again, and so corrects their links."""
     hand_over_runs(source, source.peers().exclude(id=source.id).first() if source.url else None)
-
-
-def origin(url: str) -> tuple[str, str, int | None]:
-    parsed = httpx.URL(url)
-    return parsed.scheme, parsed.host, parsed.port
 
 
 def _check_credentials(source: Source) -> None:

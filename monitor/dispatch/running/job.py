@@ -12,7 +12,7 @@ from monitor.lib.tasker_exec import home_folder
 SQL_PARAMETERS = ("date", "iteration", "run", "task", "try")
 SQL_PARAMETER = re.compile(r"%\((\w+)\)s")
 OUR_SETTING = re.compile(
-    r"TASKER_.*|DATABASE_URL|DJANGO_SETTINGS_MODULE|AIRFLOW(_[A-Z0-9]+)*_(PASSWORD|TOKEN)"
+    r"TASKER_.*|DATABASE_URL|DJANGO_SETTINGS_MODULE|(AIRFLOW|DAGSTER|PREFECT)(_[A-Z0-9]+)*_(PASSWORD|TOKEN)"
 )
 SHELL_OPENING = (
     "read -r _ || exit; exec </dev/null; unset GROUPS; "  # bash would ignore a script's own GROUPS

@@ -21,19 +21,21 @@ from monitor.sources.registry import FOLLOWERS, SOURCES
 from monitor.store.write import Receipt
 
 MOST_LISTED = 20
+CHOICES = {name: option for it in FOLLOWERS.values() for name, option in it.form.options.items()}
 
 
 class Command(terminal.Command):
-    help = "Mirror the runs of an Airflow 3, once or from now on."
+    help = "Mirror the runs of an Airflow, a Dagster or a Prefect, once or from now on."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.epilog = "Set AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or AIRFLOW_TOKEN. A viewer's will do."
+        parser.epilog = (
+            "Set AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or AIRFLOW_TOKEN. A viewer's will do."
+            " If a Dagster or a Prefect asks for credentials, they begin with DAGSTER_ or PREFECT_."
+        )
         add = parser.add_argument
         add("kind", choices=list(FOLLOWERS))
-        add("url", metavar="URL", help="of its API server, such as http://localhost:8080")
-        for name, (flag, text) in {
-            n: o for it in FOLLOWERS.values() for n, o in it.form.options.items()
-        }.items():
+        add("url", metavar="URL", help="of its web interface, such as http://localhost:8080")
+        for name, (flag, text) in CHOICES.items():
             add(flag, dest=name, metavar=flag[2:].upper(), action="append", default=[], help=text)
         add("--since", type=_moment, help="a date, a time, or a span such as 30d (default: all history)")
         add("--follow", action="store_true", help="go on until Ctrl-C")
@@ -45,6 +47,11 @@ class Command(terminal.Command):
         if options["follow"] and options["json"]:
             raise Refusal("--follow never ends, so it has no --json")
         form = FOLLOWERS[options["kind"]].form
+        for name in (it for it in CHOICES if options[it] and it not in form.options):
+            own = " and ".join(flag for flag, _ in form.options.values())
+            raise Refusal(
+                f"{SOURCES[form.system].title} has no {CHOICES[name][0]}; choose its runs with {own}"
+            )
         source = form.of_command(
             options["url"],
             {name: options[name] for name in form.options},
@@ -59,7 +66,7 @@ class Command(terminal.Command):
         if options["json"]:
             self.print_json({"runs": [asdict(receipt) for receipt in runs], "unread": unread})
         else:
-            self._summarise(runs)
+            self._summarise(runs, form.noun)
         if unread:
             lines = [f"{it['scenario']}/{it['key']}: {it['error']}" for it in unread[:MOST_LISTED]]
             raise Refusal("\n  ".join([f"{count(len(unread), 'run')} could not be read:", *lines]))
@@ -82,12 +89,12 @@ class Command(terminal.Command):
                 raise
         return list(runs.values())
 
-    def _summarise(self, runs: list[Receipt]) -> None:
+    def _summarise(self, runs: list[Receipt], noun: str) -> None:
         console = self.console()
-        new, dags = sum(it.created for it in runs), len({it.scenario for it in runs})
+        new, scenarios = sum(it.created for it in runs), len({it.scenario for it in runs})
         if not runs:
             return console.print("No run is new or has changed.")
-        console.print(f"Mirrored {count(len(runs), 'run')} of {count(dags, 'DAG')} ({new:,} new).")
+        console.print(f"Mirrored {count(len(runs), 'run')} of {count(scenarios, noun)} ({new:,} new).")
         return console.print(how_to_open(runs[0].id), soft_wrap=True)
 
     def _follow(self, source: Source) -> None:

@@ -4,17 +4,19 @@ import time
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
-from fnmatch import fnmatchcase
 from itertools import islice
 
 from monitor.lib.refusals import Refusal
 from monitor.models import DagGraph, Source
 from monitor.sources.airflow import replies
-from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, parsed
+from monitor.sources.airflow.client import Client, api, parsed
 from monitor.sources.airflow.document import Surroundings
 from monitor.sources.airflow.graph import Node
+from monitor.sources.airflow.naming import DAG_CHANGED
 from monitor.sources.airflow.versions import nodes_of_structure, nodes_of_tasks
 from monitor.sources.airflow.zones import Reading, read_schedule
+from monitor.sources.http import Forbidden, NotFound
+from monitor.sources.settings import matches
 
 POOLS_GOOD_FOR, TICKS_GOOD_FOR = 5, 3600  # seconds
 MOST_TICKS = 100
@@ -31,12 +33,14 @@ class Catalogue:
         self._pools_at = float("-inf")
         self._ticks: dict[str, tuple[float, tuple[datetime, ...]]] = {}
         self._details: dict[str, replies.DagDetails] = {}
+        self._graphs: dict[tuple[str, frozenset[str]], dict[str, Node]] = {}
 
     def refresh(self) -> list[replies.Dag]:
         """Gives the chosen DAGs that are new to us, or have changed."""
         rows = self._client.rows(api("dags"), "dags", exclude_stale="false")
         dags = {dag.dag_id: dag for dag in (parsed(replies.Dag, row) for row in rows)}
         self.refresh_pools()
+        self._graphs.clear()
         before, self.dags = self.dags, dags
         return [dag for name, dag in dags.items() if dag != before.get(name) and self.chosen(name)]
 
@@ -50,7 +54,7 @@ class Catalogue:
 
     def chosen(self, name: str) -> bool:
         patterns, tags = self._patterns, set(self._tags)
-        if patterns and not any(fnmatchcase(name, pattern) for pattern in patterns):
+        if not matches(patterns, name):
             return False
         return not tags or any(tag.name in tags for tag in self._dag(name).tags)
 
@@ -58,18 +62,29 @@ class Catalogue:
         if (wanted := [*self._patterns, *self._tags]) and not any(map(self.chosen, self.dags)):
             raise Refusal(f"no DAG that this user may read matches {', '.join(wanted)}")
 
-    def surroundings(self, run: replies.DagRun) -> Surroundings:
+    def surroundings(self, run: replies.DagRun, task_ids: set[str]) -> Surroundings:
         nodes: dict[str, Node] = {}
         caveat = ""
         # A run that spans versions has the last one's graph, and the tasks that only earlier ones had.
         for version in run.versions:
             found, caveat = self._graph(run.dag_id, version)
             nodes |= found
-        nodes = nodes or self._latest_graph(run.dag_id)
+        if self._client.is_version_2:
+            nodes = self._only_graph(run.dag_id, task_ids)
+            caveat = DAG_CHANGED * (nodes.keys() != task_ids and bool(task_ids))
+        else:
+            nodes = nodes or self._latest_graph(run.dag_id)
         source, schedule = self._source, self.schedule_of(run.dag_id)
         caveat = caveat if nodes else NO_GRAPH
         return Surroundings(
-            source.namespace, source.link, self._dag(run.dag_id), schedule, self.pools, nodes, caveat
+            source.namespace,
+            source.link,
+            self._dag(run.dag_id),
+            schedule,
+            self.pools,
+            nodes,
+            caveat,
+            self._client.is_version_2,
         )
 
     def servers_zone(self, name: str) -> str | None:
@@ -91,7 +106,8 @@ class Catalogue:
             api("dags", name, "dagRuns"), "dag_runs", run_type="scheduled", order_by="-run_after"
         )
         with suppress(NotFound):
-            return tuple(parsed(replies.DagRun, row).run_after for row in islice(rows, MOST_TICKS))
+            runs = (parsed(replies.DagRun, row) for row in islice(rows, MOST_TICKS))
+            return tuple(it.run_after for it in runs if it.run_type == "scheduled")
         return ()
 
     def _dag(self, name: str) -> replies.Dag:
@@ -135,6 +151,12 @@ class Catalogue:
                 [kept], update_conflicts=True, update_fields=["nodes"], unique_fields=["version_id"]
             )
         return nodes, ""
+
+    def _only_graph(self, dag: str, task_ids: set[str]) -> dict[str, Node]:
+        """Without versions, it is read again now and then, and at once for tasks that have not been seen."""
+        if (dag, key := frozenset(task_ids)) not in self._graphs:
+            self._graphs[dag, key] = self._latest_graph(dag)
+        return self._graphs[dag, key]
 
     def _latest_graph(self, dag: str) -> dict[str, Node]:
         try:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -12,7 +12,7 @@ from monitor.documents.mapped import UNMAPPED, Instance
 from monitor.documents.schema import RunDocument
 from monitor.sources.airflow import waits
 from monitor.sources.airflow.catalogue import Catalogue
-from monitor.sources.airflow.client import Client, Forbidden, NotFound, api, parsed
+from monitor.sources.airflow.client import Client, api, parsed
 from monitor.sources.airflow.document import Surroundings, run_document
 from monitor.sources.airflow.logs import read_log
 from monitor.sources.airflow.naming import is_sensor
@@ -20,6 +20,7 @@ from monitor.sources.airflow.questions import Questions
 from monitor.sources.airflow.replies import DagRun, LogEntry, Try
 from monitor.sources.airflow.run_links import RunLinks
 from monitor.sources.airflow.tries import Tries
+from monitor.sources.http import Forbidden, NotFound
 
 WORTH_ASKING = timedelta(seconds=3)  # who else filled a pool
 MOST_OTHERS = 1000
@@ -68,7 +69,10 @@ class KnownRun:
                 self._questions = Questions(self._client)
                 self._links = RunLinks(run, self._client, self._questions)
         self.run, self.changed_at, self._whole = run, time.monotonic(), True
-        around = self._catalogue.surroundings(run)
+        rows = list(rows)
+        around = self._catalogue.surroundings(
+            run, {it.task_id for it in rows} | {it for it, _ in self._instances}
+        )
         for row in sorted(rows, key=lambda it: it.map_index):
             self._take(row, around)
         self._explain_waits(around)
@@ -144,10 +148,14 @@ class KnownRun:
 
     def _explain_waits(self, around: Surroundings) -> None:
         made = [(tries, it) for tries in self._instances.values() for it in tries.made()]
-        unexplained = defaultdict(list)
+        unexplained, ends = defaultdict(list), defaultdict[str, list[datetime]](list)
+        for _, it in made:
+            ends[it.task_id] += [it.end_date] if it.end_date else []
         for tries, it in made:
-            if it.try_number not in tries.waits and (gap := waits.gap_of(it)) and not tries.resumed(it):
-                unexplained[it.pool].append((tries, it, gap))
+            if it.try_number not in tries.waits and not tries.resumed(it):
+                since = self._ready_since(it, around, ends) if around.is_version_2 else it.scheduled_when
+                if gap := waits.gap_of(it, since):
+                    unexplained[it.pool].append((tries, it, gap))
         own = [it for _, it in made] + [it.row for it in self._instances.values() if it.row.state == "queued"]
         if unexplained and not self.run.ended:  # someone may just have changed the pool
             self._catalogue.refresh_pools()
@@ -163,6 +171,18 @@ class KnownRun:
                 needed = waits.capacities(*sizes, own, self._others_in(pool, foreign))
             for tries, it, gap in open_waits:
                 tries.waits[it.try_number] = waits.wait_for(it, gap, needed) or waits.other_wait(gap)
+
+    def _ready_since(
+        self, it: Try, around: Surroundings, ends: Mapping[str, list[datetime]]
+    ) -> datetime | None:
+        """Airflow 2 does not record it. It is known for a first try: when its last parent had ended."""
+        if it.try_number != 1 or not it.queued_when or it.task_id not in around.nodes:
+            return None
+        moments = [
+            self.run.start_date,
+            *(at for one in around.nodes[it.task_id].parents for at in ends.get(one, ())),
+        ]
+        return max((at for at in moments if at and at <= it.queued_when), default=None)
 
     def _others_in(self, pool: str, gaps: list[waits.Gap]) -> list[Try]:
         start, end = min(start for start, _ in gaps), max(end for _, end in gaps)

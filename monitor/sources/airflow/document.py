@@ -33,17 +33,19 @@ class Surroundings:
     pools: Mapping[str, int]
     nodes: Mapping[str, Node]
     caveat: str = ""
+    is_version_2: bool = False
 
 
 def run_document(
     run: DagRun, instances: Mapping[Instance, Tries], around: Surroundings, links: Links
 ) -> RunDocument:
-    url = naming.run_url(around.link, *run.id)
+    url = (naming.grid_url if around.is_version_2 else naming.run_url)(around.link, *run.id)
+    task_url = naming.grid_task_url if around.is_version_2 else naming.task_url
     present = {key: it for key, it in instances.items() if it.row.state != "removed" or it.made()}
     graph = expand(around.nodes, present)
     tasks: list[dict[str, Any]] = [
-        _task(present[key], around.nodes.get(key[0], Node(group=group_of(key[0]))), url)
-        | {"after": graph.after[key]}
+        _task(present[key], around.nodes.get(key[0], Node(group=group_of(key[0]))))
+        | {"after": graph.after[key], "url": task_url(url, *key)}
         | links.of_tasks.get(key, {})
         for key in sorted(present)
     ]
@@ -64,8 +66,7 @@ def run_document(
         "logical_date": run.logical_date if run.logical_date and run.logical_date.year in YEARS else None,
         "triggered_by": links.triggered_by or None,
         "scheduled_for": run.run_after if run.run_type == "backfill" else None,
-        # A backfill was never due at the date that it is for.
-        "planned_at": run.queued_at if run.run_type == "backfill" and run.queued_at else run.run_after,
+        "planned_at": _planned_start(run),
         "started_at": run.start_date,
         "finished_at": max(run.end_date, run.start_date or run.end_date)
         if run.ended and run.end_date
@@ -86,6 +87,13 @@ def run_document(
         "tasks": tasks,
     }
     return validated(within_limits(given(document)))
+
+
+def _planned_start(run: DagRun) -> datetime | None:
+    """A backfill was never due at the date that it is for."""
+    if run.run_type == "backfill" and run.queued_at:
+        return run.queued_at
+    return run.run_after if run.was_due_then else None
 
 
 def dag_fields(dag: Dag, schedule: Reading) -> dict[str, Any]:
@@ -116,8 +124,12 @@ def _mark_cut_off(run: DagRun, instances: Mapping[Instance, Tries], tasks: list[
 
 def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
     """Airflow's word stands, but for what it has overwritten since, and what it never knew."""
-    if stored.get("planned_at") != incoming["planned_at"]:  # deleted, and triggered again
+    if "planned_at" in stored:
+        incoming.setdefault("planned_at", stored["planned_at"])
+    if stored.get("planned_at") != incoming.get("planned_at"):  # deleted, and triggered again
         return incoming
+    if "version" not in incoming and "finished_at" in stored:
+        _keep_the_graph(stored, incoming)
     _keep_failures_marked_as_successes(stored, incoming)
     copy_messages(stored, incoming)
     copy_links(stored, incoming)
@@ -137,6 +149,17 @@ def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
         if stored["state"] == incoming["state"] and "finished_at" in stored and "connections" in stored:
             incoming["connections"] |= stored["connections"]
     return incoming
+
+
+def _keep_the_graph(stored: RunDocument, incoming: RunDocument) -> None:
+    """Airflow 2 has only today's, so an old one is known only from when it was stored."""
+    before = {task["name"]: task["after"] for task in stored["tasks"]}
+    if stored["dependencies_known"] and before.keys() == {task["name"] for task in incoming["tasks"]}:
+        for task in incoming["tasks"]:
+            task["after"] = before[task["name"]]
+        incoming["dependencies_known"] = True
+        if naming.DAG_CHANGED not in stored.get("caveat", ""):
+            incoming["caveat"] = incoming.get("caveat", "").replace(naming.DAG_CHANGED, "").strip()
 
 
 def _keep_failures_marked_as_successes(stored: RunDocument, incoming: RunDocument) -> None:
@@ -170,7 +193,7 @@ def _first_start(run: RunDocument) -> object:
     return min((attempt["started_at"] for attempt in attempts if "started_at" in attempt), default=None)
 
 
-def _task(tries: Tries, node: Node, run_url: str) -> dict[str, Any]:
+def _task(tries: Tries, node: Node) -> dict[str, Any]:
     row, made = tries.row, tries.made()
     attempts = [tries.attempt(it) for it in made]
     state = tries.state(attempts)
@@ -193,7 +216,6 @@ def _task(tries: Tries, node: Node, run_url: str) -> dict[str, Any]:
             "runs_after_failure": node.runs_after_failure or None,
             "teardown": node.teardown or None,
             "slotless": any(map(tries.resumed, made)) or None,
-            "url": naming.task_url(run_url, *row.instance),
             "attempts": attempts,
             "cleared_after": tries.cleared_after(made) or None,
         }

@@ -1,77 +1,60 @@
 """Mirrors one Airflow: what has changed since the last poll, and between polls its history, newest first."""
 
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, timedelta
 from heapq import merge
 from typing import Any, TypeVar
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.documents.validation import validated
 from monitor.documents.values import clean_message
-from monitor.lib.backoff import backoff
 from monitor.lib.refusals import Refusal
 from monitor.models import Run, Source
 from monitor.models.runs import NEWEST_FIRST
-from monitor.services.service import OUTAGES
 from monitor.sources import status
 from monitor.sources.airflow.assets import AssetLinks
 from monitor.sources.airflow.catalogue import Catalogue
-from monitor.sources.airflow.client import Client, NotFound, api, parsed
+from monitor.sources.airflow.client import Client, api, parsed
 from monitor.sources.airflow.dag_run import KnownRun
 from monitor.sources.airflow.document import RUN_STATES, dag_fields, replacing
 from monitor.sources.airflow.naming import BY_REST
 from monitor.sources.airflow.replies import Dag, DagRun, RunId, Try
-from monitor.sources.airflow.settings import AirflowForm, credentials_for
+from monitor.sources.airflow.settings import AirflowForm
 from monitor.sources.airflow.zones import as_named, is_an_offset
-from monitor.sources.base import Follower, NotSignedIn, Pause, Stored, Unavailable
+from monitor.sources.base import Pause, Stored
+from monitor.sources.http import NotFound
+from monitor.sources.mirroring import REMEMBERED_SECONDS, SWEEP_SECONDS, Mirror
 from monitor.store.expectations import state_schedule
 from monitor.store.write import keep_alive, store
 
 # A row is stamped before it is committed, and by another machine's clock.
 OVERLAP, SWEEP_OVERLAP = timedelta(seconds=10), timedelta(minutes=10)
-SWEEP_SECONDS, REMEMBERED_SECONDS = 60, 60
 NOTES_SECONDS, NOTES_LOOK_BACK = 600, timedelta(days=3)
-FIRST_RETRY, LONGEST_RETRY = 5, 3600
 MOST_LISTS = 20  # with more DAGs than this, one list of all their runs is cheaper
-DELETED = "This run was deleted in Airflow before it ended."
 
 Row = TypeVar("Row", DagRun, Try)
 
-logger = logging.getLogger(__name__)
 
-
-class AirflowFollower(Follower):
+class AirflowFollower(Mirror[Client]):
     """Its cursor is a time by Airflow's own clock."""
 
-    form = AirflowForm
+    form, system, client_type = AirflowForm, BY_REST, Client
 
     def __init__(self, source: Source, pause: Pause, stored: Stored) -> None:
-        self.source, self.client = (
-            source,
-            Client(source.url, credentials_for(source.url, source.credentials), pause),
-        )
+        super().__init__(source, pause, stored)
         self.catalogue = Catalogue(source, self.client)
         self._assets = AssetLinks(source.namespace, self.client, self.catalogue)
-        self._stored = stored
         self._known: dict[RunId, KnownRun] = {}
         self._history: Iterator[DagRun] | None = None
         self._sweep_at = self._notes_at = 0.0
         self._stated: set[str] = set()  # the DAGs whose next runs we have passed on
         self._without_a_next_run: set[str] = set()
-        # When each is tried again, and how often it has failed.
-        self._unread = {(it.scenario, it.key): (0.0, 0) for it in source.unread.all()}
-
-    @property
-    def answered_at(self) -> datetime | None:
-        return self.client.answered_at
 
     def poll(self) -> None:
         began, requests = timezone.now(), self.client.requests
@@ -85,20 +68,12 @@ class AirflowFollower(Follower):
         overlap = SWEEP_OVERLAP if sweeping else OVERLAP
         due |= {run.id: run for run in self._listed("~", updated_at_gte=since - overlap)}
         rows = self._changed_instances(since - OVERLAP) if self.source.cursor else {}
-        retries = [run for run, (at, _) in self._unread.items() if at <= time.monotonic()]
         asking = [run for run, it in self._known.items() if it.has_a_question]
-        for run_id in dict.fromkeys([*due, *rows, *retries, *asking]):
+        for run_id in dict.fromkeys([*due, *rows, *self._due_again(), *asking]):
             self._mirror(run_id, due.get(run_id), rows.get(run_id, []))
         if sweeping:
             self._sweep_at = time.monotonic() + SWEEP_SECONDS
-        status.record(
-            self.source,
-            cursor=watermark.isoformat(),
-            current_as_of=began,
-            contacted_at=self.client.answered_at,
-            requests=self.client.requests - requests,
-            failing=False,
-        )
+        self._record_poll(watermark, began, requests)
         self.catalogue.check_choice()
 
     def read_history(self, seconds: float) -> None:
@@ -115,9 +90,6 @@ class AirflowFollower(Follower):
                 self._history = history
                 return
         status.record(self.source, history_read=True)
-
-    def close(self) -> None:
-        self.client.close()
 
     def retry_unread(self) -> None:
         for run_id in list(self._unread):
@@ -226,24 +198,10 @@ class AirflowFollower(Follower):
             )
 
     def _mirror(self, run_id: RunId, run: DagRun | None, rows: list[Try]) -> None:
-        if self._unread.get(run_id, (0, 0))[0] > time.monotonic():
-            return
-        try:
-            self._store(run_id, run, rows)
-        except (NotSignedIn, *OUTAGES):
-            self._known.pop(run_id, None)
-            raise
-        except Exception as error:
-            self._known.pop(run_id, None)
-            if isinstance(error, Unavailable):
-                with suppress(NotFound):
-                    self.client.get(api("version"))  # fails too, unless the fault is this run's alone
-            elif not isinstance(error, Refusal):
-                logger.exception("Cannot mirror %s/%s", *run_id)
-            self._report(run_id, error)
-        else:
-            if self._unread.pop(run_id, None) is not None:
-                status.record_read([self.source], [run_id])
+        self._guarded(run_id, lambda: self._store(run_id, run, rows))
+
+    def _forget(self, run_id: RunId) -> None:
+        self._known.pop(run_id, None)
 
     def _store(self, run_id: RunId, run: DagRun | None, rows: list[Try]) -> None:
         known = self._known.get(run_id)
@@ -276,26 +234,3 @@ class AirflowFollower(Follower):
         likewise = Q(state=RUN_STATES[run.state], finished_at=run.end_date) | Q(finished_at__gt=run.end_date)
         stored = self._ours().filter(likewise, scenario__name=run.dag_id, key=run.dag_run_id)
         return list(stored.values_list("details__note", flat=True)) == [clean_message(run.note or None)]
-
-    def _close_deleted(self, run_id: RunId) -> None:
-        self._known.pop(run_id, None)
-        going = self._ours().filter(scenario__name=run_id[0], key=run_id[1], state__in=ACTIVE_RUN_STATES)
-        for run in going:
-            running = run.tasks.filter(state="running").values_list("named_task__name", flat=True)
-            tasks = [{"name": name, "state": "cancelled"} for name in running]
-            ended = {"state": "cancelled", "finished_at": run.heard_at, "caveat": DELETED, "tasks": tasks}
-            store([validated(self._partial(run_id) | ended)])
-
-    def _report(self, run_id: RunId, error: Exception) -> None:
-        failures = self._unread.get(run_id, (0, 0))[1] + 1
-        self._unread[run_id] = time.monotonic() + backoff(failures, FIRST_RETRY, LONGEST_RETRY), failures
-        status.record_unread(self.source, *run_id, error)
-
-    def _partial(self, run_id: RunId) -> dict[str, Any]:
-        return {"namespace": self.source.namespace, "scenario": run_id[0], "key": run_id[1], "tasks": []}
-
-    def _ours(self) -> QuerySet[Run]:
-        sources = [self.source.id, *self.source.peers().values_list("id", flat=True)]
-        return Run.objects.filter(
-            source_id__in=sources, scenario__namespace=self.source.namespace, source_system=BY_REST
-        )

@@ -4,22 +4,19 @@ import re
 from contextlib import closing
 from typing import NamedTuple
 
-from django.db import connection
 from pydantic import ValidationError
 
 from monitor.documents.mapped import instance_of
 from monitor.documents.states import FAILURES
 from monitor.lib.refusals import Refusal
-from monitor.models import Attempt, Run, Source
-from monitor.models.sources import BY_COMMAND
-from monitor.sources.airflow import replies
-from monitor.sources.airflow.client import Client, Forbidden, NotFound, api
+from monitor.models import Attempt, Run
+from monitor.sources.airflow import replies, version_2
+from monitor.sources.airflow.client import Client, api
 from monitor.sources.airflow.naming import BY_REST
-from monitor.sources.airflow.settings import credentials_for
+from monitor.sources.http import Forbidden, NotFound
 from monitor.sources.logs import Log, Logs, error_text, find_error
-from monitor.sources.settings import origin
+from monitor.sources.mirroring import PAGE_SECONDS, client_for_logs
 
-PAGE_SECONDS = 15
 ONLY_A_STATUS = re.compile(
     r"non-zero exit|exit (code|status)\W+\d|return(ed a| code)\W+(failure|\d)|container failed|StatusCode"
     r"|Bash command failed|SSH operator error|Cannot execute: ",
@@ -43,18 +40,11 @@ class AirflowLogs(Logs):
     def read(self, attempt: Attempt) -> Log:
         run, (task, index) = attempt.task.run, instance_of(attempt.task.named_task.name)
         which = run.scenario.name, run.key, task, index, attempt.source_id or str(attempt.number)
-        source = _source_with_credentials(run)
-        if not connection.in_atomic_block:
-            connection.close()
-        with closing(
-            Client(source.url, credentials_for(source.url, source.credentials), patience=PAGE_SECONDS)
-        ) as client:
+        with closing(client_for_logs(Client, run)) as client:
             try:
                 found = read_log(client, *which, PAGE_SECONDS)
             except Forbidden:
-                raise Refusal(
-                    f"Airflow does not let the user of {source.credentials}_* read task logs"
-                ) from None
+                raise Refusal(f"Airflow does not let the user of {client.prefix}_* read task logs") from None
             except NotFound:
                 raise Refusal("Airflow has no log of this try; it may have been cleaned up") from None
         return Log.of(found.lines, found.error_at if attempt.outcome in FAILURES else None, found.is_cut)
@@ -66,7 +56,12 @@ def read_log(
     path = api("dags", dag, "dagRuns", run, "taskInstances", task, "logs", number)
     data, is_cut = client.tail(path, seconds, map_index=index, full_content="true")
     lines, output, raised, raised_at = list[str](), list[tuple[int, str]](), None, None
-    for entry in _entries(data, is_cut):
+    entries = (
+        version_2.log_entries(data.decode(errors="replace"))
+        if client.is_version_2
+        else _entries(data, is_cut)
+    )
+    for entry in entries:
         if entry.event.startswith(("::group::", "::endgroup::")):
             continue
         prefix = f"{(entry.timestamp or '')[11:19]} " * bool(entry.timestamp)
@@ -105,16 +100,3 @@ def _entries(data: bytes, is_cut: bool) -> list[replies.LogLine]:
         except ValidationError:
             entries.append(line.decode(errors="replace"))
     return [replies.LogLine(event=it) if isinstance(it, str) else it for it in entries]
-
-
-def _source_with_credentials(run: Run) -> Source:
-    """The sync command had an environment of its own, so here the same names may be another Airflow's."""
-    if (own := Source.objects.filter(id=run.source_id or 0).exclude(url="").first()) is None:
-        raise Refusal("the source of this run has been deleted")
-    source = own.peers().exclude(kind=BY_COMMAND).first() or own
-    urls = Source.objects.filter(credentials=source.credentials).exclude(url="").values_list("url", flat=True)
-    if source.kind == BY_COMMAND and len(set(map(origin, urls))) > 1:
-        raise Refusal(
-            f"several Airflows use {source.credentials}_*; save this one as a source to read its logs"
-        )
-    return source

@@ -12,6 +12,9 @@ TEARDOWN = "all_done_setup_success"
 # The trigger rules under which a task may run though a parent has failed.
 AFTER_FAILURE = {"all_done", "all_done_min_one_success", "all_failed", "always", "none_skipped"}
 AFTER_FAILURE |= {"one_done", "one_failed", "one_success"}
+DAG_CHANGED = (
+    "This DAG has had other tasks since, and Airflow 2 keeps only its latest graph, so edges may be missing."
+)
 STOPPED = "Airflow stopped this run at its dagrun_timeout."
 
 
@@ -21,6 +24,15 @@ def run_url(base: str, dag: str, run: str) -> str:
 
 def task_url(run: str, task: str, index: int) -> str:
     return f"{run}/tasks/{quote(task, safe='')}" + ("" if index == UNMAPPED else f"/mapped/{index}")
+
+
+def grid_url(base: str, dag: str, run: str) -> str:
+    """A run's page in Airflow 2."""
+    return f"{base}/dags/{quote(dag, safe='')}/grid?dag_run_id={quote(run, safe='')}"
+
+
+def grid_task_url(run: str, task: str, index: int) -> str:
+    return f"{run}&task_id={quote(task, safe='')}" + ("" if index == UNMAPPED else f"&map_index={index}")
 
 
 def run_type(given: str | None) -> str | None:

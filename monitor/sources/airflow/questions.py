@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from monitor.lib.refusals import Refusal
-from monitor.sources.airflow.client import Client, Forbidden, NotFound, api
+from monitor.sources.airflow.client import Client
 from monitor.sources.base import NotSignedIn, Unavailable
+from monitor.sources.http import Forbidden
 
 PAUSES = 1, 3, 10, 30, 120  # seconds between requests for what a task has yet to write
 
@@ -42,8 +42,7 @@ class Questions:
             except Forbidden:
                 it.is_closed = True
             except Unavailable:
-                with suppress(NotFound):
-                    self._client.get(api("version"))  # fails too, unless the fault is this question's alone
+                self._client.check_it_answers()
             except Refusal:
                 pass
             it.is_closed |= it.answer is not None or not may_yet_come

@@ -109,6 +109,7 @@ class DagRun(Reply):
     triggering_user_name: str | None = None
     note: str | None = None
     dag_versions: list[Version] = []
+    was_due_then: bool = True  # Airflow 2 may give only a logical date for `run_after`
 
     @property
     def id(self) -> RunId:

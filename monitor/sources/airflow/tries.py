@@ -81,8 +81,8 @@ class Tries:
 
     def resumed(self, it: Try) -> bool:
         """It gave up its slot in between, so its queue times are those of its return."""
-        start = self._start(it)
-        return it.state in SUSPENDED or bool(start and it.scheduled_when and it.scheduled_when > start)
+        start, again = self._start(it), it.scheduled_when or it.queued_when
+        return it.state in SUSPENDED or bool(start and again and again > start)
 
     def attempt(self, it: Try) -> AttemptDocument:
         attempt: AttemptDocument = {"id": str(it.try_number)}

@@ -10,18 +10,18 @@ from monitor.analysis.spans import Curve, total
 from monitor.documents.mapped import task_name
 from monitor.documents.schema import WaitDocument
 from monitor.sources.airflow.replies import Try
+from monitor.sources.slots import Held, holder_name, limit_wait
 
 SHORTEST_WAIT = 1.0  # anything less is the scheduler's own loop
 # The scheduler needs a turn or two to fill a slot that has come free.
 FULL_SHARE = 0.3
-MOST_HOLDERS = 5
 OTHER_LIMIT = "Airflow's scheduler, perhaps because of a limit that is no pool"
 
 Gap = tuple[datetime, datetime]
 
 
-def gap_of(it: Try) -> Gap | None:
-    start, end = it.scheduled_when, it.queued_when
+def gap_of(it: Try, start: datetime | None) -> Gap | None:
+    end = it.queued_when
     return (start, end) if start and end and (end - start).total_seconds() >= SHORTEST_WAIT else None
 
 
@@ -41,19 +41,9 @@ class Capacity:
         return total(self._in_use.where(lambda used: used > room, start, end)) / (end - start)
 
     def wait(self, it: Try, gap: Gap) -> WaitDocument:
-        start, end = (moment.timestamp() for moment in gap)
-        overlap = np.minimum(self._ends, end) - np.maximum(self._starts, start)
-        longest = [at for at in np.argsort(-overlap, kind="stable")[:MOST_HOLDERS] if overlap[at] > 0]
-        wait: WaitDocument = {
-            "reason": "limit",
-            "started_at": gap[0],
-            "finished_at": gap[1],
-            "subject": self._subject,
-            "tasks": list(dict.fromkeys(_name(self._holders[at], it) for at in longest)),
-        }
-        if len(freed := np.flatnonzero((overlap > 0) & (self._ends <= end))):
-            wait["freed_by"] = _name(self._holders[freed[self._ends[freed].argmax()]], it)
-        return wait
+        overlapping = np.flatnonzero((self._starts < gap[1].timestamp()) & (self._ends > gap[0].timestamp()))
+        slots = (Held(self._starts[at], self._ends[at], _name(self._holders[at], it)) for at in overlapping)
+        return limit_wait(self._subject, *gap, slots)
 
     def _cost(self, it: Try) -> int:
         return it.pool_slots if self._weighed else 1
@@ -96,4 +86,4 @@ def _slot_held(it: Try) -> tuple[float, float] | None:
 
 def _name(holder: Try, waiting: Try) -> str:
     name = task_name(*holder.instance)
-    return name if holder.run == waiting.run else f"{name} of {holder.dag_id}/{holder.dag_run_id}"[:500]
+    return name if holder.run == waiting.run else holder_name(name, *holder.run)

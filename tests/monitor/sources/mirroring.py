@@ -1,9 +1,13 @@
+from datetime import timedelta
+
 from analytics.explaining.explanation import explain
 from monitor.lib.wording import plain
-from monitor.models import Run
+from monitor.models import Attempt, Run
 from monitor.sources.airflow.follower import AirflowFollower
 from monitor.sources.airflow.settings import AirflowForm
 from monitor.sources.following import sync_once
+from monitor.sources.reading_logs import log_of
+from monitor.sources.registry import FOLLOWERS
 from monitor.store.read import load_run
 from tests.airflow import recorded_events
 from tests.builders import by_name, file, imported, saved_source
@@ -53,3 +57,55 @@ def document_of(scenario, key=None, namespace="default"):
 
 def task_of(scenario, key, name):
     return by_name(document_of(scenario, key))[name]
+
+
+def synced(system, server, namespace="default", since=None, **options):
+    """Through the command's own way. Gives the documents by scenario, the oldest first."""
+    form = FOLLOWERS[system].form
+    choice = {name: options.get(name, []) for name in form.options}
+    source = form.of_command(server.url, choice, since=since, namespace=namespace, credentials=system.upper())
+    sync_once(source, lambda receipt: None, lambda seconds: None)
+    assert not list(source.unread.values_list("error"))
+    return documents(namespace)
+
+
+def documents(namespace="default"):
+    found = {}
+    for run in Run.objects.filter(scenario__namespace=namespace).order_by("planned_at", "key"):
+        found.setdefault(run.scenario.name, []).append(load_run(run.id).document)
+    return found
+
+
+def follow(system, server, moments, **settings):
+    """Polls at each of those moments of the recording, and yields what is stored then."""
+    server.now = moments[0]
+    source = saved_source(system=system, url=server.url, **settings)
+    follower = FOLLOWERS[system](source, lambda seconds: None, lambda receipt: None)
+    for server.now in moments:
+        follower.poll()
+        assert not list(source.unread.values_list("error"))
+        yield documents(source.namespace)
+
+
+def every(seconds, first, last):
+    return [
+        first + timedelta(seconds=it)
+        for it in range(-seconds, int((last - first).total_seconds()) + 15, seconds)
+    ]
+
+
+def what_happened(found):
+    fields = "name", "state", "after", "attempts", "connection", "triggers", "waits_for", "cleared_after"
+    return {
+        (scenario, run["key"]): (
+            [run.get(it) for it in ("state", "planned_at", "started_at", "finished_at", "triggered_by")],
+            [[task.get(it) for it in fields] for task in sorted(run["tasks"], key=lambda it: it["name"])],
+        )
+        for scenario, runs in found.items()
+        for run in runs
+    }
+
+
+def log_at(key, name, number=1):
+    log = log_of(Attempt.objects.get(task__run__key=key, task__named_task__name=name, number=number))
+    return log.lines, None if log.error_at is None else log.lines[log.error_at]

@@ -16,6 +16,7 @@ from monitor.sources.commands.reports import Report, keep
 from monitor.sources.following import sync_once
 from monitor.sources.registry import FOLLOWERS, READERS, SOURCES, TRAITS
 from monitor.store.read import load_run
+from monitor.store.removal import remove_runs
 from tests.airflow import recorded_events
 from tests.builders import ROOT, file, imported, report_of, saved_source, text_of
 from tests.monitor.sources.commands.reporting import report
@@ -179,3 +180,38 @@ def test_an_admin_can_save_one(name, server, admin):
     fields = {it.name: it.value() for it in form if it.value() not in (None, [])}
     assert admin.post(address, fields | {"name": "prod", "url": server.url})["Location"] == "/sources/"
     FOLLOWERS[name].form.check_environment(Source.objects.get(system=name, kind=name))
+
+
+@pytest.mark.parametrize("name", ["dagster", "prefect"])  # Airflow has tests of its own for these
+def test_a_run_that_cannot_be_read_stops_no_other_and_is_tried_again(name, server):
+    bring_in(name, server)
+    keys, last = (
+        set(Run.objects.values_list("key", flat=True)),
+        Run.objects.filter(scenario__name="mail").first().key,
+    )
+    remove_runs(Run.objects.all())
+    server.fault = lambda asked: (
+        (500, {}) if last in asked and asked.startswith(("Events", "/api/task_runs")) else None
+    )
+    bring_in(name, server)
+    assert set(Run.objects.values_list("key", flat=True)) == keys - {last}
+    assert Source.objects.get().unread.get().key == last
+    server.fault = lambda asked: None
+    bring_in(name, server)
+    assert (Run.objects.count(), Source.objects.get().unread.count()) == (len(keys), 0)
+
+
+@followers
+def test_a_rate_limit_is_obeyed_and_no_secret_is_shown(name, server, monkeypatch):
+    refusals, pauses = iter([(429, {}, ("Retry-After", "7"))] * 2), []
+    server.fault = lambda asked: next(refusals, None)
+    source = saved_source(system=name, url=server.url)
+    sync_once(source, lambda receipt: None, pauses.append)
+    assert (pauses.count(7), Run.objects.exists()) == (2, True)
+    monkeypatch.setenv(f"{name.upper()}_TOKEN", "s3cret-token")
+    server.fault = lambda asked: (
+        400,
+        {"detail": "no s3cret-token", "errors": [{"message": "no s3cret-token"}]},
+    )
+    with pytest.raises(Refusal, match="no …"):
+        sync_once(source, lambda receipt: None, pauses.append)

@@ -9,7 +9,7 @@ from analytics.explaining.explanation import explain
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import plain
 from monitor.models import Run, Scenario, Source
-from monitor.sources.airflow import client
+from monitor.sources import http
 from monitor.sources.airflow import follower as mirroring
 from monitor.sources.following import SourceFollower
 from tests.airflow import PASSWORD, RUN_1, RUN_2, RUN_3, Airflow, listening, moment
@@ -218,7 +218,10 @@ def test_a_deleted_run_is_closed_and_one_triggered_again_replaces_it(airflow, mo
     mirror.poll()
     airflow.delete(RUN_1)
     mirror.poll()
-    assert (stored(RUN_1).row.state, stored(RUN_1).document["caveat"]) == ("cancelled", mirroring.DELETED)
+    assert (stored(RUN_1).row.state, stored(RUN_1).document["caveat"]) == (
+        "cancelled",
+        "This run was deleted in Airflow before it ended.",
+    )
     run, rows = airflow.data["moments"]["run1/midflight_pool"].values()
     airflow.show(run | {"run_after": "2026-12-30T23:03:28Z"}, rows[:1])
     mirror.poll()
@@ -262,7 +265,7 @@ def test_an_outage_at_any_point_loses_nothing(airflow, reply, after):
 
 
 def test_a_timeout_is_survived(airflow, monkeypatch):
-    monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(http, "TIMEOUT_SECONDS", 0.3)
     done = threading.Event()
     airflow.fault = lambda path: (0, done.wait(30)) if len(airflow.requests) == 8 else None
     assert len(sync(airflow)) == 3
@@ -270,7 +273,7 @@ def test_a_timeout_is_survived(airflow, monkeypatch):
 
 
 def test_a_follower_shows_an_outage_and_then_catches_up(airflow, monkeypatch):
-    monkeypatch.setattr(client, "RETRY_PAUSES", ())
+    monkeypatch.setattr(http, "RETRY_PAUSES", ())
     airflow.show_moment("run1/midflight_pool")
     source = saved_source(name="prod", url=airflow.url)
     follower = SourceFollower(source)
@@ -288,7 +291,7 @@ def test_a_follower_shows_an_outage_and_then_catches_up(airflow, monkeypatch):
 def test_a_run_that_cannot_be_read_is_reported_and_stops_no_other(
     airflow, viewer, capsys, monkeypatch, fault
 ):
-    monkeypatch.setattr(client, "RETRY_PAUSES", ())
+    monkeypatch.setattr(http, "RETRY_PAUSES", ())
     row = airflow.instances["warehouse_nightly", RUN_2, "notify", -1]
     if fault == "a row":
         row["try_number"] = "many"

@@ -1,0 +1,1 @@
+"""Follows a Dagster through its GraphQL API."""

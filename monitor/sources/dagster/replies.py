@@ -1,0 +1,221 @@
+"""The parts of Dagster's replies that we use, under its own names."""
+
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+Seconds = Annotated[datetime, BeforeValidator(lambda it: datetime.fromtimestamp(float(it), UTC))]
+Milliseconds = Annotated[datetime, BeforeValidator(lambda it: datetime.fromtimestamp(float(it) / 1000, UTC))]
+ENDED = ("SUCCESS", "FAILURE", "CANCELED")
+
+
+class Pair(BaseModel):
+    key: str
+    value: str
+
+
+class Key(BaseModel):
+    path: list[str]
+
+
+class Origin(BaseModel):
+    repositoryName: str
+    repositoryLocationName: str
+
+
+class Span(BaseModel):
+    startTime: Seconds | None = None
+    endTime: Seconds | None = None
+
+
+class StepStats(BaseModel):
+    stepKey: str
+    attempts: list[Span] = []
+
+
+class Run(Span):
+    id: str
+    jobName: str
+    status: str
+    creationTime: Seconds
+    rootRunId: str | None = None
+    pipelineSnapshotId: str | None = None
+    allPools: list[str] | None = None
+    tags: list[Pair] = []
+    repositoryOrigin: Origin | None = None
+    assetSelection: list[Key] | None = None
+    stepStats: list[StepStats] = []
+
+    @cached_property
+    def tag(self) -> dict[str, str]:
+        return {it.key: it.value for it in self.tags}
+
+    @property
+    def key(self) -> str:
+        """A re-execution counts as further tries of the run that it repeats."""
+        return self.rootRunId or self.id
+
+    @property
+    def location(self) -> str:
+        return self.repositoryOrigin.repositoryLocationName if self.repositoryOrigin else ""
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return (self.endTime or self.creationTime) if self.status in ENDED else None
+
+
+class Runs(BaseModel):
+    results: list[Run]
+
+
+class StepKey(BaseModel):
+    key: str
+
+
+class Input(BaseModel):
+    dependsOn: list[StepKey]
+
+
+class Step(BaseModel):
+    key: str
+    metadata: list[Pair] = []
+    inputs: list[Input] = []
+
+
+class Steps(BaseModel):
+    steps: list[Step] = []
+
+
+class Plan(BaseModel):
+    runConfig: dict[str, Any] | None = None
+    executionPlan: Steps | None = None
+
+
+class Raised(BaseModel):
+    message: str
+    stack: list[str] = []
+
+
+class Link(BaseModel):
+    error: Raised
+
+
+class Error(Raised):
+    errorChain: list[Link] = []
+
+    @property
+    def real(self) -> Raised:
+        """Dagster wraps what the user's code has raised, once or twice."""
+        chain = [self, *(it.error for it in self.errorChain)]
+        return next((it for it in chain if not it.message.startswith("dagster")), chain[-1])
+
+
+class Event(BaseModel):
+    kind: str = Field(alias="__typename")
+    stepKey: str | None = None
+    timestamp: Milliseconds
+    message: str = ""
+    level: str = ""
+    error: Error | None = None
+    secondsToWait: float | None = None
+    fileKey: str | None = None
+    stepKeys: list[str] | None = None
+
+
+class Events(BaseModel):
+    """Of a run that has been deleted, there are none."""
+
+    cursor: str | None = None
+    hasMore: bool = False
+    events: list[Event] = []
+
+
+class Tick(BaseModel):
+    timestamp: Seconds
+    cursor: str | None = None
+    runIds: list[str] = []
+    originRunIds: list[str] = []
+
+
+class Owner(BaseModel):
+    email: str | None = None
+    team: str | None = None
+
+    def __str__(self) -> str:
+        return self.team or self.email or ""
+
+
+class Named(BaseModel):
+    name: str
+
+
+class Job(Named):
+    owners: list[Owner] = []
+
+
+class Asset(BaseModel):
+    opNames: list[str]
+    groupName: str | None = None
+    owners: list[Owner] = []
+
+
+class Watched(BaseModel):
+    assetKeys: list[Key] | None = None
+
+
+class Sensor(Named):
+    metadata: Watched
+
+
+class State(BaseModel):
+    status: str
+
+
+class Upcoming(BaseModel):
+    timestamp: Seconds
+
+
+class Ticks(BaseModel):
+    results: list[Upcoming]
+
+
+class Schedule(Named):
+    pipelineName: str
+    cronSchedule: str
+    executionTimezone: str | None = None
+    scheduleState: State
+    futureTicks: Ticks
+
+
+class Repository(BaseModel):
+    location: Named
+    pipelines: list[Job]
+    assetNodes: list[Asset]
+    sensors: list[Sensor]
+    schedules: list[Schedule]
+
+
+class Repositories(BaseModel):
+    nodes: list[Repository] = []
+
+
+class Pool(BaseModel):
+    concurrencyKey: str
+    limit: int | None = None
+
+
+class PoolSettings(BaseModel):
+    poolGranularity: str | None = None
+    defaultPoolLimit: int | None = None
+
+
+class Instance(BaseModel):
+    concurrencyLimits: list[Pool] = []
+    poolConfig: PoolSettings | None = None
+
+
+class Workspace(BaseModel):
+    instance: Instance = Instance()
+    repositoriesOrError: Repositories = Repositories()

@@ -1,0 +1,1 @@
+"""Follows a Prefect 3 through its REST API."""

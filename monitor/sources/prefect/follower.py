@@ -1,0 +1,223 @@
+"""Mirrors one Prefect. Its rows cannot be listed by their last change, so its events say which to read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from monitor.documents.mapped import instance_of
+from monitor.lib.refusals import Refusal
+from monitor.lib.wording import duration
+from monitor.models import NamedTask, Source
+from monitor.sources.base import Pause, Stored
+from monitor.sources.mirroring import RunId
+from monitor.sources.prefect.catalogue import Catalogue
+from monitor.sources.prefect.client import PAGE, Client, any_of
+from monitor.sources.prefect.document import ITSELF, Account, run_document
+from monitor.sources.prefect.limits import ACQUIRED, Limits
+from monitor.sources.prefect.naming import function_of
+from monitor.sources.prefect.replies import FlowRun, State, TaskRun
+from monitor.sources.prefect.settings import SYSTEM, PrefectForm
+from monitor.sources.prefect.tries import Json, tries_of
+from monitor.sources.settings import matches
+from monitor.sources.slots import holder_name
+from monitor.sources.whole_runs import NO_NAME, Listed, Timetable, WholeRuns
+
+OVERLAP = timedelta(seconds=5)  # a row is written a moment after its event
+LONGEST_CATCH_UP = timedelta(
+    minutes=5
+)  # after a longer outage, the lists of runs are quicker than the events
+NOTABLE_DELAY = timedelta(seconds=10)
+GOING = ["SCHEDULED", "PENDING", "RUNNING", "PAUSED", "CANCELLING"]
+NEWS = {
+    "prefix": ["prefect.flow-run.", "prefect.task-run.", ACQUIRED],
+    "exclude_name": ["prefect.flow-run.heartbeat"],
+}
+
+
+@dataclass
+class Known:
+    limits: Limits
+    tasks: dict[str, TaskRun] = field(default_factory=dict)
+    tries: dict[str, list[Json]] = field(default_factory=dict)
+    ended_at: datetime | None = None
+    note: str | None = None
+
+
+class PrefectFollower(WholeRuns[Client]):
+    form, system, client_type = PrefectForm, SYSTEM, Client
+
+    def __init__(self, source: Source, pause: Pause, stored: Stored) -> None:
+        super().__init__(source, pause, stored)
+        self._catalogue = Catalogue(self.client)
+        self._known: dict[RunId, Known] = {}
+        self._news: dict[str, set[str]] = {}  # by run, the only tasks that have to be read again
+        self._swept_keys: set[str] = set()  # a sweep reads these whole
+        self._holder_name = lru_cache(1000)(self._name_of_holder)
+
+    def _read_timetables(self) -> dict[str, Timetable]:
+        return self._catalogue.refresh()
+
+    def _changed(self, since: datetime) -> Iterable[Listed]:
+        if self.client.clock - since > LONGEST_CATCH_UP:
+            self._known.clear()
+            return [
+                it._replace(ended_at=None) if it[:2] in self._documents else it
+                for it in self._going_or_ended(since - OVERLAP)
+            ]
+        news = defaultdict[str, set[str]](set)
+        # Its own clock is the end of the range unless we give one, and a worker's may be ahead of that.
+        occurred = {"since": since - OVERLAP, "until": self.client.clock + LONGEST_CATCH_UP}
+        for event in self.client.events(occurred=occurred, event=NEWS, order="ASC"):
+            if run := event.id_of("flow-run"):
+                news[run].update(filter(None, [event.id_of("task-run")]))
+        rows = list(self._by_ids("flow_runs", list(news)))
+        # A task that stands in for another run has no events of its own.
+        stand_ins = {task for row in rows if (task := row.get("parent_task_run_id"))}
+        parents = list(self._by_ids("task_runs", list(stand_ins)))
+        asked = set(news)
+        for task in (it for it in parents if it.get("flow_run_id")):
+            news[task["flow_run_id"]].add(task["id"])
+        rows += self._by_ids("flow_runs", list(news.keys() - asked))
+        self._news = {run: tasks for run, tasks in news.items() if run not in self._swept_keys}
+        self._swept_keys = set()
+        return [it._replace(ended_at=None) for it in self._listed(rows)]
+
+    def _going_or_ended(self, since: datetime) -> Iterable[Listed]:
+        going = {"state": {"type": any_of(GOING)}, "expected_start_time": {"before_": self.client.clock}}
+        rows = [
+            it
+            for wanted in (going, {"end_time": {"after_": since}})
+            for it in self.client.rows("flow_runs", flow_runs=wanted, sort="ID_DESC")
+        ]
+        self._swept_keys, self._news = {key for _, key in self._known}, {}
+        return list(self._listed(rows))
+
+    def _earlier(self, until: datetime | None) -> Iterator[Listed]:
+        """Paged by time, since an offset would skip runs while old ones are being deleted."""
+        until = until or self.client.clock
+        while True:
+            wanted = {"expected_start_time": {"before_": until, "after_": self.source.since}}
+            rows, first = (
+                self.client.rows("flow_runs", flow_runs=wanted, sort="EXPECTED_START_TIME_DESC"),
+                until,
+            )
+            for number, row in enumerate(rows, 1):
+                yield from self._listed([row])
+                until = min(
+                    until, datetime.fromisoformat(row.get("expected_start_time") or until.isoformat())
+                )
+                if number % PAGE == 0 and until < first:
+                    break
+            else:
+                return
+
+    def _forget(self, run_id: RunId) -> None:
+        super()._forget(run_id)
+        self._known.pop(run_id, None)
+
+    def _by_ids(self, what: str, ids: list[str]) -> Iterator[dict[str, Any]]:
+        for first in range(0, len(ids), PAGE - 1):
+            yield from self.client.rows(what, **{what: {"id": any_of(ids[first : first + PAGE - 1])}})
+
+    def _listed(self, rows: Iterable[dict[str, Any]]) -> Iterator[Listed]:
+        flows, tags = (self.source.options.get(it, []) for it in ("flows", "tags"))
+        for row in rows:
+            try:
+                run = self.client.parsed(FlowRun, row)
+            except Refusal:  # reading it says why
+                yield Listed(NO_NAME, str(row.get("id")))
+                continue
+            is_to_come = not run.start_time and run.due_at > self.client.clock + OVERLAP
+            name = self._name_of(run)
+            if (
+                not is_to_come
+                and matches(flows, name, self._catalogue.flow_of(run.flow_id))
+                and matches(tags, *run.tags)
+            ):
+                yield Listed(name, run.id, run.due_at, run.ended_at)
+
+    def _name_of(self, run: FlowRun) -> str:
+        return self._scenario_of(run.id, self._catalogue.name_of(run))
+
+    def _read(self, run_id: RunId) -> Json | None:
+        if (run := self._flow_run(run_id[1])) is None:
+            return None
+        news, known = self._news.pop(run.id, None), self._known.get(run_id)
+        rows: Iterable[dict[str, Any]]
+        if known and news is not None and known.ended_at == run.ended_at:
+            # A subflow's events also name the task that stands in for it, which is another run's.
+            rows = (it for it in self._by_ids("task_runs", sorted(news)) if it.get("flow_run_id") == run.id)
+        else:
+            rows = self.client.rows("task_runs", task_runs={"flow_run_id": any_of([run.id])}, sort="ID_DESC")
+        known = self._known[run_id] = known or Known(Limits(self.client))
+        for task in (self.client.parsed(TaskRun, it) for it in list(rows)):
+            if task != known.tasks.get(task.id) or _lacks_an_error(known.tries[task.id]):
+                known.tasks[task.id], known.tries[task.id] = (
+                    task,
+                    [] if task.child_id and not task.ended_at else tries_of(task, self.client),
+                )
+        if known.tasks:
+            known.limits.refresh(run)
+        if known.note is None and run.start_time:
+            known.note = self._why_it_began_late(run, run.start_time)
+        known.ended_at, scenario = run.ended_at, self._name_of(run)
+        tasks = sorted(known.tasks.values(), key=lambda it: (it.due_at, it.id))
+        children = (
+            self.client.parsed(FlowRun, it)
+            for it in self._by_ids("flow_runs", [it.child_id for it in tasks if it.child_id])
+        )
+        account = Account(
+            *(run, scenario, self.source.link, tasks, known.tries),
+            children={it.id: (it, self._name_of(it)) for it in children},
+            limits=known.limits,
+            usually_mapped=self._usually_mapped(scenario),
+            holder_name=self._holder_name,
+            note=known.note or "",
+        )
+        return run_document(account)
+
+    def _flow_run(self, key: str) -> FlowRun | None:
+        return next((self.client.parsed(FlowRun, it) for it in self._by_ids("flow_runs", [key])), None)
+
+    def _usually_mapped(self, scenario: str) -> set[str]:
+        """So that a map over one item has the name that it has over many."""
+        firsts = NamedTask.objects.filter(
+            scenario__namespace=self.source.namespace, scenario__name=scenario, name__endswith="[0]"
+        )
+        return {instance_of(it)[0] for it in firsts.values_list("name", flat=True)}
+
+    def _name_of_holder(self, run_id: str, task_id: str) -> str:
+        run = self._flow_run(run_id) if run_id else None
+        task = next(
+            (self.client.parsed(TaskRun, it) for it in self._by_ids("task_runs", [task_id] * bool(task_id))),
+            None,
+        )
+        name = function_of(task) if task else ITSELF
+        return holder_name(name, self._name_of(run), run.id) if run else "code outside any flow"
+
+    def _why_it_began_late(self, run: FlowRun, start: datetime) -> str:
+        if not run.deployment_id or start - run.due_at < NOTABLE_DELAY:
+            return ""
+        states = self.client.listed(State, "/flow_run_states/", flow_run_id=run.id)
+        since = min((it.timestamp for it in states if it.name == "AwaitingConcurrencySlot"), default=None)
+        if since is None or since > start:
+            return ""
+        beside = {
+            "deployment_id": any_of([run.deployment_id]),
+            "start_time": {"before_": start},
+            "end_time": {"after_": since},
+        }
+        ahead = [it["name"] for it in self.client.rows("flow_runs", flow_runs=beside) if it["id"] != run.id][
+            :3
+        ]
+        waited = duration((start - since).total_seconds())
+        behind = f", behind {', '.join(ahead)}" * bool(ahead)
+        return f"It waited {waited} for its deployment's concurrency limit{behind}."
+
+
+def _lacks_an_error(tries: list[Json]) -> bool:
+    """Logs are sent in batches, seconds after the state."""
+    return any(it.get("outcome") == "error" and "message" not in it for it in tries)

@@ -1,0 +1,174 @@
+from datetime import timedelta
+
+import pytest
+
+from analytics.milestones.loading import load_situation
+from monitor.lib.refusals import Refusal
+from monitor.models import Run, SourceSchedule
+from monitor.sources.prefect import client
+from monitor.sources.prefect import follower as following
+from monitor.store.read import load_run
+from tests.airflow import moment
+from tests.builders import by_name
+from tests.monitor.sources.mirroring import every, follow, log_at, synced, what_happened
+
+pytestmark = pytest.mark.django_db
+NIGHTLY = "nightly.berlin"
+
+
+@pytest.fixture(autouse=True)
+def at_the_end_of_the_recording(prefect):
+    prefect.now = moments(prefect)[-1]
+
+
+def moments(prefect, seconds=2):
+    times = [
+        moment(it[name])
+        for it in prefect.data["flow_runs"]
+        if it["end_time"]
+        for name in ("created", "end_time")
+    ]
+    return every(seconds, min(times), max(times))
+
+
+def row_of(prefect, flow):
+    (flow_id,) = (it["id"] for it in prefect.data["flows"] if it["name"] == flow)
+    return min(
+        (it for it in prefect.data["flow_runs"] if it["flow_id"] == flow_id),
+        key=lambda it: it["expected_start_time"],
+    )
+
+
+def test_tasks_have_the_same_names_in_each_run_and_each_try_its_real_error(prefect):
+    good, broken = map(by_name, synced("prefect", prefect)[NIGHTLY])
+    assert good.keys() - broken.keys() == {"audit", "mail"}
+    assert good["publish"]["after"] == ["flaky", "part[0]", "part[1]", "part[2]"]
+    assert [it.get("message") for it in good["flaky"]["attempts"]] == [
+        "ConnectionError: the vendor's server went away",
+        None,
+    ]
+    assert broken["publish"]["attempts"][0]["message"] == "ValueError: the totals do not add up"
+    assert (broken["announce"]["state"], broken["announce"]["after"]) == ("waiting", ["publish"])
+
+
+def test_a_subflow_is_waited_for_and_a_run_that_is_only_started_is_not(prefect):
+    found = synced("prefect", prefect)
+    good = found[NIGHTLY][0]
+    audit, mail = (by_name(good)[it] for it in ("audit", "mail"))
+    assert audit["waits_for"] == audit["triggers"] == [{"scenario": "audit", "key": found["audit"][0]["key"]}]
+    assert (mail["triggers"][0]["key"], "waits_for" in mail) == (found["mail"][0]["key"], False)
+    assert good["finished_at"] < found["mail"][0]["finished_at"]
+    assert (audit["own_after"], audit["after"]) == ([], ["announce"])
+    assert "For 2 tasks (audit and mail), a parent is guessed" in good["caveat"]
+
+
+def test_waits_for_limits_name_their_holders_and_are_no_work(prefect, viewer):
+    found = synced("prefect", prefect)
+    good = found[NIGHTLY][0]
+    waits = [wait for it in good["tasks"] for one in it["attempts"] for wait in one.get("waits", ())]
+    assert {it["subject"] for it in waits} == {
+        f"the limit of 1 on connection {it}" for it in ("api", "tag:dwh")
+    }
+    assert all(it["inferred"] for it in waits)
+    assert any(name.startswith("vacuum of hog/") for it in waits for name in it["tasks"])
+    for part in (by_name(good)[f"part[{it}]"]["attempts"][0] for it in range(3)):
+        assert (part["finished_at"] - part["started_at"]).total_seconds() == pytest.approx(2, abs=0.7)
+    assert any(
+        "for its deployment's concurrency limit, behind " in it.get("caveat", "") for it in found["hog"]
+    )
+    first = viewer.get(f"/api/v1/runs/{Run.objects.get(key=good['key']).id}/advice/").json()["advice"][0]
+    assert (
+        first["edit"]["text"] == f"prefect global-concurrency-limit update tag:dwh --limit {first['value']}"
+    )
+
+
+def test_runs_that_are_yet_to_come_are_the_schedule(prefect):
+    assert len(synced("prefect", prefect)[NIGHTLY]) == 2
+    schedule = SourceSchedule.objects.get(scheduled=True)
+    assert (schedule.cron, schedule.timezone) == ("30 2 * * *", "Europe/Berlin")
+    assert timedelta() < schedule.next_run_at - prefect.now <= timedelta(days=1)
+
+
+def test_following_it_live_gives_what_its_history_gives(prefect):
+    seen = list(follow("prefect", prefect, moments(prefect), namespace="live"))
+    assert any(
+        by_name(it[NIGHTLY][0]).get("left", {}).get("state") == "running" for it in seen if NIGHTLY in it
+    )
+    assert what_happened(seen[-1]) == what_happened(synced("prefect", prefect))
+
+
+def test_nothing_is_missed_in_an_outage_that_outlasts_its_events(prefect):
+    times = moments(prefect)
+    polls = follow(
+        "prefect", prefect, [times[0], times[8], *[times[-1] + timedelta(hours=1)] * 2], namespace="live"
+    )
+    next(polls), next(polls), prefect.data["events"].clear(), next(polls)
+    assert {it["state"] for runs in next(polls).values() for it in runs} == {"finished", "error"}
+    assert Run.objects.count() == 6
+
+
+def test_the_usual_tasks_are_expected_beside_those_that_wait(prefect, viewer):
+    broken = next(it for it in prefect.data["flow_runs"] if it["state_type"] == "FAILED")
+    prefect.now = moment(broken["start_time"]) + timedelta(seconds=3)
+    assert "waiting" in {it["state"] for it in synced("prefect", prefect)[NIGHTLY][1]["tasks"]}
+    assert "audit" in load_situation(load_run(Run.objects.get(key=broken["id"]).id)).run.tasks
+
+
+def test_a_log_is_of_its_own_try(prefect):
+    key = synced("prefect", prefect)[NIGHTLY][0]["key"]
+    (first, error), (second, none) = (log_at(key, "flaky", it) for it in (1, 2))
+    assert ("went away" in error, none) == (True, None)
+    assert ["try 1" in first[0], "try 2" in " ".join(first), "try 2" in second[0]] == [True, False, True]
+
+
+def test_a_failure_of_the_flows_own_code_is_a_task_and_a_crash_ends_its_tasks(prefect):
+    mail, hog = row_of(prefect, "mail"), row_of(prefect, "hog")
+    mail["state"] |= {"type": "FAILED", "message": "Flow run encountered an exception: KeyError: 'to'"}
+    hog["state"] |= {"type": "CRASHED", "message": "The process was killed"}
+    (vacuum,) = (it for it in prefect.data["task_runs"] if it["flow_run_id"] == hog["id"])
+    vacuum["state"]["type"] = "RUNNING"
+    found = synced("prefect", prefect)
+    itself = by_name(found["mail"][0])["(flow)"]
+    assert (itself["after"], itself["attempts"][0]["message"]) == (["count"], "KeyError: 'to'")
+    assert [it["outcome"] for task in found["hog"][0]["tasks"] for it in task["attempts"]] == ["lost"]
+
+
+def test_a_flow_that_is_tried_again_gives_its_tasks_further_tries(prefect):
+    mail = row_of(prefect, "mail")
+    (count,) = (it for it in prefect.data["task_runs"] if it["flow_run_id"] == mail["id"])
+    again = count | {
+        "id": "again",
+        "flow_run_run_count": 2,
+        "expected_start_time": count["end_time"],
+        "start_time": count["end_time"],
+    }
+    prefect.data["task_runs"].append(again)
+    prefect.data["states"]["again"], mail["run_count"] = prefect.data["states"][count["id"]], 2
+    assert [(it["name"], len(it["attempts"])) for it in synced("prefect", prefect)["mail"][0]["tasks"]] == [
+        ("count", 2)
+    ]
+
+
+def test_flows_and_tags_choose_the_runs_and_pages_miss_none(prefect, monkeypatch):
+    whole = what_happened(synced("prefect", prefect))
+    for module in client, following:
+        monkeypatch.setattr(module, "PAGE", 2)
+    prefect.now += timedelta(hours=1)  # so that it is all history
+    assert what_happened(synced("prefect", prefect, "paged")) == whole
+    assert synced("prefect", prefect, "a", flows=["nightly", "h*"]).keys() == {NIGHTLY, "hog"}
+    assert synced("prefect", prefect, "b", tags=["sales"]).keys() == {NIGHTLY}
+
+
+def test_a_wrong_password_version_or_address_is_named(prefect, monkeypatch):
+    prefect.version = "2.20.1"
+    with pytest.raises(Refusal, match=r"this is Prefect 2\.20\.1, and it takes Prefect 3"):
+        synced("prefect", prefect)
+    monkeypatch.setenv("PREFECT_PASSWORD", "wrong")
+    with pytest.raises(Refusal, match="rejects PREFECT_USERNAME and PREFECT_PASSWORD"):
+        synced("prefect", prefect)
+    monkeypatch.delenv("PREFECT_PASSWORD")
+    with pytest.raises(Refusal, match="asks for credentials"):
+        synced("prefect", prefect)
+    prefect.fault = lambda asked: (404, {})
+    with pytest.raises(Refusal, match="is it that of Prefect's server"):
+        synced("prefect", prefect)

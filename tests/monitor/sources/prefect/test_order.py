@@ -1,0 +1,23 @@
+from datetime import timedelta
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monitor.sources.prefect.order import Call, guessed_parents
+from tests.builders import START
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(1, 6)), max_size=8))
+def test_a_parent_is_guessed_only_where_everything_had_ended(steps):
+    calls, clock = [], START
+    for number, (pause, length) in enumerate(steps):
+        clock += timedelta(seconds=pause)
+        calls.append(Call(str(number), clock, clock + timedelta(seconds=length)))
+    cuts = [at for at in range(len(calls)) if all(it.ended_at <= calls[at].at for it in calls[:at])]
+    batch = [max(it for it in cuts if it <= at) for at in range(len(calls))]
+    expected = {
+        str(at): [str(one) for one in range(own) if batch[one] == batch[own - 1]]
+        for at, own in enumerate(batch)
+        if own
+    }
+    assert guessed_parents(calls, {it.name: [] for it in calls}) == expected
