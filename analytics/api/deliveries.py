@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import OpenApiResponse, extend_schema
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
@@ -20,13 +20,13 @@ from analytics.sla.period import asked_period
 from analytics.sla.report import report
 from monitor.api.parameters import Reasoned
 from monitor.api.rows import Page, PageParameters, as_json, page
-from monitor.api.schemas import REFUSAL, reply_of, schema_of
+from monitor.api.schemas import REFUSAL, Described, reply_of
 from monitor.filters import scenarios_called
 from monitor.lib.refusals import Refusal, quote
 from monitor.models import Run
 
 WAITED_SECONDS = 2  # for the record to take in what has just been written
-ONE = {200: OpenApiResponse(schema_of(DeliveryJson), "The delivery."), 400: REFUSAL}
+ONE = {200: Described(DeliveryJson, "The delivery."), 400: REFUSAL}
 
 
 class DeliveryParameters(DeliveryScope, PageParameters):
@@ -89,9 +89,7 @@ def excuse(request: Request, id: int) -> Response:
     return _reply(delivery)
 
 
-@extend_schema(
-    request=NoteRequest, responses={201: OpenApiResponse(schema_of(NoteJson), "The note."), 400: REFUSAL}
-)
+@extend_schema(request=NoteRequest, responses={201: Described(NoteJson, "The note."), 400: REFUSAL})
 @api_view(["POST"])
 def add_note(request: Request, id: int, on: type[Delivery] | type[Run]) -> Response:
     """A run's notes show on its deliveries too."""

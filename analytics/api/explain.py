@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import get_args
 
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
@@ -17,7 +17,7 @@ from analytics.links.impact import cached_impact
 from analytics.milestones.outlook import cached_outlook
 from analytics.runs.current import current_runs
 from monitor.api.parameters import Parameters
-from monitor.api.schemas import REFUSAL, reply_of, schema_of
+from monitor.api.schemas import REFUSAL, Described, reply_of
 from monitor.documents.states import MilestoneStatus
 from monitor.filters import scenarios_called
 from monitor.models import Run
@@ -44,7 +44,7 @@ class CurrentMilestones(TypedDict):
         ),
         OpenApiParameter("at", description="An ISO 8601 time: the run as it stood then."),
     ],
-    responses={200: OpenApiResponse(schema_of(ExplanationJson), "The diagnosis."), 400: REFUSAL},
+    responses={200: Described(ExplanationJson, "The diagnosis."), 400: REFUSAL},
 )
 @api_view()
 def explain_run(request: Request, id: int) -> Response:

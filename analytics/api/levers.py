@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic_core import to_jsonable_python
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
@@ -14,7 +14,7 @@ from analytics.api import levers_json
 from analytics.compare.comparing import compare
 from analytics.whatif.answer import what_if
 from analytics.whatif.parsing import FORMS, Goal, goal_of
-from monitor.api.schemas import REFUSAL, schema_of
+from monitor.api.schemas import REFUSAL, Described
 from monitor.lib.refusals import Refusal, check_names
 from monitor.models import Run
 from monitor.store.lookup import find_other
@@ -32,7 +32,7 @@ GOAL = [
         *(OpenApiParameter(it, many=True, description=": ".join(how)) for it, how in FORMS.items()),
         *GOAL,
     ],
-    responses={200: OpenApiResponse(schema_of(levers_json.WhatIfJson), "The replay."), 400: REFUSAL},
+    responses={200: Described(levers_json.WhatIfJson, "The replay."), 400: REFUSAL},
 )
 @api_view()
 def what_if_run(request: Request, id: int) -> Response:
@@ -46,7 +46,7 @@ def what_if_run(request: Request, id: int) -> Response:
 @extend_schema(
     operation_id="runs_advice",
     parameters=GOAL,
-    responses={200: OpenApiResponse(schema_of(levers_json.ReportJson), "The best first."), 400: REFUSAL},
+    responses={200: Described(levers_json.ReportJson, "The best first."), 400: REFUSAL},
 )
 @api_view()
 def advice_on_run(request: Request, id: int) -> Response:
@@ -63,7 +63,7 @@ def advice_on_run(request: Request, id: int) -> Response:
         OpenApiParameter("with", description="A run's id, or its key. Default: the reference."),
         *GOAL,
     ],
-    responses={200: OpenApiResponse(schema_of(levers_json.ComparisonJson), "The causes."), 400: REFUSAL},
+    responses={200: Described(levers_json.ComparisonJson, "The causes."), 400: REFUSAL},
 )
 @api_view()
 def compare_run(request: Request, id: int) -> Response:

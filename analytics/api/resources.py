@@ -4,7 +4,7 @@ from typing import Any
 
 import django_filters as filters
 from django.db.models import QuerySet
-from drf_spectacular.utils import OpenApiExample, OpenApiResponse, extend_schema
+from drf_spectacular.utils import OpenApiExample, extend_schema
 from rest_framework import generics, serializers
 from rest_framework.decorators import api_view
 from rest_framework.generics import get_object_or_404
@@ -15,7 +15,7 @@ from analytics.models import Sample, Series
 from analytics.resources.schema import Samples, read_samples
 from analytics.resources.store import store_samples
 from monitor.api.paging import ById
-from monitor.api.schemas import REFUSAL, schema_of
+from monitor.api.schemas import REFUSAL, Described, schema_of
 
 EXAMPLE = [{"source": "warehouse", "series": "Queued queries", "unit": "queries", "value": 12}]
 
@@ -59,7 +59,7 @@ class SamplesOfSeries(generics.ListAPIView[Sample]):
 
 @extend_schema(
     request={"application/json": schema_of(Samples, "validation")},
-    responses={201: OpenApiResponse(schema_of(dict[str, int]), "How many were `stored`."), 400: REFUSAL},
+    responses={201: Described(dict[str, int], "How many were `stored`."), 400: REFUSAL},
     examples=[OpenApiExample("One sample, taken now", value=EXAMPLE, request_only=True)],
 )
 @api_view(["POST"])

@@ -5,7 +5,7 @@ from itertools import groupby
 from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema, extend_schema_view
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework import generics, serializers
 from rest_framework.decorators import api_view
 from rest_framework.exceptions import PermissionDenied
@@ -15,7 +15,7 @@ from rest_framework.response import Response
 from monitor.api.paging import ById, LatestFirst
 from monitor.api.parameters import Reasoned
 from monitor.api.rows import as_json
-from monitor.api.schemas import REFUSAL, schema_of
+from monitor.api.schemas import REFUSAL, Described
 from monitor.dispatch import actions, capacities, restored
 from monitor.dispatch.starting import start_runs
 from monitor.dispatch.waits import Waiting, queue_waits_of
@@ -70,7 +70,7 @@ REASON = OpenApiParameter("reason", str, description="Why, for the log.")
 
 @extend_schema(
     request=StartRequest,
-    responses={201: OpenApiResponse(schema_of(dict[str, list[Receipt]]), "The `runs`."), 400: REFUSAL},
+    responses={201: Described(dict[str, list[Receipt]], "The `runs`."), 400: REFUSAL},
 )
 @api_view(["POST"])
 def start(request: Request, id: int) -> Response:
@@ -161,7 +161,7 @@ def change_limit(request: Request, id: int) -> Response:
     )
 
 
-@extend_schema(responses=OpenApiResponse(schema_of(dict[str, list[Waiting]]), "The `results`."))
+@extend_schema(responses=Described(dict[str, list[Waiting]], "The `results`."))
 @api_view()
 def waits(request: Request, id: int) -> Response:
     """The tasks of a run that are ready but waiting: why, and who is in the way."""
@@ -175,7 +175,7 @@ def waits(request: Request, id: int) -> Response:
     )
 
 
-@extend_schema(responses=OpenApiResponse(schema_of(dict[str, str]), "Its `text` so far."))
+@extend_schema(responses=Described(dict[str, str], "Its `text` so far."))
 @api_view()
 def output(request: Request, id: int) -> Response:
     """What an attempt has printed."""

@@ -4,14 +4,14 @@ from typing import Any, get_args
 
 from django.http import Http404
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import OpenApiResponse, extend_schema, extend_schema_field
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from monitor.api.rows import Page, PageParameters, as_json, page
-from monitor.api.schemas import reply_of, schema_of
+from monitor.api.schemas import Described, reply_of
 from monitor.functions.context import (
     ExecutionContext,
     ExecutionStatus,
@@ -93,9 +93,7 @@ def readiness_of_runs(request: Request) -> Response:
     return _readiness_page(request, parameters, readiness_batch(_runs_left(parameters)))
 
 
-@extend_schema(
-    responses=OpenApiResponse(schema_of(ExecutionContext), "The context."), operation_id="runs_context"
-)
+@extend_schema(responses=Described(ExecutionContext, "The context."), operation_id="runs_context")
 @api_view()
 def context_of_run(request: Request, id: int) -> Response:
     """The run's execution status, health, completion and recommended action."""

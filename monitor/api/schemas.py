@@ -1,5 +1,6 @@
 """OpenAPI schemas for what is typed with pydantic rather than with a serializer."""
 
+from functools import cached_property
 from typing import Any
 
 from drf_spectacular.utils import OpenApiExample, OpenApiResponse
@@ -41,15 +42,26 @@ def schema_of(annotation: Any, mode: JsonSchemaMode = "serialization") -> dict[s
     return dict(inlined(schema))
 
 
+class Described(OpenApiResponse):
+    """Its schema is made when someone asks for it. Making them all would take a fifth of the start-up."""
+
+    def __init__(self, annotation: Any, description: str) -> None:
+        self._annotation, self.description, self.examples = annotation, description, []
+
+    @cached_property
+    def response(self) -> dict[str, Any]:
+        return schema_of(self._annotation)
+
+
 def reply_of(annotation: Any, description: str) -> dict[int, OpenApiResponse]:
     """The replies of an address that takes parameters."""
-    return {200: OpenApiResponse(schema_of(annotation), description), 400: BAD_PARAMETERS}
+    return {200: Described(annotation, description), 400: BAD_PARAMETERS}
 
 
-BAD_PARAMETERS = OpenApiResponse(schema_of(dict[str, list[str]]), "What is wrong with each bad parameter.")
+BAD_PARAMETERS = Described(dict[str, list[str]], "What is wrong with each bad parameter.")
 RUN_DOCUMENT = schema_of(RunDocument, "validation")
-REPORT = OpenApiResponse(schema_of(ImportReport), "What was stored, or would be.")
-REFUSAL = OpenApiResponse(schema_of(Refused), "The place and the cause. Nothing was stored.")
+REPORT = Described(ImportReport, "What was stored, or would be.")
+REFUSAL = Described(Refused, "The place and the cause. Nothing was stored.")
 EXAMPLE_DOCUMENT = OpenApiExample(
     "Two tasks",
     request_only=True,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from monitor.documents.values import given
 from monitor.lib.refusals import Refusal, quote
@@ -49,3 +49,9 @@ def read_json(data: bytes, nulls: bool = True) -> Iterator[tuple[int, Any]]:
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
     return given(fields) if None in fields.values() else fields
+
+
+class Reply(BaseModel):
+    """Of a scheduler. Most installations follow only one, so each is compiled when it is first used."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)

@@ -23,6 +23,7 @@ ONLY_A_STATUS = re.compile(
     re.IGNORECASE,
 )
 OUTPUT_LOGGER = re.compile(r"^task\.std(out|err)$|^airflow\.task\.(hooks|operators)\.|pod_manager")
+OUTPUT_FILES = ("subprocess.py", "logging_mixin.py", "pod_manager.py", "ssh.py", "docker.py")
 FAILED = "Task failed with exception"
 
 
@@ -67,7 +68,7 @@ def read_log(
         prefix = f"{(entry.timestamp or '')[11:19]} " * bool(entry.timestamp)
         prefix += f"{entry.level.upper()} " if entry.level and entry.level not in ("info", "debug") else ""
         for text in entry.event.split("\n"):
-            output += [(len(lines), text)] * bool(OUTPUT_LOGGER.search(entry.logger or "") and not raised)
+            output += [(len(lines), text)] * (_is_output(entry) and not raised)
             lines.append(prefix + text)
         for it in reversed(entry.error_detail or ()):
             lines += [f'  File "{at.filename}", line {at.lineno}, in {at.name}' for at in it.frames]
@@ -75,6 +76,11 @@ def read_log(
                 raised, raised_at = f"{it.exc_type}: {it.exc_value}".removesuffix(": "), len(lines)
             lines += f"{it.exc_type}: {it.exc_value}".split("\n")
     return Reading(lines, *_error(raised, raised_at, output), is_cut)
+
+
+def _is_output(entry: replies.LogLine) -> bool:
+    """Airflow 2 and 3.1 do not name the logger."""
+    return bool(OUTPUT_LOGGER.search(entry.logger or "")) or entry.filename in OUTPUT_FILES
 
 
 def _error(

@@ -3,18 +3,14 @@
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime
 
 from monitor.documents.mapped import UNMAPPED, Instance
 from monitor.documents.schema import Name, ShortName
-from monitor.sources.json_values import OR_NONE
+from monitor.sources.json_values import OR_NONE, Reply
 
 RunId = tuple[str, str]  # a DAG's id and its run's
 Id = Annotated[ShortName | None, OR_NONE]
-
-
-class Reply(BaseModel):
-    model_config = ConfigDict(frozen=True)
 
 
 class Version(Reply):
@@ -228,6 +224,7 @@ class LogLine(Reply):
     timestamp: Annotated[str | None, OR_NONE] = None
     level: Annotated[str | None, OR_NONE] = None
     logger: Annotated[str | None, OR_NONE] = None
+    filename: Annotated[str | None, OR_NONE] = None
     error_detail: Annotated[list[Raised] | None, OR_NONE] = None  # the last one raised comes first
 
 

@@ -35,7 +35,6 @@ PRESETS = {
 }
 LONGEST_QUEUE = timedelta(hours=1)
 ENTRY = re.compile(r"\[(\d{4}-[^\]]{15,32})\] \{([\w.]+):\d+\} ([A-Z]+) - (.*)")
-OF_A_COMMAND = re.compile(r"subprocess|logging_mixin|pod_manager|ssh|docker")
 
 
 def check_version(version: str) -> None:
@@ -98,7 +97,7 @@ def _entry(head: re.Match[str] | None, lines: list[str]) -> LogLine:
         event="\n".join(lines[:end]),
         timestamp=head[1],
         level=head[3].lower(),
-        logger="task.stdout" if OF_A_COMMAND.match(head[2]) else None,
+        filename=head[2],
         error_detail=[Raised(exc_type=kind.rpartition(".")[2], exc_value=value)] if kind else None,
     )
 

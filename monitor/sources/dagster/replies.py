@@ -4,33 +4,35 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
+
+from monitor.sources.json_values import Reply
 
 Seconds = Annotated[datetime, BeforeValidator(lambda it: datetime.fromtimestamp(float(it), UTC))]
 Milliseconds = Annotated[datetime, BeforeValidator(lambda it: datetime.fromtimestamp(float(it) / 1000, UTC))]
 ENDED = ("SUCCESS", "FAILURE", "CANCELED")
 
 
-class Pair(BaseModel):
+class Pair(Reply):
     key: str
     value: str
 
 
-class Key(BaseModel):
+class Key(Reply):
     path: list[str]
 
 
-class Origin(BaseModel):
+class Origin(Reply):
     repositoryName: str
     repositoryLocationName: str
 
 
-class Span(BaseModel):
+class Span(Reply):
     startTime: Seconds | None = None
     endTime: Seconds | None = None
 
 
-class StepStats(BaseModel):
+class StepStats(Reply):
     stepKey: str
     attempts: list[Span] = []
 
@@ -66,39 +68,39 @@ class Run(Span):
         return (self.endTime or self.creationTime) if self.status in ENDED else None
 
 
-class Runs(BaseModel):
+class Runs(Reply):
     results: list[Run]
 
 
-class StepKey(BaseModel):
+class StepKey(Reply):
     key: str
 
 
-class Input(BaseModel):
+class Input(Reply):
     dependsOn: list[StepKey]
 
 
-class Step(BaseModel):
+class Step(Reply):
     key: str
     metadata: list[Pair] = []
     inputs: list[Input] = []
 
 
-class Steps(BaseModel):
+class Steps(Reply):
     steps: list[Step] = []
 
 
-class Plan(BaseModel):
+class Plan(Reply):
     runConfig: dict[str, Any] | None = None
     executionPlan: Steps | None = None
 
 
-class Raised(BaseModel):
+class Raised(Reply):
     message: str
     stack: list[str] = []
 
 
-class Link(BaseModel):
+class Link(Reply):
     error: Raised
 
 
@@ -112,7 +114,7 @@ class Error(Raised):
         return next((it for it in chain if not it.message.startswith("dagster")), chain[-1])
 
 
-class Event(BaseModel):
+class Event(Reply):
     kind: str = Field(alias="__typename")
     stepKey: str | None = None
     timestamp: Milliseconds
@@ -124,7 +126,7 @@ class Event(BaseModel):
     stepKeys: list[str] | None = None
 
 
-class Events(BaseModel):
+class Events(Reply):
     """Of a run that has been deleted, there are none."""
 
     cursor: str | None = None
@@ -132,14 +134,14 @@ class Events(BaseModel):
     events: list[Event] = []
 
 
-class Tick(BaseModel):
+class Tick(Reply):
     timestamp: Seconds
     cursor: str | None = None
     runIds: list[str] = []
     originRunIds: list[str] = []
 
 
-class Owner(BaseModel):
+class Owner(Reply):
     email: str | None = None
     team: str | None = None
 
@@ -147,7 +149,7 @@ class Owner(BaseModel):
         return self.team or self.email or ""
 
 
-class Named(BaseModel):
+class Named(Reply):
     name: str
 
 
@@ -155,13 +157,13 @@ class Job(Named):
     owners: list[Owner] = []
 
 
-class Asset(BaseModel):
+class Asset(Reply):
     opNames: list[str]
     groupName: str | None = None
     owners: list[Owner] = []
 
 
-class Watched(BaseModel):
+class Watched(Reply):
     assetKeys: list[Key] | None = None
 
 
@@ -169,15 +171,15 @@ class Sensor(Named):
     metadata: Watched
 
 
-class State(BaseModel):
+class State(Reply):
     status: str
 
 
-class Upcoming(BaseModel):
+class Upcoming(Reply):
     timestamp: Seconds
 
 
-class Ticks(BaseModel):
+class Ticks(Reply):
     results: list[Upcoming]
 
 
@@ -189,7 +191,7 @@ class Schedule(Named):
     futureTicks: Ticks
 
 
-class Repository(BaseModel):
+class Repository(Reply):
     location: Named
     pipelines: list[Job]
     assetNodes: list[Asset]
@@ -197,25 +199,25 @@ class Repository(BaseModel):
     schedules: list[Schedule]
 
 
-class Repositories(BaseModel):
+class Repositories(Reply):
     nodes: list[Repository] = []
 
 
-class Pool(BaseModel):
+class Pool(Reply):
     concurrencyKey: str
     limit: int | None = None
 
 
-class PoolSettings(BaseModel):
+class PoolSettings(Reply):
     poolGranularity: str | None = None
     defaultPoolLimit: int | None = None
 
 
-class Instance(BaseModel):
+class Instance(Reply):
     concurrencyLimits: list[Pool] = []
     poolConfig: PoolSettings | None = None
 
 
-class Workspace(BaseModel):
+class Workspace(Reply):
     instance: Instance = Instance()
     repositoriesOrError: Repositories = Repositories()

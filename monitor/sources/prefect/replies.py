@@ -3,19 +3,19 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime
 
-from monitor.sources.json_values import OR_NONE
+from monitor.sources.json_values import OR_NONE, Reply
 
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 NESTED_IN = "__parents__"
 
 
-class Details(BaseModel):
+class Details(Reply):
     child_flow_run_id: str | None = None
 
 
-class State(BaseModel):
+class State(Reply):
     type: str
     name: str | None = None
     timestamp: AwareDatetime
@@ -23,12 +23,12 @@ class State(BaseModel):
     state_details: Details = Details()
 
 
-class Policy(BaseModel):
+class Policy(Reply):
     retries: int | None = None
     retry_delay: Annotated[float | None, OR_NONE] = None
 
 
-class AnyRun(BaseModel):
+class AnyRun(Reply):
     id: str
     name: str
     state: State | None = None
@@ -53,7 +53,7 @@ class AnyRun(BaseModel):
         return (self.end_time or self.state.timestamp) if self.state and self.state.type in ENDED else None
 
 
-class Creator(BaseModel):
+class Creator(Reply):
     display_value: str | None = None
 
 
@@ -67,7 +67,7 @@ class FlowRun(AnyRun):
     created_by: Creator | None = None
 
 
-class Input(BaseModel):
+class Input(Reply):
     id: str | None = None  # of a task run
 
 
@@ -92,23 +92,23 @@ class TaskRun(AnyRun):
         return next((it.id for it in self.task_inputs.get(NESTED_IN, ()) if it.id), None)
 
 
-class Flow(BaseModel):
+class Flow(Reply):
     id: str
     name: str
 
 
-class Rule(BaseModel):
+class Rule(Reply):
     cron: str | None = None
     timezone: str | None = None
     day_or: bool = True
 
 
-class Schedule(BaseModel):
+class Schedule(Reply):
     active: bool = True
     schedule: Rule
 
 
-class Limit(BaseModel):
+class Limit(Reply):
     limit: int
 
 
@@ -120,7 +120,7 @@ class Deployment(Flow):
     global_concurrency_limit: Limit | None = None
 
 
-class Event(BaseModel):
+class Event(Reply):
     id: str
     event: str
     occurred: AwareDatetime
@@ -133,12 +133,12 @@ class Event(BaseModel):
         return next((it.rpartition(".")[2] for it in ids if it.startswith(f"prefect.{kind}.")), None)
 
 
-class Events(BaseModel):
+class Events(Reply):
     events: list[Event]
     next_page: str | None = None
 
 
-class LogLine(BaseModel):
+class LogLine(Reply):
     timestamp: AwareDatetime
     level: int
     message: str

@@ -159,3 +159,17 @@ def test_a_commands_output_stays_text(operator, viewer):
     assert ("<mark>error: &lt;b&gt;</mark>" in shown, "<script>" in shown) == (True, False)
     assert operator.get(address)["Content-Type"] == "text/plain; charset=utf-8"
     assert viewer.get(f"/api/v1/attempts/{Attempt.objects.get().id}/output/").json() == {"text": ""}
+
+
+def test_airflow_3_1_tells_a_commands_output_only_by_the_file_that_logged_it(db, airflow):
+    lines = [
+        {"event": it, "logger": "task", "filename": "subprocess.py"}
+        for it in ("Output:", "ERROR: no table x")
+    ]
+    raised = {"exc_type": "AirflowException", "exc_value": "Bash command failed."}
+    lines.append({"event": "Task failed with exception", "logger": "task", "error_detail": [raised]})
+    airflow.fault = lambda path: "/logs/" in path and (200, {"content": lines})
+    sync(airflow)
+    assert {it.message for it in Attempt.objects.filter(outcome="error")} == {
+        "ERROR: no table x\n(Bash command failed.)"
+    }
