@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from analytics.explaining.explanation import Explanation, cached_explanation, last_explanation
 from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS
-from analytics.runs.reference import HISTORY_SECONDS, comparable_runs
+from analytics.runs.reference import HISTORY_SECONDS, comparable_runs, load_reference, stored_day_of
 from monitor.documents.states import ACTIVE_RUN_STATES, CHIPS
 from monitor.functions.context import execution_contexts
 from monitor.lib.cache import cached
@@ -104,7 +104,15 @@ def usual_duration(run: Run) -> float | None:
         durations = [it.duration for it in comparable_runs(run)[-REFERENCE_RUNS:]]
         return median(durations) if len(durations) >= ENOUGH_RUNS else None
 
-    return cached(("usual duration", run.id), compute, HISTORY_SECONDS)
+    def of_its_kind() -> float | None:
+        runs = load_reference(run, stored_day_of(run)).runs
+        return median(it.duration for it in runs) if runs else None
+
+    usual = cached(("usual duration", run.id), compute, HISTORY_SECONDS)
+    if usual is None or (run.elapsed or 0) <= LONGER_THAN_USUAL * usual:
+        return usual
+    # That costs more, and matters only for a run that looks long, as a month end does.
+    return cached(("usual duration of its kind", run.id), of_its_kind, HISTORY_SECONDS)
 
 
 def headline(lines: list[RunLine]) -> list[tuple[str, str]]:

@@ -53,6 +53,12 @@ def day_of(stored: StoredRun, run: Snapshot) -> Day:
     return Day.of([stored.named_ids[name] for name in run.tasks], [it.state for it in run.tasks.values()])
 
 
+def stored_day_of(row: Run) -> Day:
+    """Without loading the run."""
+    tasks = list(row.tasks.values_list("named_task_id", "state"))
+    return Day.of([named_id for named_id, _ in tasks], [state for _, state in tasks])
+
+
 def load_reference(row: Run, day: Day, known_at: datetime | None = None) -> Reference:
     """Its columns are the day's tasks."""
     candidates = comparable_runs(row, known_at)

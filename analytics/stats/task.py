@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from analytics.history.kinds import Day
 from analytics.history.lateness import Lateness, Parts, lateness, parts_of
 from analytics.history.reference import ENOUGH_RUNS
 from analytics.history.trend import Trend, trend
-from analytics.runs.reference import load_reference
+from analytics.runs.reference import load_reference, stored_day_of
 from analytics.stats.window import runs_of
 from analytics.stats.wording import day, verdict_text
 from monitor.analysis.summary import PastRun
@@ -123,8 +122,8 @@ def _verdict(task: Task, timing: np.void | None, earlier: Earlier | None) -> tup
     run = task.run
     if run.state in ACTIVE_RUN_STATES:
         timing = summary_so_far(cached_run(run)).timings[task.position]
-    named_ids, states = zip(*run.tasks.values_list("named_task_id", "state"), strict=True)
-    reference, column = load_reference(run, Day.of(named_ids, states)), named_ids.index(task.named_task_id)
+    today = stored_day_of(run)
+    reference, column = load_reference(run, today), today.ids.tolist().index(task.named_task_id)
     usual: list[Parts] = [
         parts
         for past, its in zip(reference.runs, reference.timings[:, column], strict=True)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from analytics.dashboard.runs import usual_duration
 from monitor.documents.validation import validated
 from monitor.lib import cache
 from monitor.models import Run
@@ -291,6 +292,7 @@ def test_a_month_end_is_held_against_the_last_one_however_long_ago(viewer):
     late = card(viewer, month(0, closes=True), 610)
     assert (late["status"], late["estimated_finish"]) == ("late", pytest.approx(51, abs=2))
     assert late["actual_progress"] < 0.3
+    assert usual_duration(Run.objects.get(key="day 0")) == 3060
     usual = card(viewer, month(1, closes=False), DAY + 610)
     assert usual["estimated_finish"] - DAY / 60 == pytest.approx(11, abs=0.3)
 
