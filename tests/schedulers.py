@@ -56,7 +56,7 @@ class Dagster(StandIn):
         tests = {
             "runIds": lambda row, ids: row["id"] in ids,
             "statuses": lambda row, statuses: row["status"] in statuses,
-            "root": lambda row, root: row["rootRunId"] == root,
+            "root": lambda row, root: {"key": "dagster/root_run_id", "value": root} in row["tags"],
             "updatedAfter": lambda row, at: row["updateTime"] > at,
             "updatedBefore": lambda row, at: row["updateTime"] < at,
             "createdBefore": lambda row, at: row["creationTime"] < at,
@@ -79,7 +79,10 @@ class Dagster(StandIn):
             case "Runs":
                 return {"runsOrError": self.runs(given["filter"], given["cursor"], given["limit"])}
             case "Family":
-                return {"first": self.runs({"runIds": [given["root"]]}), "again": self.runs(given)}
+                return {
+                    "first": self.runs({"runIds": given["ids"]}),
+                    "again": self.runs({"root": given["root"]}),
+                }
             case "Beside":
                 ended = self.runs({"updatedAfter": given["since"], "createdBefore": given["until"]})
                 return {"going": self.runs({"statuses": ["STARTED"]}), "ended": ended}
@@ -221,6 +224,7 @@ class Airflow2(StandIn):
             return self.fault(path) or (200, self.data["version"])
         if path == "/api/v1/eventLogs":
             return 403, {"detail": None}
+        assert query.get("order_by", ["-id"]) == ["-id"]  # any other order has ties, so pages miss runs
         if not all(map(self.KNOWN.fullmatch, query)):
             return 400, {"detail": f"Extra query parameter(s) {query} not in spec"}
         return super().answer(path, query, token, body)

@@ -70,6 +70,7 @@ class WholeRuns(Mirror[Client]):
         self._documents: dict[RunId, tuple[Json, float]] = {}  # the last of each, and when it changed
         self._timetables: dict[str, Timetable] = {}
         self._stated: dict[str, Timetable] = {}
+        self._lacks_timetables = False  # then a scenario without one keeps what was stated
 
     @abstractmethod
     def _read_timetables(self) -> dict[str, Timetable]:
@@ -165,13 +166,13 @@ class WholeRuns(Mirror[Client]):
         document = read | {
             "namespace": self.source.namespace,
             "source_system": self.system,
-            "schedule": timetable.cron,
+            "schedule": timetable.cron if name in self._timetables or not self._lacks_timetables else None,
             "timezone": timetable.zone,
             "caveat": read["caveat"][:LONGEST_CAVEAT],
         }
         with transaction.atomic():  # a run is never seen without its scenario's schedule
             (receipt,) = store(
-                [validated(given(document))], combine=_replacing, source_of=lambda _: self.source.id
+                [validated(given(document))], combine=self._combined, source_of=lambda _: self.source.id
             )
             self._state_timetables([name])
         self._documents[run_id] = read, time.monotonic()
@@ -184,6 +185,7 @@ class WholeRuns(Mirror[Client]):
         return scheduled.values_list("name", flat=True)
 
     def _state_timetables(self, names: Iterable[str]) -> None:
+        names = [it for it in names if it in self._timetables or not self._lacks_timetables]
         due = {
             it: new for it in names if (new := self._timetables.get(it, Timetable())) != self._stated.get(it)
         }
@@ -192,11 +194,10 @@ class WholeRuns(Mirror[Client]):
             it = self._stated[scenario.name] = due[scenario.name]
             state_schedule(scenario.id, self.source.id, it.is_on, it.next_run_at, it.cron, it.zone, it.is_on)
 
-
-def _replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
-    """The scheduler's word stands, but it keeps no history of its limits and its schedules."""
-    keep_milestones(stored, incoming)
-    incoming["timezone"] = stored.get("timezone", incoming["timezone"])
-    if "finished_at" in stored and "connections" in stored and "connections" in incoming:
-        incoming["connections"] |= stored["connections"]
-    return incoming
+    def _combined(self, stored: RunDocument, incoming: RunDocument) -> RunDocument:
+        """The scheduler's word stands, but it keeps no history of its limits and its schedules."""
+        keep_milestones(stored, incoming)
+        incoming["timezone"] = stored.get("timezone", incoming["timezone"])
+        if "finished_at" in stored and "connections" in stored and "connections" in incoming:
+            incoming["connections"] |= stored["connections"]
+        return incoming

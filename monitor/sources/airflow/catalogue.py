@@ -107,7 +107,7 @@ class Catalogue:
         )
         with suppress(NotFound):
             runs = (parsed(replies.DagRun, row) for row in islice(rows, MOST_TICKS))
-            return tuple(it.run_after for it in runs if it.run_type == "scheduled")
+            return tuple(sorted((it.run_after for it in runs if it.run_type == "scheduled"), reverse=True))
         return ()
 
     def _dag(self, name: str) -> replies.Dag:

@@ -149,7 +149,7 @@ class KnownRun:
     def _explain_waits(self, around: Surroundings) -> None:
         made = [(tries, it) for tries in self._instances.values() for it in tries.made()]
         unexplained, ends = defaultdict(list), defaultdict[str, list[datetime]](list)
-        for _, it in made:
+        for it in (*(it for _, it in made), *(it.row for it in self._instances.values())):  # skipped ones too
             ends[it.task_id] += [it.end_date] if it.end_date else []
         for tries, it in made:
             if it.try_number not in tries.waits and not tries.resumed(it):

@@ -49,7 +49,7 @@ def run_document(
         | links.of_tasks.get(key, {})
         for key in sorted(present)
     ]
-    cut_off = run.state == "failed" and _mark_cut_off(run, present, tasks)
+    cut_off = run.state == "failed" and _mark_cut_off(run, present, tasks, around)
     zone = around.schedule.zone
     if run.run_type in ("scheduled", "backfill"):
         zone = zone_at(around.dag.timetable_summary, run.run_after, zone)
@@ -102,7 +102,9 @@ def dag_fields(dag: Dag, schedule: Reading) -> dict[str, Any]:
     return {"schedule": cron, **labels(dag.owners, [tag.name for tag in dag.tags])}
 
 
-def _mark_cut_off(run: DagRun, instances: Mapping[Instance, Tries], tasks: list[dict[str, Any]]) -> bool:
+def _mark_cut_off(
+    run: DagRun, instances: Mapping[Instance, Tries], tasks: list[dict[str, Any]], around: Surroundings
+) -> bool:
     """At a `dagrun_timeout`, Airflow calls all that has not ended skipped, and gives it no end."""
     rows = {task_name(*key): it.row for key, it in instances.items()}
     suspects = {it["name"]: it for it in tasks if it["state"] == "skipped" and not rows[it["name"]].end_date}
@@ -111,10 +113,14 @@ def _mark_cut_off(run: DagRun, instances: Mapping[Instance, Tries], tasks: list[
         {name: [it for it in task["after"] if it in suspects] for name, task in suspects.items()}
     ):
         task, row = suspects[name], rows[name]
+        # Airflow 2 does not say so. There, the only other skip with no end is of a task mapped over nothing.
+        was_ready = row.scheduled_when or (
+            around.is_version_2 and not around.nodes.get(row.task_id, Node()).mapped
+        )
         if row.start_date and task["attempts"] and run.end_date:
             task["attempts"][-1] |= {"outcome": "timeout", "finished_at": max(run.end_date, row.start_date)}
             task |= {"state": "error", "retry_limit": len(task["attempts"])}
-        elif row.scheduled_when or not cut.isdisjoint(task["after"]):
+        elif was_ready or not cut.isdisjoint(task["after"]):
             task["state"] = "waiting"
         else:
             continue

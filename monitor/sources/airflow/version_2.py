@@ -21,7 +21,7 @@ ALL_AT_ONCE = 1_000_000  # task instances come in no fixed order, so pages of th
 STEPS = {"assets": "datasets", "upstreamAssetEvents": "upstreamDatasetEvents"}
 PARAMETERS = {
     "run_after_gte": "start_date_gte",
-    "run_after_lte": "execution_date_lte",
+    "run_after_lte": "",
     "cursor": "",
     "run_type": "",
 }
@@ -33,7 +33,7 @@ PRESETS = {
     "@quarterly": "0 0 1 */3 *",
     "@yearly": "0 0 1 1 *",
 }
-LONGEST_QUEUE = timedelta(hours=1)
+AT_ONCE = timedelta(minutes=1)
 ENTRY = re.compile(r"\[(\d{4}-[^\]]{15,32})\] \{([\w.]+):\d+\} ([A-Z]+) - (.*)")
 
 
@@ -52,7 +52,8 @@ def request(path: str, query: Row) -> tuple[str, Row]:
     if query.pop("exclude_stale", None):
         query["only_active"] = "false"
     if query.get("order_by") == "-run_after":
-        query["order_by"] = "-execution_date"
+        # Pages by date would miss runs, as many share one. So the history always begins at the newest.
+        query["order_by"] = "-id"
     if steps[4:] == ["taskInstances"]:
         query["limit"] = ALL_AT_ONCE
     return "/".join(["/api/v1", *steps]), query
@@ -130,7 +131,7 @@ def _run(row: Row, now: datetime) -> Row:
         if not is_by_interval:  # unless someone chose the date, it is the moment of the trigger
             start = datetime.fromisoformat(row["start_date"]) if row.get("start_date") else now
             logical = datetime.fromisoformat(str(date))
-            was_due_then = bool(logical.microsecond) or abs(start - logical) < LONGEST_QUEUE
+            was_due_then = kind == "dataset_triggered" or abs(start - logical) < AT_ONCE
     return row | {
         "run_after": (is_by_interval and row.get("data_interval_end")) or date,
         "run_type": "asset_triggered" if kind == "dataset_triggered" else kind,

@@ -1,7 +1,7 @@
 """What changes slowly in a Dagster: its jobs, their schedules and owners, and its pools."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from monitor.sources.dagster import queries, replies
@@ -9,16 +9,23 @@ from monitor.sources.dagster.client import Client
 from monitor.sources.whole_runs import Timetable
 
 IMPLICIT_JOB = "__ASSET_JOB"  # of assets that are materialized without a job of their own
-MOST_ASSETS_NAMED = 2
+MOST_NAMED = 2
 
 
 class Catalogue:
     def __init__(self, client: Client) -> None:
-        self._client, self._workspace, self._twins = client, replies.Workspace(), set[str]()
+        self._client, self._twins = client, set[str]()
+        self._workspace, self._scenarios = replies.Workspace(), set[str]()
         self.pools_of = lru_cache(1000)(self._pools_of)
 
-    def refresh(self) -> dict[str, Timetable]:
+    @property
+    def broken_locations(self) -> list[str]:
+        return self._workspace.broken_locations
+
+    def refresh(self, scenarios: Iterable[str]) -> dict[str, Timetable]:
+        """`scenarios` are those that are stored, which keep their names."""
         self._workspace = self._client.parsed(replies.Workspace, self._client.ask(queries.WORKSPACE))
+        self._scenarios = set(scenarios)
         jobs = Counter(job.name for it in self._repositories() for job in it.pipelines)
         self._twins = {name for name, locations in jobs.items() if locations > 1}
         found = defaultdict(list)
@@ -34,10 +41,22 @@ class Catalogue:
         }
 
     def name_of(self, run: replies.Run) -> str:
-        assets = sorted("/".join(it.path) for it in run.assetSelection or ())
-        more = f" and {len(assets) - MOST_ASSETS_NAMED} more" * (len(assets) > MOST_ASSETS_NAMED)
-        what = run.tag.get("dagster/schedule_name") or f"assets {', '.join(assets[:MOST_ASSETS_NAMED])}{more}"
-        return self._name(run.jobName, run.location, what.strip())
+        """A part of a job that someone has chosen is no run of the whole, and meets none of its deadlines."""
+        assets, schedule = (
+            sorted("/".join(it.path) for it in run.assetSelection or ()),
+            run.tag.get("dagster/schedule_name"),
+        )
+        name = self._name(
+            run.jobName, run.location, schedule or (f"assets {_some(assets)}" if assets else "asset checks")
+        )
+        whole = {
+            "/".join(it.assetKey.path)
+            for it in self._assets(run)
+            if it.assetKey and run.jobName in it.jobNames
+        }
+        part = [it for it in run.solidSelection or () if it != "*"] or (assets if set(assets) < whole else [])
+        is_named_so = schedule or run.jobName.startswith(IMPLICIT_JOB)
+        return f"{name} (only {_some(sorted(part))})" if part and not is_named_so else name
 
     def limit_of(self, pool: str) -> int | None:
         """None too where a pool limits whole runs, and not steps."""
@@ -46,17 +65,32 @@ class Catalogue:
         own = next((it.limit for it in instance.concurrencyLimits if it.concurrencyKey == pool), None)
         return None if settings.poolGranularity == "run" else own or settings.defaultPoolLimit
 
-    def assets_of(self, run: replies.Run) -> dict[str, replies.Asset]:
-        """By the name of the step that makes each."""
-        assets = (one for it in self._repositories(run.location) for one in it.assetNodes)
-        return {step: asset for asset in assets for step in asset.opNames}
+    def groups_of(self, run: replies.Run) -> dict[str, str]:
+        """By step. One step may make the assets of several groups."""
+        found = defaultdict(set)
+        for asset in self._selected(run):
+            for step in asset.opNames:
+                found[step].add(asset.groupName or "")
+        return {step: groups.pop() for step, groups in found.items() if len(groups) == 1}
 
     def owners_of(self, run: replies.Run, steps: Collection[str]) -> list[str]:
-        jobs = [
-            job for it in self._repositories(run.location) for job in it.pipelines if job.name == run.jobName
+        jobs = (job for it in self._repositories(run.location) for job in it.pipelines)
+        owners = [owner for it in jobs if it.name == run.jobName for owner in it.owners]
+        owners += [
+            one for it in self._selected(run) if any(op in steps for op in it.opNames) for one in it.owners
         ]
-        assets = [asset for step, asset in self.assets_of(run).items() if step in steps]
-        return [str(owner) for it in (*jobs, *assets) for owner in it.owners]  # type: ignore[attr-defined]
+        return list(map(str, owners))
+
+    def _assets(self, run: replies.Run) -> list[replies.Asset]:
+        return [one for it in self._repositories(run.location) for one in it.assetNodes]
+
+    def _selected(self, run: replies.Run) -> list[replies.Asset]:
+        chosen = {tuple(it.path) for it in run.assetSelection or ()}
+        return [
+            it
+            for it in self._assets(run)
+            if not (chosen and it.assetKey) or tuple(it.assetKey.path) in chosen
+        ]
 
     def watched_by(self, sensor: str, location: str) -> list[replies.Key]:
         sensors = (one for it in self._repositories(location) for one in it.sensors if one.name == sensor)
@@ -65,12 +99,11 @@ class Catalogue:
     def _name(self, job: str, location: str, if_implicit: str) -> str:
         if job.startswith(IMPLICIT_JOB):
             return if_implicit
-        return f"{job} ({location})" if job in self._twins else job
+        full = f"{job} ({location})"
+        return full if job in self._twins or full in self._scenarios else job
 
-    def _repositories(self, location: str | None = None) -> list[replies.Repository]:
-        return [
-            it for it in self._workspace.repositoriesOrError.nodes if location in (None, it.location.name)
-        ]
+    def _repositories(self, location: str = "") -> list[replies.Repository]:
+        return [it for it in self._workspace.repositoriesOrError.nodes if location in ("", it.location.name)]
 
     def _pools_of(self, snapshot: str | None) -> dict[str, str]:
         """By op, as the job was when the run began."""
@@ -81,3 +114,8 @@ class Catalogue:
             it["handleID"]: it["solid"]["definition"].get("pool") for it in found.get("solidHandles", ())
         }
         return {op: pool for op, pool in pools.items() if pool}
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + f" and {more} more" * (more > 0)

@@ -1,21 +1,22 @@
 """A Dagster run, with its re-executions, as a run document."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 from urllib.parse import quote
 
-from monitor.documents.schema import WaitDocument
-from monitor.documents.states import STATE_AFTER
+from monitor.documents.schema import AttemptDocument, RunDocument, WaitDocument
+from monitor.documents.states import COMPLETED, STATE_AFTER
 from monitor.documents.values import given, labels
 from monitor.lib.wording import duration
 from monitor.sources.dagster.catalogue import Catalogue
 from monitor.sources.dagster.causes import Cause
 from monitor.sources.dagster.execution import Execution, Try
 from monitor.sources.dagster.replies import Run
-from monitor.sources.dagster.steps import graph_of, op_of
+from monitor.sources.dagster.steps import UNRESOLVED, graph_of, op_of
 
 Json = dict[str, Any]
 STATES = {"SUCCESS": "finished", "FAILURE": "error", "CANCELED": "cancelled"}
@@ -36,11 +37,12 @@ class Surroundings:
 
 def run_document(family: Sequence[Execution], around: Surroundings) -> Json:
     """`family` has the first run, and then its re-executions."""
+    family = [family[0], *(it for it in family[1:] if it.tries or it.run.status != "CANCELED")]
     first, last, catalogue = family[0].run, family[-1].run, around.catalogue
     graph = graph_of(family, () if last.ended_at else around.usual_steps)
-    pools, assets = (
+    pools, groups = (
         catalogue.pools_of(first.pipelineSnapshotId if first.allPools else None),
-        catalogue.assets_of(first),
+        catalogue.groups_of(first),
     )
     priorities = _priorities(family[0])
     tasks = [
@@ -48,7 +50,7 @@ def run_document(family: Sequence[Execution], around: Surroundings) -> Json:
             {
                 "name": step,
                 "after": parents,
-                "group": assets[step].groupName if step in assets else op_of(step).rpartition(".")[0] or None,
+                "group": groups.get(step) or op_of(step).rpartition(".")[0] or None,
                 "connection": pools.get(op_of(step)),
                 "priority": priorities.get(op_of(step)),
                 **_tries(step, family, around),
@@ -57,15 +59,14 @@ def run_document(family: Sequence[Execution], around: Surroundings) -> Json:
         for step, parents in graph.items()
     ]
     state = _state(family, tasks)
-    if last.status == "FAILURE" and not any(it["state"] == "error" for it in tasks):
-        tasks.append(_failure_of_the_run(family[-1]))
+    tasks += _failures_of_the_run(family)
     is_backfill, tags = "dagster/backfill" in first.tag, first.tag
     return {
         "scenario": around.scenario,
         "key": first.key,
         "state": state,
         "run_type": "backfill" if is_backfill else "scheduled" if around.cause.due_at else "triggered",
-        "date": _date_of(tags.get("dagster/partition", "")),
+        "date": _date_of(tags.get("dagster/partition") or tags.get("dagster/asset_partition_range_end", "")),
         "planned_at": around.cause.due_at or first.creationTime,
         "started_at": first.startTime,
         "finished_at": max(it.run.ended_at or it.run.creationTime for it in family)
@@ -77,7 +78,7 @@ def run_document(family: Sequence[Execution], around: Surroundings) -> Json:
         )[:250],
         "url": f"{around.link}/runs/{quote(last.id)}",
         "dependencies_known": family[0].plan.executionPlan is not None,
-        "caveat": " ".join(filter(None, [around.cause.doubt, _queue_note(first)])),
+        "caveat": " ".join(filter(None, [around.cause.doubt, *(_queue_note(it.run) for it in family)])),
         "limit": _most_at_once(family[0]),
         "connections": {
             it: {"limit": size} for it in set(pools.values()) if (size := catalogue.limit_of(it))
@@ -104,7 +105,10 @@ def _tries(step: str, family: Sequence[Execution], around: Surroundings) -> Json
         latest and (latest.retry_after is not None or not latest.started_at) and not where.ended_at
     )
     state = STATE_AFTER[attempts[-1].get("outcome")] if attempts else "waiting"
-    if not attempts and any(step in it.skipped for it in family):
+    if (not attempts and any(step in it.skipped for it in family)) or (
+        state not in COMPLETED
+        and any(_did_without(step, it) for it in family if it.run.creationTime > where.creationTime)
+    ):
         state = "skipped"
     if is_to_come or (latest and not latest.started_at and state != "error" and not where.ended_at):
         state = "waiting"
@@ -119,6 +123,13 @@ def _tries(step: str, family: Sequence[Execution], around: Surroundings) -> Json
         "attempts": attempts,
         "cleared_after": cleared or None,
     }
+
+
+def _did_without(step: str, again: Execution) -> bool:
+    """A later execution has skipped it, or its dynamic output no longer had that key."""
+    steps = again.plan.executionPlan.steps if again.plan.executionPlan else ()
+    was_planned = any(it.key in (step, op_of(step) + UNRESOLVED) for it in steps)
+    return step in again.skipped or (was_planned and again.run.status == "SUCCESS")
 
 
 def _will_run(step: str, again: Execution) -> bool:
@@ -162,16 +173,23 @@ def _state(family: Sequence[Execution], tasks: list[Json]) -> str:
     return STATES[family[0].run.status] if state == "finished" and is_incomplete else state
 
 
-def _failure_of_the_run(it: Execution) -> Json:
-    at = it.run.ended_at
-    attempt = {
-        "id": f"{it.run.id}/1",
-        "started_at": at,
-        "finished_at": at,
-        "outcome": "error",
-        "message": it.trouble,
-    }
-    return {"name": ITSELF, "state": "error", "after": [], "retry_limit": 1, "attempts": [attempt]}
+def _failures_of_the_run(family: Sequence[Execution]) -> list[Json]:
+    """Those that are no step's, such as a failed launch, with the start that got past them."""
+    attempts: list[Json] = []
+    for it in family:
+        tries = (its[-1] for its in it.tries.values())
+        has_a_cause = any(one.started_at and one.outcome in (None, "error") for one in tries)
+        if it.run.status == "FAILURE" and not has_a_cause:
+            at, result = it.run.ended_at, {"outcome": "error", "message": it.trouble}
+        elif attempts and attempts[-1]["outcome"] == "error" and it.run.startTime:
+            at, result = it.run.startTime, {"outcome": "finished"}
+        else:
+            continue
+        attempts.append({"id": f"{it.run.id}/1", "started_at": at, "finished_at": at, **result})
+    if not attempts:
+        return []
+    state = attempts[-1]["outcome"]
+    return [{"name": ITSELF, "state": state, "after": [], "retry_limit": len(attempts), "attempts": attempts}]
 
 
 def _priorities(it: Execution) -> dict[str, int]:
@@ -195,12 +213,33 @@ def _most_at_once(it: Execution) -> int | None:
 
 def _queue_note(run: Run) -> str:
     waited = (run.startTime - run.creationTime).total_seconds() if run.startTime else 0
-    return f"It waited {duration(waited)} to be launched, as in Dagster's run queue." * (
+    who = "A re-execution" if run.rootRunId else "It"
+    return f"{who} waited {duration(waited)} to be launched, as in Dagster's run queue." * (
         waited > NOTABLE_QUEUE
     )
 
 
 def _date_of(partition: str) -> date | None:
     with suppress(ValueError):
-        return datetime.strptime(partition[:10], "%Y-%m-%d").date()  # noqa: DTZ007
+        return date.fromisoformat(found[0]) if (found := re.search(r"\d{4}-\d\d-\d\d", partition)) else None
     return None
+
+
+def keep_what_was_deleted(stored: RunDocument, incoming: RunDocument) -> None:
+    """The tries of an execution that Dagster no longer has."""
+    tasks = {it["name"]: it for it in incoming["tasks"]}
+    present = {run_of(it) for task in tasks.values() for it in task["attempts"]}
+    for before in stored["tasks"]:
+        if gone := [it for it in before["attempts"] if run_of(it) not in present]:
+            task = tasks.setdefault(before["name"], before | {"attempts": []})
+            task["state"] = task["state"] if task["attempts"] else before["state"]
+            task["after"] = sorted({*task["after"], *before["after"]})
+            task["attempts"], task["retry_limit"] = gone + task["attempts"], task["retry_limit"] + len(gone)
+            incoming["planned_at"] = stored["planned_at"]
+    for task in tasks.values():
+        task["after"] = [it for it in task["after"] if it in tasks]
+    incoming["tasks"] = list(tasks.values())
+
+
+def run_of(attempt: AttemptDocument) -> str:
+    return attempt.get("id", "").partition("/")[0]

@@ -11,6 +11,7 @@ from monitor.sources.dagster.replies import Error, Event, Plan, Run
 
 BLOCKED = re.compile(r"Step (?:still )?blocked by limit for pool (\S+)")
 MAPPING_KEY = re.compile(r'Yielded output "\w+" mapping key "(\w+)"')
+MODULE = re.compile(r"^dagster[\w.]*\.")
 BEGINS = ("ExecutionStepStartEvent", "ExecutionStepRestartEvent")
 ENDS: dict[str, Outcome] = {
     "ExecutionStepSuccessEvent": "finished",
@@ -28,6 +29,7 @@ class Try:
     finished_at: datetime | None = None
     outcome: Outcome | None = None
     message: str | None = None
+    remark: str = ""  # a check that has failed, or the signal that killed it
     retry_after: float | None = None  # if it is to be tried again
 
 
@@ -63,6 +65,8 @@ class Execution:
             self._open_try(step).started_at = at
         elif event.kind == "ExecutionStepOutputEvent" and (mapped := MAPPING_KEY.match(event.message)):
             self.mapping_keys[step][mapped[1]] = None
+        elif is_a_remark(event) and self.tries.get(step):
+            self.tries[step][-1].remark = f"{self.tries[step][-1].remark}\n{event.message}".strip()
         elif event.kind == "ExecutionStepSkippedEvent":
             self.skipped.add(step)
         elif event.kind in ENDS:
@@ -71,6 +75,9 @@ class Execution:
             it.finished_at, it.outcome = max(at, it.started_at), ENDS[event.kind]
             if it.outcome == "error":
                 it.message = message_of(event.error) if event.error else event.message
+            if it.remark:
+                it.message = f"{it.remark}\n{it.message or ''}".strip()
+                it.outcome = "warning" if it.outcome == "finished" else it.outcome
             if event.kind == "ExecutionStepUpForRetryEvent":
                 it.retry_after = event.secondsToWait or 0
 
@@ -81,5 +88,11 @@ class Execution:
         return tries[-1]
 
 
+def is_a_remark(event: Event) -> bool:
+    if event.kind == "AssetCheckEvaluationEvent":
+        return "did not pass" in event.message
+    return event.kind == "EngineEvent" and "child process for step" in event.message
+
+
 def message_of(error: Error) -> str:
-    return error.real.message.partition("\n\nStack Trace:")[0].strip()
+    return MODULE.sub("", error.real.message.partition("\n\nStack Trace:")[0].strip())

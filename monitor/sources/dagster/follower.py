@@ -1,5 +1,6 @@
 """Mirrors one Dagster."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -7,16 +8,17 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from monitor.documents.schema import WaitDocument
+from monitor.documents.schema import RunDocument, WaitDocument
 from monitor.lib.refusals import Refusal
-from monitor.models import Source
+from monitor.models import Attempt, Scenario, Source
 from monitor.models.runs import NEWEST_FIRST
+from monitor.sources import status
 from monitor.sources.base import Pause, Stored
 from monitor.sources.dagster import queries
 from monitor.sources.dagster.catalogue import Catalogue
 from monitor.sources.dagster.causes import Cause, Causes
 from monitor.sources.dagster.client import Client
-from monitor.sources.dagster.document import Surroundings, run_document, tags_of
+from monitor.sources.dagster.document import Surroundings, keep_what_was_deleted, run_document, tags_of
 from monitor.sources.dagster.execution import Execution, Try
 from monitor.sources.dagster.replies import Plan, Run, Runs
 from monitor.sources.dagster.settings import SYSTEM, DagsterForm
@@ -49,9 +51,24 @@ class DagsterFollower(WholeRuns[Client]):
         self._catalogue = Catalogue(self.client)
         self._causes = Causes(self.client, self._catalogue, self._name_of)
         self._known: dict[RunId, Known] = {}
+        self._untagged: defaultdict[str, set[str]] = defaultdict(
+            set
+        )  # re-executions that no list by tag finds
 
     def _read_timetables(self) -> dict[str, Timetable]:
-        return self._catalogue.refresh()
+        names = Scenario.objects.filter(namespace=self.source.namespace, name__endswith=")")
+        found = self._catalogue.refresh(names.values_list("name", flat=True))
+        self._lacks_timetables = bool(broken := self._catalogue.broken_locations)
+        if broken:
+            trouble = (
+                f"Dagster cannot load the code location {', '.join(broken)}; its last schedules still count"
+            )
+            status.record_error(self.source, trouble, failing=False)
+        return found
+
+    def _combined(self, stored: RunDocument, incoming: RunDocument) -> RunDocument:
+        keep_what_was_deleted(stored, incoming)
+        return super()._combined(stored, incoming)
 
     def _changed(self, since: datetime) -> Iterable[Listed]:
         rows = list(self.client.runs(updatedAfter=(since - OVERLAP).timestamp()))
@@ -83,6 +100,8 @@ class DagsterFollower(WholeRuns[Client]):
             except Refusal:  # reading it says why
                 yield Listed(NO_NAME, str(row.get("id")))
                 continue
+            if run.rootRunId and "dagster/root_run_id" not in run.tag:
+                self._untagged[run.key].add(run.id)
             name = self._name_of(run)
             if matches(jobs, name, run.jobName) and matches(tags, *run.tag, *tags_of(run)):
                 yield Listed(name, run.key, run.creationTime, run.ended_at)
@@ -107,11 +126,13 @@ class DagsterFollower(WholeRuns[Client]):
         return self._scenario_of(run.key, self._catalogue.name_of(run))
 
     def _read(self, run_id: RunId) -> Json | None:
-        answer = self.client.ask(queries.FAMILY, root=run_id[1])
-        runs = [run for part in ("first", "again") for run in self.client.parsed(Runs, answer[part]).results]
-        if not runs:
+        key = run_id[1]
+        tries = Attempt.objects.filter(task__run__in=self._ours().filter(key=key)).values_list("source_id")
+        ids = {key, *self._untagged.get(key, ()), *(str(it).partition("/")[0] for (it,) in tries.distinct())}
+        answer = self.client.ask(queries.FAMILY, root=key, ids=sorted(ids))
+        found = {it.id: it for part in answer.values() for it in self.client.parsed(Runs, part).results}
+        if not (runs := sorted(found.values(), key=lambda it: it.creationTime)):
             return None
-        runs.sort(key=lambda it: it.creationTime)
         scenario = self._name_of(runs[0])
         if (known := self._known.get(run_id)) is None:
             known = self._known[run_id] = Known(

@@ -10,7 +10,7 @@ from monitor.sources.base import Unavailable
 from monitor.sources.dagster import queries
 from monitor.sources.dagster.client import Client
 from monitor.sources.dagster.document import ITSELF
-from monitor.sources.dagster.execution import ENDS
+from monitor.sources.dagster.execution import ENDS, is_a_remark
 from monitor.sources.dagster.replies import Event
 from monitor.sources.dagster.settings import SYSTEM
 from monitor.sources.logs import Log, Logs, line_with
@@ -27,7 +27,9 @@ class DagsterLogs(Logs):
             if not (events := _events_of_try(client, run, step, int(number or 1))):
                 raise Refusal("Dagster has no events of this try; its run may have been deleted")
             lines = _printed(client, run, step, events)
-        lines += [line for it in events if it.level != "DEBUG" or it.error for line in _lines(it)]
+        lines += [
+            line for it in events if it.level != "DEBUG" or it.error or is_a_remark(it) for line in _lines(it)
+        ]
         return Log.of(lines, line_with(attempt.message, lines) if attempt.outcome in FAILURES else None)
 
 
@@ -35,7 +37,9 @@ def _events_of_try(client: Client, run: str, step: str, number: int) -> list[Eve
     found, at, until = [], 1, time.monotonic() + PAGE_SECONDS
     for page in client.events(run, None):
         for it in page.events:
-            if it.stepKey == (None if step == ITSELF else step) or it.stepKeys == [step]:
+            if it.stepKeys and it.stepKeys[1:] and step in it.stepKeys:  # one process ran them all
+                found.append(it)
+            elif it.stepKey == (None if step == ITSELF else step) or it.stepKeys == [step]:
                 found += [it] * (at == number)
                 at += it.kind in ENDS
         if at > number:
@@ -48,8 +52,9 @@ def _events_of_try(client: Client, run: str, step: str, number: int) -> list[Eve
 def _printed(client: Client, run: str, step: str, events: list[Event]) -> list[str]:
     """Standard error repeats the events, which are shown from the event log."""
     lines: list[str] = []
-    for file in (it.fileKey for it in events if it.fileKey and it.stepKeys == [step]):
-        captured = client.ask(queries.OUTPUT, key=[run, "compute_logs", file])["capturedLogs"]
+    for event in (it for it in events if it.fileKey and step in (it.stepKeys or ())):
+        captured = client.ask(queries.OUTPUT, key=[run, "compute_logs", event.fileKey])["capturedLogs"]
+        lines += ["(This output is of all the steps that ran in one process.)"] * (event.stepKeys != [step])
         lines += (captured["stdout"] or "").splitlines()
         lines += [
             it for it in (captured["stderr"] or "").splitlines() if f" - {run} - " not in it and it.strip()
@@ -59,6 +64,6 @@ def _printed(client: Client, run: str, step: str, events: list[Event]) -> list[s
 
 def _lines(event: Event) -> list[str]:
     text = f"{event.timestamp:%H:%M:%S} {event.level} {event.message}"
-    if event.error:
-        text += "\n" + "".join(event.error.real.stack) + event.error.real.message
+    for it in reversed(event.error.chain if event.error else ()):
+        text += "\n" + "".join(it.stack) + it.message.rstrip()
     return text.splitlines()

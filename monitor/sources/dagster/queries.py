@@ -4,14 +4,14 @@ OLDEST = "1.12"
 FAILED = "__typename ... on PythonError {message}"
 RUN = """
     id jobName status creationTime startTime endTime rootRunId pipelineSnapshotId allPools tags {key value}
-    repositoryOrigin {repositoryName repositoryLocationName} assetSelection {path}
+    repositoryOrigin {repositoryName repositoryLocationName} assetSelection {path} solidSelection
 """
 LISTED = f"{FAILED} ... on Runs {{results {{{RUN}}}}}"
 RUNS = f"""query Runs($filter: RunsFilter, $cursor: String, $limit: Int) {{
     runsOrError(filter: $filter, cursor: $cursor, limit: $limit) {{{LISTED}}}
 }}"""
-FAMILY = f"""query Family($root: String!) {{
-    first: runsOrError(filter: {{runIds: [$root]}}) {{{LISTED}}}
+FAMILY = f"""query Family($root: String!, $ids: [String]) {{
+    first: runsOrError(filter: {{runIds: $ids}}) {{{LISTED}}}
     again: runsOrError(filter: {{tags: [{{key: "dagster/root_run_id", value: $root}}]}}) {{{LISTED}}}
 }}"""
 PLAN = f"""query Plan($run: ID!) {{
@@ -53,11 +53,13 @@ MATERIALIZED = """query Materialized($asset: AssetKeyInput!, $before: String!) {
 }"""
 WORKSPACE = f"""query Workspace {{
     instance {{concurrencyLimits {{concurrencyKey limit}} poolConfig {{poolGranularity defaultPoolLimit}}}}
+    workspaceOrError {{... on Workspace {{locationEntries {{name locationOrLoadError {{__typename}}}}}}}}
     repositoriesOrError {{{FAILED} ... on RepositoryConnection {{nodes {{
         location {{name}}
         pipelines {{name owners {{... on UserDefinitionOwner {{email}} ... on TeamDefinitionOwner {{team}}}}}}
         assetNodes {{
-            opNames groupName owners {{... on UserAssetOwner {{email}} ... on TeamAssetOwner {{team}}}}
+            assetKey {{path}} opNames jobNames groupName
+            owners {{... on UserAssetOwner {{email}} ... on TeamAssetOwner {{team}}}}
         }}
         sensors {{name metadata {{assetKeys {{path}}}}}}
         schedules {{

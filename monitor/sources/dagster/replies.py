@@ -1,5 +1,6 @@
 """The parts of Dagster's replies that we use, under its own names."""
 
+import re
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from monitor.sources.json_values import Reply
 
 Seconds = Annotated[datetime, BeforeValidator(lambda it: datetime.fromtimestamp(float(it), UTC))]
 Milliseconds = Annotated[datetime, BeforeValidator(lambda it: datetime.fromtimestamp(float(it) / 1000, UTC))]
+WRAPPER = re.compile(r"Exceeded max_retries|dagster[\w.]*\.(?!Failure\b)\w+(:|$)", re.MULTILINE)
 ENDED = ("SUCCESS", "FAILURE", "CANCELED")
 
 
@@ -48,6 +50,7 @@ class Run(Span):
     tags: list[Pair] = []
     repositoryOrigin: Origin | None = None
     assetSelection: list[Key] | None = None
+    solidSelection: list[str] | None = None
     stepStats: list[StepStats] = []
 
     @cached_property
@@ -110,8 +113,11 @@ class Error(Raised):
     @property
     def real(self) -> Raised:
         """Dagster wraps what the user's code has raised, once or twice."""
-        chain = [self, *(it.error for it in self.errorChain)]
-        return next((it for it in chain if not it.message.startswith("dagster")), chain[-1])
+        return next((it for it in self.chain if not WRAPPER.match(it.message)), self.chain[-1])
+
+    @property
+    def chain(self) -> list[Raised]:
+        return [self, *(it.error for it in self.errorChain)]
 
 
 class Event(Reply):
@@ -158,7 +164,9 @@ class Job(Named):
 
 
 class Asset(Reply):
+    assetKey: Key | None = None
     opNames: list[str]
+    jobNames: list[str] = []
     groupName: str | None = None
     owners: list[Owner] = []
 
@@ -218,6 +226,28 @@ class Instance(Reply):
     poolConfig: PoolSettings | None = None
 
 
+class Loaded(Reply):
+    kind: str = Field(alias="__typename")
+
+
+class Location(Named):
+    locationOrLoadError: Loaded | None = None
+
+
+class Locations(Reply):
+    locationEntries: list[Location] = []
+
+
 class Workspace(Reply):
-    instance: Instance = Instance()
-    repositoriesOrError: Repositories = Repositories()
+    instance: Instance = Field(default_factory=Instance)
+    repositoriesOrError: Repositories = Field(default_factory=Repositories)
+    workspaceOrError: Locations = Field(default_factory=Locations)
+
+    @property
+    def broken_locations(self) -> list[str]:
+        entries = self.workspaceOrError.locationEntries
+        return [
+            it.name
+            for it in entries
+            if not it.locationOrLoadError or it.locationOrLoadError.kind == "PythonError"
+        ]

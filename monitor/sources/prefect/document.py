@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 from monitor.documents.states import STATE_AFTER
 from monitor.documents.values import given, labels
@@ -10,11 +11,11 @@ from monitor.lib.wording import count, listing, plain
 from monitor.sources.prefect.limits import Limits
 from monitor.sources.prefect.naming import names_of
 from monitor.sources.prefect.order import Call, guessed_parents
-from monitor.sources.prefect.replies import FlowRun, TaskRun
-from monitor.sources.prefect.tries import Json, message_of, outcome_of
+from monitor.sources.prefect.own_code import ITSELF, own_code
+from monitor.sources.prefect.replies import FlowRun, State, TaskRun
+from monitor.sources.prefect.tries import Json, attempts_in, message_of
 
 STATES = {"COMPLETED": "finished", "FAILED": "error", "CRASHED": "error", "CANCELLED": "cancelled"}
-ITSELF = "(flow)"  # the task that holds what is no task's: a failure of the flow's code, or all of its work
 OWNER_TAGS = ("owner:", "owner=", "team:", "team=")
 LAG = timedelta(seconds=0.05)
 
@@ -28,7 +29,8 @@ class Account:
     link: str
     tasks: list[TaskRun]  # in the order of their calls
     tries: Mapping[str, list[Json]]  # by task's id
-    children: Mapping[str, tuple[FlowRun, str]]  # by id, each with its scenario
+    children: Mapping[str, list[tuple[FlowRun, str]]]  # by the task that stands in; each with its scenario
+    states: list[State]
     limits: Limits
     usually_mapped: Collection[str]
     holder_name: Callable[[str, str], str]  # of a task of another run
@@ -38,9 +40,10 @@ class Account:
 def run_document(it: Account) -> Json:
     run, tasks = it.run, _Tasks(it)
     documents = tasks.documents()
-    has_failed = run.state_type in ("FAILED", "CRASHED")
-    if run.ended_at and (not documents or (has_failed and all(one["state"] != "error" for one in documents))):
-        documents.append(_itself(run, it.link, documents))
+    itself, ending = own_code(run, it.states, documents), ""
+    if itself and itself["state"] == "error" and any(one["state"] == "error" for one in documents):
+        ending = f"The flow itself ended with: {itself['attempts'][-1].get('message', 'no message')[:500]}"
+    documents += [itself | {"url": f"{it.link}/runs/flow-run/{run.id}"}] if itself else []
     sizes = {one.limit: one.size for one in it.limits.slots.values()}
     owners = [tag[len(start) :] for tag in run.tags for start in OWNER_TAGS if tag.startswith(start)]
     return {
@@ -55,7 +58,7 @@ def run_document(it: Account) -> Json:
         "initiator": ((run.created_by and run.created_by.display_value) or "")[:250],
         "url": f"{it.link}/runs/flow-run/{run.id}",
         "dependencies_known": True,
-        "caveat": " ".join(filter(None, [tasks.caveat, it.note])),
+        "caveat": " ".join(filter(None, [ending, tasks.caveat, it.note])),
         "connections": {
             name: {"load" if it.limits.is_by_weight(name) else "limit": size}
             for name, size in sizes.items()
@@ -69,18 +72,23 @@ def run_document(it: Account) -> Json:
 class _Tasks:
     def __init__(self, account: Account) -> None:
         self.it, self.by_id, self.caveat = account, {it.id: it for it in account.tasks}, ""
-        children = {child: scenario for child, (_, scenario) in account.children.items()}
-        self.names = names_of(account.tasks, children, account.usually_mapped)
+        # A task that another calls is part of that one's work.
+        self.shown = [it for it in account.tasks if it.child_id or it.called_in not in self.by_id]
+        children = {task: its[-1][1] for task, its in account.children.items()}
+        self.names = names_of(self.shown, children, account.usually_mapped)
+        for task in account.tasks:
+            if task.id not in self.names and task.called_in in self.names:
+                self.names[task.id] = self.names[task.called_in]
 
     def documents(self) -> list[Json]:
         found: dict[str, Json] = {}
         calls, position = list[Call](), dict[str, int]()
         is_one_try = self.it.run.run_count <= 1  # or else a name may mean another call, and make a cycle
-        for at, task in enumerate(self.it.tasks):
-            name, following = self.names[task.id], self.it.tasks[at + 1 : at + 2]
+        for at, task in enumerate(self.shown):
+            name, following = self.names[task.id], self.shown[at + 1 : at + 2]
             position.setdefault(name, at)
             document = self._stand_in(task, following) if task.child_id else self._task(task)
-            parents = {self.names[it] for it in task.parent_ids if it in self.names}
+            parents = {self.names[it] for it in task.parent_ids if it in self.names} - {name}
             document["after"] = sorted(
                 it for it in parents if is_one_try or position.get(it, at) < position[name]
             )
@@ -90,6 +98,7 @@ class _Tasks:
             elif not task.called_in:
                 calls.append(Call(name, task.due_at, (document["attempts"] or [{}])[-1].get("finished_at")))
             found[name] = given({"name": name, "url": f"{self.it.link}/runs/task-run/{task.id}"} | document)
+        self._add_pauses(calls, found)
         guessed = guessed_parents(calls, {name: it["after"] for name, it in found.items()})
         for name, more in guessed.items():
             found[name] |= {"own_after": found[name]["after"], "after": found[name]["after"] + more}
@@ -100,11 +109,21 @@ class _Tasks:
             )
         return list(found.values())
 
+    def _add_pauses(self, calls: list[Call], tasks: dict[str, Json]) -> None:
+        """Each held the task that was called next."""
+        for paused, resumed in pairwise(self.it.states):
+            if paused.type == "PAUSED" and (
+                call := next((it for it in calls if it.at >= paused.timestamp), None)
+            ):
+                hold = {"started_at": paused.timestamp, "finished_at": max(call.at, resumed.timestamp)}
+                tasks[call.name].setdefault("holds", []).append(hold)
+
     def _task(self, task: TaskRun) -> Json:
         attempts, slot = [dict(it) for it in self.it.tries[task.id]], self.it.limits.slots.get(task.id)
         if attempts and slot:
             self._add_wait(task, attempts[0], slot.taken_at)
         self._close(attempts)
+        slot = self.it.limits.held_throughout(task)
         state = STATE_AFTER[attempts[-1].get("outcome")] if attempts else "waiting"
         is_over, policy = task.ended_at or self.it.run.ended_at, task.empirical_policy
         return {
@@ -140,68 +159,42 @@ class _Tasks:
         return self.names.get(task, ITSELF) if run == self.it.run.id else self.it.holder_name(run, task)
 
     def _close(self, attempts: list[Json]) -> None:
-        """A task is left running when its flow's process dies."""
+        """A task is left running, or is said to have crashed, when its flow is stopped."""
         run = self.it.run
-        if (
-            attempts
-            and "outcome" not in attempts[-1]
-            and run.ended_at
-            and run.state
-            and run.state.type != "COMPLETED"
-        ):
-            outcome = "cancelled" if run.state.type == "CANCELLED" else "lost"
-            end = max(run.ended_at, attempts[-1]["started_at"])
-            attempts[-1] |= given({"finished_at": end, "outcome": outcome, "message": message_of(run.state)})
+        if not (attempts and run.ended_at and run.state) or attempts[-1].get("outcome", "lost") != "lost":
+            return
+        last = attempts[-1]
+        if run.state.type == "CANCELLED" or run.state.name == "TimedOut":
+            last["outcome"] = "cancelled"
+            last.pop("message", None)
+        elif run.state.type != "COMPLETED":
+            last |= given({"outcome": "lost", "message": message_of(run.state)}) | last
+        if "outcome" in last:
+            last.setdefault("finished_at", max(run.ended_at, last["started_at"]))
 
     def _stand_in(self, task: TaskRun, following: list[TaskRun]) -> Json:
-        """It mirrors the other run, whether or not the flow waited for that."""
-        attempt: Json = {"id": f"{task.id}/1", "started_at": task.due_at}
-        instant = attempt | {"finished_at": task.due_at, "outcome": "finished"}
-        if (found := self.it.children.get(task.child_id or "")) is None:
-            return (
-                self._task(task)
-                if task.ended_at
-                else {"state": "finished", "retry_limit": 1, "attempts": [instant]}
-            )
-        child, reference = found[0], [{"scenario": found[1], "key": found[0].id}]
+        """It mirrors the other run, whether or not the flow waited for that. Each try has its own run."""
+        instant = {"id": f"{task.id}/1", "started_at": task.due_at, "finished_at": task.due_at}
+        started = {"state": "finished", "retry_limit": 1, "attempts": [instant | {"outcome": "finished"}]}
+        if not (children := self.it.children.get(task.id)):
+            return self._task(task) if task.ended_at else started
+        last, references = children[-1][0], [{"scenario": name, "key": it.id} for it, name in children]
         caller = self.by_id.get(task.called_in or "")
         went_on = caller.ended_at if caller else following[0].due_at if following else self.it.run.ended_at
-        if child.deployment_id and went_on and (not child.ended_at or child.ended_at > went_on + LAG):
-            return {"state": "finished", "retry_limit": 1, "triggers": reference, "attempts": [instant]}
-        if child.ended_at and child.state:
-            outcome = outcome_of(child.state)
-            attempt |= {"finished_at": max(child.ended_at, task.due_at), "outcome": outcome}
-            attempt["message"] = None if outcome == "finished" else message_of(child.state)
-        self._close(attempts := [given(attempt)])
-        links = {"triggers": reference, "waits_for": reference, "sensor": True}
-        return {
-            "state": STATE_AFTER[attempts[0].get("outcome")],
-            "retry_limit": 1,
-            "attempts": attempts,
-            **links,
-        }
-
-
-def _itself(run: FlowRun, link: str, tasks: list[Json]) -> Json:
-    assert run.state
-    assert run.ended_at
-    ends = {
-        it["name"]: one["finished_at"] for it in tasks for one in it["attempts"][-1:] if "finished_at" in one
-    }
-    start, outcome = max([run.start_time or run.ended_at, *ends.values()]), outcome_of(run.state)
-    attempt = {
-        "id": f"{run.id}/1",
-        "started_at": start,
-        "finished_at": max(run.ended_at, start),
-        "outcome": outcome,
-    }
-    attempt["message"] = None if outcome == "finished" else message_of(run.state)
-    parents = {parent for it in tasks if it["name"] in ends for parent in it["after"]}
-    return {
-        "name": ITSELF,
-        "state": STATE_AFTER[outcome],
-        "after": sorted(ends.keys() - parents),
-        "retry_limit": 1,
-        "url": f"{link}/runs/flow-run/{run.id}",
-        "attempts": [given(attempt)],
-    }
+        if (
+            last.deployment_id
+            and not children[1:]
+            and went_on
+            and (not last.ended_at or last.ended_at > went_on + LAG)
+        ):
+            return started | {"triggers": references}
+        attempts: list[Json] = []
+        for child, _ in children:
+            states = [State(type="RUNNING", timestamp=child.created if attempts else task.due_at)]
+            attempts += attempts_in(
+                child.id, [*states, child.state] if child.ended_at and child.state else states, []
+            )
+        self._close(attempts)
+        links = {"triggers": references, "waits_for": references[-1:], "sensor": True}
+        state = STATE_AFTER[attempts[-1].get("outcome")]
+        return {"state": state, "retry_limit": len(attempts), "attempts": attempts, **links}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
@@ -15,9 +15,10 @@ from monitor.sources.base import Pause, Stored
 from monitor.sources.mirroring import RunId
 from monitor.sources.prefect.catalogue import Catalogue
 from monitor.sources.prefect.client import PAGE, Client, any_of
-from monitor.sources.prefect.document import ITSELF, Account, run_document
-from monitor.sources.prefect.limits import ACQUIRED, Limits
+from monitor.sources.prefect.document import Account, run_document
+from monitor.sources.prefect.limits import ACQUIRED, RELEASED, Limits
 from monitor.sources.prefect.naming import function_of
+from monitor.sources.prefect.own_code import ITSELF
 from monitor.sources.prefect.replies import FlowRun, State, TaskRun
 from monitor.sources.prefect.settings import SYSTEM, PrefectForm
 from monitor.sources.prefect.tries import Json, tries_of
@@ -29,10 +30,11 @@ OVERLAP = timedelta(seconds=5)  # a row is written a moment after its event
 LONGEST_CATCH_UP = timedelta(
     minutes=5
 )  # after a longer outage, the lists of runs are quicker than the events
+END_OF_TIME = datetime(2199, 1, 1, tzinfo=UTC)
 NOTABLE_DELAY = timedelta(seconds=10)
 GOING = ["SCHEDULED", "PENDING", "RUNNING", "PAUSED", "CANCELLING"]
 NEWS = {
-    "prefix": ["prefect.flow-run.", "prefect.task-run.", ACQUIRED],
+    "prefix": ["prefect.flow-run.", "prefect.task-run.", ACQUIRED, RELEASED],
     "exclude_name": ["prefect.flow-run.heartbeat"],
 }
 
@@ -42,6 +44,7 @@ class Known:
     limits: Limits
     tasks: dict[str, TaskRun] = field(default_factory=dict)
     tries: dict[str, list[Json]] = field(default_factory=dict)
+    states: list[State] = field(default_factory=list)
     ended_at: datetime | None = None
     note: str | None = None
 
@@ -97,7 +100,7 @@ class PrefectFollower(WholeRuns[Client]):
 
     def _earlier(self, until: datetime | None) -> Iterator[Listed]:
         """Paged by time, since an offset would skip runs while old ones are being deleted."""
-        until = until or self.client.clock
+        until = until or END_OF_TIME  # a run may have been started before it was due
         while True:
             wanted = {"expected_start_time": {"before_": until, "after_": self.source.since}}
             rows, first = (
@@ -118,9 +121,9 @@ class PrefectFollower(WholeRuns[Client]):
         super()._forget(run_id)
         self._known.pop(run_id, None)
 
-    def _by_ids(self, what: str, ids: list[str]) -> Iterator[dict[str, Any]]:
+    def _by_ids(self, what: str, ids: list[str], field: str = "id") -> Iterator[dict[str, Any]]:
         for first in range(0, len(ids), PAGE - 1):
-            yield from self.client.rows(what, **{what: {"id": any_of(ids[first : first + PAGE - 1])}})
+            yield from self.client.rows(what, **{what: {field: any_of(ids[first : first + PAGE - 1])}})
 
     def _listed(self, rows: Iterable[dict[str, Any]]) -> Iterator[Listed]:
         flows, tags = (self.source.options.get(it, []) for it in ("flows", "tags"))
@@ -161,23 +164,33 @@ class PrefectFollower(WholeRuns[Client]):
                 )
         if known.tasks:
             known.limits.refresh(run)
+        if run.state and run.state.timestamp not in (it.timestamp for it in known.states):
+            states = self.client.listed(State, "/flow_run_states/", flow_run_id=run.id)
+            known.states = sorted(states, key=lambda it: it.timestamp)
         if known.note is None and run.start_time:
-            known.note = self._why_it_began_late(run, run.start_time)
+            known.note = self._why_it_began_late(run, run.start_time, known.states)
         known.ended_at, scenario = run.ended_at, self._name_of(run)
         tasks = sorted(known.tasks.values(), key=lambda it: (it.due_at, it.id))
-        children = (
-            self.client.parsed(FlowRun, it)
-            for it in self._by_ids("flow_runs", [it.child_id for it in tasks if it.child_id])
-        )
         account = Account(
             *(run, scenario, self.source.link, tasks, known.tries),
-            children={it.id: (it, self._name_of(it)) for it in children},
+            children=self._children([it.id for it in tasks if it.child_id]),
+            states=known.states,
             limits=known.limits,
             usually_mapped=self._usually_mapped(scenario),
             holder_name=self._holder_name,
             note=known.note or "",
         )
         return run_document(account)
+
+    def _children(self, stand_ins: list[str]) -> dict[str, list[tuple[FlowRun, str]]]:
+        runs = (
+            self.client.parsed(FlowRun, it)
+            for it in self._by_ids("flow_runs", stand_ins, "parent_task_run_id")
+        )
+        found = defaultdict(list)
+        for run in sorted(runs, key=lambda it: it.created):
+            found[run.parent_task_run_id or ""].append((run, self._name_of(run)))
+        return found
 
     def _flow_run(self, key: str) -> FlowRun | None:
         return next((self.client.parsed(FlowRun, it) for it in self._by_ids("flow_runs", [key])), None)
@@ -198,12 +211,9 @@ class PrefectFollower(WholeRuns[Client]):
         name = function_of(task) if task else ITSELF
         return holder_name(name, self._name_of(run), run.id) if run else "code outside any flow"
 
-    def _why_it_began_late(self, run: FlowRun, start: datetime) -> str:
-        if not run.deployment_id or start - run.due_at < NOTABLE_DELAY:
-            return ""
-        states = self.client.listed(State, "/flow_run_states/", flow_run_id=run.id)
+    def _why_it_began_late(self, run: FlowRun, start: datetime, states: list[State]) -> str:
         since = min((it.timestamp for it in states if it.name == "AwaitingConcurrencySlot"), default=None)
-        if since is None or since > start:
+        if since is None or start - since < NOTABLE_DELAY:
             return ""
         beside = {
             "deployment_id": any_of([run.deployment_id]),

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from monitor.analysis.spans import Curve, total
 from monitor.documents.schema import WaitDocument
 from monitor.sources.prefect.client import Client
-from monitor.sources.prefect.replies import Event, FlowRun
+from monitor.sources.prefect.replies import Event, FlowRun, TaskRun
 from monitor.sources.slots import Held, limit_wait
 
 ACQUIRED, RELEASED = "prefect.concurrency-limit.acquired", "prefect.concurrency-limit.released"
 LOOK_BACK, OVERLAP, MOST_EVENTS = timedelta(hours=1), timedelta(seconds=30), 1000
 SHORTEST_WAIT = timedelta(seconds=1)
+MOSTLY = 0.8
 FULL_SHARE = 0.3  # a task that is refused sleeps before it asks again, and a slot may be free meanwhile
 
 
@@ -44,18 +45,30 @@ class Limits:
         self._client = client
         self._read_until: datetime | None = None
         self.slots: dict[str, Slot] = {}  # the first that each task took, by its id
+        self.given_back: dict[str, datetime] = {}  # when it did so with that
         self._waits: dict[tuple[str, datetime], WaitDocument | None] = {}
 
     def refresh(self, run: FlowRun) -> None:
         since, self._read_until = self._read_until, self._client.clock
         for event in self._client.events(
             occurred={"since": (since or run.created) - OVERLAP},
-            event={"name": [ACQUIRED]},
+            event={"name": [ACQUIRED, RELEASED]},
             related={"id": [f"prefect.flow-run.{run.id}"]},
             order="ASC",
         ):
             if (task := event.id_of("task-run")) and event.id_of("flow-run") == run.id:
-                self.slots.setdefault(task, Slot.of(event))
+                if event.event == ACQUIRED:
+                    self.slots.setdefault(task, Slot.of(event))
+                elif task in self.slots and self.slots[task].limit_id == Slot.of(event).limit_id:
+                    self.given_back[task] = event.occurred
+
+    def held_throughout(self, task: TaskRun) -> Slot | None:
+        """Only such a limit can be replayed. A task may hold a slot for a part, and a rate limit has none."""
+        slot = self.slots.get(task.id)
+        if not slot or not task.ended_at or slot.limit.startswith("tag:"):
+            return slot
+        until = self.given_back.get(task.id, slot.taken_at)
+        return slot if until - slot.taken_at >= MOSTLY * (task.ended_at - slot.taken_at) else None
 
     def wait_of(self, task: str, since: datetime, name_of: Callable[[str, str], str]) -> WaitDocument | None:
         """`name_of` takes the ids of a flow run and of its task."""
@@ -74,7 +87,7 @@ class Limits:
         others = [it for it in self._holders(slot, since) if it[3][1] != task and it[1] > start]
         in_use = Curve.of((max(took, start), min(gave, end), float(cost)) for took, gave, cost, _ in others)
         full = in_use.where(lambda used: used + slot.cost > slot.size, start, end)
-        if total(full) < FULL_SHARE * (end - start):
+        if total(full) < FULL_SHARE * (end - start) or all(gave > end for _, gave, _, _ in others):
             return None
         since += timedelta(seconds=full[0][0] - start)
         kind = "load" if self.is_by_weight(slot.limit) else "limit"

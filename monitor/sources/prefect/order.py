@@ -31,12 +31,15 @@ def guessed_parents(calls: Sequence[Call], stated: Mapping[str, Sequence[str]]) 
 
 
 def _batches(calls: Sequence[Call]) -> Iterator[list[Call]]:
-    batch: list[Call] = []
+    """Calls of one function stay together: those of a map seem to come only as a worker is free."""
+    batch, functions = list[Call](), set[str]()
     ends_at, is_open = None, False
     for call in calls:
-        if batch and not is_open and ends_at and ends_at <= call.at:
+        function = call.name.partition("[")[0]
+        if not is_open and ends_at and ends_at <= call.at and function not in functions:
             yield batch
-            batch = []
+            batch, functions = [], set()
+        functions.add(function)
         batch.append(call)
         is_open |= call.ended_at is None
         ends_at = max(filter(None, [ends_at, call.ended_at]), default=None)

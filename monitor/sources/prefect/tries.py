@@ -27,7 +27,7 @@ def tries_of(task: TaskRun, client: Client) -> list[Json]:
         return []
     if task.run_count <= 1 and task.state.type != "SCHEDULED":
         began = State(type="RUNNING", timestamp=task.start_time or task.state.timestamp)
-        return _attempts(task, [began, *([task.state] if task.ended_at else [])], [])
+        return attempts_in(task.id, [began, *([task.state] if task.ended_at else [])], [])
     states = client.listed(State, "/task_run_states/", task_run_id=task.id)
     lines = client.each(
         LogLine,
@@ -36,7 +36,7 @@ def tries_of(task: TaskRun, client: Client) -> list[Json]:
         sort="TIMESTAMP_ASC",
     )
     errors = [found[1] for it in lines if (found := RETRIED.match(it.message))]
-    return _attempts(task, sorted(states, key=lambda it: it.timestamp), errors)
+    return attempts_in(task.id, sorted(states, key=lambda it: it.timestamp), errors)
 
 
 def message_of(state: State) -> str | None:
@@ -47,8 +47,8 @@ def outcome_of(state: State) -> Outcome:
     return "timeout" if state.name == "TimedOut" else OUTCOMES.get(state.type, "error")
 
 
-def _attempts(task: TaskRun, states: Iterable[State], errors: list[str]) -> list[Json]:
-    """The exception of a try that is repeated is only in the log."""
+def attempts_in(run_id: str, states: Iterable[State], errors: list[str]) -> list[Json]:
+    """The exception of a task's try that is repeated is only in the log, from which `errors` are."""
     found: list[Json] = []
     for state in states:
         is_open = found and "outcome" not in found[-1]
@@ -56,13 +56,13 @@ def _attempts(task: TaskRun, states: Iterable[State], errors: list[str]) -> list
             found[-1] |= {
                 "finished_at": state.timestamp,
                 "outcome": "error",
-                "message": _error(errors, len(found)),
+                "message": _error(errors, len(found)) or message_of(state),
             }
             is_open = False
         if state.type == "RUNNING" and not is_open:
-            found.append({"id": f"{task.id}/{len(found) + 1}", "started_at": state.timestamp})
+            found.append({"id": f"{run_id}/{len(found) + 1}", "started_at": state.timestamp})
         elif is_open and state.type in (*OUTCOMES, "SCHEDULED"):
-            message = _error(errors, len(found)) if state.type == "SCHEDULED" else message_of(state)
+            message = (state.type == "SCHEDULED" and _error(errors, len(found))) or message_of(state)
             found[-1] |= {
                 "finished_at": max(state.timestamp, found[-1]["started_at"]),
                 "outcome": outcome_of(state),

@@ -3,8 +3,10 @@ from datetime import UTC, datetime
 import pytest
 
 from monitor.lib.refusals import Refusal
-from monitor.models import Run, SourceSchedule
+from monitor.models import Run, Source, SourceSchedule
 from monitor.sources.dagster import client
+from monitor.sources.dagster.execution import message_of
+from monitor.sources.dagster.replies import Error
 from tests.builders import by_name
 from tests.monitor.sources.mirroring import every, follow, log_at, synced, what_happened
 
@@ -182,3 +184,80 @@ def test_a_wrong_address_or_version_is_named(dagster, answer, message):
     dagster.fault = lambda asked: answer
     with pytest.raises(Refusal, match=message):
         synced("dagster", dagster)
+
+
+def family_of(dagster):
+    again = next(it for it in dagster.data["runs"] if it["rootRunId"])
+    return next(it for it in dagster.data["runs"] if it["id"] == again["rootRunId"]), again
+
+
+def events_of(dagster, run):
+    return dagster.data["answers"][f"Events {run['id']}"]["logsForRun"]["events"]
+
+
+@pytest.mark.parametrize(
+    ("chain", "message"),
+    [
+        (["Exceeded max_retries of 1", "ValueError: no"], "ValueError: no"),
+        (
+            ["dagster._core.definitions.events.Failure: It is missing", "KeyError: 'cache'"],
+            "Failure: It is missing",
+        ),
+        (
+            ["dagster._core.errors.DagsterExecutionStepExecutionError: x", "OSError: a", "KeyError: b"],
+            "OSError: a",
+        ),
+    ],
+)
+def test_only_dagsters_wrappers_are_taken_off_an_error(chain, message):
+    error = Error(message=chain[0], errorChain=[{"error": {"message": it}} for it in chain[1:]])
+    assert message_of(error) == message
+
+
+def test_a_reexecution_counts_without_its_tag_and_not_if_it_was_cancelled_before_any_step(dagster):
+    _, again = family_of(dagster)
+    again["tags"] = []
+    assert synced("dagster", dagster)["nightly"][1]["state"] == "finished"
+    again["status"] = "CANCELED"
+    events_of(dagster, again).clear()
+    assert synced("dagster", dagster, "other")["nightly"][1]["state"] == "error"
+
+
+def test_a_step_that_a_successful_reexecution_did_without_is_no_failure(dagster):
+    events = events_of(dagster, family_of(dagster)[1])
+    events[:] = [it for it in events if it.get("stepKey") != "publish"]
+    run = synced("dagster", dagster)["nightly"][1]
+    assert (run["state"], by_name(run)["publish"]["state"]) == ("finished", "skipped")
+
+
+def test_the_tries_of_a_deleted_execution_are_kept(dagster):
+    first, again = family_of(dagster)
+    before = what_happened(synced("dagster", dagster))["nightly", first["id"]][1]
+    dagster.data["runs"].remove(first)
+    again["endTime"] += 1
+    after = what_happened(synced("dagster", dagster))["nightly", first["id"]][1]
+    assert [it[:4] for it in after] == [it[:4] for it in before]
+
+
+def test_a_code_location_that_fails_to_load_keeps_its_schedules(dagster):
+    synced("dagster", dagster)
+    entries = [{"name": "shop", "locationOrLoadError": {"__typename": "PythonError"}}]
+    dagster.data["answers"]["Workspace"] |= {
+        "repositoriesOrError": {},
+        "workspaceOrError": {"locationEntries": entries},
+    }
+    synced("dagster", dagster)
+    assert SourceSchedule.objects.filter(scheduled=True).count() == 2
+    assert "cannot load the code location shop" in Source.objects.get().error
+
+
+def test_a_part_of_a_job_is_another_scenario_and_a_failed_check_is_a_warning(dagster):
+    hog = row_of(dagster, "hog")
+    hog["solidSelection"], hog["tags"] = ["vacuum"], [{"key": "dagster/partition", "value": "eu|2026-12-21"}]
+    events = events_of(dagster, hog)
+    at = next(at for at, it in enumerate(events) if it["__typename"] == "ExecutionStepSuccessEvent")
+    events.insert(
+        at, events[at] | {"__typename": "AssetCheckEvaluationEvent", "message": "Check 'a' did not pass."}
+    )
+    (run,) = synced("dagster", dagster)["hog (only vacuum)"]
+    assert (str(run["date"]), run["tasks"][0]["state"]) == ("2026-12-21", "warning")

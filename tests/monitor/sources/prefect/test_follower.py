@@ -123,8 +123,8 @@ def test_a_log_is_of_its_own_try(prefect):
 
 def test_a_failure_of_the_flows_own_code_is_a_task_and_a_crash_ends_its_tasks(prefect):
     mail, hog = row_of(prefect, "mail"), row_of(prefect, "hog")
-    mail["state"] |= {"type": "FAILED", "message": "Flow run encountered an exception: KeyError: 'to'"}
-    hog["state"] |= {"type": "CRASHED", "message": "The process was killed"}
+    ends_as(prefect, mail, "FAILED", "Flow run encountered an exception: KeyError: 'to'")
+    ends_as(prefect, hog, "CRASHED", "The process was killed")
     (vacuum,) = (it for it in prefect.data["task_runs"] if it["flow_run_id"] == hog["id"])
     vacuum["state"]["type"] = "RUNNING"
     found = synced("prefect", prefect)
@@ -172,3 +172,46 @@ def test_a_wrong_password_version_or_address_is_named(prefect, monkeypatch):
     prefect.fault = lambda asked: (404, {})
     with pytest.raises(Refusal, match="is it that of Prefect's server"):
         synced("prefect", prefect)
+
+
+def ends_as(prefect, run, kind, message):
+    for state in run["state"], max(prefect.data["states"][run["id"]], key=lambda it: moment(it["timestamp"])):
+        state |= {"type": kind, "message": message}
+
+
+def test_a_failure_that_the_flow_caught_does_not_hide_its_own(prefect):
+    broken = next(it for it in prefect.data["flow_runs"] if it["state_type"] == "FAILED")
+    ends_as(prefect, broken, "FAILED", "Flow run encountered an exception: PermissionError: no")
+    run = synced("prefect", prefect)[NIGHTLY][1]
+    assert by_name(run)["(flow)"]["attempts"][0]["message"] == "PermissionError: no"
+    assert run["caveat"].startswith("The flow itself ended with: PermissionError: no")
+
+
+def test_a_run_whose_tasks_are_done_is_not_done_before_its_flow(prefect, viewer):
+    mail = row_of(prefect, "mail")
+    max(prefect.data["states"][mail["id"]], key=lambda it: moment(it["timestamp"]))["timestamp"] = (
+        "2199-01-01T00:00:00Z"
+    )
+    synced("prefect", prefect)
+    (card,) = viewer.get(f"/api/v1/runs/{Run.objects.get(key=mail['id']).id}/explain/").json()["milestones"]
+    assert card["status"] != "met"
+
+
+def test_a_run_that_was_started_before_it_was_due_is_in_the_history(prefect):
+    prefect.now += timedelta(hours=1)
+    row_of(prefect, "mail")["expected_start_time"] = (prefect.now + timedelta(days=1)).isoformat()
+    assert "mail" in synced("prefect", prefect)
+
+
+def test_calls_with_names_of_their_own_keep_them_unless_those_hold_a_date(prefect):
+    parts = [it for it in prefect.data["task_runs"] if it["name"].startswith("part-")]
+    good = row_of(prefect, "nightly")["id"]
+    for number, it in enumerate(parts):
+        it["name"] = f"region {number}" if it["flow_run_id"] == good else f"{number} of 2027-01-01"
+    first, second = (
+        [it for it in by_name(run) if it.startswith("part")] for run in synced("prefect", prefect)[NIGHTLY]
+    )
+    assert (all(it.startswith("part[region ") for it in first), sorted(second)) == (
+        True,
+        ["part[0]", "part[1]", "part[2]"],
+    )

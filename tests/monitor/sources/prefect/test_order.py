@@ -21,3 +21,9 @@ def test_a_parent_is_guessed_only_where_everything_had_ended(steps):
         if own
     }
     assert guessed_parents(calls, {it.name: [] for it in calls}) == expected
+
+
+def test_the_calls_of_a_map_under_one_worker_are_no_chain():
+    times = [START + timedelta(seconds=it) for it in range(5)]
+    calls = [Call(name, *times[at : at + 2]) for at, name in enumerate(["a[0]", "a[1]", "a[2]", "b"])]
+    assert guessed_parents(calls, {it.name: [] for it in calls}) == {"b": ["a[0]", "a[1]", "a[2]"]}
