@@ -1,6 +1,6 @@
 """All that we ask of Dagster."""
 
-OLDEST = "1.12"
+OLDEST = "1.13"
 FAILED = "__typename ... on PythonError {message}"
 RUN = """
     id jobName status creationTime startTime endTime rootRunId pipelineSnapshotId allPools tags {key value}

@@ -176,7 +176,7 @@ def test_one_job_in_two_code_locations_has_two_histories(dagster):
         ((401, {}), "asks for credentials .401.; set DAGSTER_USERNAME"),
         (
             (400, {"errors": [{"message": "Cannot query field 'owners'"}]}),
-            "'owners'.; it takes 1.12 or later",
+            "'owners'.; it takes 1.13 or later",
         ),
     ],
 )
