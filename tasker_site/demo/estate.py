@@ -10,7 +10,7 @@ from monitor.documents.schema import RunDocument
 from tasker_site.demo.scenarios import Example, Job
 from tasker_site.demo.simulate import simulate
 
-BEGAN_AGO, DUE_MINUTES = timedelta(minutes=24), 50  # which leaves the report at risk when the demo opens
+BEGAN_AGO, DUE_MINUTES = timedelta(minutes=24), 45  # which leaves the report at risk when the demo opens
 SENSOR = "wait_for_publish"
 INGEST = [
     Job("extract_orders", 7),
@@ -25,16 +25,26 @@ MODELS = [
     Job("fct_margin", 3, ("fct_orders",), "marts"),
     Job("rpt_revenue", 2, ("fct_margin", "dim_customers"), "marts"),
 ]
+# By days ago. When fct_orders was this slow before, the report was sometimes late and sometimes not.
+SLOW = {
+    0: {"fct_orders": 52},
+    8: {"extract_orders": 85},
+    13: {"fct_orders": 46},
+    19: {"fct_orders": 50},
+    26: {"fct_orders": 90},
+}
 REPORT = [Job("build_report", 6), Job("send_report", 1, ("build_report",))]
 
 
 def cycle(days_ago: int, start: datetime) -> list[RunDocument]:
     """One day's five runs, to their ends."""
-    key, slow = str(start.date()), {0: {"fct_orders": 52}, 8: {"extract_orders": 85}, 26: {"fct_orders": 90}}
+    key = str(start.date())
 
     def ran(name: str, jobs: list[Job], owner: str, at: datetime, **more: Any) -> RunDocument:
-        jobs = [replace(it, minutes=slow.get(days_ago, {}).get(it.name, it.minutes)) for it in jobs]
-        run = simulate(Example(name, jobs, 4, owner=owner, pace=0.5, **more), key, at)
+        jobs = [replace(it, minutes=SLOW.get(days_ago, {}).get(it.name, it.minutes)) for it in jobs]
+        # The luck goes by age, not by date, so that the demo tells the same story on any day.
+        run = simulate(Example(name, jobs, 4, owner=owner, pace=0.5, **more), str(days_ago), at)
+        run["key"] = key
         settle(run)
         return run
 
