@@ -136,7 +136,8 @@ class Wording:
                 ["Halve the wait of the sensor ", task.title],
                 ["What it watches has to come sooner."],
             )
-        retried = " Its failed tries are halved too." * (len(task.attempts) > 1)
+        earlier = "failed" if all(it.failed for it in task.attempts[:-1]) else "earlier"
+        retried = f" Its {earlier} tries are halved too." * (len(task.attempts) > 1)
         return "speed_up", ["Make ", task.title, " twice as fast"], [self._place(task.name) + retried]
 
     def _split(self, change: Change) -> Said:
@@ -171,7 +172,9 @@ class Wording:
 
     def _limits_in_vain(self) -> Iterator[Sentence]:
         tried, finish = self.findings.tried, self.findings.finish
-        if not any(self.candidates.waited.values()):
+        # A wait may be on record for a limit that cannot be replayed.
+        on_record = any(it["reason"] == "limit" for it in self.replay.scheduling.recorded)
+        if not any(self.candidates.waited.values()) and (self.replay.model.now or not on_record):
             yield ["More capacity gains nothing: no ready task waited for a limit."]
         together = {one.gate for it in self.findings.savings if it.along for one in (it.change, *it.along)}
         for limit, values in self.findings.ladders.items():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from analytics.explaining.across_runs import Across
 from analytics.explaining.trouble import (
     caveats,
+    failure_before_rerun,
     going_on,
     held_up,
     last_words,
@@ -160,7 +161,7 @@ def _causes(
         return _largest_first(causes + _losses(run, counted, idle=last_end - startup - counted.busy_time))
 
     if path.retry:
-        causes.append(Cause(path.retry, _retries(path)))
+        causes.append(Cause(path.retry, _retries(run, path)))
     reasons = [reason for reason in path.reasons() if reason.kind != "startup"]
     binding = [reason for reason in reasons if reason.kind == "limit"][: path.limit_bound]
     causes += [_wait(run, path, reason, traits) for reason in reasons[:MOST_REASONS] if reason not in binding]
@@ -208,14 +209,14 @@ def _wait(run: Snapshot, path: CriticalPath, reason: Reason, traits: Traits) -> 
     return Cause(reason.seconds, [*waited, *describe(run, reason)], is_sensing=reason.kind == "sensor")
 
 
-def _retries(path: CriticalPath) -> Sentence:
+def _retries(run: Snapshot, path: CriticalPath) -> Sentence:
     retried = sorted((link.step for link in path.links if link.step.retry), key=lambda step: -step.retry)
     text: Sentence = [*names([step.task for step in retried]), f" lost {duration(path.retry)} "]
     causes = {step.retry_cause for step in retried}
     if causes == {"resolving"}:
         return [*text, "until someone resolved " + ("it" if len(retried) == 1 else "them")]
     if causes == {"rerun"}:
-        return [*text, "by being run again after a success"]
+        return [*text, "by being run again after ", *(failure_before_rerun(run, retried[0]) or ["a success"])]
     return [*text, "to earlier attempts and the pauses after them"]
 
 

@@ -1,7 +1,8 @@
 """The parts of a diagnosis that are not about time: what failed, what goes on, and what is not known."""
 
 from monitor.analysis.blockers import Obstruction, blocked_tasks, is_stuck
-from monitor.analysis.snapshot import Snapshot, Task
+from monitor.analysis.path import Step
+from monitor.analysis.snapshot import Snapshot, Task, timed_attempts
 from monitor.analysis.traits import Traits
 from monitor.analysis.waiting import slot_for
 from monitor.lib.wording import Sentence, count, excerpt, listing
@@ -30,6 +31,20 @@ def last_words(run: Snapshot) -> list[Sentence]:
     if first is None or not (message := excerpt(first.attempts[-1].message)):
         return []
     return [[first.title, f" said: “{message}”"]]
+
+
+def failure_before_rerun(run: Snapshot, step: Step) -> Sentence:
+    """The first failure between a task's success and its next try, as when a whole run is tried again."""
+    succeeded = min((end for _, end, _, _ in timed_attempts([step.task])), default=step.work_start)
+    failures = (
+        it
+        for it in timed_attempts(run.tasks.values())
+        if it[3].failed and succeeded <= it[1] <= step.work_start
+    )
+    if not (first := min(failures, key=lambda it: it[1], default=None)):
+        return []
+    *_, task, attempt = first
+    return [task.title, " failed" + (f" (“{said}”)" if (said := excerpt(attempt.message)) else "")]
 
 
 def going_on(run: Snapshot, traits: Traits) -> list[Sentence]:

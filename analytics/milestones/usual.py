@@ -41,10 +41,24 @@ def with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:
         return _with_usual_indexes(stored, at)
     if row.dependencies_known and "waiting" in row.task_states and not traits_of(row).lists_tasks_late:
         return stored
-    if not (recent := [run.id for run in comparable_runs(row, at)[-RECENT_RUNS:]]):
+    own_code = next((it for it in stored.document["tasks"] if it["name"] == traits_of(row).own_code), None)
+    bare = _without(stored, own_code["name"]) if own_code and own_code["state"] != "error" else stored
+    if not (recent := [run.id for run in comparable_runs(bare.row, at)[-RECENT_RUNS:]]):
         return stored
     usual = set(reduce(np.intersect1d, [it["task"] for it in timings_of(recent)]).tolist())
-    return _with(stored, recent[-1], usual - set(stored.named_ids.values()))
+    missing = usual - set(stored.named_ids.values())
+    if not own_code or not (missing or any(it["state"] == "running" for it in bare.document["tasks"])):
+        return _with(stored, recent[-1], missing)
+    # With tasks still to end, the run's own code only fills a gap. Any usual work at the end is to come.
+    is_to_come = not any("outcome" in it for it in own_code["attempts"])
+    return _with(bare, recent[-1], usual - set(bare.named_ids.values()) if is_to_come else missing)
+
+
+def _without(stored: StoredRun, leaf: str) -> StoredRun:
+    row, tasks = copy(stored.row), [it for it in stored.document["tasks"] if it["name"] != leaf]
+    row.task_count = len(tasks)
+    named_ids = {name: it for name, it in stored.named_ids.items() if name != leaf}
+    return replace(stored, row=row, document={**stored.document, "tasks": tasks}, named_ids=named_ids)
 
 
 def _with_usual_indexes(stored: StoredRun, at: datetime | None) -> StoredRun:

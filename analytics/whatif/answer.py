@@ -220,6 +220,11 @@ def caveats(replay: Replay, error: float) -> list[str]:
         notes.append(f"The replay is {abs(error):.0%} off, so take the saving as rough: {why}.")
     if replay.chain and (sensors := _timed_out_sensors(replay.chain)):
         notes.append(f"The replay keeps the try in which {sensors[0]} gave up, so the saving may be larger.")
+    if any(it.outcome in SUCCESSES for task in run.tasks.values() for it in task.attempts[:-1]):
+        notes.append(
+            "A task that was run again after a success runs twice in the replay too."
+            " If a failure led to that, preventing it saves more than is shown."
+        )
     if others := len(replay.model.company):
         notes.append(f"It is replayed together with {count(others, 'other run')} that ran at the same time.")
     if run.details["state"] == "cancelled":

@@ -18,6 +18,7 @@ class Traits:
     maps_tasks: bool = False  # one task expands into `task[0]`, `task[1]` and so on
     lists_indexes_late: bool = False  # it tells of each of those only as it starts
     lists_tasks_late: bool = False  # that some are listed as waiting does not mean that all are
+    own_code: str = ""  # the task that stands for what a run does outside its tasks
     reports_at_end: bool = False  # nothing is heard of a run before that
     knows_retry_limits: bool = True
     default_pool: str = ""

@@ -22,6 +22,7 @@ Json = dict[str, Any]
 STATES = {"SUCCESS": "finished", "FAILURE": "error", "CANCELED": "cancelled"}
 NOT_STARTED = ("QUEUED", "NOT_STARTED", "STARTING", "MANAGED")
 NOTABLE_QUEUE = 60  # seconds
+FIRST_IS_GONE = "Dagster no longer has the first run, so a wait may only be the time until a re-execution."
 ITSELF = "(run)"  # the task that holds a failure which is no step's
 
 
@@ -58,7 +59,7 @@ def run_document(family: Sequence[Execution], around: Surroundings) -> Json:
         )
         for step, parents in graph.items()
     ]
-    state = _state(family, tasks)
+    state, gone = _state(family, tasks), FIRST_IS_GONE * bool(first.rootRunId)
     tasks += _failures_of_the_run(family)
     is_backfill, tags = "dagster/backfill" in first.tag, first.tag
     return {
@@ -78,7 +79,7 @@ def run_document(family: Sequence[Execution], around: Surroundings) -> Json:
         )[:250],
         "url": f"{around.link}/runs/{quote(last.id)}",
         "dependencies_known": family[0].plan.executionPlan is not None,
-        "caveat": " ".join(filter(None, [around.cause.doubt, *(_queue_note(it.run) for it in family)])),
+        "caveat": " ".join(filter(None, [around.cause.doubt, gone, *(_queue_note(it.run) for it in family)])),
         "limit": _most_at_once(family[0]),
         "connections": {
             it: {"limit": size} for it in set(pools.values()) if (size := catalogue.limit_of(it))

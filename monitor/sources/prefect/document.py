@@ -10,7 +10,7 @@ from monitor.documents.values import given, labels
 from monitor.lib.wording import count, listing, plain
 from monitor.sources.prefect.limits import Limits
 from monitor.sources.prefect.naming import names_of
-from monitor.sources.prefect.order import Call, guessed_parents
+from monitor.sources.prefect.order import Call, guessed_parents, of_unknown_order
 from monitor.sources.prefect.own_code import ITSELF, own_code
 from monitor.sources.prefect.replies import FlowRun, State, TaskRun
 from monitor.sources.prefect.tries import Json, attempts_in, message_of
@@ -42,7 +42,8 @@ def run_document(it: Account) -> Json:
     documents = tasks.documents()
     itself, ending = own_code(run, it.states, documents), ""
     if itself and itself["state"] == "error" and any(one["state"] == "error" for one in documents):
-        ending = f"The flow itself ended with: {itself['attempts'][-1].get('message', 'no message')[:500]}"
+        said = itself["attempts"][-1].get("message", "no message")[:500]
+        ending = f"The flow itself ended with: {said.rstrip('.')}."
     documents += [itself | {"url": f"{it.link}/runs/flow-run/{run.id}"}] if itself else []
     sizes = {one.limit: one.size for one in it.limits.slots.values()}
     owners = [tag[len(start) :] for tag in run.tags for start in OWNER_TAGS if tag.startswith(start)]
@@ -58,7 +59,7 @@ def run_document(it: Account) -> Json:
         "initiator": ((run.created_by and run.created_by.display_value) or "")[:250],
         "url": f"{it.link}/runs/flow-run/{run.id}",
         "dependencies_known": True,
-        "caveat": " ".join(filter(None, [ending, tasks.caveat, it.note])),
+        "caveat": " ".join(filter(None, [ending, *tasks.caveats, it.note])),
         "connections": {
             name: {"load" if it.limits.is_by_weight(name) else "limit": size}
             for name, size in sizes.items()
@@ -71,7 +72,7 @@ def run_document(it: Account) -> Json:
 
 class _Tasks:
     def __init__(self, account: Account) -> None:
-        self.it, self.by_id, self.caveat = account, {it.id: it for it in account.tasks}, ""
+        self.it, self.by_id, self.caveats = account, {it.id: it for it in account.tasks}, list[str]()
         # A task that another calls is part of that one's work.
         self.shown = [it for it in account.tasks if it.child_id or it.called_in not in self.by_id]
         children = {task: its[-1][1] for task, its in account.children.items()}
@@ -99,15 +100,34 @@ class _Tasks:
                 calls.append(Call(name, task.due_at, (document["attempts"] or [{}])[-1].get("finished_at")))
             found[name] = given({"name": name, "url": f"{self.it.link}/runs/task-run/{task.id}"} | document)
         self._add_pauses(calls, found)
-        guessed = guessed_parents(calls, {name: it["after"] for name, it in found.items()})
+        self._guess_order(calls, found)
+        self._tell_of_passed_limits()
+        return list(found.values())
+
+    def _guess_order(self, calls: list[Call], tasks: dict[str, Json]) -> None:
+        stated = {name: it["after"] for name, it in tasks.items()}
+        guessed = guessed_parents(calls, stated)
         for name, more in guessed.items():
-            found[name] |= {"own_after": found[name]["after"], "after": found[name]["after"] + more}
+            tasks[name] |= {"own_after": stated[name], "after": stated[name] + more}
         if guessed:
-            self.caveat = (
+            self.caveats.append(
                 f"Prefect records only which task took another's result. For {count(len(guessed), 'task')}"
                 f" ({plain(listing(list(guessed)))}), a parent is guessed from the order of the flow's calls."
             )
-        return list(found.values())
+        if unknown := of_unknown_order(calls, stated):
+            self.caveats.append(
+                f"Calls of one function are taken to be independent, but {plain(listing(unknown))} began only"
+                " after the earlier ones. If the flow waited for those, speeding them up gains more."
+            )
+
+    def _tell_of_passed_limits(self) -> None:
+        limits = self.it.limits
+        passed = (it for it in self.shown if it.id in limits.slots and not limits.held_throughout(it))
+        if names := sorted({limits.slots[it.id].limit for it in passed}):
+            self.caveats.append(
+                f"A limit ({plain(listing(names))}) was used as a rate limit, or for only a part of a task."
+                " A wait for that may count as work, and what raising it would gain is not known."
+            )
 
     def _add_pauses(self, calls: list[Call], tasks: dict[str, Json]) -> None:
         """Each held the task that was called next."""

@@ -30,6 +30,18 @@ def guessed_parents(calls: Sequence[Call], stated: Mapping[str, Sequence[str]]) 
     return found
 
 
+def of_unknown_order(calls: Sequence[Call], stated: Mapping[str, Sequence[str]]) -> list[str]:
+    """Calls that came once all of their batch had ended. They may have waited for it, or for a worker."""
+    found = []
+    for first, *rest in filter(None, _batches(calls)):
+        ends_at = first.ended_at
+        for call in rest:
+            if ends_at and ends_at <= call.at and not stated[call.name]:
+                found.append(call.name)
+            ends_at = ends_at and call.ended_at and max(ends_at, call.ended_at)
+    return found
+
+
 def _batches(calls: Sequence[Call]) -> Iterator[list[Call]]:
     """Calls of one function stay together: those of a map seem to come only as a worker is free."""
     batch, functions = list[Call](), set[str]()

@@ -25,9 +25,12 @@ def own_code(run: FlowRun, states: Sequence[State], tasks: list[Json]) -> Json |
     if not attempts or not (attempts[1:] or _tells(attempts[-1], tasks)):
         return None
     done = [it for it in tasks if it["attempts"] and "outcome" in it["attempts"][-1]]
+    state = STATE_AFTER[attempts[-1].get("outcome")]
+    if state == "running" and any(it["state"] == "running" for it in tasks):  # in a retry of the flow
+        state, attempts, done = "waiting", attempts[:-1], tasks
     return {
         "name": ITSELF,
-        "state": STATE_AFTER[attempts[-1].get("outcome")],
+        "state": state,
         "after": sorted({it["name"] for it in done} - {parent for it in done for parent in it["after"]}),
         "runs_after_failure": True,
         "retry_limit": len(attempts) + (not run.ended_at),

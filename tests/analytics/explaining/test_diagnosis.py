@@ -152,3 +152,11 @@ def test_a_trough_names_the_task_that_the_rest_waited_for():
         *wide("a", 0, 40), task("neck", (40, 60), after="a0"), *wide("b", 60, 100, "neck")
     )
     assert (kind, spans, text.endswith("the rest waited for neck.")) == ("trough", [(40, 60)], True)
+
+
+def test_a_rerun_names_the_failure_that_led_to_it():
+    failed = attempt(10, 20, "error", message="no file")
+    assert said(task("a", (0, 10), (60, 70)), task("b", failed, (70, 80), after="a"))[0] == (
+        "Finished in 1 min 20 s: a lost 1 min by being run again after b failed (“no file”)."
+    )
+    assert said(task("a", (0, 10), (60, 70), after=""))[0].endswith("by being run again after a success.")

@@ -7,9 +7,13 @@ from monitor.lib.refusals import Refusal
 from monitor.models import Run, SourceSchedule
 from monitor.sources.prefect import client
 from monitor.sources.prefect import follower as following
+from monitor.sources.prefect.own_code import own_code
+from monitor.sources.prefect.replies import FlowRun, State
 from monitor.store.read import load_run
+from monitor.store.write import store
 from tests.airflow import moment
-from tests.builders import by_name
+from tests.analytics.milestones.nights import card
+from tests.builders import at, by_name, on_day, task
 from tests.monitor.sources.mirroring import every, follow, log_at, synced, what_happened
 
 pytestmark = pytest.mark.django_db
@@ -193,8 +197,8 @@ def test_a_run_whose_tasks_are_done_is_not_done_before_its_flow(prefect, viewer)
         "2199-01-01T00:00:00Z"
     )
     synced("prefect", prefect)
-    (card,) = viewer.get(f"/api/v1/runs/{Run.objects.get(key=mail['id']).id}/explain/").json()["milestones"]
-    assert card["status"] != "met"
+    (found,) = viewer.get(f"/api/v1/runs/{Run.objects.get(key=mail['id']).id}/explain/").json()["milestones"]
+    assert found["status"] != "met"
 
 
 def test_a_run_that_was_started_before_it_was_due_is_in_the_history(prefect):
@@ -215,3 +219,27 @@ def test_calls_with_names_of_their_own_keep_them_unless_those_hold_a_date(prefec
         True,
         ["part[0]", "part[1]", "part[2]"],
     )
+
+
+@pytest.mark.parametrize("is_a_retry", [False, True])
+def test_the_flows_own_code_between_tasks_takes_no_estimate_away(viewer, is_a_retry):
+    def night(day, *tasks, **more):
+        return on_day(day, *tasks, source_system="prefect", started_at=at(0), **more)
+
+    store([night(day, task("x", (0, 10)), task("y", (20, 50), after="x")) for day in (-3, -2, -1)])
+    going = [task("x", (0, 10)), task("(flow)", (10,), after="x")]
+    if is_a_retry:
+        itself = task("(flow)", (10, 10, "error"), after="y", state="waiting", retry_limit=2)
+        going = [going[0], task("y", (12,), after="x"), itself]
+    found = card(viewer, night(0, *going, state="running"), 15)
+    assert 40 <= found["estimated_finish"] * 60 <= 56
+
+
+def test_a_flow_that_is_being_tried_again_does_not_work_beside_its_tasks(prefect):
+    start, second = moments(prefect)[0], timedelta(seconds=1)
+    run = FlowRun.model_validate(row_of(prefect, "mail") | {"state_type": "RUNNING", "end_time": None})
+    kinds = "RUNNING", "SCHEDULED", "RUNNING"
+    states = [State(type=it, timestamp=start + number * second) for number, it in enumerate(kinds)]
+    going = {"name": "y", "state": "running", "after": [], "attempts": [{"started_at": start + 3 * second}]}
+    itself = own_code(run, states, [going])
+    assert (itself["state"], itself["after"], len(itself["attempts"])) == ("waiting", ["y"], 1)

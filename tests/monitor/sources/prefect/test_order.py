@@ -3,7 +3,7 @@ from datetime import timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.sources.prefect.order import Call, guessed_parents
+from monitor.sources.prefect.order import Call, guessed_parents, of_unknown_order
 from tests.builders import START
 
 
@@ -27,3 +27,4 @@ def test_the_calls_of_a_map_under_one_worker_are_no_chain():
     times = [START + timedelta(seconds=it) for it in range(5)]
     calls = [Call(name, *times[at : at + 2]) for at, name in enumerate(["a[0]", "a[1]", "a[2]", "b"])]
     assert guessed_parents(calls, {it.name: [] for it in calls}) == {"b": ["a[0]", "a[1]", "a[2]"]}
+    assert of_unknown_order(calls, {it.name: [] for it in calls}) == ["a[1]", "a[2]"]
