@@ -41,7 +41,7 @@ def events_of(size: int) -> Iterator[bytes]:
             task["run"]["runId"] = str(uuid.uuid4())
             task["run"]["facets"]["airflow"]["task"] |= graph[name] | {
                 "task_id": name,
-                "upstream_task_ids": [],
+                "upstream_task_ids": [names[(at - 1) // 2]] * bool(at),
             }
             for step, kind in enumerate(("START", "COMPLETE")):
                 moment = now + timedelta(milliseconds=2 * at + step)

@@ -75,6 +75,15 @@ def recomputed(stored: RunDocument, incoming: RunDocument) -> RunDocument:
     return kept | incoming  # type: ignore[no-any-return]
 
 
+def with_tasks_of(stored: RunDocument, incoming: RunDocument) -> RunDocument:
+    """For a source whose tasks replace the stored ones, and which has no other news of the run."""
+    run = stored.copy()
+    run["tasks"] = list({it["name"]: it for it in (*stored["tasks"], *incoming["tasks"])}.values())
+    if "state" not in incoming:
+        del run["state"]
+    return run
+
+
 def copy_messages(origin: RunDocument, target: RunDocument, overwrite: bool = False) -> None:
     """Of the attempts that have the same id and outcome in both."""
     messages = {

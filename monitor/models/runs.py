@@ -115,6 +115,7 @@ class Run(models.Model):
     duration = models.FloatField(null=True, help_text="Seconds; set when the run ends, like the next two.")
     processing_time = models.FloatField(null=True)
     busy_time = models.FloatField(null=True)
+    edge_count = models.IntegerField(null=True, help_text="Kept while it is active and mirrored.")
 
     class Meta:
         constraints = [
@@ -235,6 +236,9 @@ class Task(models.Model):
     )
     critical_seconds = models.FloatField(
         null=True, help_text="Its retry and work on the critical path of its run, once that has ended."
+    )
+    children = ArrayField(
+        models.IntegerField(), null=True, help_text="In an active, mirrored run, until it has completed."
     )
 
     class Meta:

@@ -50,12 +50,16 @@ def update(model: type[Model], rows: Sequence[NamedTuple], matching: Sequence[st
         table, columns = model._meta.db_table, rows[0]._fields
         changes = ", ".join(f'"{column}" = new."{column}"' for column in columns if column not in matching)
         same = " AND ".join(f'old."{column}" = new."{column}"' for column in matching)
-        given = to_json([row._asdict() for row in rows[first : first + ROWS_PER_UPDATE]]).decode()
+        batch = rows[first : first + ROWS_PER_UPDATE]
         with connection.cursor() as cursor:
+            # The list of keys tells the planner how few rows there are, or it may read the whole table.
             cursor.execute(
-                f"UPDATE {table} AS old SET {changes}"
-                f" FROM json_populate_recordset(NULL::{table}, %s) AS new WHERE {same}",
-                [given],
+                f"UPDATE {table} AS old SET {changes} FROM json_populate_recordset(NULL::{table}, %s) AS new"
+                f" WHERE {same} AND old.{matching[0]} = ANY (%s)",
+                [
+                    to_json([row._asdict() for row in batch]).decode(),
+                    [getattr(it, matching[0]) for it in batch],
+                ],
             )
 
 

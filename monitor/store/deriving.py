@@ -1,7 +1,7 @@
 """Turns a settled document into its rows, with all that is derived from it."""
 
 import datetime as dt
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -59,6 +59,7 @@ def rows_of(
     blocked = set() if all_completed else blocked_tasks(run)
     critical, summary = ({}, None) if run.active else _in_hindsight(run, ids)
     named_id = ids.named_tasks.__getitem__
+    children = _children(document, ids, completed) if run_row.stale_at else {}
 
     tasks, attempts = [], []
     for position, task in enumerate(document["tasks"]):
@@ -89,6 +90,7 @@ def rows_of(
                 name in blocked,
                 *_attempts_summary(run.tasks[name]),
                 critical.get(name),
+                children.get(name),
             )
         )
     return Rows(run_row, tasks, attempts, _link_rows(document, run_row), summary)
@@ -101,6 +103,7 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         None in (it.start, it.end) for task in run.tasks.values() for it in task.attempts
     )
     measured = not run.active and "started_at" in document and not unknown
+    is_mirrored_live = run.active and not ids.dispatched
     states: Counter[str] = Counter([task.state for task in run.tasks.values()])
     successes = [
         end - start for start, end, _, it in timed_attempts(run.tasks.values()) if it.outcome in SUCCESSES
@@ -123,7 +126,7 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         finished_at=document.get("finished_at"),
         observed_at=document.get("observed_at"),
         heard_at=heard_at,
-        stale_at=heard_at + settings.TASKER_STALE_AFTER if run.active and not ids.dispatched else None,
+        stale_at=heard_at + settings.TASKER_STALE_AFTER if is_mirrored_live else None,
         revision=ids.revision,
         dispatched=ids.dispatched,
         initiator=document.get("initiator") or None,
@@ -142,7 +145,18 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         duration=run.duration if measured else None,
         processing_time=counted.processing_time if measured else None,
         busy_time=counted.busy_time if measured else None,
+        edge_count=sum(len(it.parents) for it in run.tasks.values()) if is_mirrored_live else None,
     )
+
+
+def _children(document: RunDocument, ids: Identity, completed: set[str]) -> dict[str, list[int]]:
+    """Of the tasks that have yet to complete."""
+    children = defaultdict(list)
+    for task in document["tasks"]:
+        for parent in task["after"]:
+            if parent not in completed:
+                children[parent].append(ids.named_tasks[task["name"]])
+    return children
 
 
 def _link_rows(document: RunDocument, run: RunRow) -> list[LinkRow]:

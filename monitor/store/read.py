@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -52,6 +52,12 @@ ATTEMPTS = f"""
     FROM monitor_attempt a JOIN monitor_task t ON t.id = task_id
     WHERE run_id = ANY (%s) ORDER BY task_id, number
 """
+RUN_IDS = """
+    SELECT id FROM monitor_run JOIN unnest(%s::integer[], %s::text[]) AS w(scenario_id, key)
+    USING (scenario_id, key)
+"""
+
+RunKey = tuple[int, str]  # a scenario's id and a key
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,24 +105,29 @@ def cached_run(row: Run) -> StoredRun:
     )
 
 
+def run_ids_of(keys: Collection[RunKey]) -> list[int]:
+    """Of those that are stored."""
+    return fetch(int, RUN_IDS, [scenario for scenario, _ in keys], [key for _, key in keys])
+
+
+def revisions(run_ids: list[int]) -> dict[int, int]:
+    return dict(fetch(as_tuple, "SELECT id, revision FROM monitor_run WHERE id = ANY (%s)", run_ids))
+
+
 def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
     if not run_ids:
         return []
     with _one_view_of_the_database():
         runs = list(Run.objects.filter(id__in=run_ids).select_related("scenario").order_by("listed_at", "id"))
         task_rows = fetch(as_tuple, TASKS, list(run_ids))
-        attempts = _attempts_by_task(run_ids)
+        attempts = attempts_by_task(ATTEMPTS, list(run_ids))
         stuck = stuck_task_ids(run.id for run in runs if run.troubled)
 
     name_of = {row[2]: row[5] for row in task_rows}.__getitem__
-    stored = {run.id: StoredRun(run, _run_document(run), {}, {}, set()) for run in runs}
+    stored = {run.id: StoredRun(run, run_document(run), {}, {}, set()) for run in runs}
     for task_id, run_id, named_id, parents, details, *values in task_rows:
-        task = {key: value for key, value in zip(TASK_FIELDS, values, strict=True) if value is not None}
-        if details:
-            task |= TASK.validate_python({"name": task["name"], **json.loads(details)})
-        task["after"] = list(map(name_of, parents))
-        task["attempts"] = attempts[task_id]
-        stored[run_id].document["tasks"].append(cast(TaskDocument, task))
+        task = task_document(details, values, list(map(name_of, parents)), attempts[task_id])
+        stored[run_id].document["tasks"].append(task)
         stored[run_id].task_ids[task["name"]] = task_id
         stored[run_id].named_ids[task["name"]] = named_id
         if task_id in stuck:
@@ -138,10 +149,21 @@ def _one_view_of_the_database() -> Iterator[None]:
         yield
 
 
-def _attempts_by_task(run_ids: Sequence[int]) -> defaultdict[int, list[AttemptDocument]]:
+def task_document(
+    details: str | None, values: list[Any], after: list[str], attempts: list[AttemptDocument]
+) -> TaskDocument:
+    """`values` are those of `TASK_FIELDS`."""
+    task = {key: value for key, value in zip(TASK_FIELDS, values, strict=True) if value is not None}
+    if details:
+        task |= TASK.validate_python({"name": task["name"], **json.loads(details)})
+    task["after"], task["attempts"] = after, attempts
+    return cast(TaskDocument, task)
+
+
+def attempts_by_task(query: str, ids: list[int]) -> defaultdict[int, list[AttemptDocument]]:
     found: defaultdict[int, list[AttemptDocument]] = defaultdict(list)
     keys = "id", *ATTEMPT_FIELDS
-    for task_id, *values in fetch(as_tuple, ATTEMPTS, list(run_ids)):
+    for task_id, *values in fetch(as_tuple, query, ids):
         attempt = {key: value for key, value in zip(keys, values, strict=True) if value is not None}
         if "waits" in attempt:
             attempt["waits"] = WAITS.validate_json(attempt["waits"])
@@ -149,7 +171,7 @@ def _attempts_by_task(run_ids: Sequence[int]) -> defaultdict[int, list[AttemptDo
     return found
 
 
-def _run_document(run: Run) -> RunDocument:
+def run_document(run: Run) -> RunDocument:
     document = {"scenario": run.scenario.name, "namespace": run.scenario.namespace}
     document |= {key: value for key in RUN_FIELDS if (value := getattr(run, key)) is not None}
     given_date = {"date": run.date} if run.date_given else {}

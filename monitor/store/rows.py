@@ -43,6 +43,7 @@ class RunRow(NamedTuple):
     duration: float | None
     processing_time: float | None
     busy_time: float | None
+    edge_count: int | None
 
 
 class TaskRow(NamedTuple):
@@ -74,6 +75,7 @@ class TaskRow(NamedTuple):
     last_failure_at: dt.datetime | None
     last_duration: float | None
     critical_seconds: float | None
+    children: list[int] | None
 
 
 class AttemptRow(NamedTuple):
@@ -134,3 +136,13 @@ class Rows(NamedTuple):
     def tells(self) -> object:
         """All but when it was last heard of."""
         return self.run._replace(heard_at=dt.datetime.min, stale_at=None), self.tasks, self.attempts  # noqa: DTZ901
+
+
+class Written(NamedTuple):
+    run_id: int
+    created: bool
+    changed: bool
+
+    @classmethod
+    def of(cls, before: Rows | None, after: Rows) -> "Written":
+        return cls(after.run.id, before is None, before is None or before.tells() != after.tells())

@@ -1,16 +1,15 @@
 """Stores run documents: in a transaction, idempotently, and announced to whoever listens."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from monitor.documents.defaults import end_blocked, settle, spell_out, use_up_tries
+from monitor.documents.defaults import end_blocked, settle
 from monitor.documents.merge import merged
 from monitor.documents.schema import RunDocument
 from monitor.documents.states import ACTIVE_RUN_STATES, RunState
@@ -19,14 +18,14 @@ from monitor.models import Run, Source, Task
 from monitor.store import bulk
 from monitor.store.announcing import announce
 from monitor.store.changes import RowChanges
+from monitor.store.combining import Change, Combine, change_of
 from monitor.store.deriving import rows_of
 from monitor.store.names import label_scenarios, lock_scenarios, name_tasks
-from monitor.store.read import StoredRun, load_runs
-from monitor.store.rows import Identity, Rows
+from monitor.store.narrow.step import Update
+from monitor.store.narrow.writing import write_narrowly
+from monitor.store.read import RunKey, StoredRun, load_runs, run_ids_of
+from monitor.store.rows import Identity, Rows, Written
 from monitor.store.verdicts import judge
-
-RunKey = tuple[int, str]
-Combine = Callable[[RunDocument, RunDocument], RunDocument]  # of the stored run and the incoming one
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,20 +36,6 @@ class Receipt:
     key: str
     created: bool
     changed: bool
-
-
-@dataclass(slots=True)
-class _Change:
-    document: RunDocument
-    levels: dict[str, int]
-    before: StoredRun | None
-    heard_at: datetime
-    state_derived: bool
-    stuck: set[str]  # as stored, until the new rows have been judged
-    end_inferred: bool = False
-
-    def rows(self, ids: Identity) -> Rows:
-        return rows_of(self.document, self.levels, ids, self.heard_at, self.stuck)
 
 
 @transaction.atomic
@@ -68,26 +53,29 @@ def store(
     """
     scenarios = lock_scenarios({(doc["namespace"], doc["scenario"]) for doc in documents}, examples)
     keys = [(scenarios[doc["namespace"], doc["scenario"]], doc["key"]) for doc in documents]
-    changes = _changes(keys, documents, combine)
-    identities = _identities(changes, dispatched)
-    before = {key: _stored_rows(it.before, identities[key]) for key, it in changes.items() if it.before}
-    writes, written = RowChanges(), {}
-    for key, change in changes.items():
-        identities[key].source = source_of(change.document) or identities[key].source
-        written[key] = change.rows(identities[key])
-        writes.add(before.get(key), written[key])
-    writes.write()
-    _follow_up_failures(changes, identities, written)
-    label_scenarios({key[0] for key, it in changes.items() if it.document.keys() & {"owners", "tags"}})
-    announce([ids.run for ids in identities.values()], scenarios.values())
-    return [
-        Receipt(
-            *(identities[key].run, it.document["namespace"], it.document["scenario"], key[1]),
-            created=key not in before,
-            changed=key not in before or written[key].tells() != before[key].tells(),
-        )
-        for key, it in changes.items()
-    ]
+    last, times = dict(zip(keys, documents, strict=True)), Counter(keys)
+    partial = last if combine is merged and not dispatched else {}
+    outcomes = write_narrowly(
+        {key: Update(it, source=source_of(it)) for key, it in partial.items() if times[key] == 1}
+    )
+    if rest := [(key, it) for key, it in zip(keys, documents, strict=True) if key not in outcomes]:
+        outcomes |= _write_whole(_changes(rest, combine), dispatched, source_of)
+    announce([it.run_id for it in outcomes.values()], scenarios.values())
+    return [_receipt(it, outcomes[key]) for key, it in last.items()]
+
+
+@transaction.atomic
+def store_tasks(updates: Collection[Update]) -> list[Receipt]:
+    """For a source that knows the whole run, and that only these tasks have changed.
+
+    An update that reaches further gets no receipt and writes nothing: `store` its whole run instead.
+    """
+    names = [(it.document["namespace"], it.document["scenario"]) for it in updates]
+    scenarios = lock_scenarios(set(names), examples=False)
+    by_key = {(scenarios[name], it.document["key"]): it for name, it in zip(names, updates, strict=True)}
+    if outcomes := write_narrowly(by_key):
+        announce([it.run_id for it in outcomes.values()], {scenario for scenario, _ in outcomes})
+    return [_receipt(by_key[key].document, it) for key, it in outcomes.items()]
 
 
 @transaction.atomic
@@ -105,7 +93,7 @@ def revise(run_ids: list[int], edit: Callable[[StoredRun], None] = lambda _: Non
         edit(run)
         del document["state"]
         document.pop("finished_at", None)
-        changes[key] = _Change(document, settle(document), run, timezone.now(), True, run.stuck)
+        changes[key] = Change(document, settle(document), run, timezone.now(), True, run.stuck)
         written[key] = changes[key].rows(ids)
         writes.add(before, written[key])
     writes.write()
@@ -136,56 +124,39 @@ def apply_stale_setting() -> None:
     mirrored.exclude(stale_at=stale_at).update(stale_at=stale_at)
 
 
-def _changes(keys: list[RunKey], documents: Sequence[RunDocument], combine: Combine) -> dict[RunKey, _Change]:
-    stored = {(run.row.scenario_id, run.row.key): run for run in _stored_runs(keys)}
-    now = timezone.now()
-    changes: dict[RunKey, _Change] = {}
-    for key, document in zip(keys, documents, strict=True):
+def _receipt(document: RunDocument, it: Written) -> Receipt:
+    return Receipt(it.run_id, document["namespace"], document["scenario"], document["key"], *it[1:])
+
+
+def _changes(documents: list[tuple[RunKey, RunDocument]], combine: Combine) -> dict[RunKey, Change]:
+    runs = load_runs(run_ids_of({key for key, _ in documents}))
+    stored, now = {(run.row.scenario_id, run.row.key): run for run in runs}, timezone.now()
+    changes: dict[RunKey, Change] = {}
+    for key, document in documents:
         try:
-            changes[key] = _change(document, stored.get(key), changes.get(key), now, combine)
+            changes[key] = change_of(document, stored.get(key), changes.get(key), now, combine)
         except Refusal as refusal:
             raise Refusal(f"run {quote(document['key'])}: {refusal}") from None
     return changes
 
 
-def _change(
-    incoming: RunDocument, before: StoredRun | None, earlier: _Change | None, now: datetime, combine: Combine
-) -> _Change:
-    """`earlier` is what the same batch has already said of this run."""
-    if before and before.row.dispatched:
-        raise Refusal("this console dispatches that run, so it cannot be imported over")
-    heard_at = min(incoming.pop("heard_at", now), now)
-    state_given = "state" in incoming
-    end_reported = state_given or "finished_at" in incoming
-    spell_out(incoming)
-    document = incoming
-    if earlier:
-        document, heard_at = combine(earlier.document, incoming), max(heard_at, earlier.heard_at)
-    elif before:
-        document, heard_at = combine(before.document, incoming), max(heard_at, before.row.heard_at)
-    derived = "state" not in document or bool(earlier and earlier.state_derived and not state_given)
-    levels = settle(document)
-    if document["state"] == "error" and end_reported:
-        use_up_tries(
-            document, {it["name"] for it in incoming["tasks"] if it.keys() & {"retry_limit", "retryable"}}
-        )
-    was_inferred = earlier.end_inferred if earlier else bool(before and before.row.end_inferred)
-    inferred = not end_reported and (derived or was_inferred)
-    return _Change(document, levels, before, heard_at, derived, before.stuck if before else set(), inferred)
+def _write_whole(
+    changes: dict[RunKey, Change], dispatched: bool, source_of: Callable[[RunDocument], int | None]
+) -> dict[RunKey, Written]:
+    identities = _identities(changes, dispatched)
+    before = {key: _stored_rows(it.before, identities[key]) for key, it in changes.items() if it.before}
+    writes, written = RowChanges(), {}
+    for key, change in changes.items():
+        identities[key].source = source_of(change.document) or identities[key].source
+        written[key] = change.rows(identities[key])
+        writes.add(before.get(key), written[key])
+    writes.write()
+    _follow_up_failures(changes, identities, written)
+    label_scenarios({key[0] for key, it in changes.items() if it.document.keys() & {"owners", "tags"}})
+    return {key: Written.of(before.get(key), rows) for key, rows in written.items()}
 
 
-def _stored_runs(keys: list[RunKey]) -> list[StoredRun]:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT id FROM monitor_run JOIN unnest(%s::integer[], %s::text[]) AS w(scenario_id, key)"
-            " USING (scenario_id, key)",
-            [[scenario for scenario, _ in keys], [key for _, key in keys]],
-        )
-        ids = [run_id for (run_id,) in cursor.fetchall()]
-    return load_runs(ids)
-
-
-def _identities(changes: dict[RunKey, _Change], dispatched: bool) -> dict[RunKey, Identity]:
+def _identities(changes: dict[RunKey, Change], dispatched: bool) -> dict[RunKey, Identity]:
     labels: defaultdict[int, dict[str, str | None]] = defaultdict(dict)
     new_tasks = 0
     for (scenario, _), change in changes.items():
@@ -212,7 +183,7 @@ def _identities(changes: dict[RunKey, _Change], dispatched: bool) -> dict[RunKey
     }
 
 
-def _task_ids(change: _Change, fresh: Iterator[int]) -> dict[str, int]:
+def _task_ids(change: Change, fresh: Iterator[int]) -> dict[str, int]:
     stored = change.before.task_ids if change.before else {}
     return {task["name"]: stored.get(task["name"]) or next(fresh) for task in change.document["tasks"]}
 
@@ -223,7 +194,7 @@ def _stored_rows(run: StoredRun, ids: Identity) -> Rows:
 
 
 def _follow_up_failures(
-    changes: dict[RunKey, _Change], identities: dict[RunKey, Identity], written: dict[RunKey, Rows]
+    changes: dict[RunKey, Change], identities: dict[RunKey, Identity], written: dict[RunKey, Rows]
 ) -> None:
     """The SQL functions judge stored rows, so what follows from their verdict is a second write."""
     writes = RowChanges()

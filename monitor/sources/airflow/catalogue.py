@@ -87,6 +87,15 @@ class Catalogue:
             self._client.is_version_2,
         )
 
+    def still_holds(self, run: replies.DagRun, around: Surroundings) -> bool:
+        """Without a request for its graph. The pools are shared with `around`, and so are always the same."""
+        if around.is_version_2:
+            has_its_graph = any(it is around.nodes for it in self._graphs.values())
+        else:
+            has_its_graph = bool(run.versions) and not around.caveat
+        name = run.dag_id
+        return has_its_graph and (around.dag, around.schedule) == (self._dag(name), self.schedule_of(name))
+
     def servers_zone(self, name: str) -> str | None:
         return self._details_of(name).timezone
 

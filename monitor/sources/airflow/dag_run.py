@@ -1,36 +1,43 @@
 """One DAG run as we know it, and the requests that it takes to know the rest."""
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import chain, islice
+from typing import NamedTuple
 
-from monitor.documents.mapped import UNMAPPED, Instance
+from monitor.documents.mapped import UNMAPPED, Instance, instance_of
 from monitor.documents.schema import RunDocument
-from monitor.sources.airflow import waits
 from monitor.sources.airflow.catalogue import Catalogue
 from monitor.sources.airflow.client import Client, api, parsed
-from monitor.sources.airflow.document import Surroundings, run_document
+from monitor.sources.airflow.document import Surroundings, document_of_tasks, replacing_tasks, run_document
 from monitor.sources.airflow.logs import read_log
 from monitor.sources.airflow.naming import is_sensor
 from monitor.sources.airflow.questions import Questions
 from monitor.sources.airflow.replies import DagRun, LogEntry, Try
 from monitor.sources.airflow.run_links import RunLinks
 from monitor.sources.airflow.tries import Tries
+from monitor.sources.airflow.wait_reasons import WaitReasons
 from monitor.sources.http import Forbidden, NotFound
+from monitor.store.narrow.step import Update
 
-WORTH_ASKING = timedelta(seconds=3)  # who else filled a pool
-MOST_OTHERS = 1000
 LOGS_SECONDS, UPLOADED_WITHIN = 3, timedelta(minutes=3)  # a remote log is written after its task has ended
 FAILED = ("failed", "up_for_retry")
-ENDED = ["success", "skipped", *FAILED]
 NO_POKES = (
     "This Airflow user may not read the audit log, so a sensor in reschedule mode shows only its last poke."
     " Give its role “can read on Audit Logs” to see the whole wait."
 )
+
+
+class _Basis(NamedTuple):
+    """What the last document of the whole run was made from."""
+
+    around: Surroundings
+    reasons: WaitReasons
+    pools: dict[str, int]
+    lacks_pokes: bool
+    joins: set[str]
 
 
 class KnownRun:
@@ -41,7 +48,9 @@ class KnownRun:
         self._instances: dict[Instance, Tries] = {}
         self._questions = Questions(client)
         self._links = RunLinks(run, client, self._questions)
-        self._whole = self._may_not_read_pokes = False
+        self._may_not_read_pokes = False
+        self._basis: _Basis | None = None
+        self.revision = 0  # of the stored run, as we left it
 
     @property
     def has_a_question(self) -> bool:
@@ -60,7 +69,7 @@ class KnownRun:
 
     def updated(self, run: DagRun, rows: Iterable[Try]) -> RunDocument:
         # Reading it whole as it ends, or starts again, mends whatever a poll could have missed.
-        if not self._whole or (run.ended, run.start_date) != (self.run.ended, self.run.start_date):
+        if not self._basis or (run.ended, run.start_date) != (self.run.ended, self.run.start_date):
             rows = [parsed(Try, row) for row in self._client.rows(self._path, "task_instances")]
             listed = {it.instance for it in rows}
             same_run = run.run_after == self.run.run_after
@@ -68,26 +77,52 @@ class KnownRun:
             if not same_run:
                 self._questions = Questions(self._client)
                 self._links = RunLinks(run, self._client, self._questions)
-        self.run, self.changed_at, self._whole = run, time.monotonic(), True
+        self.run, self.changed_at = run, time.monotonic()
         rows = list(rows)
         around = self._catalogue.surroundings(
             run, {it.task_id for it in rows} | {it for it, _ in self._instances}
         )
         for row in sorted(rows, key=lambda it: it.map_index):
             self._take(row, around)
-        self._explain_waits(around)
-        self._questions.due_at = float("inf")
-        self._read_errors()
-        if self._may_not_read_pokes:
-            around = replace(around, caveat=f"{around.caveat} {NO_POKES}".strip())
-        return run_document(run, self._instances, around, self._links.read(run, self._instances))
+        reasons = WaitReasons(run, around, self._client, self._catalogue)
+        reasons.explain(self._instances)
+        self._questions.begin_anew()
+        self._read_errors(self._instances.values())
+        lacks_pokes = self._may_not_read_pokes
+        told = replace(around, caveat=f"{around.caveat} {NO_POKES}".strip()) if lacks_pokes else around
+        document = run_document(run, self._instances, told, self._links.read(run, self._instances))
+        joins = {it["name"] for it in document["tasks"] if instance_of(it["name"]) not in self._instances}
+        self._basis = _Basis(around, reasons, dict(around.pools), lacks_pokes, joins)
+        return document
 
-    def _read_errors(self) -> None:
+    def changed_tasks(self, run: DagRun, rows: Iterable[Try]) -> Update | None:
+        """None if more than those tasks may have changed since the run was last stored."""
+        basis, known = self._basis, self._instances
+        rows = [it for it in rows if it.instance not in known or known[it.instance].row != it]
+        is_the_same = basis and run == self.run and self._catalogue.still_holds(run, basis.around)
+        if not (basis and is_the_same) or run.state != "running" or self._has_open_questions():
+            return None
+        if not all(it.instance in known and _keeps_its_place(known[it.instance].row, it) for it in rows):
+            return None
+        self.changed_at = time.monotonic()
+        for row in rows:
+            self._take(row, basis.around)
+        changed = {it.instance: known[it.instance] for it in rows}
+        basis.reasons.explain(changed)
+        self._read_errors(changed.values())
+        document = document_of_tasks(run, changed, basis.around, self._links.read(run, changed))
+        if (basis.pools, basis.lacks_pokes) != (basis.around.pools, self._may_not_read_pokes):
+            return None
+        joins = basis.joins & {task for task, _ in changed}
+        return Update(document, replacing_tasks, revision=self.revision, inferred=joins)
+
+    def _has_open_questions(self) -> bool:
+        return self._questions.any_open or self.has_a_question
+
+    def _read_errors(self, instances: Iterable[Tries]) -> None:
         """The latest first. Slow logs must not hold up other news, so the rest wait for the next poll."""
         until, now = time.monotonic() + LOGS_SECONDS, self._client.clock
-        failed = [
-            (tries, it) for tries in self._instances.values() for it in tries.made() if it.state in FAILED
-        ]
+        failed = [(tries, it) for tries in instances for it in tries.made() if it.state in FAILED]
         for tries, it in sorted(failed, key=lambda pair: -pair[1].try_number):
             if it.try_number in tries.errors:
                 continue
@@ -146,48 +181,7 @@ class KnownRun:
             self._may_not_read_pokes |= isinstance(refusal, Forbidden)
         return it.start_date
 
-    def _explain_waits(self, around: Surroundings) -> None:
-        made = [(tries, it) for tries in self._instances.values() for it in tries.made()]
-        unexplained, ends = defaultdict(list), defaultdict[str, list[datetime]](list)
-        for it in (*(it for _, it in made), *(it.row for it in self._instances.values())):  # skipped ones too
-            ends[it.task_id] += [it.end_date] if it.end_date else []
-        for tries, it in made:
-            if it.try_number not in tries.waits and not tries.resumed(it):
-                since = self._ready_since(it, around, ends) if around.is_version_2 else it.scheduled_when
-                if gap := waits.gap_of(it, since):
-                    unexplained[it.pool].append((tries, it, gap))
-        own = [it for _, it in made] + [it.row for it in self._instances.values() if it.row.state == "queued"]
-        if unexplained and not self.run.ended:  # someone may just have changed the pool
-            self._catalogue.refresh_pools()
-        for pool, open_waits in unexplained.items():
-            sizes = pool, around.pools.get(pool), around.dag.max_active_tasks
-            needed = waits.capacities(*sizes, own, [])
-            foreign = [
-                gap
-                for _, it, gap in open_waits
-                if gap[1] - gap[0] >= WORTH_ASKING and not waits.wait_for(it, gap, needed)
-            ]
-            if foreign and pool in around.pools:
-                needed = waits.capacities(*sizes, own, self._others_in(pool, foreign))
-            for tries, it, gap in open_waits:
-                tries.waits[it.try_number] = waits.wait_for(it, gap, needed) or waits.other_wait(gap)
 
-    def _ready_since(
-        self, it: Try, around: Surroundings, ends: Mapping[str, list[datetime]]
-    ) -> datetime | None:
-        """Airflow 2 does not record it. It is known for a first try: when its last parent had ended."""
-        if it.try_number != 1 or not it.queued_when or it.task_id not in around.nodes:
-            return None
-        moments = [
-            self.run.start_date,
-            *(at for one in around.nodes[it.task_id].parents for at in ends.get(one, ())),
-        ]
-        return max((at for at in moments if at and at <= it.queued_when), default=None)
-
-    def _others_in(self, pool: str, gaps: list[waits.Gap]) -> list[Try]:
-        start, end = min(start for start, _ in gaps), max(end for _, end in gaps)
-        path = api("dags", "~", "dagRuns", "~", "taskInstances")
-        listed = partial(self._client.rows, path, "task_instances", pool=pool, start_date_lte=end)
-        # Airflow 3.0.0 leaves a task with no end out of a list that is filtered by its end.
-        rows = chain(listed(state="running"), listed(end_date_gte=start, state=ENDED))
-        return [it for it in (parsed(Try, row) for row in islice(rows, MOST_OTHERS)) if it.run != self.run.id]
+def _keeps_its_place(before: Try, now: Try) -> bool:
+    """In the run's graph, and among its pools."""
+    return before.pool == now.pool and "removed" not in (before.state, now.state)

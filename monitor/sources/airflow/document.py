@@ -1,6 +1,6 @@
 """A DAG run, as the REST API shows it, as a run document."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -8,17 +8,18 @@ from typing import Any
 from monitor.documents.defaults import BEFORE_ALL
 from monitor.documents.levels import levels
 from monitor.documents.mapped import Instance, task_name
-from monitor.documents.merge import copy_messages, keep_milestones
-from monitor.documents.schema import RunDocument
+from monitor.documents.merge import copy_messages, keep_milestones, with_tasks_of
+from monitor.documents.schema import RunDocument, TaskDocument
 from monitor.documents.states import FAILURES, RunState
 from monitor.documents.validation import YEARS, validated
 from monitor.documents.values import given, labels
 from monitor.sources.airflow import naming
 from monitor.sources.airflow.graph import Node, expand, group_of, join_task
 from monitor.sources.airflow.references import Links, copy_links, within_limits
-from monitor.sources.airflow.replies import Dag, DagRun
+from monitor.sources.airflow.replies import Dag, DagRun, RunId
 from monitor.sources.airflow.tries import Tries
 from monitor.sources.airflow.zones import Reading, is_an_offset, zone_at
+from monitor.store.narrow.step import require
 
 RUN_STATES: dict[str, RunState] = {"queued": "waiting", "success": "finished", "failed": "error"}
 PLAIN_STATES = (None, "running", "success", "failed", "skipped")
@@ -39,14 +40,10 @@ class Surroundings:
 def run_document(
     run: DagRun, instances: Mapping[Instance, Tries], around: Surroundings, links: Links
 ) -> RunDocument:
-    url = (naming.grid_url if around.is_version_2 else naming.run_url)(around.link, *run.id)
-    task_url = naming.grid_task_url if around.is_version_2 else naming.task_url
     present = {key: it for key, it in instances.items() if it.row.state != "removed" or it.made()}
     graph = expand(around.nodes, present)
     tasks: list[dict[str, Any]] = [
-        _task(present[key], around.nodes.get(key[0], Node(group=group_of(key[0]))))
-        | {"after": graph.after[key], "url": task_url(url, *key)}
-        | links.of_tasks.get(key, {})
+        _task(present[key], around) | {"after": graph.after[key]} | links.of_tasks.get(key, {})
         for key in sorted(present)
     ]
     cut_off = run.state == "failed" and _mark_cut_off(run, present, tasks, around)
@@ -73,7 +70,7 @@ def run_document(
         else None,
         "initiator": (run.triggering_user_name or run.run_type or "")[:250],
         "source_system": naming.BY_REST,
-        "url": url,
+        "url": _url(run.id, around),
         "dependencies_known": bool(around.nodes) or not tasks,
         "caveat": naming.STOPPED if cut_off else around.caveat,
         "limit": around.dag.max_active_tasks or None,
@@ -87,6 +84,19 @@ def run_document(
         "tasks": tasks,
     }
     return validated(within_limits(given(document)))
+
+
+def document_of_tasks(
+    run: DagRun, instances: Mapping[Instance, Tries], around: Surroundings, links: Links
+) -> RunDocument:
+    """Some tasks of a running run, without their edges."""
+    tasks = [_task(it, around) | links.of_tasks.get(key, {}) for key, it in instances.items()]
+    name = {"namespace": around.namespace, "scenario": run.dag_id, "key": run.dag_run_id}
+    return validated(within_limits(name | {"state": "running", "tasks": tasks}))
+
+
+def _url(run_id: RunId, around: Surroundings) -> str:
+    return (naming.grid_url if around.is_version_2 else naming.run_url)(around.link, *run_id)
 
 
 def _planned_start(run: DagRun) -> datetime | None:
@@ -157,6 +167,14 @@ def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
     return incoming
 
 
+def replacing_tasks(stored: RunDocument, incoming: RunDocument) -> RunDocument:
+    """As `replacing`, for a document of only some tasks."""
+    require(not any(_marked_as_successes(stored, incoming)))  # when that was done shows in other tasks
+    copy_messages(stored, incoming)
+    copy_links(stored, incoming)
+    return with_tasks_of(stored, incoming)
+
+
 def _keep_the_graph(stored: RunDocument, incoming: RunDocument) -> None:
     """Airflow 2 has only today's, so an old one is known only from when it was stored."""
     before = {task["name"]: task["after"] for task in stored["tasks"]}
@@ -168,30 +186,38 @@ def _keep_the_graph(stored: RunDocument, incoming: RunDocument) -> None:
             incoming["caveat"] = incoming.get("caveat", "").replace(naming.DAG_CHANGED, "").strip()
 
 
-def _keep_failures_marked_as_successes(stored: RunDocument, incoming: RunDocument) -> None:
-    """Airflow overwrites the failed try, and does not say when. The run went on from that moment."""
+def _marked_as_successes(
+    stored: RunDocument, incoming: RunDocument
+) -> Iterator[tuple[TaskDocument, TaskDocument]]:
+    """The tasks whose failed try now reads as a success, as stored and as they come."""
     before = {task["name"]: task for task in stored["tasks"] if task["attempts"]}
     for task in incoming["tasks"]:
-        if task["state"] != "finished" or not task["attempts"] or not (known := before.get(task["name"])):
-            continue
+        if task["state"] == "finished" and task["attempts"] and (known := before.get(task["name"])):
+            failed, marked = known["attempts"][-1], task["attempts"][-1]
+            if failed.get("outcome") in FAILURES and failed.get("id") == marked.get("id"):
+                yield known, task
+
+
+def _keep_failures_marked_as_successes(stored: RunDocument, incoming: RunDocument) -> None:
+    """Airflow overwrites the failed try, and does not say when. The run went on from that moment."""
+    for known, task in _marked_as_successes(stored, incoming):
         failed, marked = known["attempts"][-1], task["attempts"][-1]
-        if failed.get("outcome") in FAILURES and failed.get("id") == marked.get("id"):
-            ended = failed.get("finished_at", BEFORE_ALL)
-            signs = [
-                incoming.get("started_at"),
-                marked.get("finished_at"),
-                incoming.get("finished_at"),
-                datetime.now(UTC),
-            ]
-            signs += [
-                it["attempts"][-1].get("started_at")
-                for it in incoming["tasks"]
-                if it["attempts"] and task["name"] in it["after"]
-            ]
-            task["attempts"][-1], task["state"] = failed, "resolved"
-            task["resolved_at"] = known.get("resolved_at") or min(
-                (it for it in signs if it and it > ended), default=ended
-            )
+        ended = failed.get("finished_at", BEFORE_ALL)
+        signs = [
+            incoming.get("started_at"),
+            marked.get("finished_at"),
+            incoming.get("finished_at"),
+            datetime.now(UTC),
+        ]
+        signs += [
+            it["attempts"][-1].get("started_at")
+            for it in incoming["tasks"]
+            if it["attempts"] and task["name"] in it["after"]
+        ]
+        task["attempts"][-1], task["state"] = failed, "resolved"
+        task["resolved_at"] = known.get("resolved_at") or min(
+            (it for it in signs if it and it > ended), default=ended
+        )
 
 
 def _first_start(run: RunDocument) -> object:
@@ -199,8 +225,10 @@ def _first_start(run: RunDocument) -> object:
     return min((attempt["started_at"] for attempt in attempts if "started_at" in attempt), default=None)
 
 
-def _task(tries: Tries, node: Node) -> dict[str, Any]:
+def _task(tries: Tries, around: Surroundings) -> dict[str, Any]:
     row, made = tries.row, tries.made()
+    node = around.nodes.get(row.task_id) or Node(group=group_of(row.task_id))
+    task_url = naming.grid_task_url if around.is_version_2 else naming.task_url
     attempts = [tries.attempt(it) for it in made]
     state = tries.state(attempts)
     least = len(attempts) + (state == "waiting" or row.state == "up_for_retry")
@@ -222,6 +250,7 @@ def _task(tries: Tries, node: Node) -> dict[str, Any]:
             "runs_after_failure": node.runs_after_failure or None,
             "teardown": node.teardown or None,
             "slotless": any(map(tries.resumed, made)) or None,
+            "url": task_url(_url(row.run, around), *row.instance),
             "attempts": attempts,
             "cleared_after": tries.cleared_after(made) or None,
         }

@@ -31,7 +31,8 @@ from monitor.sources.base import Pause, Stored
 from monitor.sources.http import NotFound
 from monitor.sources.mirroring import REMEMBERED_SECONDS, SWEEP_SECONDS, Mirror
 from monitor.store.expectations import state_schedule
-from monitor.store.write import keep_alive, store
+from monitor.store.read import revisions
+from monitor.store.write import Receipt, keep_alive, store, store_tasks
 
 # A row is stamped before it is committed, and by another machine's clock.
 OVERLAP, SWEEP_OVERLAP = timedelta(seconds=10), timedelta(minutes=10)
@@ -138,6 +139,8 @@ class AirflowFollower(Mirror[Client]):
         ours = self._ours().filter(state__in=ACTIVE_RUN_STATES).values_list("id", "scenario__name", "key")
         stored = {(dag, key): row for row, dag, key in ours if self.catalogue.chosen(dag)}
         keep_alive(Run.objects.filter(id__in=[row for run, row in stored.items() if run in going]))
+        for run_id in going.keys() & self._known.keys():
+            self._known[run_id].revision += 1  # that counts as a write
         recent = time.monotonic() - REMEMBERED_SECONDS
         self._known = {run: it for run, it in self._known.items() if run in going or it.changed_at > recent}
         return dict.fromkeys(stored) | self._with_other_notes() | going
@@ -220,13 +223,25 @@ class AirflowFollower(Mirror[Client]):
             known = self._known[run_id] = KnownRun(run, self.client, self.catalogue)
         elif not known.is_news(run, rows):
             return None
+        return self._stored(self._store_tasks(known, run, rows) or self._store_whole(known, run, rows))
+
+    def _store_tasks(self, known: KnownRun, run: DagRun, rows: list[Try]) -> Receipt | None:
+        update = known.changed_tasks(run, rows)
+        for receipt in store_tasks([update._replace(source=self.source.id)]) if update else ():
+            known.revision += 1
+            self._assets.state_of(run.dag_id)
+            return receipt
+        return None
+
+    def _store_whole(self, known: KnownRun, run: DagRun, rows: list[Try]) -> Receipt:
         document = known.updated(run, rows)
         with transaction.atomic():  # a run is never seen without its DAG's schedule
             (receipt,) = store([document], combine=replacing, source_of=lambda _: self.source.id)
+            known.revision = revisions([receipt.id])[receipt.id] if run.state == "running" else 0
             if run.dag_id not in self._stated:
                 self._state_schedule(run.dag_id)
             self._assets.state_of(run.dag_id)
-        return self._stored(receipt)
+        return receipt
 
     def _has_ended_likewise(self, run: DagRun) -> bool:
         if not run.ended or not run.end_date:

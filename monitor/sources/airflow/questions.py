@@ -27,6 +27,16 @@ class Questions:
     def __init__(self, client: Client) -> None:
         self._client, self._questions = client, dict[Hashable, _Question]()
         self.due_at = float("inf")  # when an open question is worth asking again
+        self._open: set[Hashable] = set()
+
+    @property
+    def any_open(self) -> bool:
+        return bool(self._open)
+
+    def begin_anew(self) -> None:
+        """Before all that still matters is asked again."""
+        self.due_at = float("inf")
+        self._open.clear()
 
     def once(
         self, name: Hashable, ask: Callable[[], Answer | None], may_yet_come: bool = False
@@ -48,6 +58,8 @@ class Questions:
             it.is_closed |= it.answer is not None or not may_yet_come
             it.again_at = time.monotonic() + PAUSES[it.asked] if it.asked < len(PAUSES) else None
             it.asked += 1
+        if not it.is_closed:
+            self._open.add(name)
         if not it.is_closed and it.again_at is not None:
             self.due_at = min(self.due_at, it.again_at)
         return it.answer  # type: ignore[no-any-return]

@@ -30,7 +30,7 @@ class Capacity:
 
     def __init__(self, subject: str, size: int, tries: Iterable[Try], weighed: bool) -> None:
         self._subject, self._size, self._weighed = subject[:250], size, weighed
-        slots = [(*span, it) for it in tries if (span := _slot_held(it))]
+        slots = [(*span, it) for it in tries if (span := slot_held(it))]
         self._holders = [it for _, _, it in slots]
         self._starts, self._ends = (np.array([slot[side] for slot in slots]) for side in (0, 1))
         self._in_use = Curve.of((start, end, self._cost(it)) for start, end, it in slots)
@@ -76,7 +76,7 @@ def other_wait(gap: Gap) -> WaitDocument:
     }
 
 
-def _slot_held(it: Try) -> tuple[float, float] | None:
+def slot_held(it: Try) -> tuple[float, float] | None:
     if it.queued_when and it.state in ("queued", "running"):  # its end, if any, is an earlier try's
         return it.queued_when.timestamp(), inf
     if it.queued_when and it.end_date and it.queued_when < it.end_date:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from monitor.documents.defaults import BEFORE_ALL
 from monitor.documents.levels import levels
@@ -32,18 +32,30 @@ NO_GRAPH = "The DAG's START event is missing, so its graph is pieced together fr
 
 
 @dataclass(slots=True)
-class _Known:
+class Known:
     """Of one task instance."""
 
     attempts: dict[int, AttemptDocument] = field(default_factory=dict)  # by try
     facts: list[Fact] = field(default_factory=list)  # the latest try's last
 
 
-def run_of_dag(group: Group, heard: list[Heard], by_rest: RunDocument | None = None) -> dict[str, Any]:
+class FoldedDag(NamedTuple):
+    """A run's document, and what it was worked out from."""
+
+    document: dict[str, Any]
+    heard: list[Heard]  # the latest pass last
+    nodes: dict[str, Node]
+    silent: set[str]
+    over: set[str]  # the tasks before one that has started
+    tasks: dict[Instance, dict[str, Any]]
+    joins: list[str]
+
+
+def run_of_dag(group: Group, heard: list[Heard], by_rest: RunDocument | None = None) -> FoldedDag:
     """`by_rest` is what a sync has stored of this run, whose earlier events may never have come."""
     _check_one_airflow(heard)
-    heard = sorted(of_this_life(heard), key=lambda it: (_pass(it), it.fact.number, it.last_at, it.data))
-    end = ending([it for it in heard if it.fact.role == "dag" and _pass(it) == _pass(heard[-1])])
+    heard = in_order(of_this_life(heard))
+    end = ending([it for it in heard if it.fact.role == "dag" and pass_of(it) == pass_of(heard[-1])])
     earlier = {task["name"]: task for task in by_rest["tasks"]} if by_rest else {}
     nodes, silent, whole = _graph(heard, earlier)
     known = _instances(heard, nodes, earlier)
@@ -55,24 +67,30 @@ def run_of_dag(group: Group, heard: list[Heard], by_rest: RunDocument | None = N
     graph = expand(nodes, known)
     base = max(it.fact.link for it in heard)
     url = naming.run_url(base, *group[1:]) if base else by_rest and by_rest.get("url")
-    tasks = {key: _task(key, it, nodes[key[0]], final, ended=end is not None) for key, it in known.items()}
+    tasks = {key: task_of(key, it, nodes[key[0]], final, ended=end is not None) for key, it in known.items()}
     for key, task in tasks.items():
         task["after"] = graph.after[key]
         task |= {"url": naming.task_url(str(url), *key)} if url else {}
         task |= {name: it for name, it in earlier.get(task["name"], {}).items() if name in ONLY_BY_REST}
-    _infer_silent_ones(tasks, known, nodes, silent, final)
+    over = _infer_silent_ones(tasks, known, nodes, silent, final)
     states = {task["name"]: task["state"] for task in tasks.values()}
-    document = group._asdict() | _of_run(heard, end) | ({"url": url} if url else {})
+    document: dict[str, Any] = group._asdict() | _of_run(heard, end) | ({"url": url} if url else {})
     document["tasks"] = [tasks[key] for key in sorted(tasks)] + [
         join_task(it, graph, states) for it in graph.joins
     ]
     document["dependencies_known"] = bool(whole or any(it.facts for it in known.values()))
     if end and end.fact.message == "timed_out":
-        return document | {"caveat": naming.STOPPED}
-    return document if whole else document | {"caveat": NO_GRAPH}
+        document["caveat"] = naming.STOPPED
+    elif not whole:
+        document["caveat"] = NO_GRAPH
+    return FoldedDag(document, heard, nodes, silent, over, tasks, graph.joins)
 
 
-def _pass(heard: Heard) -> datetime:
+def in_order(heard: list[Heard]) -> list[Heard]:
+    return sorted(heard, key=lambda it: (pass_of(it), it.fact.number, it.last_at, it.data))
+
+
+def pass_of(heard: Heard) -> datetime:
     return heard.fact.pass_start or BEFORE_ALL
 
 
@@ -87,16 +105,16 @@ def _check_one_airflow(heard: list[Heard]) -> None:
 def of_this_life(heard: list[Heard]) -> list[Heard]:
     """A run that is deleted and triggered again reuses its ids. It shows by a try that starts anew."""
     ends, starts = defaultdict(list), {}
-    for it in sorted((it for it in heard if it.fact.role == "task"), key=_pass):
+    for it in sorted((it for it in heard if it.fact.role == "task"), key=pass_of):
         key = it.fact.task, it.fact.index, it.fact.number
         if it.fact.type in OUTCOMES:
-            ends[key].append(_pass(it))
+            ends[key].append(pass_of(it))
         elif it.fact.type == "START":
-            starts[key] = _pass(it)
+            starts[key] = pass_of(it)
     born = max(
         (start for key, start in starts.items() if ends[key] and ends[key][0] < start), default=BEFORE_ALL
     )
-    return [it for it in heard if _pass(it) >= born]
+    return [it for it in heard if pass_of(it) >= born]
 
 
 def _graph(heard: list[Heard], earlier: dict[str, TaskDocument]) -> tuple[dict[str, Node], set[str], bool]:
@@ -134,11 +152,9 @@ def _add_what_tasks_say(nodes: dict[str, Node], latest: dict[str, Fact]) -> None
         node.parents = sorted({it for it in node.parents if it not in latest}.union(after[name]))
 
 
-def _instances(
-    heard: list[Heard], nodes: dict[str, Node], earlier: dict[str, TaskDocument]
-) -> dict[Instance, _Known]:
+def instances_in(heard: list[Heard]) -> defaultdict[Instance, Known]:
     tries = defaultdict(list)
-    known: defaultdict[Instance, _Known] = defaultdict(_Known)
+    known: defaultdict[Instance, Known] = defaultdict(Known)
     for it in heard:
         if it.fact.role == "task":
             known[it.fact.task, it.fact.index].facts.append(it.fact)
@@ -146,6 +162,13 @@ def _instances(
     for (instance, number), events in tries.items():
         if number and len(attempt := attempt_of(str(number), events)) > 1:
             known[instance].attempts[number] = attempt
+    return known
+
+
+def _instances(
+    heard: list[Heard], nodes: dict[str, Node], earlier: dict[str, TaskDocument]
+) -> dict[Instance, Known]:
+    known = instances_in(heard)
     for name, task in earlier.items():
         attempts = known[instance_of(name)].attempts
         for stored in (it for it in task["attempts"] if it.get("id", "").isdecimal()):
@@ -158,7 +181,7 @@ def _instances(
     return plain | {key: it for key, it in known.items() if key[1] != UNMAPPED}
 
 
-def _task(key: Instance, known: _Known, node: Node, final: dict[str, str], ended: bool) -> dict[str, Any]:
+def task_of(key: Instance, known: Known, node: Node, final: dict[str, str], ended: bool) -> dict[str, Any]:
     attempts = [known.attempts[number].copy() for number in sorted(known.attempts)]
     said = final.get(key[0]) if key[1] == UNMAPPED else None  # it has one state for all indexes
     state = STATE_AFTER[attempts[-1].get("outcome")] if attempts else "waiting"
@@ -197,11 +220,11 @@ def _tries_left(facts: list[Fact]) -> int:
 
 def _infer_silent_ones(
     tasks: dict[Instance, dict[str, Any]],
-    known: dict[Instance, _Known],
+    known: dict[Instance, Known],
     nodes: dict[str, Node],
     silent: set[str],
     final: dict[str, str],
-) -> None:
+) -> set[str]:
     """Until the DAG's last event says so: what a task that started had to wait for is over."""
     order = list(levels({name: node.parents for name, node in nodes.items()}))
     of_task = defaultdict(list)
@@ -221,10 +244,11 @@ def _infer_silent_ones(
             elif name in over:
                 task["state"] = "skipped"
         states[name] = {tasks[key]["state"] for key in of_task[name]}
+    return over
 
 
 def _of_run(heard: list[Heard], end: Heard | None) -> dict[str, Any]:
-    last = max(heard, key=lambda it: (_pass(it), it.fact.role == "dag")).fact
+    last = max(heard, key=lambda it: (pass_of(it), it.fact.role == "dag")).fact
     start = min(it.fact.pass_start or it.first_at for it in heard)
     versions = [it.fact.version for it in heard if it.fact.version]
     fields = {

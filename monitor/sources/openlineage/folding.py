@@ -25,6 +25,9 @@ from monitor.sources.airflow.naming import BY_REST
 from monitor.sources.context import Options, in_batches
 from monitor.sources.openlineage import storage
 from monitor.sources.openlineage.facts import Group
+from monitor.sources.openlineage.outlines import keeping
+from monitor.sources.openlineage.outlines.base import Outline
+from monitor.sources.openlineage.readings import readings_of
 from monitor.sources.stored import RunName, name_of
 from monitor.store.removal import remove_named_runs
 from monitor.store.write import store
@@ -102,45 +105,58 @@ def _fold(events: list[_Event]) -> None:
     of_group = defaultdict(list)
     for it in events:
         of_group[Group(it.namespace, it.scenario, it.key)].append(it)
-    # First, so that a crash leaves the events that calls for these.
-    for groups in storage.batches(storage.touched_by({it.run_id for it in events}) - of_group.keys()):
-        _fold_runs(groups, dict.fromkeys(groups, sources[events[0].sender]))
+    touched = storage.touched_by({(group, it.run_id) for group, its in of_group.items() for it in its})
+    # First, so that a crash leaves the events that call for these.
+    for groups in storage.batches(touched - of_group.keys()):
+        _fold_runs(groups, dict.fromkeys(groups, sources[events[0].sender]), {})
     senders = {group: sources[its[-1].sender] for group, its in of_group.items()}
+    news = {group: {it.run_id for it in of_group[group]} for group in of_group.keys() - touched}
     for groups in storage.batches(of_group):
         with transaction.atomic():
             taken = [it.id for group in groups for it in of_group[group]]
             if fetch(int, "DELETE FROM monitor_lineagenews WHERE id = ANY (%s) RETURNING id", taken):
-                _fold_runs(groups, senders)
+                _fold_runs(groups, senders, news)
     for sender, it in latest.items():
         delay = max((it.received_at - it.happened_at).total_seconds(), 0)
         at = it.received_at
         status.record(sources[sender], contacted_at=at, current_as_of=at, delay=delay, failing=False)
 
 
-def _fold_runs(groups: list[Group], senders: dict[Group, Source]) -> None:
-    """One run that cannot be worked out must not hold back the others."""
+def _fold_runs(groups: list[Group], senders: dict[Group, Source], news: dict[Group, set[str]]) -> None:
+    """One run that cannot be worked out must not hold back the others.
+
+    `news` has the OpenLineage run ids with new facts, of the runs that nothing else has changed.
+    """
+    outlines = {group: it for group, it in keeping.take(groups).items() if group in news}
     try:
         with transaction.atomic():
-            for readings, _ in in_batches(storage.readings_of(groups, Options())):
-                of_run = {name_of(it.document): senders[cast(Group, it.origin)] for it in readings}
-                store(
-                    [it.document for it in readings],
-                    combine=recomputed,
-                    source_of=partial(_sender_of, of_run),
-                )
-                remove_named_runs([name for it in readings for name in it.supersedes])
-            status.record_read({senders[it] for it in groups}, [(it.scenario, it.key) for it in groups])
+            ids = {it: senders[it].id for it in groups}
+            done = keeping.fold_narrowly(outlines, news, ids) if outlines else ()
+            if rest := [it for it in groups if it not in done]:
+                _fold_whole(rest, senders)
     except OUTAGES:
         raise
     except Exception as error:
         if len(groups) > 1:
             for group in groups:
-                _fold_runs([group], senders)
+                _fold_runs([group], senders, {})
             return
         (group,) = groups
         if not isinstance(error, Refusal):
             logger.exception("Cannot work out %s/%s from its events", group.scenario, group.key)
         status.record_unread(senders[group], group.scenario, group.key, error)
+
+
+def _fold_whole(groups: list[Group], senders: dict[Group, Source]) -> None:
+    outlines: dict[Group, Outline] = {}
+    for readings, _ in in_batches(readings_of(groups, Options(), outlines)):
+        of_run = {name_of(it.document): senders[cast(Group, it.origin)] for it in readings}
+        documents = [it.document for it in readings]
+        keeping.remember(
+            outlines, store(documents, combine=recomputed, source_of=partial(_sender_of, of_run))
+        )
+        remove_named_runs([name for it in readings for name in it.supersedes])
+    status.record_read({senders[it] for it in groups}, [(it.scenario, it.key) for it in groups])
 
 
 def _sender_of(senders: dict[RunName, Source], run: RunDocument) -> int | None:

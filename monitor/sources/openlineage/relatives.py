@@ -32,6 +32,7 @@ class Relatives:
 
     def __init__(self, heard_of: Callable[[Group], list[Heard]]) -> None:
         self._heard_of = heard_of
+        self.guesses = 0  # by the stored DAGs, which may change without an event
         self._heard: dict[Group, list[Heard]] = {}
         self._places: dict[Group, dict[str, tuple[str, int]]] = {}
         self._dag_tasks: dict[tuple[str, str], list[tuple[str, str]]] = {}
@@ -113,6 +114,7 @@ class Relatives:
         return {"namespace": relative.namespace, "scenario": dag, "key": relative.key or None, "task": task}
 
     def _known(self, relative: Relative, splits: list[tuple[str, str]]) -> list[tuple[str, str]]:
+        self.guesses += 1
         if (name := (relative.namespace, relative.job)) not in self._dag_tasks:
             columns = map(list, zip(*splits, strict=True))
             self._dag_tasks[name] = fetch(as_tuple, DAG_TASKS, *columns, name[0], [BY_REST, BY_EVENTS])

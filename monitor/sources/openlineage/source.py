@@ -12,6 +12,7 @@ from monitor.sources.openlineage import storage
 from monitor.sources.openlineage.facts import Notice, read_events
 from monitor.sources.openlineage.folding import EventFolder
 from monitor.sources.openlineage.jobs import SOURCE_SYSTEM
+from monitor.sources.openlineage.readings import readings_of
 
 EVENT_KEY = re.compile(r'"(eventTime|eventType|runId|_producer)"\s*:')
 
@@ -38,8 +39,9 @@ def _runs_of(events: list[Notice], options: Options) -> Iterator[Reading]:
     if options.conflicts == "replace":
         storage.forget({it.group for it in events})
     storage.keep(events)
-    for groups in storage.batches(storage.touched_by({it.run_id for it in events})):
-        for reading in storage.readings_of(groups, options):
+    news = {(it.group, it.run_id) for it in events}
+    for groups in storage.batches({it.group for it in events} | storage.touched_by(news)):
+        for reading in readings_of(groups, options, {}):
             yield reading._replace(origin=events)
 
 

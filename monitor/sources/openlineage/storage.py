@@ -1,36 +1,18 @@
-"""Keeps what OpenLineage events say, and works out their runs from it."""
+"""Keeps what OpenLineage events say, and finds it again."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
-from datetime import timedelta
-from typing import Any
+from datetime import datetime
 
 from django.db import transaction
 from pydantic_core import to_json
 
-from monitor.documents.merge import copy_messages
-from monitor.documents.schema import RunDocument
-from monitor.documents.validation import validated
-from monitor.documents.values import given
 from monitor.lib.postgres import as_tuple, fetch, fetch_prepared
-from monitor.lib.refusals import place, quote
-from monitor.models import LineageFact, Run, Scenario, Source
-from monitor.sources.airflow.naming import BY_EVENTS, BY_REST
-from monitor.sources.airflow.references import copy_links, within_limits
-from monitor.sources.context import Options, Reading
-from monitor.sources.openlineage import datasets, jobs
-from monitor.sources.openlineage.dag_runs import run_of_dag
-from monitor.sources.openlineage.dbt_runs import is_of_dbt, reading_of_dbt
+from monitor.models import LineageFact
 from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice
-from monitor.sources.openlineage.filing import members_of
-from monitor.sources.openlineage.relatives import Relatives
-from monitor.store.names import lock_scenarios
-from monitor.store.read import StoredRun, load_runs
-from monitor.store.removal import remove_runs
 
 ROWS_PER_INSERT, RUNS_AT_ONCE = 5000, 200
-SOURCE_SYSTEMS = BY_EVENTS, BY_REST, jobs.SOURCE_SYSTEM  # of the runs that events may tell of
-SKEW = timedelta(seconds=5)
 # In place of a fact: it files another run's id under a run, which is then worked out with that one's facts.
 MENTION = "mention"
 KEEP = f"""
@@ -66,9 +48,12 @@ CROSS JOIN LATERAL (
     WHERE run_id = own.run_id AND scope = own.scope AND data <> '{MENTION}' OFFSET 0
 ) f
 """
-SYNCED = "SELECT id FROM monitor_run WHERE scenario_id = ANY (%s) AND key = ANY (%s) AND source_system = %s"
+FACTS_UNDER = f"""
+SELECT run_id, first_at, last_at, data, namespace, scenario, key FROM unnest(%s::text[]) AS given(id)
+CROSS JOIN LATERAL (SELECT * FROM monitor_lineagefact WHERE run_id = id AND data <> '{MENTION}' OFFSET 0) f
+"""
 TOUCHED = """
-SELECT DISTINCT f.* FROM unnest(%s::text[]) AS given(id) CROSS JOIN LATERAL (
+SELECT DISTINCT id, f.* FROM unnest(%s::text[]) AS given(id) CROSS JOIN LATERAL (
     SELECT namespace, scenario, key, CASE WHEN run_id <> id THEN run_id END AS child
     FROM monitor_lineagefact WHERE key = id OR run_id = id OFFSET 0
 ) f
@@ -110,13 +95,16 @@ def keep(notices: list[Notice], sender: str | None = None) -> None:
             )
 
 
-def touched_by(run_ids: Collection[str]) -> set[Group]:
-    """The runs that have one of these as a job, as their parent or its parent, or as their cause."""
+def touched_by(news: Collection[tuple[Group, str]]) -> set[Group]:
+    """Takes OpenLineage run ids, each with the run that its event named. Gives the other runs that have
+    one of them as a job, as their parent or its parent, or as their cause."""
+    run_ids = list({run_id for _, run_id in news})
     # As one query, its estimated cost makes PostgreSQL compile it, which takes ten times as long as these.
-    rows = fetch(as_tuple, TOUCHED, list(run_ids))
+    rows = fetch(as_tuple, TOUCHED, run_ids)
     children = [child for *_, child in rows if child]
     nested = fetch(Group, NESTED, children) if children else []
-    return {*(Group(*row[:3]) for row in rows), *nested, *fetch(Group, RENUMBERED, list(run_ids))}
+    others = {group for row in rows if (group := Group(*row[1:4]), row[0]) not in news}
+    return {*others, *nested, *fetch(Group, RENUMBERED, run_ids)}
 
 
 def batches(groups: Iterable[Group]) -> Iterator[list[Group]]:
@@ -130,116 +118,21 @@ def forget(groups: Iterable[Group]) -> None:
         LineageFact.objects.filter(**group._asdict()).delete()
 
 
-def readings_of(groups: list[Group], options: Options) -> Iterator[Reading]:
-    """In a transaction. The facts are read under the scenario's lock, so the last to write has them all."""
-    scenario_ids = lock_scenarios({group[:2] for group in groups}, examples=False)
-    heard, by_rest = _heard_of(groups), _read_by_rest(groups, scenario_ids.values())
-    relatives = Relatives(lambda group: _heard_of([group])[0])
-    settings = given({"limit": options.limit, "timezone": options.timezone})
-    unused = []
-    reading: Reading | None
-    for group, its in zip(groups, heard, strict=True):
-        with place(f"scenario {quote(group.scenario)}"), place(f"run {quote(group.key)}"):
-            members = members_of(group, its)
-            if is_of_dbt(group, members, its):
-                reading = reading_of_dbt(
-                    group, members, its, relatives.container(group, members, its), options
-                )
-            else:
-                document = _document(group, members, its, by_rest.get(group), settings, relatives)
-                reading = Reading(document, group, replaces=SOURCE_SYSTEMS) if document else None
-        if not reading or reading.document["scenario"] != group.scenario:
-            unused.append(group)
-        if reading:
-            name = group.namespace, reading.document["scenario"]
-            scenario_id = scenario_ids.get(name) or lock_scenarios([name], examples=False)[name]
-            datasets.note_uses(scenario_id, reading.document, members)
-            yield reading
-    for group in unused:
-        _remove(scenario_ids[group[:2]], group)
-
-
-def _heard_of(groups: list[Group]) -> list[list[Heard]]:
+def heard_of(groups: list[Group]) -> list[list[Heard]]:
     heard: list[list[Heard]] = [[] for _ in groups]
     columns = map(list, zip(*groups, strict=True))
-    for at, run_id, first_at, last_at, data, *group in fetch(as_tuple, FACTS, *columns):
-        heard[at].append(Heard(run_id, first_at, last_at, FACT.validate_json(data), data, Group(*group)))
+    for at, *row in fetch(as_tuple, FACTS, *columns):
+        heard[at].append(_heard(*row))
     return heard
 
 
-def _read_by_rest(groups: list[Group], scenario_ids: Iterable[int]) -> dict[Group, StoredRun]:
-    keys = [group.key for group in groups]
-    runs = load_runs(fetch(int, SYNCED, list(scenario_ids), keys, BY_REST))
-    return {Group(it.row.scenario.namespace, it.row.scenario.name, it.row.key): it for it in runs}
+def heard_under(run_ids: Collection[str]) -> defaultdict[str, list[Heard]]:
+    """By OpenLineage's run id."""
+    heard = defaultdict(list)
+    for it in fetch(_heard, FACTS_UNDER, list(run_ids)):
+        heard[it.run_id].append(it)
+    return heard
 
 
-def _remove(scenario_id: int, group: Group) -> None:
-    """Its events have turned out to belong to another run."""
-    runs = Run.objects.filter(scenario_id=scenario_id, key=group.key, source_system=jobs.SOURCE_SYSTEM)
-    if remove_runs(runs, with_events=False) and not Scenario.objects.filter(id=scenario_id).exists():
-        datasets.unlink(*group[:2])
-    unused = Scenario.objects.filter(named_tasks=None, runs=None, expectation=None, applied=None)
-    unused.filter(id=scenario_id).delete()
-
-
-def _document(
-    group: Group,
-    members: list[Heard],
-    heard: list[Heard],
-    synced: StoredRun | None,
-    settings: dict[str, Any],
-    relatives: Relatives,
-) -> RunDocument | None:
-    if not (of_airflow := [it for it in members if it.fact.role != "job"]):
-        raw = jobs.run_of_jobs(group, members, [it for it in heard if it.run_id == group.key])
-        if not raw or relatives.only_wraps_dbt(group, members, heard):
-            return None
-        return validated(raw | settings | given({"inside": relatives.container(group, members, heard)}))
-    causes = relatives.causes(group, of_airflow, heard)
-    settings = settings | given({"triggered_by": causes or None})
-    document = validated(within_limits(run_of_dag(group, of_airflow) | settings))
-    if synced is None:
-        return document
-    by_rest, is_followed = synced.document, _is_followed(synced.row)
-    if _began_anew(by_rest, document) and not is_followed:
-        return document
-    is_outdated = _began_anew(document, by_rest)
-    if is_followed or is_outdated or not _has_news(by_rest, document):
-        copy_messages(document, by_rest)  # where its log could not be read
-        if not is_outdated and document.get("planned_at") == by_rest.get("planned_at"):
-            copy_links(document, by_rest)
-        return by_rest
-    kept: Any = {key: value for key, value in by_rest.items() if key in ("source_system", "connections")}
-    both = validated(within_limits(run_of_dag(group, of_airflow, by_rest) | settings | kept))
-    copy_links(by_rest, both)
-    copy_messages(by_rest, both, overwrite=True)
-    return both
-
-
-def _began_anew(old: RunDocument, new: RunDocument) -> bool:
-    """It was deleted and triggered again, so a try of the old one starts in the new after its end."""
-    ends = {
-        (task["name"], it.get("id")): it.get("finished_at")
-        for task in old["tasks"]
-        for it in task["attempts"]
-    }
-    return any(
-        (end := ends.get((task["name"], it.get("id")))) and it.get("started_at", end) > end + SKEW
-        for task in new["tasks"]
-        for it in task["attempts"]
-    )
-
-
-def _is_followed(run: Run) -> bool:
-    sources = Source.objects.filter(id=run.source_id or 0)
-    return any(it.status == "current" for source in sources for it in source.peers())
-
-
-def _has_news(stored: RunDocument, document: RunDocument) -> bool:
-    def steps(run: RunDocument) -> set[object]:
-        tries = {
-            (task["name"], it.get("id"), "outcome" in it) for task in run["tasks"] for it in task["attempts"]
-        }
-        return {*tries, "finished_at" in run}
-
-    return bool(steps(document) - steps(stored) - {False})
+def _heard(run_id: str, first_at: datetime, last_at: datetime, data: str, *group: str) -> Heard:
+    return Heard(run_id, first_at, last_at, FACT.validate_json(data), data, Group(*group))

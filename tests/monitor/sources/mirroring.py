@@ -23,8 +23,8 @@ def sync(airflow, pauses=None, since=None, namespace="default", dags=(), tags=()
     return written
 
 
-def mirror_of(airflow):
-    source = saved_source(url=airflow.url)
+def mirror_of(airflow, name="prod"):
+    source = saved_source(name, url=airflow.url)
     return AirflowFollower(source, lambda seconds: None, lambda receipt: None)
 
 

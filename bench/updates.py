@@ -1,0 +1,123 @@
+"""What one task's update costs in a running run of 10,000 tasks, against one of 50, by each way in."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import mean, median
+from timeit import timeit
+
+from django.contrib.auth.models import User
+from django.test import Client
+
+from bench.harness import verdict
+from monitor.accounts.models import Token
+from monitor.models import Attempt
+from monitor.sources.openlineage.folding import fold_pending
+from tasker_site.database import database
+from tests.airflow import PASSWORD, USERNAME, listening
+from tests.builders import at, attempt, document, task
+from tests.made_up_dag import MadeUpDag
+from tests.monitor.sources.mirroring import mirror_of
+from tests.monitor.sources.openlineage.sending import event
+
+SIZES, TASKS_MEASURED, ROUNDS = (50, 10_000), 20, 2
+Updates = Iterator[Callable[[], object]]
+
+
+def tree(size: int, name: str) -> tuple[MadeUpDag, list[str], list[str]]:
+    """With the tasks that have finished, which are a quarter, and those that run next."""
+    names = [f"t{number:05}" for number in range(size)]
+    dag = MadeUpDag({it: names[2 * at + 1 : 2 * at + 3] for at, it in enumerate(names)}, name)
+    return dag, names[: size // 4], names[size // 4 :][:TASKS_MEASURED]
+
+
+def post(address: str, body: object) -> None:
+    reply = client.post(address, json.dumps(body), content_type="application/json")
+    assert reply.status_code < 300, reply.content
+
+
+def by_post(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
+    ended = set(done)
+    tasks = [task(it, *[(1, 2)] * (it in ended), after=" ".join(dag.parents[it])) for it in dag.children]
+    post("/api/v1/runs/", document(*tasks, scenario=dag.name))
+    for name in to_come:
+        for told in attempt(3), attempt(3, 4):
+            yield partial(post, "/api/v1/runs/", document(task(name, told), scenario=dag.name))
+
+
+def sending(*events: dict) -> None:
+    post("/api/v1/lineage", events)
+    fold_pending()
+
+
+def by_airflows_events(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
+    sending(
+        dag.dag_event("START", 0),
+        *(dag.task_event(it, 1, name) for name in done for it in ("START", "COMPLETE")),
+    )
+    for name in to_come:
+        for kind, moment in ("START", 3), ("COMPLETE", 4):
+            yield partial(sending, dag.task_event(kind, moment, name))
+
+
+def by_any_jobs_events(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
+    """Such a run has only the tasks that have started, so all the others have."""
+
+    def events_of(name: str, start: float) -> list[dict]:
+        facts = {
+            "run": f"{dag.name} {name}",
+            "parent": dag.name,
+            "reads": " ".join(dag.parents[name]),
+            "writes": name,
+        }
+        return [event("START", name, start, **facts), event("COMPLETE", name, start + 1, **facts)]
+
+    names = list(dag.children)
+    earlier = [it for start, name in enumerate(names[:-TASKS_MEASURED]) for it in events_of(name, start)]
+    sending(event("START", dag.name, 0), *earlier)
+    for start, name in enumerate(names[-TASKS_MEASURED:], len(names)):
+        yield from (partial(sending, it) for it in events_of(name, start))
+
+
+def by_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
+    """Each task has waited for the limit. The stand-in for Airflow holds only the row that has changed."""
+    tried = {"try_number": 1, "scheduled_when": at(1), "queued_when": at(1), "start_date": at(1)}
+    ended = {it: tried | {"state": "success", "end_date": at(2)} for it in done}
+    with listening(dag.airflow()) as airflow:
+        airflow.page, mirror = 100, mirror_of(airflow, dag.name)
+        airflow.show(dag.run_row, [dag.row(it) | ended.get(it, {}) for it in dag.children])
+        mirror.poll()
+        for name in to_come:
+            began = (
+                dag.row(name) | tried | {"scheduled_when": at(2), "queued_when": at(4), "start_date": at(4)}
+            )
+            for change in {"state": "running"}, {"state": "success", "end_date": at(5)}:
+                airflow.show(dag.run_row, [began | change])
+                yield mirror.poll
+
+
+def measure(way: Callable[..., Updates]) -> None:
+    times: dict[int, list[float]] = {size: [] for size in SIZES}
+    for number, size in enumerate(SIZES * ROUNDS):
+        name = f"{way.__name__}_{number}"
+        times[size] += [timeit(it, number=1) for it in way(*tree(size, name))]
+        assert (
+            Attempt.objects.filter(task__run__scenario__name=name).exclude(outcome=None).count()
+            > TASKS_MEASURED
+        )
+    small, large = ([average(its) for average in (median, mean)] for its in times.values())
+    print(
+        f"{way.__name__:20} median {small[0] * 1000:5.1f} ms and {large[0] * 1000:5.1f} ms,"
+        f" {large[0] / small[0]:.2f}×; mean {large[1] / small[1]:.2f}× {verdict(large[1] / small[1], 1.5)}",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    os.environ |= {"AIRFLOW_USERNAME": USERNAME, "AIRFLOW_PASSWORD": PASSWORD}
+    with database():
+        token = Token.issue(User.objects.create_superuser("sender"))
+        client = Client(headers={"Authorization": f"Bearer {token}", "Host": "localhost"})
+        for way in by_post, by_airflows_events, by_any_jobs_events, by_poll:
+            measure(way)
