@@ -17,7 +17,7 @@ from statistics import median
 from typing import Any
 
 from analytics.forecast.calibration import REMEMBERED_RUNS
-from analytics.forecast.simulator import simulate_each
+from analytics.forecast.unqueued import simulate_each
 from analytics.milestones.backtest import Score, TrackRecord, runs_to_try, scores, trials_at
 from analytics.milestones.outlook import outlook
 from analytics.milestones.trying import backtest

@@ -72,6 +72,19 @@ def server_process() -> psutil.Process:
     return process
 
 
+def processor_time(*roots: psutil.Process) -> float:
+    """Seconds of these processes and all below them, those that have ended included."""
+    total = 0
+    for process in {it for root in roots for it in (root, *root.children(recursive=True))}:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def database_process() -> psutil.Process:
+    return psutil.Process(sql("SELECT pg_backend_pid()")[0][0]).parent()
+
+
 def memory(*roots: psutil.Process) -> float:
     """MiB of these processes and all below them. What several share is counted once."""
     total = 0

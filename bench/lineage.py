@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-import psutil
 from django.contrib.auth.models import User
 
-from bench.harness import server_process, serving, sql
+from bench.harness import processor_time, server_process, serving, sql
 from monitor.accounts.models import Token
 from tasker_site.database import database
 from tests.airflow import recorded_events
@@ -65,11 +64,6 @@ def until_shown() -> float:
         time.sleep(0.01)
     assert not sql("SELECT error FROM monitor_unreadrun")
     return time.perf_counter() - began
-
-
-def processor_time(server: psutil.Process) -> float:
-    """With that of its helpers."""
-    return sum(sum(it.cpu_times()[:4]) for it in (server, *server.children(recursive=True)))
 
 
 def measure(server: str, token: str, size: int, senders: int) -> tuple[float, float, float]:

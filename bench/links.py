@@ -14,7 +14,6 @@ from analytics.api.explain_json import as_json
 from analytics.explaining.explanation import explain
 from analytics.links.impact import Impact, impact
 from analytics.milestones.outlook import outlook
-from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.sla.keeper import bring_up_to_date
 from bench.graphs import START, run_document
 from bench.harness import seconds, sql, verdict
@@ -23,6 +22,7 @@ from monitor.lib import cache
 from monitor.store.read import load_run
 from monitor.store.write import store
 from tasker_site.database import database
+from tests.forecasting import refresh_outlooks
 
 ROUNDS, DAYS, RUNS, TASKS, REPORTS = 15, 8, 20, 100, 200
 SHAPES: dict[str, Callable[[int], list[int]]] = {  # the runs that each one waits for

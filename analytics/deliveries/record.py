@@ -16,6 +16,7 @@ from monitor.lib.locks import DELIVERIES_LOCK
 from monitor.lib.postgres import fetch
 from monitor.models import PendingChange, Run, Scenario
 from monitor.services.service import OUTAGES
+from monitor.store.announcing import announce_scenarios
 
 AFTER_A_FAULT = 60  # seconds
 # Most scenarios have no deadline and no schedule, and their changes cost no more than this.
@@ -116,4 +117,5 @@ def _update(scenario_id: int, first: int) -> bool:
         done = fetch(int, DONE, [it.id for it in changes], [it.writes for it in changes])
         tracking.is_behind = is_left or pending.exists()
         tracking.save()
+        announce_scenarios([scenario_id])
     return is_left or (len(done) == len(changes) and tracking.is_behind)

@@ -9,8 +9,9 @@ from analytics.forecast.draws import draw, replays
 from analytics.forecast.outside import Outside, start_when_ready, waiting_for, without_waiters
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
-from analytics.forecast.simulator import Plan, simulate_each
+from analytics.forecast.simulator import Plan
 from analytics.forecast.stretch import stretch
+from analytics.forecast.unqueued import simulate_each
 from monitor.analysis.prediction import Prediction
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import Numbers

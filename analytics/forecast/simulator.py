@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from math import inf, nan
 
-import numpy as np
-
 from monitor.admission.admit import Gate, Lane, Needs, admit, occupy
-from monitor.analysis.summary import Numbers
 
 TIE = 1e-9
 
@@ -130,11 +127,3 @@ class _SharedClock:
                 _, task, length = heappop(starting)
                 heappush(working, (self._work + length, task))
         return bool(events)
-
-
-def simulate_each(plan: Plan, lengths: Numbers, delays: Numbers) -> tuple[Numbers, Numbers]:
-    """A row for each simulated run."""
-    starts, ends = np.empty_like(lengths), np.empty_like(lengths)
-    for row in range(len(lengths)):
-        starts[row], ends[row] = simulate(plan, lengths[row].tolist(), delays[row].tolist())
-    return starts, ends

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from analytics.forecast.simulator import Plan, simulate_each
+from analytics.forecast.simulator import Plan
+from analytics.forecast.unqueued import simulate_each
 from monitor.analysis.summary import Numbers
 from monitor.services.pool import compute_in_pool
 

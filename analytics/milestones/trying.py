@@ -8,7 +8,7 @@ import numpy as np
 from django.conf import settings
 
 from analytics.forecast.calibration import REMEMBERED_RUNS
-from analytics.forecast.simulator import simulate_each
+from analytics.forecast.unqueued import simulate_each
 from analytics.history.reference import REFERENCE_RUNS
 from analytics.milestones.backtest import POINTS, Score, TrackRecord, Trial, runs_to_try, trials_at
 from analytics.milestones.warnings import Warnings, nights_of, warnings_of

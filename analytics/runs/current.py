@@ -1,5 +1,7 @@
 """The runs that the Dashboard lists."""
 
+from collections.abc import Collection
+
 from django.db.models.expressions import RawSQL
 
 from monitor.models import Run
@@ -12,16 +14,20 @@ LATEST = """(
     ORDER BY listed_at DESC, id DESC LIMIT 1
 )"""
 CURRENT = f"""
-    SELECT id FROM tasker_active_runs
+    WITH active AS (SELECT id, scenario_id, state FROM tasker_active_runs)
+    SELECT active.id FROM active JOIN monitor_scenario s ON s.id = scenario_id WHERE {{among}}
     UNION ALL SELECT coalesce(
         {LATEST.format(until="now() + interval '30 minutes'")}, {LATEST.format(until="'infinity'")}
     ) FROM monitor_scenario s
-    WHERE s.id NOT IN (SELECT scenario_id FROM tasker_active_runs WHERE state = 'running')
+    WHERE {{among}} AND s.id NOT IN (SELECT scenario_id FROM active WHERE state = 'running')
 """
 
 
-def current_runs() -> list[Run]:
+def current_runs(scenario_ids: Collection[int] | None = None) -> list[Run]:
     """Each scenario's active runs, and its latest if none is running."""
+    if scenario_ids is not None and not scenario_ids:
+        return []
+    among, ids = ("true", ()) if scenario_ids is None else ("s.id = ANY (%s)", [list(scenario_ids)] * 2)
     # As an array, the ids are looked up one by one, however long the history is.
-    runs = Run.objects.filter(id__in=RawSQL(f"SELECT unnest(array({CURRENT}))", ()))
+    runs = Run.objects.filter(id__in=RawSQL(f"SELECT unnest(array({CURRENT.format(among=among)}))", ids))
     return list(runs.select_related("scenario").defer("details"))

@@ -27,6 +27,7 @@ class Topic(StrEnum):
     SAMPLES = "samples"
     CLOCK = "clock"  # each web process sends its own
     # Pages are not told of these.
+    SCENARIO = "scenario"  # its settings, its record or the list of its runs
     EVENTS = "events"
     REPORTS = "reports"
     ADVICE_WANTED = "advice-wanted"
@@ -41,8 +42,17 @@ def publish(*topics: str, channel: str = PAGES) -> None:
 
 
 def run_topics(run_ids: list[int]) -> list[str]:
-    firsts = range(0, len(run_ids), IDS_PER_NOTICE)
-    return [",".join(map(str, run_ids[first : first + IDS_PER_NOTICE])) for first in firsts]
+    return _notices(list(map(str, run_ids)))
+
+
+def scenario_topics(scenario_ids: Iterable[int]) -> list[str]:
+    return _notices([f"{Topic.SCENARIO}-{it}" for it in scenario_ids])
+
+
+def _notices(topics: list[str]) -> list[str]:
+    return [
+        ",".join(topics[first : first + IDS_PER_NOTICE]) for first in range(0, len(topics), IDS_PER_NOTICE)
+    ]
 
 
 def topics_in(notices: Iterable[psycopg.Notify]) -> set[str]:
@@ -51,3 +61,7 @@ def topics_in(notices: Iterable[psycopg.Notify]) -> set[str]:
 
 def name_of(topic: str) -> str:
     return topic.rstrip("-0123456789") or Topic.RUNS
+
+
+def ids_in(topics: Iterable[str], name: Topic) -> list[int]:
+    return [int(it.rpartition("-")[2]) for it in topics if name_of(it) == name]

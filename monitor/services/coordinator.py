@@ -77,10 +77,10 @@ class Coordinator(Service):
             self._beat(database, every)
         if not self._listeners:
             return LOOK_SECONDS
-        names = set(map(name_of, topics_in(database.notifies(timeout=LOOK_SECONDS, stop_after=1))))
+        topics = topics_in(database.notifies(timeout=LOOK_SECONDS, stop_after=1))
         for service in self._listeners:
-            if names.intersection(service.topics):
-                service.wake()
+            if its := [it for it in topics if name_of(it) in service.topics]:
+                service.hear(its)
         return 0
 
     def close(self) -> None:

@@ -63,6 +63,10 @@ class Service:
         self._stopped.set()
         self.wake()
 
+    def hear(self, topics: Collection[str]) -> None:
+        """Those of its `topics` that were published, with their ids. It is called from another thread."""
+        self.wake()
+
     def wake(self) -> None:
         self._woken.set()
 

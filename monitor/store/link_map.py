@@ -18,10 +18,8 @@ LINKS = """
 SELECT upstream_namespace, upstream, namespace, scenario, kind, origin, upstream_task, task
 FROM monitor_scenariolink ORDER BY id
 """
-CHANGED = """
-SELECT namespace, name, changed_at
-FROM monitor_scenario JOIN unnest(%s::text[], %s::text[]) AS w(namespace, name) USING (namespace, name)
-"""
+NAMED = "monitor_scenario JOIN unnest(%s::text[], %s::text[]) AS w(namespace, name) USING (namespace, name)"
+CHANGED = f"SELECT namespace, name, changed_at FROM {NAMED}"
 
 ScenarioName = tuple[str, str]  # a namespace and a name
 
@@ -65,6 +63,11 @@ class LinkMap:
 
 def name_of(scenario: Scenario) -> ScenarioName:
     return scenario.namespace, scenario.name
+
+
+def ids_of(names: Collection[ScenarioName]) -> list[int]:
+    """Of those that exist."""
+    return fetch(int, f"SELECT id FROM {NAMED}", *map(list, zip(*names, strict=True))) if names else []
 
 
 def link_map() -> LinkMap:

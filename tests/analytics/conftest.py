@@ -4,10 +4,10 @@ import pytest
 from django.utils import timezone
 
 from analytics.alerts.watcher import checks
-from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.models import Alert
 from analytics.sla.keeper import bring_up_to_date
 from monitor.lib import cache
+from tests.forecasting import refresh_outlooks
 
 
 class Watch:

@@ -1,7 +1,6 @@
 import pytest
 from django.utils import timezone
 
-from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.models import Series
 from monitor.dispatch.files.applying import apply_files
 from monitor.lib.refusals import Refusal
@@ -9,6 +8,7 @@ from monitor.models import Capacity, Run, Scenario
 from monitor.store.lookup import find_scenario
 from tasker_site.demo.data import remove_examples, store_history
 from tests.builders import ROOT, save, task
+from tests.forecasting import refresh_outlooks
 from tests.processes import until
 
 pytestmark = pytest.mark.django_db

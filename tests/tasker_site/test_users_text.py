@@ -7,11 +7,11 @@ import pytest
 from django.core.management import call_command
 
 from analytics.alerts.watcher import checks
-from analytics.milestones.stored_outlooks import refresh_outlooks
 from analytics.models import Alert, Receiver, Series
 from monitor.accounts.models import Token
 from monitor.models import Run, Task
 from tests.builders import at, document, every_address, saved_source, since_start, task
+from tests.forecasting import refresh_outlooks
 
 MARKUP = "<img src=x onerror=alert(1)>"
 NAMED = ("namespace", "scenario", "key", "iteration", "version", "initiator", "source_system")

@@ -12,7 +12,7 @@ from analytics.advice.search import finishes
 from analytics.api.explain_json import as_json
 from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import Explanation, explain, looking_ahead
-from analytics.forecast.simulator import simulate_each
+from analytics.forecast.unqueued import simulate_each
 from analytics.links.impact import impact
 from analytics.links.impact_text import hit_text
 from analytics.milestones.card import Card, chance_text

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from datetime import timedelta
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,8 +9,14 @@ from hypothesis import strategies as st
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
 from analytics.forecast.simulator import simulate
+from analytics.forecast.unqueued import simulate_each
+from monitor.analysis.precedence import Precedence
+from monitor.analysis.scheduling import Scheduling
+from monitor.analysis.snapshot import snapshot_of
 from monitor.analysis.summary import TIMING
-from tests.builders import scheduling_of, task
+from monitor.documents.rewind import rewound
+from tests.builders import START, scheduling_of, settled, task
+from tests.strategies import runs
 
 
 def simulated(*tasks, queue_order="dispatcher", **run):
@@ -74,3 +83,19 @@ def test_it_agrees_with_a_clock_that_ticks(data, limit, group_limit):
         simulated(*tasks, queue_order="as_started", limit=limit, groups={"p": {"limit": group_limit}})
         == times
     )
+
+
+@given(runs(), st.integers(1, 6), st.integers(0, 12), st.integers(0, 99))
+def test_simulating_all_runs_at_once_gives_what_each_gives_alone(run, limit, moment, seed):
+    chance = np.random.default_rng(seed)
+    for it in run["tasks"]:
+        it |= {"group": chance.choice(["p", "q"]), "weight": int(chance.integers(1, 3))}
+    whole = settled(run | {"limit": limit, "groups": {"p": {"load": limit + 1}}})
+    now = START + timedelta(seconds=moment)
+    scheduling = Scheduling(Precedence(snapshot_of(rewound(whole, now), now, ())))
+    names = list(scheduling.run.tasks)
+    plan = set_up(scheduling, Past(names, np.zeros((0, len(names)), TIMING)), "dispatcher").plan
+    plan = replace(plan, handover=float(chance.choice([0, 0.5])), passive={0: moment + 3})
+    lengths, delays = (chance.choice(it, (8, len(plan.lane))) for it in ([0, 1, 2.5, 7], [0, 0, 1.5]))
+    alone = [simulate(plan, *map(list, row)) for row in zip(lengths, delays, strict=True)]
+    np.testing.assert_array_equal(np.stack(simulate_each(plan, lengths, delays), axis=1), alone)

@@ -9,7 +9,7 @@ import pytest
 from analytics.advice.advise import advise
 from analytics.compare.comparing import compare
 from analytics.explaining.explanation import explain
-from analytics.forecast.simulator import simulate_each
+from analytics.forecast.unqueued import simulate_each
 from analytics.links.needs import open_ties
 from analytics.milestones.loading import load_situation
 from analytics.milestones.upstream import forecast_of

@@ -1,6 +1,6 @@
-from analytics.milestones.stored_outlooks import refresh_outlooks
 from monitor.lib import counters
 from tests.builders import at, save, saved_source, since_start, task
+from tests.forecasting import refresh_outlooks
 from tests.metrics import scrape
 
 NAME = 'odd "name" \\ {x}'

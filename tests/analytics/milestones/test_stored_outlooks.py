@@ -7,8 +7,7 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from analytics.milestones.forecaster import Backtests
-from analytics.milestones.stored_outlooks import refresh_outlooks
+from analytics.milestones.backtests import Backtests
 from analytics.models import StoredOutlook, StoredTrial
 from monitor.documents.validation import validated
 from monitor.lib.refusals import Refusal
@@ -17,6 +16,7 @@ from monitor.store.removal import remove_runs
 from monitor.store.write import store
 from tests.analytics.milestones.nights import DAY, card, explained, history, night
 from tests.builders import START, at, document, save, since_start, task, text_of
+from tests.forecasting import refresh_outlooks
 
 
 def catch_up():
@@ -233,7 +233,7 @@ def test_each_card_gets_a_line_from_the_stored_backtest(viewer):
     history(4, noise=0.05)
     catch_up()
     backtests = Backtests()
-    steps = sum(iter(backtests.step, False))
+    steps = len(list(iter(backtests.step, None)))
     assert steps == StoredTrial.objects.count() == 16
     assert current(viewer)[0]["backtest"].startswith("Backtest: 50% into 2 past runs")
     assert explained(viewer, "day -3", -3 * DAY + 60)["milestones"][0]["backtest"] is None
@@ -269,7 +269,7 @@ def test_a_failure_keeps_its_card_while_its_deadline_lies_ahead(viewer):
 
 
 def test_among_many_new_scenarios_the_running_ones_get_their_cards_first(db, monkeypatch):
-    monkeypatch.setattr("analytics.milestones.stored_outlooks.BATCH_SECONDS", 0)
+    monkeypatch.setattr("analytics.milestones.agenda.BATCH_SECONDS", 0)
     runs = [task("a", (since_start(minutes=1),) if n % 10 == 9 else (n, n + 1)) for n in range(40)]
     store([validated(document(it, scenario=str(n))) for n, it in enumerate(runs)])
     for _ in range(4):

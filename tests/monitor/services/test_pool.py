@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from analytics.advice.search import finishes
-from analytics.forecast.simulator import simulate_each
+from analytics.forecast.unqueued import simulate_each
 from monitor.services import pool
 from monitor.services.pool import compute_in_pool, write_in_pool
 from tests.processes import until

@@ -1,0 +1,111 @@
+"""Which scenarios the forecaster looks at next. One that has neither changed nor fallen due costs nothing."""
+
+import time
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from heapq import nsmallest
+from math import inf
+
+from django.utils import timezone
+
+from analytics.deliveries.record import catch_up
+from analytics.milestones.stored_outlooks import CLOCK_FIRST, Rank, Survey, survey, work_on
+from analytics.models import StoredOutlook
+from monitor.models import Scenario
+from monitor.store.link_map import ScenarioName, ids_of, link_map
+
+BATCH_SECONDS, AT_ONCE = 0.3, 15
+# After its cards, a scenario rests so many times as long as they took: a run that changes all the time
+# must not take all of it. A long rest is cut, but never to less than a few times the cost.
+REST, LONGEST_REST, LEAST_REST = 60, 3, 4
+# A few scenarios are checked anyway, in turn, for a change that was never announced.
+SWEEP_SECONDS, SWEPT_AT_ONCE = 60, 50
+
+
+class Agenda:
+    """It begins with every scenario, since anything may have happened while nobody led."""
+
+    def __init__(self) -> None:
+        everything = Scenario.objects.values_list("id").union(
+            StoredOutlook.objects.values_list("scenario_id")
+        )
+        self._links, self._news = link_map(), {scenario_id for (scenario_id,) in everything}
+        self._backlog: dict[int, tuple[Rank, datetime]] = {}
+        self._due_at, self._stale_at = dict[int, datetime](), dict[int, datetime]()
+        self._resting: dict[int, float] = {}
+        self._swept_up_to, self._sweep_at = 0, time.monotonic() + SWEEP_SECONDS
+
+    def add(self, scenario_ids: Collection[int]) -> None:
+        """They have changed, and so may all that they feed."""
+        self._news.update(scenario_ids)
+        if scenario_ids and self._links.edges:
+            self._add_below(Scenario.objects.filter(id__in=scenario_ids).values_list("namespace", "name"))
+
+    def work(self, ranks: Collection[Rank]) -> dict[int, float]:
+        """Gives the processor time of each scenario that it has given new cards."""
+        self._follow_the_clock()
+        self._follow_the_links()
+        news = self._news - self._resting.keys()
+        self._news -= news
+        if len(news) > AT_ONCE:
+            self._plan(news, survey(news))
+            news = set()
+        waiting = [it for it in self._waiting() if self._backlog[it][0] in ranks]
+        if not (chosen := news.union(nsmallest(AT_ONCE, waiting, key=self._backlog.__getitem__))):
+            return {}
+        catch_up(BATCH_SECONDS, chosen)
+        costs = work_on(found := survey(chosen), BATCH_SECONDS, ranks)
+        self._plan(chosen, found)
+        for scenario_id, cost in costs.items():
+            rest = max(min(REST * cost, LONGEST_REST), LEAST_REST * cost)
+            if scenario_id not in self._backlog:
+                self._resting[scenario_id] = time.monotonic() + rest
+        return costs
+
+    def most_urgent(self) -> Rank | None:
+        return min((self._backlog[it][0] for it in self._waiting()), default=None)
+
+    def seconds_to_spare(self) -> float:
+        """Until the clock brings more work."""
+        rests = [until - time.monotonic() for it, until in self._resting.items() if self._is_wanted(it)]
+        moment = min([*self._due_at.values(), *self._stale_at.values()], default=None)
+        return min([*rests, (moment - timezone.now()).total_seconds() if moment else inf])
+
+    def _is_wanted(self, scenario_id: int) -> bool:
+        return scenario_id in self._news or scenario_id in self._backlog
+
+    def _waiting(self) -> Collection[int]:
+        return self._backlog.keys() - self._resting.keys()
+
+    def _plan(self, scenario_ids: Iterable[int], found: Survey) -> None:
+        for scenario_id in scenario_ids:
+            for plans in self._backlog, self._due_at, self._stale_at:
+                plans.pop(scenario_id, None)
+        self._backlog |= {it.key[0]: (it.rank, it.since) for it in reversed(found.jobs)}
+        self._due_at |= found.due_at
+        self._stale_at |= found.stale_at
+
+    def _follow_the_clock(self) -> None:
+        now, moment = time.monotonic(), timezone.now()
+        self._resting = {it: until for it, until in self._resting.items() if until > now}
+        for scenario_id in [it for it, at in self._due_at.items() if at <= moment]:
+            place = Rank.ROUTINE, self._due_at.pop(scenario_id) - CLOCK_FIRST
+            self._backlog[scenario_id] = min(place, self._backlog.get(scenario_id, place))
+        self.add([it for it, at in self._stale_at.items() if at <= moment])
+        self._stale_at = {it: at for it, at in self._stale_at.items() if at > moment}
+        if now >= self._sweep_at:
+            following = Scenario.objects.filter(id__gt=self._swept_up_to).order_by("id")
+            swept = list(following.values_list("id", flat=True)[:SWEPT_AT_ONCE])
+            self._news.update(swept)
+            self._swept_up_to = swept[-1] if len(swept) == SWEPT_AT_ONCE else 0
+            self._sweep_at = now + SWEEP_SECONDS
+
+    def _follow_the_links(self) -> None:
+        before, self._links = self._links, link_map()
+        if before.stamp != self._links.stamp:
+            ends = {name for it in set(before.edges) ^ set(self._links.edges) for name in it[:2]}
+            self._news.update(ids_of(ends))
+            self._add_below(ends)
+
+    def _add_below(self, names: Iterable[ScenarioName]) -> None:
+        self._news.update(ids_of({it for name in names for it in self._links.below(name)}))
