@@ -90,7 +90,7 @@ def main(venv: Path) -> None:
         cookies = [{"name": settings.SESSION_COOKIE_NAME, "value": session, "url": server}]
         for name, page, shown in (
             ("Monitor", f"/monitor/?run={run_id}", "text=step_"),
-            ("Run page, with its timeline drawn", f"/runs/{run_id}/", ".main-svg .trace"),
+            ("Run page, with its timeline drawn", f"/runs/{run_id}/", ".timeline-chart .trace"),
         ):
             ours = page_load(server + page, shown, cookies)
             print(f"{name}: {ours:.1f} s against Airflow's run page's {theirs:.1f} s, {ours / theirs:.2f}")

@@ -101,7 +101,7 @@ def cold_load(browser: Browser, server: str, cookie: dict[str, Any], address: st
 
 def in_a_browser(server: str, session: str, pages: dict[str, str], judged: bool) -> None:
     cookie = {"name": settings.SESSION_COOKIE_NAME, "value": session, "url": server}
-    drawn = "document.querySelector('.main-svg .trace') !== null"
+    drawn = "document.querySelector(':is(.main-svg, .sketch) .trace') !== null"
     painted = "document.querySelector('.graph-note')?.textContent || document.querySelector('.node') !== null"
     usable = "document.querySelector('#task-rows') && document.querySelector('#live-status')?.textContent"
     with sync_playwright() as playwright:

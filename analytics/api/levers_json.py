@@ -104,7 +104,7 @@ class ComparisonJson(TypedDict):
 
 
 def what_if_json(it: WhatIf) -> WhatIfJson:
-    scheduling, path = it.outcome[0], it.paths[1]
+    path = [step.task.name for step in it.steps]
     return {
         "actual": round(it.actual, 6),
         "replayed": round(it.replayed, 6),
@@ -114,12 +114,12 @@ def what_if_json(it: WhatIf) -> WhatIfJson:
         "text": plain(it.headline),
         "notes": it.notes(),
         "milestones": it.milestones(),
-        "critical_path": _names(path),
-        "full_path": _names(it.full_paths[1] if it.full_paths else path),
-        "parallelism": _curve(scheduling.running),
+        "critical_path": path,
+        "full_path": _names(it.full_paths[1]) if it.full_paths else path,
+        "parallelism": _curve(it.running),
         "tasks": {
             name: {"start": round(nodes[0].start, 6), "finish": round(nodes[-1].end, 6)}
-            for name, nodes in scheduling.graph.of_task.items()
+            for name, nodes in it.graph.of_task.items()
         },
     }
 

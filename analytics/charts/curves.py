@@ -83,7 +83,7 @@ def curves_across(runs: list[PlacedRun], part: Part, window: Span) -> Curves:
     def curve(waiting: bool) -> Points:
         kept = in_part & (spans["waiting"] == waiting)
         starts, ends = (origins[kept] + spans[name][kept] for name in ("start", "end"))
-        return _points(Curve.counting(starts, ends), window)
+        return _points(Curve.of_arrays(starts, ends), window)
 
     limits = [
         (run.start, run.end, _limit(run.summary, part))

@@ -1,8 +1,11 @@
 """The data that the run page's chart is drawn from. Times are seconds since the run's start."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice
+from math import inf
 from typing import Any
+
+from django.utils import timezone
 
 from analytics.charts.curves import Band, bands, curves_of_run, title_of
 from analytics.explaining.diagnosis import NOTABLE_SHARE
@@ -15,27 +18,41 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Task
 
 MOST_CURVES = 30
+MOST_ROWS_UNASKED, FIRST_ROWS = 1000, 200
 LONGEST_MESSAGE = 160
 
 Bar = list[Any]  # kind, start, end, and for an attempt its number and message
 
 
 def timeline(
-    explanation: Explanation, zone: str, cards: Sequence[Card] = (), beside: Scheduling | None = None
+    explanation: Explanation,
+    query: Mapping[str, object],
+    cards: Sequence[Card] = (),
+    beside: Scheduling | None = None,
 ) -> dict[str, Any]:
-    """`beside` is another run, or this one as it was, which is drawn faintly on the same axis."""
+    """`beside` is another run, or this one as it was, which is drawn faintly on the same axis.
+
+    Of a large run it has the first rows in each order, until the page's `query` asks for more.
+    """
     run, scheduling, path = explanation.run, explanation.scheduling, explanation.path
-    waits: defaultdict[str, list[Bar]] = defaultdict(list)
-    for wait in scheduling.waits:
-        if wait.end > wait.start:
-            waits[wait.task.name].append(["wait", round(wait.start, 4), round(wait.end, 4)])
     steps = {link.step.task.name: number for number, link in enumerate(path.links, 1)} if path else {}
     slack, future = path.slack if path else {}, explanation.future
+    timed = (future or scheduling.graph).of_task
 
     def first_start(task: Task) -> tuple[float, int]:
-        nodes = (future or scheduling.graph).of_task.get(task.name)
-        return nodes[0].start if nodes else float("inf"), steps.get(task.name, 0)
+        return nodes[0].start if (nodes := timed.get(task.name)) else inf, steps.get(task.name, 0)
 
+    tasks = sorted(run.tasks.values(), key=first_start)
+    if len(tasks) > MOST_ROWS_UNASKED and not (
+        query.get("every") or query.get("find") or query.get("rows") == "all"
+    ):
+        failed = (it.name for it in tasks if it.state == "error")
+        first = {*islice(chain(steps, failed), FIRST_ROWS), *(it.name for it in tasks[:FIRST_ROWS])}
+        tasks = [it for it in tasks if it.name in first]
+    waits: dict[str, list[Bar]] = {it.name: [] for it in tasks}
+    for wait in scheduling.waits:
+        if wait.end > wait.start and wait.task.name in waits:
+            waits[wait.task.name].append(["wait", round(wait.start, 4), round(wait.end, 4)])
     rows = [
         {
             "id": explanation.stored.task_ids[task.name],
@@ -48,7 +65,7 @@ def timeline(
             + _bars(scheduling.graph, task)
             + _predicted(future, task, run.duration),
         }
-        for task in sorted(run.tasks.values(), key=first_start)
+        for task in tasks
     ]
     return {
         "origin": run.origin.timestamp(),
@@ -56,8 +73,10 @@ def timeline(
         "until": max((future or scheduling).run.duration, beside.run.duration if beside else 0),
         "going": future is not None,
         "deadlines": [[card.name, run.offset(card.deadline)] for card in cards if card.deadline],
-        "zone": zone,
+        "zone": timezone.get_current_timezone_name(),
         "rows": rows,
+        "total": len(run.tasks),
+        "first": None if len(rows) == len(run.tasks) else FIRST_ROWS,
         "path": [[round(link.step.ready, 4), round(link.step.end, 4)] for link in path.links] if path else [],
         "curves": _curves(explanation, beside),
         "bands": bands_of(explanation),

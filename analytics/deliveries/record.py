@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from math import inf
 
 from django.db import transaction
@@ -11,7 +12,7 @@ from django.utils import timezone
 
 from analytics.deliveries.terms import Terms
 from analytics.deliveries.updating import AT_ONCE, Update
-from analytics.models import Tracking
+from analytics.models import Delivery, Tracking
 from monitor.lib.locks import DELIVERIES_LOCK
 from monitor.lib.postgres import fetch
 from monitor.models import PendingChange, Run, Scenario
@@ -79,6 +80,13 @@ def take_in(run: Run) -> None:
     for _ in range(2):  # a new setting queues the runs that it applies to
         if not (scenarios_behind([run.scenario_id]) and update(run.scenario_id, first=run.id)):
             break
+
+
+def deadlines_of(run: Run) -> dict[str, datetime]:
+    """By milestone."""
+    take_in(run)
+    owed = Delivery.objects.filter(expected__runs__run_id=run.id).order_by("id")
+    return dict(owed.values_list("milestone", "deadline"))
 
 
 @contextmanager

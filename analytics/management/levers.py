@@ -20,4 +20,6 @@ class GoalCommand(terminal.Command):
 
     def asked(self, options: dict[str, Any]) -> tuple[Run, Goal]:
         row = find_run(options["run"])
+        if not (options["task"] or options["milestone"]):
+            return row, Goal()
         return row, goal_of(row, cached_run(row).snapshot(), options["task"], options["milestone"])

@@ -6,7 +6,6 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.utils import timezone
 
 from analytics.advice.adviser import advice_at_hand
 from analytics.charts.timeline import timeline
@@ -39,7 +38,7 @@ def what_if_page(request: HttpRequest, run_id: int) -> HttpResponse:
     context |= {"advice": advice_at_hand([(row, goal)], urgent=True)[0], **_choices(explanation)}
     try:
         answer = what_if(row, request.GET.getlist, goal, refused=lambda why: context.update(problem=str(why)))
-        context |= _changed(answer, explanation) if answer.changes else {"answer": answer}
+        context |= _changed(request, answer, explanation) if answer.changes else {"answer": answer}
         if whole := answer.replay.scheduling.installation:
             context["parts"].append(
                 (INSTALLATION, *(f"{whole[it]:g}" if it in whole else None for it in LEVERS))
@@ -60,7 +59,7 @@ def compare_page(request: HttpRequest, run_id: int) -> HttpResponse:
     try:
         context["other"] = other = find_other(row, request.GET.get("with"))
         context["others"] += [other] if other and other not in context["others"] else []
-        context |= _compared(compare(row, other, goal), context["it"])
+        context |= _compared(request, compare(row, other, goal), context["it"])
     except Refusal as refusal:
         context["refusal"] = str(refusal)
     return render(request, "analytics/run_compare.html", context)
@@ -99,10 +98,10 @@ def _choices(explanation: Explanation) -> dict[str, Any]:
     return {"parts": parts, "names": names}
 
 
-def _changed(answer: WhatIf, explanation: Explanation) -> dict[str, Any]:
+def _changed(request: HttpRequest, answer: WhatIf, explanation: Explanation) -> dict[str, Any]:
     scheduling, stored = answer.outcome
     shown = _of(replace(explanation, stored=stored), scheduling, answer.paths[1])
-    zone, changes = timezone.get_current_timezone_name(), answer.changes
+    changes = answer.changes
     return {
         "answer": answer,
         "changes": [
@@ -115,12 +114,12 @@ def _changed(answer: WhatIf, explanation: Explanation) -> dict[str, Any]:
         "query": query_of(changes),
         "shown": shown,
         "old_path": answer.paths[0] if isinstance(answer.paths[0], CriticalPath) else None,
-        "timeline": timeline(shown, zone, beside=answer.replay.scheduling),
+        "timeline": timeline(shown, request.GET, beside=answer.replay.scheduling),
         "beside": "As forecast" if answer.replay.model.now else "As it ran",
     }
 
 
-def _compared(comparison: Comparison, explanation: Explanation) -> dict[str, Any]:
+def _compared(request: HttpRequest, comparison: Comparison, explanation: Explanation) -> dict[str, Any]:
     shown = _of(explanation, comparison.scheduling, path_to(comparison.scheduling, comparison.goal))
     effect, tasks = comparison.effect, comparison.named.tasks
     return {
@@ -130,7 +129,7 @@ def _compared(comparison: Comparison, explanation: Explanation) -> dict[str, Any
         "tasks": [(tasks[it.name].title, it) for it in comparison.tasks if abs(it.more) >= INSTANT],
         "longest": effect and max(it.seconds for it in (*effect.before, *effect.after)),
         "shown": shown,
-        "timeline": timeline(shown, timezone.get_current_timezone_name(), beside=comparison.beside),
+        "timeline": timeline(shown, request.GET, beside=comparison.beside),
         "beside": comparison.other_name,
     }
 

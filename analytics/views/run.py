@@ -6,7 +6,6 @@ from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.utils import timezone
 
 from analytics.charts.linked_runs import linked_chart
 from analytics.charts.parallelism import asked_stretch, chart_of_run
@@ -39,7 +38,7 @@ def run_page(request: HttpRequest, run_id: int) -> HttpResponse:
         explanation = looking_ahead(explanation, outlook.prediction)
     context["it"] = advised(explanation)
     cards = outlook.cards if outlook else []
-    context["timeline"] = timeline(explanation, timezone.get_current_timezone_name(), cards)
+    context["timeline"] = timeline(explanation, request.GET, cards)
     if (chain := explanation.chain) and chain.ties:
         context["linked"] = linked_chart(chain, explanation.full_path, cards)
     context["fed"] = runs_fed_by(explanation.stored)

@@ -5,19 +5,21 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
+from analytics.deliveries.record import deadlines_of
 from analytics.links.chain import ROOT, Chain, Member
 from analytics.links.full_path import FullPath, full_path
-from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from analytics.whatif.changes import INSTALLATION, Change, changed
 from analytics.whatif.loading import Replay, cached_replay
 from analytics.whatif.outcome import installation_in, snapshot_of_played
 from analytics.whatif.parsing import Goal, Refused, changes_of, milestone_goals
 from analytics.whatif.replay import Played, as_it_was, play
 from monitor.analysis.critical import CriticalPath, critical_path
-from monitor.analysis.path import PathEnd
+from monitor.analysis.limits import running_curve
+from monitor.analysis.path import PathEnd, Step, path_end, walk_back
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
+from monitor.analysis.spans import Curve
 from monitor.documents.states import COMPLETED, SUCCESSES
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import Sentence, TaskName, count, duration, plain
@@ -59,12 +61,26 @@ class WhatIf:
         return self._actual, self._replayed, self._predicted
 
     @cached_property
+    def graph(self) -> Precedence:
+        """Of the run as it would go."""
+        return Precedence(snapshot_of_played(self._predicted, self.run))
+
+    @cached_property
+    def running(self) -> Curve:
+        return running_curve(list(self.graph.run.tasks.values()))
+
+    @cached_property
     def outcome(self) -> tuple[Scheduling, StoredRun]:
-        """The run as it would go, and its stored form, in which a part leads to its whole task."""
-        run, wholes = snapshot_of_played(self._predicted, self.run)
-        ids = self.replay.stored.task_ids
-        stored = replace(self.replay.stored, task_ids=ids | {part: ids[it] for part, it in wholes.items()})
-        return Scheduling(Precedence(run), installation_in(self._predicted.model)), stored
+        """With its waits and limits; and its stored form, in which a part leads to its whole task."""
+        ids, new = self.replay.stored.task_ids, self.graph.run.tasks.keys() - self.run.tasks.keys()
+        stored = replace(self.replay.stored, task_ids=ids | {it: ids[it.rpartition(" (")[0]] for it in new})
+        return Scheduling(self.graph, installation_in(self._predicted.model)), stored
+
+    @property
+    def steps(self) -> list[Step]:
+        """Of its critical path as it would be. Unlike `paths`, they cost no reasons, gain or slack."""
+        last = path_end(self.graph, _last_of(self.graph, self.goal)).node
+        return walk_back(self.graph, last) if last else []
 
     @cached_property
     def paths(self) -> list[CriticalPath | PathEnd]:
@@ -79,7 +95,7 @@ class WhatIf:
         played = {ROOT: self._predicted, **self._predicted.linked}
 
         def replayed(member: Member) -> Snapshot:
-            run = snapshot_of_played(played[member.name], member.run)[0]
+            run = snapshot_of_played(played[member.name], member.run)
             return replace(run, origin=run.moment(played[member.name].later))
 
         paths = [full_path_to(it, self.goal) for it in (chain, chain.with_runs(replayed))]
@@ -115,7 +131,7 @@ class WhatIf:
 
     def milestones(self) -> list[MilestoneTimes]:
         row = self.replay.stored.row
-        deadlines = {it.name: it.deadline for it in (outlook_at_hand(row) or cached_outlook(row)).cards}
+        deadlines = deadlines_of(row)
         found = []
         for goal in milestone_goals(row, self.run):
             if is_reached(self.replay.scheduling, goal):
@@ -130,7 +146,7 @@ class WhatIf:
 
     def notes(self) -> list[str]:
         notes = caveats(self.replay, self.error)
-        if self.changes and (peak := self.outcome[0].running.peak) > round(self.replay.most_seen):
+        if self.changes and (peak := self.running.peak) > round(self.replay.most_seen):
             notes.append(unseen(self.replay, peak))
         if self.replay.model.slowdown:
             notes.append("Tasks slow each other down here, and the replay follows the history in that.")

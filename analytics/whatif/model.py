@@ -2,9 +2,9 @@
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple, cast
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from analytics.history.clashes import Clash
 from monitor.admission import levers
@@ -86,7 +86,7 @@ class Neighbour(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Model:
     pieces: list[Piece]
-    tasks: dict[str, TaskDocument]  # their levers, parents first
+    tasks: dict[str, TaskDocument]  # parents first; a change replaces one, since they are shared with the run
     stand_ins: dict[str, int]  # by task that never ran
     capacity: dict[Gate, float]
     traits: Traits
@@ -105,6 +105,13 @@ class Model:
     date: dt.date | None = None
     run_id: int = 0
     multiday: Mapping[str, str] = field(default_factory=dict)  # of the tasks that wait for its company
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The pool needs only the tasks' levers, and their attempts would take long to send."""
+        levers = {
+            name: {it: task.get(it) for it in LEVERS if it in task} for name, task in self.tasks.items()
+        }
+        return Model, tuple(levers if it.name == "tasks" else getattr(self, it.name) for it in fields(self))
 
     @property
     def size(self) -> int:
@@ -145,13 +152,10 @@ def model_of(
     run, graph = scheduling.run, scheduling.graph
     pieces = _Pieces(scheduling, now, slowdown, beside)
     pieces.is_ours = traits.order == "dispatcher"
-    tasks = {
-        name: cast(TaskDocument, {key: it for key, it in task.details.items() if key in LEVERS})
-        for name, task in run.tasks.items()
-    }
+    tasks = {name: task.details for name, task in run.tasks.items()}
     for name, nodes in graph.of_task.items():
         if not traits.empty_tasks_take_slots and all(node.end - node.start < INSTANT for node in nodes):
-            tasks[name]["slotless"] = True
+            tasks[name] = tasks[name] | {"slotless": True}
     after = run.parents
     return Model(
         pieces=list(map(pieces.piece, graph.nodes)),
@@ -192,20 +196,20 @@ class _Pieces:
 
     def piece(self, node: Node) -> Piece:
         holders = self.graph.could_hold(node)
-        piece = Piece(node.task.name, tuple(it.position for it in holders), node.start, node.end)
-        piece = piece._replace(is_cut_off=True) if _is_cut_off(node) else piece
-        ready = min(max((it.end for it in holders), default=0), node.start)
+        piece = partial(Piece, node.task.name, tuple([it.position for it in holders]), node.start, node.end)
+        is_cut_off, holder = _is_cut_off(node), self.graph.holder(node)
+        ready = min(holder.end if holder else 0, node.start)
         if node.attempt is None:
-            return piece._replace(delay=node.start - ready)
-        piece = piece._replace(attempt=True, failed=node.attempt.failed)
+            return piece(delay=node.start - ready, is_cut_off=is_cut_off)
         if node.task.details.get("sensor"):
-            return piece._replace(until=node.end)
+            return piece(attempt=True, failed=node.attempt.failed, until=node.end, is_cut_off=is_cut_off)
         work = self._work_until(node.end) - self._work_until(min(max(node.start, self.now), node.end))
         # A delay that the forecast expects of our dispatcher was other runs', and those are replayed.
         if 0 < self.now <= node.start and self.is_ours and not node.previous:
-            return piece._replace(work=work, delay=max(self.now - ready, 0), lead=self.scheduling.handover)
-        delay, lead = self._before(node, ready)
-        return piece._replace(work=work, delay=delay, lead=lead)
+            delay, lead = max(self.now - ready, 0), self.scheduling.handover
+        else:
+            delay, lead = self._before(node, ready)
+        return piece(work, delay, lead, True, node.attempt.failed, None, is_cut_off)
 
     def _before(self, node: Node, ready: float) -> tuple[float, float]:
         """What no lever explains, such as start-up, a backoff or a hold; and its own hand-over."""

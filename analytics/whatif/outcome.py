@@ -10,12 +10,14 @@ from analytics.whatif.replay import Played
 from monitor.admission.admit import Gate
 from monitor.analysis.snapshot import Attempt, Snapshot, Task
 from monitor.documents.limits import set_limits
-from monitor.documents.schema import CapacityDocument, LimitsDocument
+from monitor.documents.schema import AttemptDocument, CapacityDocument, LimitsDocument
 from monitor.documents.states import Outcome
 
+NO_DETAILS: AttemptDocument = {}
 
-def snapshot_of_played(played: Played, run: Snapshot) -> tuple[Snapshot, dict[str, str]]:
-    """Also gives, for each part of a split task, the name of that task."""
+
+def snapshot_of_played(played: Played, run: Snapshot) -> Snapshot:
+    """A part of a split task is named as in "load (2 of 4)"."""
     model, attempts, parts = (
         played.model,
         defaultdict[str, list[Attempt]](list),
@@ -24,21 +26,20 @@ def snapshot_of_played(played: Played, run: Snapshot) -> tuple[Snapshot, dict[st
     resolved = {}
     for piece, start, end in zip(model.pieces, played.starts, played.ends, strict=True):
         outcome: Outcome = "error" if piece.failed else "finished"
-        attempt = Attempt(start, end, outcome, False, {})
+        attempt = Attempt(start, end, outcome, False, NO_DETAILS)
         if piece.attempt:
             (parts if piece.part else attempts)[piece.task].append(attempt)
         elif run.tasks[piece.task].state == "resolved":
             resolved[piece.task] = run.moment(end)
     tasks: dict[str, Task] = {}
-    wholes: dict[str, str] = {}
     for name, task in run.tasks.items():
-        details = task.details | model.tasks[name] | {"holds": []}
+        details = model.tasks[name] | {"holds": []} if "holds" in task.details else model.tasks[name]
         if name in resolved:
-            details["resolved_at"] = resolved[name]
-        failed = bool(attempts[name]) and attempts[name][-1].failed and not parts[name]
+            details = details | {"resolved_at": resolved[name]}
+        failed = bool(attempts[name]) and attempts[name][-1].failed and name not in parts
         state = "finished" if attempts[name] and not failed and task.state != "warning" else task.state
         parents = details["after"]
-        if parts[name]:
+        if name in parts:
             # The task itself is left as a join, and its first part has its earlier attempts.
             pieces = {
                 f"{name} ({number} of {len(parts[name])})": it for number, it in enumerate(parts[name], 1)
@@ -49,13 +50,12 @@ def snapshot_of_played(played: Played, run: Snapshot) -> tuple[Snapshot, dict[st
                 tasks[full_name] = Task(
                     full_name, "finished", parents, own, details | {"name": full_name, "label": label}
                 )
-            wholes |= dict.fromkeys(pieces, name)
             parents, state = list(pieces), "skipped"
         tasks[name] = Task(name, state, parents, attempts[name], details)
     document = run.details | {"tasks": [task.details for task in tasks.values()], "limit_inferred": False}
     document["state"] = "finished" if run.active else document["state"]
     set_limits(document, limits_in(model.capacity))
-    return replace(run, duration=played.finish(), active=False, tasks=tasks, details=document), wholes
+    return replace(run, duration=played.finish(), active=False, tasks=tasks, details=document)
 
 
 def limits_in(capacity: Mapping[Gate, float]) -> LimitsDocument:

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from heapq import nlargest
 from itertools import pairwise
 from math import inf
 
-from monitor.analysis.path import PathEnd, Step, path_end, walk_back
+from monitor.analysis.path import PathEnd, Step, largest_steps, path_end, walk_back
 from monitor.analysis.reasons import Reason, WaitSplitter
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.slack import Replay
@@ -62,8 +61,7 @@ class CriticalPath:
 
     def largest_links(self, most: int) -> list[tuple[int, Link]]:
         """In running order, each with the number of smaller ones that are left out before it."""
-        sizes = [link.step.end - link.step.ready for link in self.links]
-        kept = sorted({*nlargest(most - 1, range(len(sizes)), key=sizes.__getitem__), len(sizes) - 1})
+        kept = largest_steps([link.step for link in self.links], most)
         return [(at - before - 1, self.links[at]) for before, at in pairwise([-1, *kept])]
 
     def reasons(self) -> list[Reason]:

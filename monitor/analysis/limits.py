@@ -47,7 +47,9 @@ class Limit:
 
     @cached_property
     def in_use(self) -> Curve:
-        return Curve.of((start, end, self.cost(task)) for start, end, task, _ in timed_attempts(self.tasks))
+        if self.lever == "limit":
+            return running_curve(self.tasks)
+        return Curve.of((start, end, task.weight) for start, end, task, _ in timed_attempts(self.tasks))
 
     @cached_property
     def occupants(self) -> list[tuple[float, float, Task]]:
@@ -64,6 +66,8 @@ class Limit:
 
     @cached_property
     def _occupied(self) -> Curve:
+        if not any("release_seconds" in it.details for task in self.tasks for it in task.attempts):
+            return self.in_use
         return Curve.of((start, end, self.cost(task)) for start, end, task in self.occupants)
 
     def nearly_full(self, start: float, end: float) -> list[Span]:
@@ -87,15 +91,18 @@ def limit_named_in(wait: WaitDocument) -> str:
 
 
 def running_curve(tasks: list[Task]) -> Curve:
-    return Curve.of((start, end, 1) for start, end, _, _ in timed_attempts(tasks))
+    attempts = (it for task in tasks for it in task.attempts)
+    return Curve.of([(it.start, it.end, 1) for it in attempts if it.start is not None and it.end is not None])
 
 
 def members(run: Snapshot) -> dict[Part, list[Task]]:
     """The tasks of the whole run, and of each group and connection."""
-    found: defaultdict[Part, list[Task]] = defaultdict(list, {WHOLE: []})
+    found: defaultdict[Part, list[Task]] = defaultdict(list, {WHOLE: list(run.tasks.values())})
     for task in run.tasks.values():
-        for scope in scopes_of(task):
-            found[scope].append(task)
+        if connection := task.details.get("connection"):
+            found["connection", connection].append(task)
+        if group := task.details.get("group"):
+            found["group", group].append(task)
     return dict(found)
 
 

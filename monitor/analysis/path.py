@@ -1,6 +1,7 @@
 """The critical path: what decided when a task finished."""
 
 from dataclasses import dataclass
+from heapq import nlargest
 from typing import Literal
 
 from monitor.analysis.blockers import blockage_of
@@ -100,3 +101,9 @@ def walk_back(graph: Precedence, last: Node) -> list[Step]:
         counted, until = holder and holder.real, ready
     steps.reverse()
     return steps
+
+
+def largest_steps(steps: list[Step], most: int) -> list[int]:
+    """Their places, in running order. The last is always among them."""
+    sizes = [it.end - it.ready for it in steps]
+    return sorted({*nlargest(most - 1, range(len(sizes)), key=sizes.__getitem__), len(sizes) - 1})

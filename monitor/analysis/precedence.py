@@ -1,7 +1,7 @@
 """Which attempts could have held which: the graph that the path, slack, gain and waits are read from."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -24,6 +24,8 @@ class Node:
     previous: "Node | None" = None
     joins: "list[Node] | None" = None
     latest: "Node | None" = None  # of a join: the attempt in it that ended last
+    holders: "Sequence[Node]" = ()
+    holder: "Node | None" = None
 
     @property
     def real(self) -> "Node":
@@ -40,25 +42,18 @@ class Precedence:
         self.of_task: dict[str, list[Node]] = {}
         self._releasing: dict[str, list[Node]] = {}  # those that can hold children, by `holds_from`
         self._joins: dict[str, Node] = {}
-        self._holders: dict[Node, list[Node]] = {}
         for task in run.tasks.values():
             self._add_attempts(task)
             if task.name not in self.of_task:
                 self._add_join(task)
 
-    def could_hold(self, node: Node) -> list[Node]:
+    def could_hold(self, node: Node) -> Sequence[Node]:
         """The task's previous attempt and its parents' attempts, where they ended before `node` started."""
-        if node.joins is not None:
-            return node.joins
-        if node not in self._holders:
-            holders = self._holders[node] = self._ended_parents(node.task, node.start)
-            if node.previous and node.previous.end - CLOCK_SKEW <= node.start:
-                holders.append(node.previous)
-        return self._holders[node]
+        return node.holders
 
     def holder(self, node: Node) -> Node | None:
         """What held `node`; None for the run's start. It may be a join: see `Node.real`."""
-        return _last(self.could_hold(node))
+        return node.holder
 
     def ready_since(self, task: Task) -> float:
         """When the last parent ended, for a task that has yet to start."""
@@ -108,8 +103,7 @@ class Precedence:
             if start is None:
                 continue
             end = start if attempt.end is None else attempt.end
-            node = Node(task, start, end, len(self.nodes), end, attempt, previous=node)
-            self.nodes.append(node)
+            node = self._add(Node(task, start, end, len(self.nodes), end, attempt, node))
             nodes.append(node)
             if attempt.outcome in SUCCESSES:
                 node.holds_from = end - CLOCK_SKEW
@@ -118,14 +112,22 @@ class Precedence:
                 releasing.append(node)
         if resolved_at:
             moment = max([self.run.offset(resolved_at), *map(END, nodes)])
-            node = Node(task, moment, moment, len(self.nodes), moment, previous=node)
-            self.nodes.append(node)
+            node = self._add(Node(task, moment, moment, len(self.nodes), moment, previous=node))
             nodes.append(node)
             releasing.append(node)
         if nodes:
             if len(releasing) > 1:
                 releasing.sort(key=attrgetter("holds_from"))
-            self.of_task[task.name], self._releasing[task.name] = nodes, releasing
+            self.of_task[task.name] = nodes
+            self._releasing[task.name] = nodes if releasing == nodes else releasing
+
+    def _add(self, node: Node) -> Node:
+        holders = self._ended_parents(node.task, node.start)
+        if node.previous and node.previous.end - CLOCK_SKEW <= node.start:
+            holders.append(node.previous)
+        node.holders, node.holder = tuple(holders), _last(holders)
+        self.nodes.append(node)
+        return node
 
     def _add_join(self, task: Task) -> None:
         # Without this one node, a skipped task between two wide layers would cost their product.
@@ -134,6 +136,7 @@ class Precedence:
             self._joins[task.name] = members[0]  # a chain of them needs only one
         elif last := _last(members):
             join = Node(task, last.end, last.end, len(self.nodes), joins=members, latest=last.real)
+            join.holders, join.holder = members, last
             self.nodes.append(join)
             self._joins[task.name] = join
 

@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 from statistics import median_low
-from typing import NamedTuple
 
 from monitor.analysis.limits import WHOLE, Limit, Part, members, running_curve, scopes_of, stated_limits
 from monitor.analysis.precedence import Node, Precedence
@@ -23,7 +23,8 @@ JITTER = 0.1
 OBSTACLES = ("limit", "exclusive", "earlier_date")
 
 
-class Wait(NamedTuple):
+@dataclass(slots=True)
+class Wait:
     """A task was ready from `start` to `end`, and not running."""
 
     task: Task
@@ -52,6 +53,9 @@ class Scheduling:
         self.first_ready = max(min(self.first_start, min(queued, default=inf)), min(self.first_start, 0))
         self.waits = self._waits() if self.run.dependencies_known else []
         self.limits = stated_limits(self.run, self.members, self.installation)
+        for limit in self.limits:
+            if limit.lever == "limit" and len(limit.tasks) == len(self.run.tasks):
+                limit.in_use = self.running
         self.handover = self._usual_handover(self.limits)
         self.longest_handover = _longest(self.handover)
         if "limit" not in self.run.details and self.running.peak and not installation:
@@ -63,8 +67,8 @@ class Scheduling:
     def waiting(self, part: Part = WHOLE) -> Curve:
         """How many were ready but waiting: start-up, hand-overs, holds and sensors aside."""
         if part not in self._waiting:
-            spans = (span for task in self.members[part] for span in self.kept_waiting.get(task.name, ()))
-            self._waiting[part] = Curve.of((start, end, 1) for start, end in spans)
+            spans = map(self.kept_waiting.get, [task.name for task in self.members[part]])
+            self._waiting[part] = Curve.of([(start, end, 1) for its in spans if its for start, end in its])
         return self._waiting[part]
 
     @cached_property
@@ -77,21 +81,25 @@ class Scheduling:
     @cached_property
     def kept_waiting(self) -> dict[str, list[Span]]:
         spans: defaultdict[str, list[Span]] = defaultdict(list)
+        first_ready, longest, usual = self.first_ready, self.longest_handover, self.handover
         for wait in self.waits:
-            start = max(wait.start, self.first_ready)
-            if wait.end - start > self.longest_handover and not wait.task.details.get("sensor"):
-                kept, holds = [(start + self.handover, wait.end)], self.run.holds(wait.task)
-                spans[wait.task.name] += without(kept, joined(holds)) if holds else kept
+            start, task = wait.start if wait.start > first_ready else first_ready, wait.task
+            if wait.end - start > longest and not task.details.get("sensor"):
+                kept = [(start + usual, wait.end)]
+                spans[task.name] += (
+                    without(kept, joined(self.run.holds(task))) if "holds" in task.details else kept
+                )
         return spans
 
     def _waits(self) -> list[Wait]:
         waits = []
         for node in self.graph.nodes:
             if node.attempt and node.attempt.start is not None:
-                holder = self.graph.holder(node)
+                holder, start = self.graph.holder(node), node.start
                 if holder is None or holder.task is not node.task:
-                    ready = min(holder.end, node.start) if holder else 0
-                    waits.append(Wait(node.task, ready, node.start, bool(holder), True, self._let_go(node)))
+                    ready = (holder.end if holder.end < start else start) if holder else 0
+                    let_go = self._let_go(node) if self.recorded else 0
+                    waits.append(Wait(node.task, ready, start, holder is not None, True, let_go))
         if self.run.details["state"] == "running":
             for task in self.run.tasks.values():
                 unstarted = task.state == "waiting" and not task.attempts
@@ -113,19 +121,18 @@ class Scheduling:
         for limit in limits:
             if spans := limit.no_room(1, 0, self.run.duration):
                 full[limit.part].append(spans)
-        gaps = [
-            wait.end - wait.start
-            for wait in self.waits
-            if wait.after_parent
-            and wait.over
-            and not wait.let_go
-            and not (
-                full
-                and any(
-                    touches(it, wait.start, wait.end) for scope in scopes_of(wait.task) for it in full[scope]
+        free = [wait for wait in self.waits if wait.after_parent and wait.over and not wait.let_go]
+        for spans in full.pop(WHOLE, ()):
+            free = [wait for wait in free if not touches(spans, wait.start, wait.end)]
+        if full:
+            free = [
+                wait
+                for wait in free
+                if not any(
+                    touches(it, wait.start, wait.end) for part in scopes_of(wait.task) for it in full[part]
                 )
-            )
-        ]
+            ]
+        gaps = [wait.end - wait.start for wait in free]
         if len(gaps) < ENOUGH_GAPS:
             gaps = self._gaps_after_any_end()
         longest = LONGEST_HANDOVER if len(gaps) >= ENOUGH_GAPS else LONGEST_HANDOVER_OF_FEW

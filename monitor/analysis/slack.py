@@ -12,11 +12,13 @@ class Replay:
 
     def __init__(self, graph: Precedence, last: Node, of_whole_run: bool) -> None:
         self.graph = graph
-        self._goal_room = {
-            node: max(last.end - node.end, 0) for node in (graph.nodes if of_whole_run else [last])
-        }
+        goal = last.end
+        self._goal_room = [
+            (goal - node.end if goal > node.end else 0) if of_whole_run or node is last else inf
+            for node in graph.nodes
+        ]
         # How much later each node could end without moving the goal, by position.
-        room = self._room = [self._goal_room.get(node, inf) for node in graph.nodes]
+        room = self._room = self._goal_room.copy()
         for node in reversed(graph.nodes):
             if room[node.position] < inf:
                 ready, latest = self._ready_and_latest(node)
@@ -27,11 +29,12 @@ class Replay:
 
     def slack(self) -> dict[str, float]:
         """Of each task that can move the goal at all."""
-        rooms = {
-            name: min(self._room[node.position] for node in nodes)
-            for name, nodes in self.graph.of_task.items()
-        }
-        return {name: room for name, room in rooms.items() if room < inf}
+        found: dict[str, float] = {}
+        for name, nodes in self.graph.of_task.items():
+            for node in nodes:
+                if self._room[node.position] < found.get(name, inf):
+                    found[name] = self._room[node.position]
+        return found
 
     def gains(self, steps: list[Step]) -> list[float]:
         """For each step, how much sooner the goal comes if its work takes no time.
@@ -72,7 +75,8 @@ class Replay:
                     add(0, passed, self._room[node.position])
             passed += node in on_path
             steps_through.append(passed)
-            add(passed, len(steps), self._goal_room.get(node, inf))
+            if self._goal_room[node.position] < longest_work:
+                add(passed, len(steps), self._goal_room[node.position])
         return jumps
 
     def _ready_and_latest(self, node: Node) -> tuple[float, float]:

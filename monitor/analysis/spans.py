@@ -4,13 +4,18 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import accumulate, compress
-from operator import ne
+from itertools import accumulate, chain, compress
+from operator import itemgetter, ne
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.analysis.snapshot import Span
+
+MANY_SPANS = 150
+END = itemgetter(1)
+
+Array = NDArray[np.float64]
 
 
 def total(spans: Iterable[Span]) -> float:
@@ -53,7 +58,7 @@ def without(these: list[Span], those: list[Span]) -> list[Span]:
 
 def touches(spans: list[Span], start: float, end: float) -> bool:
     """Whether any of the ordered spans overlaps the one from `start` to `end`."""
-    position = bisect_right(spans, start, key=lambda span: span[1])
+    position = bisect_right(spans, start, key=END)
     return position < len(spans) and spans[position][0] < end
 
 
@@ -67,8 +72,12 @@ class Curve:
     @classmethod
     def of(cls, amounts: Iterable[tuple[float, float, float]]) -> "Curve":
         """The sum of the amounts, each of which holds from its start until just before its end."""
+        listed = list(amounts)
+        if len(listed) > MANY_SPANS:
+            table = np.fromiter(chain.from_iterable(listed), float, 3 * len(listed))
+            return cls.of_arrays(*table.reshape(-1, 3).T)
         changes: defaultdict[float, float] = defaultdict(float)
-        for start, end, amount in amounts:
+        for start, end, amount in listed:
             changes[start] += amount
             changes[end] -= amount
         times = sorted(time for time, change in changes.items() if change)
@@ -77,11 +86,14 @@ class Curve:
         return cls(times, values if all(map(float.is_integer, values)) else [round(it, 9) for it in values])
 
     @classmethod
-    def counting(cls, starts: NDArray[np.float64], ends: NDArray[np.float64]) -> "Curve":
-        """As `of` with amounts of 1, for spans that are already arrays."""
+    def of_arrays(cls, starts: Array, ends: Array, amounts: Array | float = 1) -> "Curve":
+        """As `of`. It is quicker for many spans, and slower for few."""
         times, moment = np.unique(np.concatenate([starts, ends]), return_inverse=True)
-        changes = np.bincount(moment, np.repeat([1.0, -1.0], len(starts)), len(times))
-        return cls(times[changes != 0].tolist(), np.cumsum(changes)[changes != 0].tolist())
+        amounts = np.broadcast_to(amounts, len(starts))
+        changes = np.bincount(moment, np.concatenate([amounts, -amounts]), len(times)).round(9)
+        # The few different values share their objects, which halves the curve's memory.
+        levels, level = np.unique(np.cumsum(changes)[changes != 0].round(9) + 0.0, return_inverse=True)
+        return cls(times[changes != 0].tolist(), levels.astype(object)[level].tolist())
 
     @property
     def peak(self) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from sys import intern
 from typing import Any, cast
 
 from django.db import connection, transaction
@@ -40,6 +41,7 @@ TASK_FIELDS = (
     *("name", "label", "state", "observed_at", "group", "connection", "weight", "priority"),
     *("retry_limit", "retryable", "backoff_seconds"),
 )
+SHARED_WORDS = "state", "group", "connection"  # many tasks have the same, so one copy will do
 ATTEMPT_FIELDS = ("queued_at", "started_at", "finished_at", "outcome", "message", "release_seconds", "waits")
 # Written out, since the ORM takes longer to compose these than PostgreSQL to answer them.
 TASKS = f"""
@@ -154,6 +156,9 @@ def task_document(
 ) -> TaskDocument:
     """`values` are those of `TASK_FIELDS`."""
     task = {key: value for key, value in zip(TASK_FIELDS, values, strict=True) if value is not None}
+    for key in SHARED_WORDS:
+        if key in task:
+            task[key] = intern(task[key])
     if details:
         task |= TASK.validate_python({"name": task["name"], **json.loads(details)})
     task["after"], task["attempts"] = after, attempts

@@ -105,6 +105,22 @@ def test_the_timeline_shows_slack_on_demand_scrolls_zooms_and_leads_to_a_task(co
     expect(console.locator("#panel h2")).to_have_text("long")
 
 
+def test_a_large_timeline_is_usable_before_plotly_and_finds_a_task_beyond_its_first_rows(console, tasker):
+    others = [task(f"t{n:04}", (n / 10, 100 + n / 5), after="first") for n in range(1200)]
+    run, held = tasker.store(task("first", (-20, 0)), *others, scenario="long list"), []
+    console.route("**/plotly.min.js", lambda route: held.append(route))
+    console.goto(f"/runs/{run}/", wait_until="domcontentloaded")
+    expect(console.locator(".sketch .trace").first).to_be_visible()
+    expect(console.locator("#rows-shown")).to_contain_text("1–22 of 1,201 tasks")
+    assert "t0700" not in console.content()
+    console.get_by_label("Find tasks").fill("t070")
+    expect(console.locator(".timeline-labels a")).to_have_count(10)
+    console.get_by_label("Find tasks").fill("")
+    held[0].continue_()
+    assert drawn(console)["other finished"] == 20
+    expect(console.locator(".sketch")).to_have_count(0)
+
+
 def test_markup_in_names_and_messages_stays_text(console, tasker):
     name = '<a href="/x">%{x}</a><img src=x onerror="throw 1"></script>'
     failed = attempt(0, 9, "error", message=name)

@@ -7,7 +7,7 @@ from analytics.api.levers_json import what_if_json
 from analytics.management.levers import GoalCommand
 from analytics.whatif.answer import WhatIf, what_if
 from analytics.whatif.parsing import FORMS
-from monitor.analysis.critical import CriticalPath
+from monitor.analysis.path import largest_steps
 from monitor.lib.terminal import plain_table, printable, styled
 from monitor.lib.wording import duration, listing
 from monitor.templatetags.console import clock, signed
@@ -42,11 +42,9 @@ class Command(GoalCommand):
             console.print(note, style="dim")
         if (table := _milestones(it)).row_count:
             console.print("", table, sep="\n")
-        if isinstance(path := (it.full_paths or it.paths)[1], CriticalPath):
-            steps = [link.step.task.title for _, link in path.largest_links(MOST_STEPS)]
-            console.print(
-                styled(["\nIts critical path: ", *listing(steps, MOST_STEPS, len(path.links)), "."])
-            )
+        if steps := [link.step for link in it.full_paths[1].links] if it.full_paths else it.steps:
+            largest = [steps[at].task.title for at in largest_steps(steps, MOST_STEPS)]
+            console.print(styled(["\nIts critical path: ", *listing(largest, MOST_STEPS, len(steps)), "."]))
 
 
 def _milestones(it: WhatIf) -> Table:

@@ -62,27 +62,38 @@ export function keepDrawn(element, dataId, draw, release = () => {}) {
   }
   on(document, "themechange", recolour);
   on(matchMedia("(prefers-color-scheme: dark)"), "change", recolour);
-  return { drawn: Promise.resolve(now()), redraw: soon };
+  return { drawn: Promise.resolve(now()), redraw: soon, now };
 }
 
-// `figure(data, colours)` gives the traces and the layout. `zoomed` and `clicked` are optional.
-export async function plot(element, dataId, { figure, zoomed, clicked }) {
-  const src = new URL("../../plotly/plotly.min.js", import.meta.url);
-  plotly ??= new Promise((onload, onerror) => document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror })));
-  await plotly;
-  if (!element.isConnected) return () => {};
-  element.replaceChildren();
+// `figure(data, colours)` gives the traces and the layout. The rest is optional: `meanwhile` draws it until Plotly is there.
+export async function plot(element, dataId, { figure, zoomed, clicked, meanwhile }) {
+  let render = meanwhile;
   const draw = (data, colours) => {
     const { traces, layout } = figure(data, colours);
-    return Plotly.react(element, traces, { ...sharedLayout(colours, Boolean(zoomed)), width: element.clientWidth, ...layout }, CONFIG);
+    return render(element, traces, { ...sharedLayout(colours, Boolean(zoomed)), width: element.clientWidth, ...layout }, CONFIG);
   };
-  const { drawn, redraw } = keepDrawn(element, dataId, draw, () => Plotly.purge(element));
-  await drawn; // by now the element may have left the page, and lost its `on`
-  element.on?.("plotly_relayout", (change) => {
-    if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) zoomed?.([...element.layout.xaxis.range]);
+  const start = () => keepDrawn(element, dataId, draw, () => window.Plotly?.purge(element));
+  const early = meanwhile && !window.Plotly && start();
+  const ready = loadPlotly().then(async () => {
+    if (!element.isConnected) return () => {};
+    element.replaceChildren();
+    render = Plotly.react;
+    const { drawn, redraw } = early ? { drawn: early.now(), redraw: early.redraw } : start();
+    await drawn; // by now the element may have left the page, and lost its `on`
+    element.on?.("plotly_relayout", (change) => {
+      if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) zoomed?.([...element.layout.xaxis.range]);
+    });
+    element.on?.("plotly_click", ({ points }) => points[0].customdata && clicked?.(points[0].customdata));
+    return redraw;
   });
-  element.on?.("plotly_click", ({ points }) => points[0].customdata && clicked?.(points[0].customdata));
-  return redraw;
+  return early ? early.redraw : ready;
+}
+
+// After the next paint, so that the page does not wait for its 5 MB.
+function loadPlotly() {
+  const src = new URL("../../plotly/plotly.min.js", import.meta.url);
+  const load = (onload, onerror) => document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
+  return (plotly ??= new Promise((done, failed) => requestAnimationFrame(() => setTimeout(load, 0, done, failed))));
 }
 
 function sharedLayout(colours, zooms) {

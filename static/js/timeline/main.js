@@ -1,7 +1,9 @@
 // The run page's timeline. Only the rows in view are drawn, so 10,000 tasks cost what 20 do.
 import { Clock } from "../charts/format.js";
 import { plot, whenPresent } from "../charts/plot.js";
+import { sketch } from "../charts/sketch.js";
 import { morph } from "../live/morph.js";
+import { content, refresh } from "../live/page.js";
 import { ROW, figure, geometry } from "./figure.js";
 
 const ROWS_IN_VIEW = 22;
@@ -12,6 +14,7 @@ whenPresent("timeline-rows", async (scroller) => {
   const taskAddress = scroller.dataset.taskAddress;
   let zoomed = zoomInAddress();
   let view;
+  let asking = false;
 
   function arrange(data) {
     const chosen = Object.fromEntries(new FormData(controls));
@@ -19,13 +22,16 @@ whenPresent("timeline-rows", async (scroller) => {
     const rows = data.rows.filter((row) => words.every((word) => row.label.toLowerCase().includes(word)));
     if (chosen.rows === "path") rows.sort((a, b) => rank(a) - rank(b));
     const { title, lines: curve, beside } = data.curves.find(({ title }) => title === chosen.curve) ?? data.curves[0];
-    const places = geometry(Math.min(Math.max(rows.length, 2), ROWS_IN_VIEW), curve);
-    const compact = chosen.rows === "all" && rows.length > ROWS_IN_VIEW;
+    // A large run comes with only its first rows, which cannot answer a search.
+    const known = data.first ? (chosen.find || chosen.rows === "all" ? 0 : data.first) : rows.length;
+    const count = data.first ? data.total : rows.length;
+    const places = geometry(Math.min(Math.max(count, 2), ROWS_IN_VIEW), curve);
+    const compact = chosen.rows === "all" && known > ROWS_IN_VIEW;
     const longest = data.rows.reduce((most, row) => Math.max(most, row.label.length), 0);
     scroller.style.setProperty("--longest-label", `${longest + 4}ch`);
     scroller.style.setProperty("--view", `${places.height}px`);
-    scroller.style.setProperty("--extent", `${places.height + (compact ? 0 : Math.max(rows.length - ROWS_IN_VIEW, 0) * ROW)}px`);
-    return { data, all: rows, title, curve, beside, places, compact, slack: Boolean(chosen.slack), clock: new Clock(data.origin, data.zone) };
+    scroller.style.setProperty("--extent", `${places.height + (compact ? 0 : Math.max(count - ROWS_IN_VIEW, 0) * ROW)}px`);
+    return { data, all: rows.slice(0, known), count, title, curve, beside, places, compact, slack: Boolean(chosen.slack), clock: new Clock(data.origin, data.zone) };
   }
 
   function rowsInView(data, colours) {
@@ -35,13 +41,26 @@ whenPresent("timeline-rows", async (scroller) => {
     const fresh = labels.cloneNode();
     fresh.append(...rowLabels(rows, view, taskAddress));
     morph(labels, fresh);
-    const count = view.all.length.toLocaleString("en");
-    tally.textContent =
-      rows.length < view.all.length ? `${first + 1}–${first + rows.length} of ${count} tasks; scroll for more` : rows.length ? "" : "No task matches";
+    const lacking = view.all.length < view.count;
+    if (lacking && first + 3 * ROWS_IN_VIEW > view.all.length) askForEveryRow();
+    tally.textContent = tallyText(first, rows.length, view.count, lacking);
     resetZoom.hidden = !zoomed;
     const nearDeadlines = data.deadlines.map(([, at]) => at).filter((at) => at < 1.4 * data.until);
     const range = zoomed ?? [0, Math.max(data.until, 0.01, ...nearDeadlines) * 1.003];
     return figure(data, { ...view, rows, range, colours, width: chart.clientWidth });
+  }
+
+  async function askForEveryRow() {
+    if (asking) return;
+    asking = true;
+    const address = new URL(location);
+    address.searchParams.set("every", 1);
+    history.replaceState(history.state, "", address);
+    const outcome = await refresh(Number(content.dataset.asOf)).catch(() => "failed");
+    setTimeout(() => {
+      asking = false;
+      if (outcome !== "gone") redraw();
+    }, outcome === "shown" ? 0 : 2000);
   }
 
   function zoom(to) {
@@ -52,9 +71,7 @@ whenPresent("timeline-rows", async (scroller) => {
   restore(controls);
   controls.addEventListener("submit", (event) => event.preventDefault());
   controls.addEventListener("input", () => remember(controls, zoomed));
-  // Takes its height now, so that the page does not jump when Plotly has loaded.
-  arrange(JSON.parse(document.getElementById("timeline-data").textContent));
-  const redraw = await plot(chart, "timeline-data", { figure: rowsInView, zoomed: zoom, clicked: (id) => location.assign(taskAddress + id) });
+  const redraw = await plot(chart, "timeline-data", { figure: rowsInView, zoomed: zoom, clicked: (id) => location.assign(taskAddress + id), meanwhile: sketch });
   resetZoom.addEventListener("click", () => zoom(null));
   controls.addEventListener("input", ({ target }) => {
     view = null;
@@ -63,6 +80,12 @@ whenPresent("timeline-rows", async (scroller) => {
   });
   scroller.addEventListener("scroll", redraw);
 });
+
+function tallyText(first, shown, count, lacking) {
+  const all = count.toLocaleString("en");
+  if (!shown) return lacking ? `Loading all ${all} tasks…` : "No task matches";
+  return shown < count ? `${first + 1}–${first + shown} of ${all} tasks; scroll for more` : "";
+}
 
 // The path in its order, then what failed, then the rest.
 function rank(row) {
