@@ -15,7 +15,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection
 
-from bench.harness import admin_session, memory, server_process, serving, sql, verdict
+from bench.harness import admin_session, memory, processor_time, server_process, serving, sql, verdict
 from bench.viewers import Connection, Viewer
 from monitor.accounts.models import Token
 from monitor.models import Run
@@ -141,7 +141,10 @@ def main(runs: int, seconds: int, workers: int) -> None:
     token = Token.issue(User.objects.create_superuser("sender"))
     print(f"{Run.objects.count():,} runs of history, {workers} web processes", flush=True)
     with serving("--workers", str(workers)) as server:
+        before = processor_time(server_process())
         results = asyncio.run(measure(server, sessions, token, seconds))
+        used = processor_time(server_process()) - before
+        print(f"The server's processes took {used / seconds:.0%} of a core")
         report(*results)
 
 

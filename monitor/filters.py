@@ -1,11 +1,12 @@
 """The filters on runs and tasks, shared by the Monitor and the API."""
 
+from functools import reduce
+from operator import or_
 from typing import get_args
 
 import django_filters as filters
 from django import forms
-from django.db.models import Q, QuerySet, TextField, Value
-from django.db.models.functions import Concat
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema_field
 
@@ -23,10 +24,18 @@ class IdFilter(filters.Filter):
 
 def scenarios_called(name: str) -> list[int]:
     """`NAME` or `NAMESPACE:NAME`. Ids as values, so that the planner can choose by them."""
-    scenarios = Scenario.objects.annotate(
-        full=Concat("namespace", Value(":"), "name", output_field=TextField())
+    splits = (
+        Q(namespace=name[:at], name=name[at + 1 :]) for at, sign in enumerate(name[:251]) if sign == ":"
     )
-    return list(scenarios.filter(Q(name=name) | Q(full=name)).values_list("id", flat=True))
+    return list(Scenario.objects.filter(reduce(or_, splits, Q(name=name))).values_list("id", flat=True))
+
+
+def named_like(words: str, path: str = "") -> Q:
+    """A condition on named tasks, or on the rows that lead to them by `path`."""
+    either = (
+        Q((f"{path}name__icontains", it)) | Q((f"{path}label__icontains", it)) for it in words.split()[:10]
+    )
+    return Q(*either)
 
 
 class RunFilter(filters.FilterSet):
@@ -106,9 +115,7 @@ class TaskFilter(filters.FilterSet):
         fields: list[str] = []
 
     def search(self, tasks: QuerySet[Task], _: str, words: str) -> QuerySet[Task]:
-        for word in words.split()[:10]:
-            tasks = tasks.filter(Q(named_task__name__icontains=word) | Q(named_task__label__icontains=word))
-        return tasks
+        return tasks.filter(named_like(words, "named_task__"))
 
     def in_chip(self, tasks: QuerySet[Task], _: str, chip: str) -> QuerySet[Task]:
         return tasks.filter(state__in=CHIPS[chip])

@@ -1,8 +1,11 @@
 """The forecaster's work, without its thread and its rests."""
 
+from math import inf
+
 from analytics.deliveries.record import catch_up
 from analytics.milestones.agenda import Agenda
-from analytics.milestones.stored_outlooks import Rank
+from analytics.milestones.stored_outlooks import Rank, survey, work_on
+from monitor.models import Scenario
 
 
 def refresh_outlooks():
@@ -14,7 +17,6 @@ def refresh_outlooks():
 
 
 def refresh_all_outlooks():
+    """Each once, however many fall due again meanwhile."""
     catch_up()
-    agenda = Agenda()
-    while agenda.work(Rank) or agenda.most_urgent():
-        pass
+    work_on(survey(list(Scenario.objects.values_list("id", flat=True))), inf, Rank)

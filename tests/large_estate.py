@@ -53,19 +53,25 @@ class Family:
         return validated(run)
 
     def runs_until(self, now, days):
-        for days_ago in range(days, -1, -1):
+        for days_ago in days:
             for role in FAMILY:
                 settle(run := self.run(role, days_ago))
                 if run["started_at"] <= now:
                     yield run if run["finished_at"] <= now else rewound(run, now)
 
 
-def store_estate(scenarios, running, days):
-    """Gives the families that are running. Each of them has one run that will go on for some minutes."""
-    now, families = timezone.now(), []
-    for number in range(scenarios // len(FAMILY)):
-        minutes = 1 + number % 5 + 16 * (number % 2) if number < running else 120 + number * 37 % 1200
-        families.append(Family(number, now - timedelta(minutes=minutes)))
+def families_of(scenarios, running):
+    """Each of the first `running` has one run that has begun, and will go on for some minutes."""
+    now = timezone.now()
+    return [
+        Family(
+            it, now - timedelta(minutes=1 + it % 5 + 16 * (it % 2) if it < running else 120 + it * 37 % 1200)
+        )
+        for it in range(scenarios // len(FAMILY))
+    ]
+
+
+def store_days(families, days):
+    """`days` say how long ago, the earliest first."""
     for first in range(0, len(families), 50):
-        store([run for it in families[first : first + 50] for run in it.runs_until(now, days)])
-    return families[:running]
+        store([run for it in families[first : first + 50] for run in it.runs_until(timezone.now(), days)])

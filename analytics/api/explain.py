@@ -15,12 +15,12 @@ from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import cached_explanation
 from analytics.links.impact import cached_impact
 from analytics.milestones.outlook import cached_outlook
-from analytics.runs.current import current_runs
 from monitor.api.parameters import Parameters
 from monitor.api.schemas import REFUSAL, Described, reply_of
 from monitor.documents.states import MilestoneStatus
 from monitor.filters import scenarios_called
 from monitor.models import Run
+from monitor.store.current import current_run_ids
 
 IMPACT_SECONDS = 20
 
@@ -68,10 +68,8 @@ class MilestoneParameters(Parameters):
 @api_view()
 def current_milestones(request: Request) -> Response:
     """The Dashboard's cards: of the current or latest runs, and of those that should have started."""
-    given, runs = MilestoneParameters.of(request), current_runs()
-    if "scenario" in given:
-        wanted = scenarios_called(given["scenario"])
-        runs = [run for run in runs if run.scenario_id in wanted]
+    given = MilestoneParameters.of(request)
+    runs = current_run_ids(scenarios_called(given["scenario"]) if "scenario" in given else None)
     cards = [it for it in every_card(runs) if given.get("status", it.card.status) == it.card.status]
     advice = for_cards((it.run, it.card) for it in cards)
     results: list[CurrentMilestone] = [

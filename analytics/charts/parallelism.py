@@ -18,13 +18,17 @@ from analytics.resources.store import lines, series_between
 from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.spans import common, joined, total
 from monitor.documents.schedules import EARLY
+from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.refusals import Refusal
-from monitor.models import Run
 
 HOURS = {"1": "The last hour", "6": "The last 6 hours", "24": "The last 24 hours", "168": "The last 7 days"}
 DAY = timedelta(days=1)
 SAMPLE_MARGIN = timedelta(seconds=60)  # so that a line reaches the edges
 MOST_SERIES, MOST_PARTS, MOST_BARS = 6, 200, 300
+SPANS = """
+SELECT started_at, coalesce(finished_at, CASE WHEN stale_at <= now() THEN heard_at ELSE %s END)
+FROM monitor_run WHERE id = ANY (%s) AND started_at IS NOT NULL
+"""
 
 Stretch = tuple[datetime, datetime]
 Option = tuple[str, str, bool]  # its value, its words, and whether it is chosen
@@ -68,10 +72,11 @@ def asked_stretch(query: QueryDict) -> Stretch | None:
     return start, end
 
 
-def stretch_of(runs: list[Run]) -> Stretch:
+def stretch_of(run_ids: Ids) -> Stretch:
     """Just enough to hold the runs, leaving out those that ended over a day before the last."""
-    spans = [(run.started_at, run.finished_at or run.known_until) for run in runs if run.started_at]
-    spans = [it for it in spans if it[1] <= timezone.now() + EARLY] or spans  # the others' clocks are wrong
+    spans = fetch(as_tuple, SPANS, timezone.now(), run_ids)
+    soon = timezone.now() + EARLY
+    spans = [it for it in spans if it[1] <= soon] or spans  # the others' clocks are wrong
     end = max((end for _, end in spans), default=timezone.now())
     start = min((start for start, until in spans if until >= end - DAY), default=end - DAY)
     return min(max(start, end - LONGEST_STRETCH), end - timedelta(seconds=1)), end

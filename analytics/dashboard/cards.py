@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple, get_args
 
-from django.db.models import Q
 from django.utils import timezone
 
 from analytics.milestones.card import Card
@@ -13,11 +12,14 @@ from analytics.milestones.delivery_cards import card_of
 from analytics.milestones.outlook import CARDS
 from analytics.models import Delivery, StoredOutlook
 from monitor.documents.states import MilestoneStatus
+from monitor.lib.postgres import Ids, fetch
 from monitor.models import Run
+from monitor.store.current import listed_runs
 
 URGENCY: tuple[MilestoneStatus, ...] = get_args(MilestoneStatus)
 FIRST_CARDS, MOST_CARDS = 9, 200
 ONE_ROW, SETTLED = 3, ("met", "excused")
+IN_DANGER = "late", "at_risk", "blocked"
 OLD = timedelta(days=2)
 OUT_OF_DATE = timedelta(minutes=2)
 ALARMS = {
@@ -29,15 +31,56 @@ ALARMS = {
 }
 
 
+# Each row stands for its kind, of which only the first few are listed. Those in danger all are.
+ENTRIES = f"""
+WITH given AS (SELECT %s AS with_others, %s::timestamptz AS now, %s::integer AS most),
+shown AS MATERIALIZED (
+    SELECT id, scenario_id, finished_at IS NULL AS is_going FROM monitor_run WHERE id = ANY (%s::bigint[])
+), latest AS MATERIALIZED (
+    SELECT DISTINCT ON (scenario_id) * FROM shown ORDER BY scenario_id, id DESC
+), awaited AS MATERIALIZED (
+    SELECT DISTINCT ON (scenario_id) o.id, scenario_id, statuses, latest.id AS run_id, is_going
+    FROM analytics_storedoutlook o JOIN latest USING (scenario_id), given
+    WHERE with_others AND o.run_id < 0 AND expected_at <= now ORDER BY scenario_id, expected_at DESC
+), outlooks AS (
+    SELECT *, true AS absent FROM awaited
+    UNION ALL SELECT o.id, o.scenario_id, statuses, run_id, is_going, false
+    FROM analytics_storedoutlook o JOIN shown ON shown.id = o.run_id
+), cards AS (
+    SELECT card ->> 0 AS status, nullif(card ->> 1, '')::timestamptz AS deadline, id, place - 1 AS place,
+        run_id, absent, is_going
+    FROM outlooks, given, jsonb_array_elements(statuses) WITH ORDINALITY AS its(card, place)
+    WHERE NOT (with_others AND card ->> 1 <> '')
+        AND NOT (card ->> 0 = 'met' AND scenario_id IN (SELECT scenario_id FROM awaited))
+    UNION ALL SELECT status, deadline, d.id, -1,
+        coalesce((SELECT id FROM monitor_run WHERE id = d.run_id), latest.id), NOT has_run, false
+    FROM analytics_delivery d JOIN latest USING (scenario_id), given WHERE with_others AND is_current
+), kinds AS (
+    SELECT deadline IS NULL AND NOT absent AS folded,
+        coalesce(deadline < now - interval '{OLD.days} days' AND status <> 'late', false) AS old,
+        array_position(ARRAY{list(URGENCY)}, status) - 1 AS urgency, cards.*
+    FROM cards, given
+), ranked AS (
+    SELECT *, count(*) OVER kind AS alike,
+        row_number() OVER (kind ORDER BY deadline NULLS FIRST, id, place) AS turn
+    FROM kinds WINDOW kind AS (PARTITION BY folded, old, urgency, absent, is_going)
+)
+SELECT folded, old, urgency, id, place, run_id, absent, is_going, CASE WHEN turn = 1 THEN alike ELSE 0 END
+FROM ranked, given WHERE turn <= most OR most IS NULL OR status IN {IN_DANGER}
+ORDER BY folded, old, urgency, deadline NULLS FIRST, id, place
+"""
+
+
 class _Entry(NamedTuple):
-    folded: bool
+    folded: bool  # it has no deadline
     old: bool
     urgency: int
-    deadline: str
     id: int
     position: int  # among the cards of a stored outlook, or else -1 for a delivery
-    run: Run
+    run_id: int
     absent: bool
+    is_going: bool
+    stands_for: int  # the first of a kind counts all of that kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,35 +98,37 @@ class Board:
     more_with_a_deadline: int
     more_without: int
     alarms: list[tuple[str, int, str]]  # a status, how many milestones have it, and its words
-    run_urgency: dict[int, MilestoneStatus]
+    in_danger: set[int]  # the runs with a milestone that is late, at risk or blocked
 
 
-def board(runs: list[Run], with_others: bool, everything: bool) -> Board:
-    entries = _entries(runs, with_others)
+def board(run_ids: Ids, with_others: bool, everything: bool) -> Board:
+    """Of these runs alone; or `with_others`, of all that their scenarios owe."""
+    everything_fits = everything or len(run_ids) == 1
+    entries = _entries(run_ids, with_others, MOST_CARDS if everything_fits else FIRST_CARDS)
     wanted = [it for it in entries if not it.folded]
-    # With room to spare, a run that is going shows its estimate even without a deadline.
-    spare = [it for it in entries if it.folded and it.run.finished_at is None][
-        : max(ONE_ROW - len(wanted), 0)
-    ]
-    chosen = entries[:MOST_CARDS] if everything or len(runs) == 1 else [*_first(wanted), *spare]
+    # With room to spare, a run that is running shows its estimate even without a deadline.
+    spare = [it for it in entries if it.folded and it.is_going][: max(ONE_ROW - len(wanted), 0)]
+    chosen = entries[:MOST_CARDS] if everything_fits else [*_first(wanted), *spare]
     shown = _loaded(chosen)
     unmet = [it for it in shown if it.card.status not in SETTLED]
     crowded = len(unmet) >= ONE_ROW and not everything
-    counts = Counter(
-        URGENCY[it.urgency] for it in wanted if not it.old and (it.absent or URGENCY[it.urgency] != "waiting")
-    )
-    dated = sum(not it.folded for it in chosen)
+    counts, left = Counter[str](), Counter[bool]()
+    for it in entries:
+        left[it.folded] += it.stands_for
+        if not (it.folded or it.old) and (it.absent or URGENCY[it.urgency] != "waiting"):
+            counts[URGENCY[it.urgency]] += it.stands_for
+    left.subtract(it.folded for it in chosen)
     return Board(
         full=unmet if crowded else shown,
         brief=[it for it in shown if it.card.status in SETTLED] if crowded else [],
-        more_with_a_deadline=len(wanted) - dated,
-        more_without=len(entries) - len(wanted) - (len(chosen) - dated),
+        more_with_a_deadline=left[False],
+        more_without=left[True],
         alarms=[
             (status, counts[status], ALARMS[status])
             for status in URGENCY
             if status in ALARMS and counts[status]
         ],
-        run_urgency={it.run.id: URGENCY[it.urgency] for it in reversed(wanted) if not it.absent},
+        in_danger={it.run_id for it in wanted if not it.absent and URGENCY[it.urgency] in IN_DANGER},
     )
 
 
@@ -98,63 +143,25 @@ def _first(wanted: list[_Entry]) -> list[_Entry]:
     return [wanted[position] for position in sorted(position for _, position in sorted(ranks)[:FIRST_CARDS])]
 
 
-def every_card(runs: list[Run]) -> list[ShownCard]:
-    return _loaded(_entries(runs, with_others=True))
+def every_card(run_ids: Ids) -> list[ShownCard]:
+    return _loaded(_entries(run_ids, with_others=True, most=None))
 
 
-def _entries(runs: list[Run], with_others: bool) -> list[_Entry]:
-    """Of these runs alone; or `with_others`, of all that their scenarios owe."""
-    by_id, by_scenario = {run.id: run for run in runs}, {run.scenario_id: run for run in runs}
-    scope = Q(scenario_id__in=by_scenario) if with_others else Q(run_id__in=by_id)
-    outlooks = (
-        StoredOutlook.objects.filter(scope).exclude(expected_at__gt=timezone.now()).order_by("expected_at")
-    )
-    found = list(outlooks.values_list("id", "scenario_id", "run_id", "statuses"))
-    awaited = {scenario_id: run_id for _, scenario_id, run_id, _ in found if run_id < 0}
-    long_ago, entries = (timezone.now() - OLD).isoformat(), []
-
-    def add(status: str, deadline: str, id: int, position: int, run: Run, absent: bool) -> None:
-        folded, old = not (absent or deadline), bool(deadline and deadline < long_ago and status != "late")
-        entries.append(_Entry(folded, old, URGENCY.index(status), deadline, id, position, run, absent))
-
-    for outlook_id, scenario_id, run_id, statuses in found:
-        if run_id in by_id or run_id == awaited.get(scenario_id):
-            for position, (status, deadline) in enumerate(statuses):
-                was_last_time = status == "met" and scenario_id in awaited
-                if not (was_last_time or (deadline and with_others)):
-                    add(
-                        status,
-                        deadline,
-                        outlook_id,
-                        position,
-                        by_id.get(run_id) or by_scenario[scenario_id],
-                        run_id < 0,
-                    )
-    if with_others:
-        owed = Delivery.objects.filter(scope, is_current=True)
-        rows = list(owed.values_list("id", "scenario_id", "run_id", "status", "deadline", "has_run"))
-        others = Run.objects.select_related("scenario").defer("details")
-        known = by_id | others.in_bulk({row[2] for row in rows if row[2] and row[2] not in by_id})
-        for id, scenario_id, its_run, status, due, has_run in rows:
-            add(
-                status,
-                due.isoformat(),
-                id,
-                -1,
-                known.get(its_run or 0) or by_scenario[scenario_id],
-                not has_run,
-            )
-    return sorted(entries, key=lambda it: it[:6])
+def _entries(run_ids: Ids, with_others: bool, most: int | None) -> list[_Entry]:
+    return fetch(_Entry, ENTRIES, with_others, timezone.now(), most, run_ids)
 
 
 def _loaded(entries: list[_Entry]) -> list[ShownCard]:
+    if not entries:
+        return []
     deliveries = Delivery.objects.in_bulk({it.id for it in entries if it.position < 0})
     rows = StoredOutlook.objects.defer("prediction").in_bulk({it.id for it in entries if it.position >= 0})
     cards = {row.id: CARDS.validate_python(row.cards) for row in rows.values()}
     overdue = StoredOutlook.objects.filter(due_at__lt=timezone.now() - OUT_OF_DATE)
-    behind = dict(overdue.filter(run_id__in={it.run.id for it in entries}).values_list("run_id", "as_of"))
+    runs = {it.id: it for it in listed_runs(Ids({it.run_id for it in entries}))}
+    behind = dict(overdue.filter(Ids(runs).of("run_id")).values_list("run_id", "as_of"))
     shown = []
-    for it in entries:
+    for it in (it for it in entries if it.run_id in runs):
         if it.position < 0 and it.id in deliveries:
             card = card_of(deliveries[it.id])
         elif 0 <= it.position < len(cards.get(it.id, ())):
@@ -162,6 +169,8 @@ def _loaded(entries: list[_Entry]) -> list[ShownCard]:
         else:
             continue
         shown.append(
-            ShownCard(card, it.run, card.expected_at, None if card.reached else behind.get(it.run.id))
+            ShownCard(
+                card, runs[it.run_id], card.expected_at, None if card.reached else behind.get(it.run_id)
+            )
         )
     return shown

@@ -1,6 +1,5 @@
 """Recent errors, grouped."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,12 +12,12 @@ from django.utils import timezone
 from analytics.history.errors import Failure, RecurringError, recurring
 from monitor.documents.states import FAILURES
 from monitor.lib.cache import cached
-from monitor.lib.postgres import as_tuple, fetch
+from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.wording import without_colours
 from monitor.models import Run, Task
 from monitor.models.runs import MAY_HAVE_FAILURES, NEWEST_FIRST
 
-DAYS = 7
+DAYS, NONE = 7, Ids()
 MOST_FAILURES = 5000
 CACHED_SECONDS = 10
 # The ids stay text, as only PostgreSQL reads them.
@@ -76,10 +75,10 @@ class RecentErrors:
     complete: bool  # if not, only the latest failures were counted
 
 
-def errors_of_late(runs: QuerySet[Run], days: int, most: int, also: Collection[int] = ()) -> RecentErrors:
+def errors_of_late(runs: QuerySet[Run], days: int, most: int, also: Ids = NONE) -> RecentErrors:
     """Of the runs that started in the last days, and of the runs in `also`, however old."""
     recent = Q(listed_at__gte=timezone.now() - timedelta(days=days))
-    failures = _failures(runs.filter(recent | Q(id__in=also)))
+    failures = _failures(runs.filter(recent | also.of("id")))
     return _described(recurring(failures), most, failures)
 
 

@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from datetime import timedelta
 from statistics import median
 
-from django.db.models import Count
 from django.utils import timezone
 
-from analytics.explaining.explanation import Explanation, cached_explanation, last_explanation
+from analytics.explaining.explanation import Explanation, cached_explanation, is_last_fresh, last_explanation
 from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS
 from analytics.runs.reference import HISTORY_SECONDS, comparable_runs, load_reference, stored_day_of
-from monitor.documents.states import ACTIVE_RUN_STATES, CHIPS
+from monitor.documents.states import ACTIVE_RUN_STATES, BLOCKING_STATES, CHIPS, TASK_STATES
 from monitor.functions.context import execution_contexts
 from monitor.lib.cache import cached
+from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.wording import count
+from monitor.live.listener import TICK_SECONDS
 from monitor.models import Run, Task
+from monitor.store.current import listed_runs
+from monitor.store.link_map import read_changes
 from monitor.views.chips import Chip, chips_of
 
 # The order of the list, and how the headline counts each status.
@@ -36,6 +39,29 @@ MOST_COMPARED = 30  # runs that are going; the longest are set against their his
 MOST_EXPLAINED, MOST_TASKS_EXPLAINED = 12, 2000
 EXPLAINING_SECONDS, LONGEST_LAG = 0.02, 2
 OLD = timedelta(days=7)
+TOTALS = f"""
+SELECT CASE WHEN stale_at <= now() THEN 'stale' ELSE state END, count(*),
+    {", ".join(f"coalesce(sum((task_states -> '{it}')::integer), 0)" for it in TASK_STATES)},
+    coalesce(array_agg(id) FILTER (WHERE task_states ?| %s), '{{}}')
+FROM monitor_run WHERE id = ANY (%s) GROUP BY 1
+"""
+# All that have not ended, since only Python ranks those, and the first of the others.
+FIRST = f"""
+(SELECT id FROM monitor_run WHERE id = ANY (%s) AND state IN {ACTIVE_RUN_STATES}) UNION ALL (
+    SELECT id FROM monitor_run WHERE id = ANY (%s) AND state NOT IN {ACTIVE_RUN_STATES}
+    ORDER BY coalesce(finished_at, now()) < now() - interval '{OLD.days} days', id <> ALL (%s),
+        array_position(ARRAY{list(STATUSES)}, state), listed_at DESC
+    LIMIT %s
+)
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """Of all the runs in view, of which only the first are loaded."""
+
+    runs: Counter[str]  # by state, or as stale
+    chips: list[Chip]
 
 
 @dataclass(slots=True)
@@ -50,8 +76,9 @@ class RunLine:
         return self.usual is not None and (self.run.elapsed or 0) > LONGER_THAN_USUAL * self.usual + 1
 
 
-def lines_of(runs: list[Run], late: Collection[int]) -> list[RunLine]:
-    """`late` are those with a milestone that is late or at risk."""
+def lines_of(run_ids: Ids, late: Collection[int], most: int) -> list[RunLine]:
+    """At least the first `most`. `late` are those with a milestone that is late or at risk."""
+    runs = listed_runs(Ids(fetch(int, FIRST, run_ids, run_ids, Ids(late), most)))
     going = [run for run in runs if run.state in ACTIVE_RUN_STATES and not run.stale]
     troubled = [run.id for run in going if run.troubled]
     blocked = {it.run_id for it in execution_contexts(troubled) if it.health_status == "blocked"}
@@ -76,6 +103,7 @@ def lines_of(runs: list[Run], late: Collection[int]) -> list[RunLine]:
 def add_details(lines: list[RunLine], may_lag: bool) -> None:
     """A diagnosis costs its run's size, so the first gets one, and the next as long as they are small."""
     budget, explained = MOST_TASKS_EXPLAINED, []
+    read_changes(line.run.scenario for line in lines[:MOST_EXPLAINED])
     for position, line in enumerate(lines[:MOST_EXPLAINED]):
         line.usual = usual_duration(line.run)
         if not position or line.run.task_count <= budget:
@@ -85,7 +113,9 @@ def add_details(lines: list[RunLine], may_lag: bool) -> None:
     # Where many runs change at once, their diagnoses take turns, so that they do not hold back the rest.
     until = time.monotonic() + EXPLAINING_SECONDS
     for line in sorted(explained, key=lambda it: it.explanation.made_at if it.explanation else 0):
-        if not line.explanation or time.monotonic() < until:
+        if not line.explanation or (
+            time.monotonic() < until and not _is_unchanged(line.explanation, line.run)
+        ):
             line.explanation = cached_explanation(line.run)
 
 
@@ -96,7 +126,14 @@ def _recent_explanation(run: Run) -> Explanation | None:
         return row.state, *map(row.task_states.get, ("error", *CHIPS["manual"]))
 
     last = last_explanation(run)
-    return last if last and last.age < LONGEST_LAG and status(last.stored.row) == status(run) else None
+    if last is None or status(last.stored.row) != status(run):
+        return None
+    return last if last.age < LONGEST_LAG or _is_unchanged(last, run) else None
+
+
+def _is_unchanged(explanation: Explanation, run: Run) -> bool:
+    """Only the clock has moved on, and by no more than on a quiet page."""
+    return explanation.age < TICK_SECONDS - 1 and is_last_fresh(run)
 
 
 def usual_duration(run: Run) -> float | None:
@@ -115,32 +152,35 @@ def usual_duration(run: Run) -> float | None:
     return cached(("usual duration of its kind", run.id), of_its_kind, HISTORY_SECONDS)
 
 
-def headline(lines: list[RunLine]) -> list[tuple[str, str]]:
+def headline(lines: list[RunLine], totals: Totals) -> list[tuple[str, str]]:
     """Each status with its words, as in "2 runs are running"."""
     counts = Counter(line.status for line in lines)
+    for status in ("error", "cancelled", "finished"):
+        counts[status] = totals.runs[status]
     return [
         (status, f"{f'{number:,}' if at else count(number, 'run')} {STATUSES[status][number > 1]}")
-        for at, (status, number) in enumerate(counts.items())
+        for at, (status, number) in enumerate((+counts).items())
     ]
 
 
-def chips(runs: list[Run]) -> list[Chip]:
-    states: Counter[str] = Counter()
-    for run in runs:
-        states.update(run.task_states)
-    troubled = [run.id for run in runs if run.troubled]
-    blocked = Task.objects.filter(run_id__in=troubled, blocked=True).aggregate(all=Count("*"))["all"]
+def totals_of(run_ids: Ids) -> Totals:
+    runs, states, silent, troubled = Counter[str](), Counter[str](), Counter[str](), list[int]()
+    for state, number, *tasks, its_troubled in fetch(as_tuple, TOTALS, list(BLOCKING_STATES), run_ids):
+        runs[state], its = number, dict(zip(TASK_STATES, tasks, strict=True))
+        states.update(its)
+        silent.update(its if state == "stale" else {})
+        troubled += its_troubled
+    blocked = Task.objects.filter(Ids(troubled).of("run_id"), blocked=True).count() if troubled else 0
     states["waiting"] -= blocked
-    found = chips_of(
+    chips = chips_of(
         [("waiting", True, blocked), *((state, False, number) for state, number in states.items())]
     )
-    for chip in found:
-        if chip.name in ACTIVE_RUN_STATES and (
-            silent := sum(it.task_states.get(chip.name, 0) for it in runs if it.stale)
-        ):
-            chip.asides.append(f"{silent:,} stale")
-    return found
+    for chip in chips:
+        if chip.name in ACTIVE_RUN_STATES and silent[chip.name]:
+            chip.asides.append(f"{silent[chip.name]:,} stale")
+    return Totals(runs, chips)
 
 
-def with_chip(lines: list[RunLine], chip: str) -> list[RunLine]:
-    return [line for line in lines if line.run.task_states.keys() & CHIPS[chip]] if chip else lines
+def with_chip(run_ids: Ids, chip: str) -> Ids:
+    having = Run.objects.filter(run_ids.of("id"), task_states__has_any_keys=CHIPS[chip])
+    return Ids(having.values_list("id", flat=True))

@@ -15,9 +15,9 @@ from analytics.deliveries.updating import AT_ONCE, Update
 from analytics.models import Delivery, Tracking
 from monitor.lib.locks import DELIVERIES_LOCK
 from monitor.lib.postgres import fetch
+from monitor.lib.topics import publish, scenario_topics
 from monitor.models import PendingChange, Run, Scenario
 from monitor.services.service import OUTAGES
-from monitor.store.announcing import announce_scenarios
 
 AFTER_A_FAULT = 60  # seconds
 # Most scenarios have no deadline and no schedule, and their changes cost no more than this.
@@ -125,5 +125,5 @@ def _update(scenario_id: int, first: int) -> bool:
         done = fetch(int, DONE, [it.id for it in changes], [it.writes for it in changes])
         tracking.is_behind = is_left or pending.exists()
         tracking.save()
-        announce_scenarios([scenario_id])
+        publish(*scenario_topics([scenario_id]))
     return is_left or (len(done) == len(changes) and tracking.is_behind)

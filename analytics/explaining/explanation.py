@@ -165,6 +165,12 @@ def last_explanation(row: Run) -> Explanation | None:
     return last.value if last else None
 
 
+def is_last_fresh(row: Run) -> bool:
+    """Nothing but the clock has changed since the last explanation."""
+    last = last_result(row, ("explanation", None, None))
+    return last is not None and last.version.is_fresh(row)
+
+
 def looking_ahead(explanation: Explanation, prediction: Prediction | None) -> Explanation:
     """With the path of an unfinished target continued into the future."""
     if prediction is None or not explanation.run.active:

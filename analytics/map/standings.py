@@ -8,10 +8,10 @@ from django.utils import timezone
 from analytics.dashboard.cards import OLD, URGENCY
 from analytics.deliveries.judging import status_of
 from analytics.models import Delivery
-from analytics.runs.current import current_runs
 from monitor.documents.schema import DEFAULT_NAMESPACE
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run, Scenario
+from monitor.store.current import current_runs
 from monitor.store.link_map import ScenarioName
 
 # Two days, so that a busy scenario keeps a link that only one run a day has.

@@ -16,7 +16,6 @@ from analytics.metrics.counter_totals import Totals, totals
 from analytics.models import Alert, Delivery, Notification, Receiver
 from analytics.models.alerts import KINDS
 from analytics.models.deliveries import STATUSES
-from analytics.runs.current import current_runs
 from monitor.dispatch import capacities
 from monitor.dispatch.leadership import DispatcherService, has_leader
 from monitor.dispatch.restored import is_paused
@@ -24,6 +23,7 @@ from monitor.documents.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
 from monitor.functions.context import active_run_ids, execution_contexts
 from monitor.lib.counters import BOUNDS
 from monitor.models import AppliedScenario, Heartbeat, Run, Source
+from monitor.store.current import current_run_ids
 
 Values = Mapping[tuple[str, ...], float]
 
@@ -82,7 +82,7 @@ def _limits(day: Performance) -> Iterator[Metric]:
 def _milestones() -> Iterator[Metric]:
     now = timezone.now()
     risks: dict[tuple[str, ...], float] = {}
-    for it in every_card(current_runs()):
+    for it in every_card(current_run_ids()):
         chance = 1.0 if it.card.status == "blocked" else it.card.miss_probability
         if it.card.deadline and chance is not None and it.card.status != "excused":
             key = it.run.scenario.namespace, it.run.scenario.name, it.card.name

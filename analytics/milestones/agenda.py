@@ -42,7 +42,7 @@ class Agenda:
             self._add_below(Scenario.objects.filter(id__in=scenario_ids).values_list("namespace", "name"))
 
     def work(self, ranks: Collection[Rank]) -> dict[int, float]:
-        """Gives the processor time of each scenario that it has given new cards."""
+        """Gives the seconds spent on each scenario that has got new cards."""
         self._follow_the_clock()
         self._follow_the_links()
         news = self._news - self._resting.keys()

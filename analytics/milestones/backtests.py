@@ -12,8 +12,8 @@ from analytics.forecast.calibration import REMEMBERED_RUNS
 from analytics.milestones.backtest import POINTS, SHAPE, TRIALS, runs_to_try, trials_at
 from analytics.milestones.simulating import simulate_pooled
 from analytics.models import StoredOutlook, StoredTrial
+from monitor.lib.topics import publish, scenario_topics
 from monitor.models import Expectation, Run
-from monitor.store.announcing import announce_scenarios
 from monitor.store.read import cached_run
 
 logger = logging.getLogger(__name__)
@@ -82,5 +82,5 @@ def _try_one(scenario_id: int, basis: str) -> bool:
         )
     if len(left) == 1:
         StoredOutlook.objects.filter(scenario_id=scenario_id).update(due_at=timezone.now())
-        announce_scenarios([scenario_id])
+        publish(*scenario_topics([scenario_id]))
     return len(left) > 1

@@ -16,14 +16,13 @@ PAUSE_SECONDS, LONGEST_SLEEP = 0.2, 2
 # How many times as long as it computed it rests: from all work, and from the work that no change calls for.
 REST, ROUTINE_REST = 0.2, 4
 ROUTINE_GIVES_WAY = 5  # seconds
-OF_RUNS = "SELECT DISTINCT scenario_id FROM monitor_run WHERE id = ANY (%s)"
 DISPATCHING = (
     "SELECT DISTINCT scenario_id FROM monitor_run WHERE dispatched AND state IN ('waiting', 'running')"
 )
 
 
 class Forecaster(Service):
-    name, lock, topics = "forecaster", FORECASTER_LOCK, (Topic.RUNS, Topic.SCENARIO, Topic.WAITS)
+    name, lock, topics = "forecaster", FORECASTER_LOCK, (Topic.SCENARIO, Topic.WAITS)
 
     def __init__(self) -> None:
         super().__init__()
@@ -37,7 +36,7 @@ class Forecaster(Service):
         self.wake()
 
     def step(self) -> float:
-        began, agenda = time.thread_time(), self._informed()
+        began, agenda = time.monotonic(), self._informed()
         # Routine work has its share even while changes keep coming, or a run that hangs would go unnoticed.
         done = agenda.work([Rank.CHANGED, Rank.CHANGED_ABOVE])
         patience = 0 if agenda.most_urgent() in (Rank.ROUTINE, None) else ROUTINE_GIVES_WAY
@@ -47,7 +46,7 @@ class Forecaster(Service):
         self._has_backtests |= bool(done)
         rank = agenda.most_urgent()
         is_behind = rank not in (Rank.ROUTINE, None)
-        self.least_rest = max(REST * (time.thread_time() - began), 0 if is_behind else PAUSE_SECONDS)
+        self.least_rest = max(REST * (time.monotonic() - began), 0 if is_behind else PAUSE_SECONDS)
         routine_in = self._routine_at - time.monotonic() if rank or self._has_backtests else LONGEST_SLEEP
         return 0 if is_behind else min(routine_in, agenda.seconds_to_spare(), LONGEST_SLEEP)
 
@@ -59,14 +58,13 @@ class Forecaster(Service):
         if self._agenda is None:
             self._agenda, self._backtests, self._has_backtests = Agenda(), Backtests(), True
         changed = ids_in(topics, Topic.SCENARIO)
-        changed += fetch(int, OF_RUNS, run_ids) if (run_ids := ids_in(topics, Topic.RUNS)) else []
         self._agenda.add({*changed, *(fetch(int, DISPATCHING) if Topic.WAITS in topics else ())})
         return self._agenda
 
     def _do_routine(self, agenda: Agenda) -> dict[int, float]:
-        began = time.thread_time()
+        began = time.monotonic()
         done = agenda.work([Rank.ROUTINE]) if agenda.most_urgent() else {}
-        while not done and self._has_backtests and time.thread_time() - began < PAUSE_SECONDS / 2:
+        while not done and self._has_backtests and time.monotonic() - began < PAUSE_SECONDS / 2:
             self._has_backtests = self._backtests.step() is not None
-        self._routine_at = time.monotonic() + ROUTINE_REST * (time.thread_time() - began)
+        self._routine_at = time.monotonic() + ROUTINE_REST * (time.monotonic() - began)
         return done

@@ -19,7 +19,7 @@ from analytics.milestones.subjects import Key, Subject, subjects_of
 from analytics.models import Delivery, StoredOutlook, StoredTrial
 from analytics.runs.to_come import run_to_come
 from monitor.documents.states import ACTIVE_RUN_STATES
-from monitor.lib.topics import Topic, publish
+from monitor.lib.topics import Topic, publish, scenario_topics
 from monitor.lib.wording import duration
 from monitor.models import Run
 from monitor.store.read import cached_run
@@ -77,21 +77,22 @@ def survey(scenario_ids: Collection[int]) -> Survey:
 
 
 def work_on(found: Survey, seconds: float, ranks: Collection[Rank]) -> dict[int, float]:
-    """Takes jobs off the survey for about so long. Gives the processor time that each scenario took."""
+    """Takes jobs off the survey for about so long. Gives the seconds that each scenario took."""
     until, costs, done = time.monotonic() + seconds, defaultdict[int, float](float), list[int]()
     for job in [it for it in found.jobs if it.rank in ranks]:
         if done and time.monotonic() > until:
             break
-        began = time.thread_time()
+        began = time.monotonic()
         found.jobs.remove(job)
         _note(found.due_at, job.key[0], _refresh(job.subject))
-        costs[job.key[0]] += time.thread_time() - began
+        costs[job.key[0]] += time.monotonic() - began
         done.append(job.key[1])
     if done:
         with_deliveries = Delivery.objects.filter(OPEN_OR_CURRENT, scenario_id__in=costs)
         for scenario_id in set(with_deliveries.values_list("scenario_id", flat=True)):
             post_cards(scenario_id)
-        publish(Topic.CARDS, *(f"{Topic.CARDS}-{run_id}" for run_id in done if run_id > 0))
+        of_runs = (f"{Topic.CARDS}-{run_id}" for run_id in done if run_id > 0)
+        publish(Topic.CARDS, *scenario_topics(costs, Topic.CARDS_OF), *of_runs)
     return costs
 
 

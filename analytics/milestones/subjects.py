@@ -9,8 +9,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from analytics.models import Delivery, ExpectedRun, Tracking
-from analytics.runs.current import current_runs
 from monitor.models import Expectation, QueueWait, Run
+from monitor.store.current import current_runs
 from monitor.store.link_map import changed_at, ids_of, link_map, name_of, read_changes
 
 MOST_ABSENT = 5

@@ -1,11 +1,12 @@
 """Talks to PostgreSQL where the ORM would be too slow, or cannot."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeVar
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import BooleanField, F, Func, Q, QuerySet, Value
 from psycopg import Cursor, adapters
 from psycopg.pq import Format
 
@@ -15,12 +16,28 @@ NATIVE_TIME_LOADER = adapters.get_loader(adapters.types["timestamptz"].oid, Form
 FLOAT_LOADER = adapters.get_loader(adapters.types["float8"].oid, Format.TEXT)
 
 
+class Ids(tuple[int, ...]):
+    """Many ids as one argument. psycopg and the ORM would each take longer over them than PostgreSQL does."""
+
+    @cached_property
+    def text(self) -> str:
+        return f"{{{','.join(map(str, self))}}}"
+
+    def of(self, field: str) -> Q:
+        """A condition for `filter`."""
+        return Q(_IsAmong(F(field), Value(self.text)))
+
+
+class _IsAmong(Func):
+    arg_joiner, template, output_field = " = ANY (", "%(expressions)s::bigint[])", BooleanField()
+
+
 def fetch(row: Callable[..., Row], statement: str, *arguments: Any) -> list[Row]:
     """Gives each row's columns to `row`, in their order. A numeric arrives as a float, and jsonb as text."""
     with connection.cursor() as cursor:
         cursor.adapters.register_loader("timestamptz", NATIVE_TIME_LOADER)
         cursor.adapters.register_loader("numeric", FLOAT_LOADER)
-        cursor.execute(statement, arguments)
+        cursor.execute(statement, [it.text if isinstance(it, Ids) else it for it in arguments])
         return [row(*values) for values in cursor.fetchall()]
 
 

@@ -15,11 +15,13 @@ class Topic(StrEnum):
 
     EVERYTHING = "*"
     RUNS = "runs"  # sent as their bare ids
+    SCENARIO = "scenario"  # a run of it, its settings or its record
     SCENARIOS = "scenarios"
     WAITS = "waits"
     OUTPUT = "output"
     SOURCES = "sources"
     CARDS = "cards"
+    CARDS_OF = "cards-of"  # a scenario
     ADVICE = "advice"
     ADVICE_PROGRESS = "advice-progress"
     DELIVERIES = "deliveries"
@@ -27,7 +29,6 @@ class Topic(StrEnum):
     SAMPLES = "samples"
     CLOCK = "clock"  # each web process sends its own
     # Pages are not told of these.
-    SCENARIO = "scenario"  # its settings, its record or the list of its runs
     EVENTS = "events"
     REPORTS = "reports"
     ADVICE_WANTED = "advice-wanted"
@@ -45,8 +46,8 @@ def run_topics(run_ids: list[int]) -> list[str]:
     return _notices(list(map(str, run_ids)))
 
 
-def scenario_topics(scenario_ids: Iterable[int]) -> list[str]:
-    return _notices([f"{Topic.SCENARIO}-{it}" for it in scenario_ids])
+def scenario_topics(scenario_ids: Iterable[int], name: Topic = Topic.SCENARIO) -> list[str]:
+    return _notices([f"{name}-{it}" for it in scenario_ids])
 
 
 def _notices(topics: list[str]) -> list[str]:

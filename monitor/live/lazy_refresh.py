@@ -9,13 +9,13 @@ from typing import Generic, TypeVar
 
 from django.utils import timezone
 
-from monitor.lib.cache import cached, get
+from monitor.lib.cache import get, lock_for, put
 from monitor.services.service import Service
 
 Value = TypeVar("Value")
 
 CHEAP, OLDEST = 0.02, 4  # seconds; the second is under the clock's tick, so a quiet page catches up
-REST = 10  # times as long as it took
+REST = 20  # times as long as it took; a part that takes long may so grow older than `OLDEST`
 SIZE = 500
 
 _wanted: deque[Callable[[], object]] = deque()
@@ -50,7 +50,7 @@ def lazily_refreshed(key: Hashable, compute: Callable[[], Value]) -> Value:
     last: _Part[Value] | None = get((key, zone))
     if last is None or last.took < CHEAP:
         return _renewed(key, zone, compute)
-    if not last.renewing and time.monotonic() - last.made_at > min(REST * last.took, OLDEST / 2):
+    if not last.renewing and time.monotonic() - last.made_at > REST * last.took:
         last.renewing = True
         _wanted.append(timezone.override(zone)(lambda: _renewed(key, zone, compute)))
         refresher.wake()
@@ -58,8 +58,8 @@ def lazily_refreshed(key: Hashable, compute: Callable[[], Value]) -> Value:
 
 
 def _renewed(key: Hashable, zone: tzinfo, compute: Callable[[], Value]) -> Value:
-    def timed() -> _Part[Value]:
+    with lock_for((key, zone)):
         began = time.monotonic()
-        return _Part(compute(), time.monotonic() - began, time.monotonic())
-
-    return cached((key, zone), timed, OLDEST, size=lambda _: SIZE, usable=lambda _: False).value
+        part = _Part(compute(), time.monotonic() - began, time.monotonic())
+    put((key, zone), part, max(OLDEST, 2 * REST * part.took), SIZE)
+    return part.value

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from django.db import connection
 
-from monitor.lib.topics import DISPATCHER, SERVICES, Topic, publish, run_topics, scenario_topics
+from monitor.lib.topics import DISPATCHER, Topic, publish, run_topics, scenario_topics
 
 QUEUE = """
 INSERT INTO monitor_pendingchange (scenario_id, run_id) {}
@@ -31,14 +31,7 @@ def announce(run_ids: list[int], scenario_ids: Iterable[int], topics: Iterable[s
     with connection.cursor() as cursor:
         changed = {"runs": run_ids, "scenarios": list(scenario_ids)}
         cursor.execute(STAMP.format(OF_RUNS if run_ids else OF_SETTINGS), changed)
-    publish(*run_topics(run_ids), *topics)
-    if not run_ids:
-        announce_scenarios(changed["scenarios"])
-
-
-def announce_scenarios(scenario_ids: Iterable[int]) -> None:
-    """Of a change that no stored run tells of."""
-    publish(*scenario_topics(scenario_ids), channel=SERVICES)
+    publish(*run_topics(run_ids), *scenario_topics(changed["scenarios"]), *topics)
 
 
 def queue_removal(run_ids: list[int], pruned: bool) -> None:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from django.db import connection
@@ -76,14 +77,19 @@ def delete(model: type[Model], keys: Sequence[tuple[int, ...]], matching: Sequen
 
 def _copy(model: type[Model], rows: Sequence[NamedTuple]) -> None:
     table, columns = model._meta.db_table, rows[0]._fields
-    types = {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
     statement = f"COPY {table} ({_listed(columns)}) FROM STDIN (FORMAT BINARY)"
     with connection.cursor() as cursor, connection.wrap_database_errors:
         cursor.adapters.register_dumper(None, _IntegerArray)
         with cursor.copy(statement) as copy:
-            copy.set_types([types[column] for column in columns])
+            copy.set_types(_types(model, columns))
             for row in rows:
                 copy.write_row(row)
+
+
+@cache
+def _types(model: type[Model], columns: tuple[str, ...]) -> list[str]:
+    types = {field.column: field.cast_db_type(connection) for field in model._meta.concrete_fields}
+    return [str(types[column]) for column in columns]
 
 
 def _analyze_if_doubled(table: str, key: str | None, added: int) -> None:

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from monitor.documents.schema import WaitDocument
 from monitor.documents.states import COMPLETED, End, TaskState
 from monitor.lib.postgres import fetch_prepared
-from monitor.lib.topics import PAGES, run_topics
+from monitor.lib.topics import PAGES, Topic
 from monitor.store.announcing import QUEUE
 
 
@@ -157,7 +157,7 @@ WITH changed AS (
         FOR NO KEY UPDATE SKIP LOCKED
     ))
 )
-SELECT pg_notify(%s, topic) FROM unnest(%s::text[]) AS topic
+SELECT pg_notify('{PAGES}', id || ',{Topic.SCENARIO}-' || scenario_id) FROM changed
 """
 
 
@@ -203,7 +203,7 @@ class Progress:
 
     def finish(self) -> None:
         if self._runs:
-            fetch_prepared(FINISH, [_json(list(self._runs.values())), PAGES, run_topics(list(self._runs))])
+            fetch_prepared(FINISH, [_json(list(self._runs.values()))])
 
     def _moved(self, run_id: int, before: str, after: str) -> _RunChange:
         run = self._runs.get(run_id) or self._runs.setdefault(run_id, _RunChange(run_id))

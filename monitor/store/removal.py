@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.refusals import Refusal, quote
 from monitor.models import Action, Execution, Job, NamedTask, Output, Run, RunLink, Scenario
-from monitor.store.announcing import announce, announce_scenarios, queue_removal, wake_dispatcher
+from monitor.store.announcing import announce, queue_removal, wake_dispatcher
 from monitor.store.links import write_links
 
 
@@ -45,7 +45,6 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True, pruned: bool = Fa
     NamedTask.objects.filter(scenario__in=emptied).delete()
     emptied.delete()
     announce(run_ids, scenario_ids)
-    announce_scenarios(scenario_ids)
     wake_dispatcher([], settings=True)
     return len(run_ids)
 

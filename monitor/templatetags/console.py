@@ -1,6 +1,7 @@
 """Tags and filters that keep figures and states the same on every screen."""
 
 import re
+from collections.abc import Collection
 from datetime import datetime
 from functools import cache
 
@@ -14,13 +15,14 @@ from monitor.documents.states import CHIPS
 from monitor.functions.context import ExecutionContext
 from monitor.lib import wording
 from monitor.lib.terminal import command_name
+from monitor.lib.topics import Topic
 from monitor.models import Run
 from monitor.sources.registry import traits_of
 
 register = template.Library()
 register.filter(wording.without_colours)
 
-NOTHING = "–"
+NOTHING, MOST_FOLLOWED = "–", 500
 ICONS = {
     "success": "finished",
     "manual": "held",
@@ -157,6 +159,15 @@ def chart_data(name: str, data: object) -> SafeString:
     """As Django's `json_script`, but it takes dataclasses, and is ten times as quick."""
     text = to_json(data, inf_nan_mode="null").decode().replace("<", "\\u003c")
     return format_html('<script type="application/json" id="{}">{}</script>', name, mark_safe(text))
+
+
+@register.filter
+def or_topics_of(every: str, scenario_ids: Collection[int] | None) -> str:
+    """A page of a few scenarios follows only those, in place of `every`."""
+    if scenario_ids is None or len(scenario_ids) > MOST_FOLLOWED:
+        return every
+    names = [Topic.SCENARIO, *[Topic.CARDS_OF] * (Topic.CARDS in every.split())]
+    return " ".join(f"{name}-{it}" for name in names for it in scenario_ids)
 
 
 @register.simple_tag

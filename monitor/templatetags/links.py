@@ -1,6 +1,7 @@
 """Tags that make addresses, and that turn the names of tasks into links."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
 
@@ -45,13 +46,20 @@ def _changed(path: str, query: Iterable[tuple[str, Any]], without: str, changes:
     values = {name: its for name, its in query if name not in dropped}
     for name, value in changes.items():
         values[name] = [item for item in (value if isinstance(value, list) else [value]) if item]
-    return f"{path}?{urlencode(values, doseq=True)}".removesuffix("?")
+    pairs = [_pair(name, str(item)) for name, its in values.items() for item in its]
+    return f"{path}?{'&'.join(pairs)}" if pairs else path
+
+
+@lru_cache(1000)
+def _pair(name: str, value: str) -> str:
+    """Kept, since each row of a list repeats most of them."""
+    return urlencode({name: value})
 
 
 @register.simple_tag(takes_context=True)
 def page_address(context: template.Context, parameter: str, page: int) -> str:
     # Other runs have other tasks, so their list starts again too.
-    return address(context, "page", **{parameter: page if page > 1 else None})
+    return here(context, "page", **{parameter: page if page > 1 else None})
 
 
 @register.simple_tag(takes_context=True)

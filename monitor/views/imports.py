@@ -26,7 +26,7 @@ from monitor.lib.wording import count
 from monitor.models import Action, Import
 from monitor.sources.context import IGNORE, Options
 from monitor.sources.csv.columns import ROLES
-from monitor.views.listing import MOST_CHOSEN_RUNS
+from monitor.views.scope import MOST_CHOSEN_RUNS
 
 MOST_NOTES, MOST_LISTED = 10, 10
 TICKET = re.compile(r"[0-9a-f]{1,16}")

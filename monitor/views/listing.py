@@ -9,6 +9,7 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce, Extract, Lower, Now
 from django.http import QueryDict
 from django.utils import timezone
+from django_filters import FilterSet
 
 from monitor.dispatch.actions import RULES, allowed
 from monitor.dispatch.waits import queue_waits_of
@@ -16,16 +17,20 @@ from monitor.documents.states import CHIPS, URGENCY
 from monitor.filters import RunFilter, TaskFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
 from monitor.functions.readiness import stuck_task_ids
+from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.urls import ids
 from monitor.models import Run, Task
 from monitor.models.runs import NEWEST_FIRST
+from monitor.store.current import listed_runs
 from monitor.views.chips import chips_of
 from monitor.views.panel import Predictor
+from monitor.views.scope import Scope
 
 RUNS_PER_PAGE, TASKS_PER_PAGE = 25, 50
-MOST_CHOSEN_RUNS, MOST_PREDICTED_RUNS = 50, 5
+MOST_PREDICTED_RUNS, MOST_COUNTED = 5, 2000  # the second of what a search finds
 
 
+PLACES = 'SELECT DISTINCT "group", connection FROM monitor_task WHERE run_id = ANY (%s)'
 RUN_ORDERS: dict[str, tuple[Any, ...]] = {
     "-start": NEWEST_FIRST,
     "start": ("listed_at", "id"),
@@ -35,6 +40,7 @@ RUN_ORDERS: dict[str, tuple[Any, ...]] = {
 TASK_ORDERS: dict[str, Expression | F] = {
     "name": Lower(Coalesce("named_task__label", "named_task__name")),
     "state": RawSQL("array_position(%s::text[], monitor_task.state)", [list(URGENCY)]),
+    "run": F("run__listed_at"),
     "group": F("group"),
     "connection": F("connection"),
     "start": F("started_at"),
@@ -69,22 +75,28 @@ class Page:
 
 def chosen_task(query: QueryDict) -> Task | None:
     wanted = ids(query, "task")
-    return Task.objects.filter(id__in=wanted).select_related("named_task", "run").first() if wanted else None
+    return (
+        Task.objects.filter(id__in=wanted).select_related("named_task", "run__scenario").first()
+        if wanted
+        else None
+    )
 
 
 def run_list(query: QueryDict) -> dict[str, Any]:
     given = {name: query.get(name) for name in RunFilter.base_filters if name not in ("key", "state")}
-    filtered = RunFilter({**given, "state": query.get("run_state")}, Run.objects.select_related("scenario"))
+    given["state"] = query.get("run_state")
+    runs, errors = _filtered(RunFilter, given, Run.objects.select_related("scenario"))
     sort = query["run_sort"] if query.get("run_sort") in RUN_ORDERS else "-start"
     page = Page.of(
-        filtered.qs.order_by(*RUN_ORDERS[str(sort)]), max(ids(query, "run_page"), default=1), RUNS_PER_PAGE
+        runs.order_by(*RUN_ORDERS[str(sort)]), max(ids(query, "run_page"), default=1), RUNS_PER_PAGE
     )
     return {
         "runs": page,
         "run_rows": _with_contexts(page.items),
         "run_sort": sort,
-        "run_errors": filtered.errors,
-        "run_filters": " ".join(filter(None, [*given.values(), query.get("run_state")])),
+        "run_errors": errors,
+        "matching_runs": runs,
+        "run_filters": " ".join(filter(None, given.values())),
     }
 
 
@@ -101,39 +113,53 @@ def _with_contexts(runs: list[Run]) -> list[tuple[Run, ExecutionContext | None, 
     ]
 
 
-def latest_of_each_scenario(runs: list[Run]) -> list[Run]:
-    return list(
-        {run.scenario_id: run for run in sorted(runs, key=lambda run: (run.listed_at, run.id))}.values()
+def _filtered(
+    kind: type[FilterSet], given: QueryDict | dict[str, Any], rows: QuerySet[Any]
+) -> tuple[QuerySet[Any], Any]:
+    """With the errors. Setting up the filters takes longer than the query, and most pages have none."""
+    if not any(given.get(name) for name in kind.base_filters):
+        return rows, {}
+    return (filtered := kind(given, rows)).qs, filtered.errors
+
+
+def task_list(query: QueryDict, scope: Scope, predict: Predictor) -> dict[str, Any]:
+    in_scope, is_search = Task.objects.filter(scope.condition), scope.kind == "search"
+    matching, errors = _filtered(TaskFilter, query, in_scope)
+    counted = (
+        _filtered(TaskFilter, query.dict() | {"chip": ""}, in_scope)[0] if query.get("chip") else matching
     )
+    if is_search:
+        counted = Task.objects.filter(id__in=counted.order_by("-run_id").values("id")[: MOST_COUNTED + 1])
+    chips = chips_of(list(counted.values_list("state", "blocked").annotate(number=Count("*"))))
+    is_counted = not is_search or sum(chip.count for chip in chips) <= MOST_COUNTED
 
-
-def task_list(query: QueryDict, runs: list[Run], predict: Predictor) -> dict[str, Any]:
-    in_scope = Task.objects.filter(run_id__in=[run.id for run in runs])
-    filtered = TaskFilter(query, in_scope)
-    of_any_chip = TaskFilter(query.dict() | {"chip": ""}, in_scope) if query.get("chip") else filtered
-    chips = chips_of(list(of_any_chip.qs.values_list("state", "blocked").annotate(number=Count("*"))))
-
-    sort = str(query["sort"]) if query.get("sort", "").removeprefix("-") in TASK_ORDERS else "state"
-    order = OrderBy(TASK_ORDERS[sort.removeprefix("-")], descending=sort.startswith("-"), nulls_last=True)
-    tasks = (
-        filtered.qs.select_related("named_task").defer("parents").order_by(order, "started_at", "level", "id")
+    sort = str(query["sort"]) if query.get("sort", "").removeprefix("-") in TASK_ORDERS else ""
+    sort = sort or ("-run" if is_search else "state")
+    column, is_descending = sort.removeprefix("-"), sort.startswith("-")
+    # A run's time is never null, and its index is of use only if the order does not mention nulls.
+    order = OrderBy(TASK_ORDERS[column], is_descending, nulls_last=None if column == "run" else True)
+    tasks = matching.select_related("named_task").defer("parents", "children")
+    page = Page.of(
+        tasks.order_by(order, "started_at", "level", "id"), max(ids(query, "page"), default=1), TASKS_PER_PAGE
     )
-    page = Page.of(tasks, max(ids(query, "page"), default=1), TASKS_PER_PAGE)
-    by_id = {run.id: run for run in runs}
+    by_id = {run.id: run for run in scope.runs}
+    by_id |= {run.id: run for run in listed_runs(Ids({it.run_id for it in page.items} - by_id.keys()))}
     for task in page.items:
         task.run = by_id[task.run_id]
 
-    pairs = list(in_scope.values_list("group", "connection").distinct())
+    pairs = fetch(as_tuple, PLACES, Ids(by_id))
     return {
         "tasks": page,
         "queue_waits": queue_waits_of(page.items),
         "allowed": _allowed(page.items),
         "task_actions": RULES.items(),
         "estimates": _estimates(page.items, predict),
-        "task_total": sum(
-            chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}
-        ),
-        "task_errors": filtered.errors,
+        "task_total": is_counted
+        and sum(chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}),
+        "task_errors": errors,
+        "is_counted": is_counted,
+        "most_counted": MOST_COUNTED,
+        "of_several_runs": scope.is_wide or len(scope.runs) > 1,
         "tasks_filtered": any(query.get(name) for name in TaskFilter.base_filters),
         "sort": sort,
         "chips": chips,

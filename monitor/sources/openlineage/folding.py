@@ -33,7 +33,7 @@ from monitor.store.removal import remove_named_runs
 from monitor.store.write import store
 
 MOST_EVENTS = 50_000
-GATHER_SECONDS, POOLED_GATHER_SECONDS, CHECK_SECONDS = 0.15, 0.05, 1
+GATHER_SECONDS, POOLED_GATHER_SECONDS, CHECK_SECONDS = 0.15, 0.12, 1
 MANY_FACTS = 300  # in all the runs that wait: a large run, or a flood of small ones
 FACTS_PER_RUN = 20  # what writing a run costs by itself
 WORK = f"""

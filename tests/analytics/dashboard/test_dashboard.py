@@ -46,7 +46,10 @@ def test_it_has_each_scenarios_current_or_latest_run_and_trouble_first(viewer, m
 def test_a_chip_filters_the_view_and_warnings_lead_the_successes(viewer, morning):
     assert listed(viewer, chip="manual") == [("going", "running")]
     assert viewer.get("/?chip=manual").context["errors"].total == 0
-    assert [it.state for it in viewer.get("/?chip=success").context["tasks"]][:2] == ["warning", "skipped"]
+    assert [it.state for it in viewer.get("/?chip=success").context["tasks"].items][:2] == [
+        "warning",
+        "skipped",
+    ]
     assert "There are none in this run" in text_of(
         viewer.get("/", {"run": morning.row.id, "chip": "running"})
     )

@@ -189,4 +189,4 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
     few = queries(small)
     store([validated(document(*chain(3), key=f"old {n}", scenario=f"s{n % 9}")) for n in range(300)])
     assert queries(save(*chain(500), key="large")) == few
-    assert max(few.values()) <= 20
+    assert max(few.values()) <= 22

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from django.db.models.expressions import RawSQL
-
+from monitor.lib.postgres import Ids, fetch
 from monitor.models import Run
 
 # Neither a run that is queued for tomorrow nor one from a wrong clock must hide how last night's went.
@@ -23,11 +22,17 @@ CURRENT = f"""
 """
 
 
-def current_runs(scenario_ids: Collection[int] | None = None) -> list[Run]:
+def current_run_ids(scenario_ids: Collection[int] | None = None) -> Ids:
     """Each scenario's active runs, and its latest if none is running."""
+    among, ids = ("true", ()) if scenario_ids is None else ("s.id = ANY (%s)", [Ids(scenario_ids)] * 2)
     if scenario_ids is not None and not scenario_ids:
-        return []
-    among, ids = ("true", ()) if scenario_ids is None else ("s.id = ANY (%s)", [list(scenario_ids)] * 2)
-    # As an array, the ids are looked up one by one, however long the history is.
-    runs = Run.objects.filter(id__in=RawSQL(f"SELECT unnest(array({CURRENT.format(among=among)}))", ids))
-    return list(runs.select_related("scenario").defer("details"))
+        return Ids(())
+    return Ids(fetch(list, f"SELECT array_remove(array({CURRENT.format(among=among)}), NULL)", *ids)[0])
+
+
+def current_runs(scenario_ids: Collection[int] | None = None) -> list[Run]:
+    return listed_runs(current_run_ids(scenario_ids))
+
+
+def listed_runs(ids: Ids) -> list[Run]:
+    return list(Run.objects.filter(ids.of("id")).select_related("scenario").defer("details")) if ids else []
