@@ -7,8 +7,8 @@ import time
 from bisect import bisect_left
 from collections import defaultdict
 from itertools import cycle
-from math import inf
-from statistics import median, quantiles
+from math import ceil, inf
+from statistics import median
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -113,7 +113,7 @@ def shown_at(viewer: Viewer, stored_at: float) -> float:
 
 
 def tell(what: str, waits: list[float], most: float) -> None:
-    p95, prompt = quantiles(waits, n=20)[-1], sum(it <= most for it in waits) / len(waits)
+    p95, prompt = sorted(waits)[ceil(0.95 * len(waits)) - 1], sum(it <= most for it in waits) / len(waits)
     print(
         f"{what:44}{len(waits):6,}: median {median(waits):.2f} s, p95 {p95:.2f} s {verdict(p95, most)};"
         f" {prompt:.1%} in time, the longest {max(waits):.1f} s"
@@ -150,7 +150,7 @@ def viewers_of(server: str, families: list[Family]) -> list[tuple[str, Viewer, s
     for _, team in zip(range(15), cycle(range(TEAMS))):
         address = f"/?{urlencode({'owner': f'team {team}'})}"
         pages.append(("a team's Dashboard", address, {it for it in every if it % 10 == team}))
-    for it in families[:: len(families) // 10][:10]:
+    for it in families[10:20]:
         run = Run.objects.filter(scenario__name=it.name(role_of(it))).latest("listed_at")
         pages.append(("its run's page", run.get_absolute_url(), {it.number}))
     return [(page, Viewer(server, admin_session(), address), shown) for page, address, shown in pages]

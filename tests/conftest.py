@@ -1,4 +1,5 @@
 import os
+from math import inf
 
 import pytest
 from django.conf import settings
@@ -47,6 +48,12 @@ def django_db_keepdb():
 @pytest.fixture(autouse=True)
 def empty_cache():
     cache.clear()
+
+
+@pytest.fixture(autouse=True)
+def never_busy(monkeypatch):
+    """A process of the pool would see neither the tests' database nor a test's transaction."""
+    monkeypatch.setattr("monitor.services.pool.MANY_RUNS", inf)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from math import inf
 
 from analytics.deliveries.record import catch_up
 from analytics.milestones.agenda import Agenda
-from analytics.milestones.stored_outlooks import Rank, survey, work_on
+from analytics.milestones.stored_outlooks import Rank, refresh
 from monitor.models import Scenario
 
 
@@ -19,4 +19,4 @@ def refresh_outlooks():
 def refresh_all_outlooks():
     """Each once, however many fall due again meanwhile."""
     catch_up()
-    work_on(survey(list(Scenario.objects.values_list("id", flat=True))), inf, Rank)
+    refresh(list(Scenario.objects.values_list("id", flat=True)), Rank, inf)

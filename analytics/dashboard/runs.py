@@ -39,19 +39,27 @@ MOST_COMPARED = 30  # runs that are going; the longest are set against their his
 MOST_EXPLAINED, MOST_TASKS_EXPLAINED = 12, 2000
 EXPLAINING_SECONDS, LONGEST_LAG = 0.02, 2
 OLD = timedelta(days=7)
+STATUS = "CASE WHEN stale_at <= now() THEN 'stale' ELSE state END"
 TOTALS = f"""
-SELECT CASE WHEN stale_at <= now() THEN 'stale' ELSE state END, count(*),
+SELECT {STATUS}, count(*),
     {", ".join(f"coalesce(sum((task_states -> '{it}')::integer), 0)" for it in TASK_STATES)},
     coalesce(array_agg(id) FILTER (WHERE task_states ?| %s), '{{}}')
 FROM monitor_run WHERE id = ANY (%s) GROUP BY 1
 """
-# All that have not ended, since only Python ranks those, and the first of the others.
+# The first, and all that only Python can give theirs.
 FIRST = f"""
-(SELECT id FROM monitor_run WHERE id = ANY (%s) AND state IN {ACTIVE_RUN_STATES}) UNION ALL (
-    SELECT id FROM monitor_run WHERE id = ANY (%s) AND state NOT IN {ACTIVE_RUN_STATES}
-    ORDER BY coalesce(finished_at, now()) < now() - interval '{OLD.days} days', id <> ALL (%s),
-        array_position(ARRAY{list(STATUSES)}, state), listed_at DESC
-    LIMIT %s
+WITH runs AS (
+    SELECT id, listed_at, state IN {ACTIVE_RUN_STATES} AS is_active, {STATUS} AS status,
+        task_states ?| ARRAY['error', 'cancelled', 'held'] AS is_troubled, id = ANY (%s) AS is_late,
+        coalesce(finished_at, CASE WHEN stale_at <= now() THEN heard_at ELSE now() END)
+            < now() - interval '{OLD.days} days' AS is_old
+    FROM monitor_run WHERE id = ANY (%s)
+)
+SELECT id FROM runs WHERE is_active AND is_troubled
+UNION (SELECT id FROM runs WHERE status = 'running' ORDER BY listed_at LIMIT {MOST_COMPARED})
+UNION (
+    SELECT id FROM runs
+    ORDER BY is_old, NOT is_late, array_position(ARRAY{list(STATUSES)}, status), listed_at DESC LIMIT %s
 )
 """
 
@@ -78,7 +86,7 @@ class RunLine:
 
 def lines_of(run_ids: Ids, late: Collection[int], most: int) -> list[RunLine]:
     """At least the first `most`. `late` are those with a milestone that is late or at risk."""
-    runs = listed_runs(Ids(fetch(int, FIRST, run_ids, run_ids, Ids(late), most)))
+    runs = listed_runs(Ids(fetch(int, FIRST, Ids(late), run_ids, most)))
     going = [run for run in runs if run.state in ACTIVE_RUN_STATES and not run.stale]
     troubled = [run.id for run in going if run.troubled]
     blocked = {it.run_id for it in execution_contexts(troubled) if it.health_status == "blocked"}
@@ -155,8 +163,8 @@ def usual_duration(run: Run) -> float | None:
 def headline(lines: list[RunLine], totals: Totals) -> list[tuple[str, str]]:
     """Each status with its words, as in "2 runs are running"."""
     counts = Counter(line.status for line in lines)
-    for status in ("error", "cancelled", "finished"):
-        counts[status] = totals.runs[status]
+    unlisted = totals.runs - Counter("stale" if it.run.stale else it.run.state for it in lines)
+    counts.update({status: unlisted[status] for status in STATUSES})
     return [
         (status, f"{f'{number:,}' if at else count(number, 'run')} {STATUSES[status][number > 1]}")
         for at, (status, number) in enumerate((+counts).items())

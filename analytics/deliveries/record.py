@@ -15,7 +15,7 @@ from analytics.deliveries.updating import AT_ONCE, Update
 from analytics.models import Delivery, Tracking
 from monitor.lib.locks import DELIVERIES_LOCK
 from monitor.lib.postgres import fetch
-from monitor.lib.topics import publish, scenario_topics
+from monitor.lib.topics import PAGES, SERVICES, publish, scenario_topics
 from monitor.models import PendingChange, Run, Scenario
 from monitor.services.service import OUTAGES
 
@@ -125,5 +125,7 @@ def _update(scenario_id: int, first: int) -> bool:
         done = fetch(int, DONE, [it.id for it in changes], [it.writes for it in changes])
         tracking.is_behind = is_left or pending.exists()
         tracking.save()
-        publish(*scenario_topics([scenario_id]))
+        publish(
+            *scenario_topics([scenario_id]), channel=PAGES if tracking.changed_at == terms.now else SERVICES
+        )
     return is_left or (len(done) == len(changes) and tracking.is_behind)

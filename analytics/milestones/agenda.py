@@ -8,11 +8,11 @@ from math import inf
 
 from django.utils import timezone
 
-from analytics.deliveries.record import catch_up
-from analytics.milestones.stored_outlooks import CLOCK_FIRST, Rank, Survey, survey, work_on
+from analytics.milestones.stored_outlooks import CLOCK_FIRST, Rank, Round, refresh
 from analytics.models import StoredOutlook
 from monitor.models import Scenario
-from monitor.store.link_map import ScenarioName, ids_of, link_map
+from monitor.services.pool import in_pool_if_busy
+from monitor.store.link_map import ScenarioName, forget_link_map, ids_of, link_map
 
 BATCH_SECONDS, AT_ONCE = 0.3, 15
 # After its cards, a scenario rests so many times as long as they took: a run that changes all the time
@@ -48,14 +48,12 @@ class Agenda:
         news = self._news - self._resting.keys()
         self._news -= news
         if len(news) > AT_ONCE:
-            self._plan(news, survey(news))
+            self._refresh(news, ranks=())
             news = set()
         waiting = [it for it in self._waiting() if self._backlog[it][0] in ranks]
         if not (chosen := news.union(nsmallest(AT_ONCE, waiting, key=self._backlog.__getitem__))):
             return {}
-        catch_up(BATCH_SECONDS, chosen)
-        costs = work_on(found := survey(chosen), BATCH_SECONDS, ranks)
-        self._plan(chosen, found)
+        costs = self._refresh(chosen, ranks)
         for scenario_id, cost in costs.items():
             rest = max(min(REST * cost, LONGEST_REST), LEAST_REST * cost)
             if scenario_id not in self._backlog:
@@ -77,13 +75,15 @@ class Agenda:
     def _waiting(self) -> Collection[int]:
         return self._backlog.keys() - self._resting.keys()
 
-    def _plan(self, scenario_ids: Iterable[int], found: Survey) -> None:
+    def _refresh(self, scenario_ids: set[int], ranks: Collection[Rank]) -> dict[int, float]:
+        done = in_pool_if_busy(_refresh, self._links.stamp, scenario_ids, list(ranks), BATCH_SECONDS)
         for scenario_id in scenario_ids:
             for plans in self._backlog, self._due_at, self._stale_at:
                 plans.pop(scenario_id, None)
-        self._backlog |= {it.key[0]: (it.rank, it.since) for it in reversed(found.jobs)}
-        self._due_at |= found.due_at
-        self._stale_at |= found.stale_at
+        self._backlog |= done.left
+        self._due_at |= done.due_at
+        self._stale_at |= done.stale_at
+        return done.seconds
 
     def _follow_the_clock(self) -> None:
         now, moment = time.monotonic(), timezone.now()
@@ -109,3 +109,9 @@ class Agenda:
 
     def _add_below(self, names: Iterable[ScenarioName]) -> None:
         self._news.update(ids_of({it for name in names for it in self._links.below(name)}))
+
+
+def _refresh(stamp: object, scenario_ids: set[int], ranks: list[Rank], seconds: float) -> Round:
+    if link_map().stamp != stamp:  # a process of the pool may not have heard of a new link yet
+        forget_link_map()
+    return refresh(scenario_ids, ranks, seconds)

@@ -12,8 +12,9 @@ from analytics.forecast.calibration import REMEMBERED_RUNS
 from analytics.milestones.backtest import POINTS, SHAPE, TRIALS, runs_to_try, trials_at
 from analytics.milestones.simulating import simulate_pooled
 from analytics.models import StoredOutlook, StoredTrial
-from monitor.lib.topics import publish, scenario_topics
+from monitor.lib.topics import SERVICES, publish, scenario_topics
 from monitor.models import Expectation, Run
+from monitor.services.pool import in_pool_if_busy
 from monitor.store.read import cached_run
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class Backtests:
             return None
         settings = Expectation.objects.filter(scenario_id=scenario_id).values_list("changed_at", flat=True)
         is_wanted = with_cards.filter(scenario_id=scenario_id).exists()
-        if not (is_wanted and _try_one(scenario_id, f"{SHAPE} {settings.first()}")):
+        if not (is_wanted and in_pool_if_busy(_try_one, scenario_id, f"{SHAPE} {settings.first()}")):
             del self._wanted[scenario_id]
         return scenario_id
 
@@ -82,5 +83,5 @@ def _try_one(scenario_id: int, basis: str) -> bool:
         )
     if len(left) == 1:
         StoredOutlook.objects.filter(scenario_id=scenario_id).update(due_at=timezone.now())
-        publish(*scenario_topics([scenario_id]))
+        publish(*scenario_topics([scenario_id]), channel=SERVICES)
     return len(left) > 1

@@ -10,7 +10,7 @@ from analytics.deliveries.judging import status_of
 from analytics.deliveries.record import turn_of
 from analytics.milestones.card import Card, margin_text
 from analytics.models import CountedRun, Delivery, StoredOutlook
-from monitor.lib.topics import Topic, publish
+from monitor.lib.topics import Topic, publish, scenario_topics
 from monitor.models import Run
 
 CARD = TypeAdapter(Card)
@@ -83,7 +83,7 @@ def post_cards(scenario_id: int) -> None:
             if before != (delivery.status, delivery.run_id, delivery.card):
                 delivery.save(update_fields=["status", "run_id", "card", "is_current"])
             if before[0] != delivery.status:
-                publish(Topic.DELIVERIES)
+                publish(Topic.DELIVERIES, *scenario_topics([scenario_id], Topic.CARDS_OF))
 
 
 def _choose(delivery: Delivery, cards: dict[int, Card], going: set[int | None]) -> None:

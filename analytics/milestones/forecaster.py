@@ -36,7 +36,7 @@ class Forecaster(Service):
         self.wake()
 
     def step(self) -> float:
-        began, agenda = time.monotonic(), self._informed()
+        began, agenda = time.thread_time(), self._informed()
         # Routine work has its share even while changes keep coming, or a run that hangs would go unnoticed.
         done = agenda.work([Rank.CHANGED, Rank.CHANGED_ABOVE])
         patience = 0 if agenda.most_urgent() in (Rank.ROUTINE, None) else ROUTINE_GIVES_WAY
@@ -46,7 +46,7 @@ class Forecaster(Service):
         self._has_backtests |= bool(done)
         rank = agenda.most_urgent()
         is_behind = rank not in (Rank.ROUTINE, None)
-        self.least_rest = max(REST * (time.monotonic() - began), 0 if is_behind else PAUSE_SECONDS)
+        self.least_rest = max(REST * (time.thread_time() - began), 0 if is_behind else PAUSE_SECONDS)
         routine_in = self._routine_at - time.monotonic() if rank or self._has_backtests else LONGEST_SLEEP
         return 0 if is_behind else min(routine_in, agenda.seconds_to_spare(), LONGEST_SLEEP)
 

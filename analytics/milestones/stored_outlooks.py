@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Collection
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from django.db import DatabaseError
 from django.utils import timezone
 
+from analytics.deliveries.record import catch_up
 from analytics.milestones.delivery_cards import OPEN_OR_CURRENT, post_cards
 from analytics.milestones.outlook import CARDS, PREDICTION, Outlook, outlook
 from analytics.milestones.subjects import Key, Subject, subjects_of
@@ -43,57 +43,70 @@ class Job(NamedTuple):
     since: datetime
     key: Key
     subject: Subject
+    statuses: object  # of its cards so far
 
 
 @dataclass(slots=True)
-class Survey:
-    jobs: list[Job] = field(default_factory=list)  # the most urgent first
-    # By scenario, when the clock alone will give it a job; and when a run of it will go stale.
-    due_at: dict[int, datetime] = field(default_factory=dict)
-    stale_at: dict[int, datetime] = field(default_factory=dict)
+class Round:
+    """What was done for some scenarios and what is left, by scenario."""
+
+    seconds: dict[int, float] = field(default_factory=dict)  # spent on new cards
+    left: dict[int, tuple[Rank, datetime]] = field(default_factory=dict)  # of its most urgent job
+    due_at: dict[int, datetime] = field(default_factory=dict)  # when the clock alone will give it a job
+    stale_at: dict[int, datetime] = field(default_factory=dict)  # when a run of it will go stale
 
 
-def survey(scenario_ids: Collection[int]) -> Survey:
-    """What is to be done for these scenarios. It also drops the cards that they no longer need."""
-    subjects, found = {it.key: it for it in subjects_of(scenario_ids)}, Survey()
-    stored = StoredOutlook.objects.filter(scenario_id__in=scenario_ids).defer(
-        "cards", "prediction", "statuses"
-    )
-    kept, now = {(it.scenario_id, it.run_id): it for it in stored}, timezone.now()
-    if gone := [it for key, it in kept.items() if key not in subjects]:
-        StoredOutlook.objects.filter(id__in=[it.id for it in gone]).delete()
-        emptied = {it.scenario_id for it in gone} - {scenario_id for scenario_id, _ in subjects}
-        StoredTrial.objects.filter(scenario_id__in=emptied).delete()
-        publish(Topic.CARDS)
-    for key, subject in subjects.items():
-        rank, since, due_at = _urgency(subject, kept.get(key), now)
-        if due_at and due_at <= now:
-            found.jobs.append(Job(rank, since, key, subject))
-        else:
-            _note(found.due_at, key[0], due_at)
-        _note(found.stale_at, key[0], None if subject.run.stale else subject.run.stale_at)
-    found.jobs.sort()
-    return found
-
-
-def work_on(found: Survey, seconds: float, ranks: Collection[Rank]) -> dict[int, float]:
-    """Takes jobs off the survey for about so long. Gives the seconds that each scenario took."""
-    until, costs, done = time.monotonic() + seconds, defaultdict[int, float](float), list[int]()
-    for job in [it for it in found.jobs if it.rank in ranks]:
-        if done and time.monotonic() > until:
-            break
-        began = time.monotonic()
-        found.jobs.remove(job)
-        _note(found.due_at, job.key[0], _refresh(job.subject))
-        costs[job.key[0]] += time.monotonic() - began
-        done.append(job.key[1])
-    if done:
-        with_deliveries = Delivery.objects.filter(OPEN_OR_CURRENT, scenario_id__in=costs)
+def refresh(scenario_ids: Collection[int], ranks: Collection[Rank], seconds: float) -> Round:
+    """Does their jobs of these ranks, the most urgent first, for about so long."""
+    if ranks:
+        catch_up(seconds, scenario_ids)
+    done, until = Round(), time.monotonic() + seconds
+    with_news: list[Key] = []
+    for job in _jobs(scenario_ids, done):
+        began, scenario_id = time.monotonic(), job.key[0]
+        if job.rank not in ranks or (done.seconds and began > until):
+            done.left.setdefault(scenario_id, (job.rank, job.since))
+            continue
+        due_at, statuses = _refresh(job.subject)
+        _note(done.due_at, scenario_id, due_at)
+        done.seconds[scenario_id] = done.seconds.get(scenario_id, 0) + time.monotonic() - began
+        # Pages follow the clock by themselves, and a run that is not due shows only by its deliveries.
+        is_by_the_clock = job.rank == Rank.ROUTINE and not job.subject.run.finished_at
+        is_quiet = statuses == job.statuses and (is_by_the_clock or job.subject.is_early(timezone.now()))
+        with_news += [] if is_quiet else [job.key]
+    if done.seconds:
+        with_deliveries = Delivery.objects.filter(OPEN_OR_CURRENT, scenario_id__in=done.seconds)
         for scenario_id in set(with_deliveries.values_list("scenario_id", flat=True)):
             post_cards(scenario_id)
-        of_runs = (f"{Topic.CARDS}-{run_id}" for run_id in done if run_id > 0)
-        publish(Topic.CARDS, *scenario_topics(costs, Topic.CARDS_OF), *of_runs)
-    return costs
+    _announce(with_news)
+    return done
+
+
+def _announce(keys: list[Key]) -> None:
+    if keys:
+        of_runs = (f"{Topic.CARDS}-{run_id}" for _, run_id in keys if run_id > 0)
+        publish(Topic.CARDS, *scenario_topics({it for it, _ in keys}, Topic.CARDS_OF), *of_runs)
+
+
+def _jobs(scenario_ids: Collection[int], done: Round) -> list[Job]:
+    """It also drops the cards that are no longer needed, and notes what the clock will bring."""
+    subjects, jobs = {it.key: it for it in subjects_of(scenario_ids)}, []
+    stored = StoredOutlook.objects.filter(scenario_id__in=scenario_ids).defer("cards", "prediction")
+    kept, now = {(it.scenario_id, it.run_id): it for it in stored}, timezone.now()
+    if gone := kept.keys() - subjects.keys():
+        StoredOutlook.objects.filter(id__in=[kept[it].id for it in gone]).delete()
+        StoredTrial.objects.filter(
+            scenario_id__in={it for it, _ in gone} - {it for it, _ in subjects}
+        ).delete()
+        _announce(list(gone))
+    for key, subject in subjects.items():
+        rank, since, due_at = _urgency(subject, its := kept.get(key), now)
+        if due_at and due_at <= now:
+            jobs.append(Job(rank, since, key, subject, its and its.statuses))
+        else:
+            _note(done.due_at, key[0], due_at)
+        _note(done.stale_at, key[0], None if subject.run.stale else subject.run.stale_at)
+    return sorted(jobs)
 
 
 def _note(earliest: dict[int, datetime], scenario_id: int, moment: datetime | None) -> None:
@@ -105,7 +118,7 @@ def _urgency(
     subject: Subject, kept: StoredOutlook | None, now: datetime
 ) -> tuple[Rank, datetime, datetime | None]:
     """Its rank, its place within that, and from when on it needs work."""
-    run, is_early = subject.run, bool(subject.absent and subject.absent.planned_at > now)
+    run, is_early = subject.run, subject.is_early(now)
     if kept and kept.version.has_run(run) and kept.basis == subject.basis:
         history_due_at = None if kept.version.is_fresh(run) else kept.as_of + SHORTEST_STEP
         if kept.due_at and (kept.due_at <= now or not history_due_at):
@@ -118,8 +131,8 @@ def _urgency(
     return Rank.CHANGED_ABOVE if is_early else Rank.CHANGED, since, now
 
 
-def _refresh(subject: Subject) -> datetime | None:
-    """Gives when the clock alone will have changed its cards."""
+def _refresh(subject: Subject) -> tuple[datetime | None, object]:
+    """Gives when the clock alone will have changed its cards, and their statuses."""
     run = subject.run
     try:
         stored = cached_run(run)
@@ -135,7 +148,7 @@ def _refresh(subject: Subject) -> datetime | None:
         due_at = _next_change(found, awaits_a_retry=not absent and "error" in run.task_states)
         due_at = min(due_at or absent.planned_at, absent.planned_at) if absent and is_early else due_at
     except Run.DoesNotExist:
-        return None
+        return None, None
     except (DatabaseError, BrokenExecutor):
         raise
     except Exception:  # one run must not cost all the others their cards
@@ -148,7 +161,7 @@ def _refresh(subject: Subject) -> datetime | None:
         "as_of": found.as_of,
         "due_at": due_at,
         "has_deadline": any(card.deadline for card in found.cards),
-        "statuses": [(it.status, it.deadline.isoformat() if it.deadline else "") for it in found.cards],
+        "statuses": [[it.status, it.deadline.isoformat() if it.deadline else ""] for it in found.cards],
         "cards": CARDS.dump_python(found.cards, mode="json"),
         "prediction": PREDICTION.dump_python(found.prediction, mode="json"),
     }
@@ -156,7 +169,7 @@ def _refresh(subject: Subject) -> datetime | None:
     StoredOutlook.objects.bulk_create(
         [row], update_conflicts=True, update_fields=list(values), unique_fields=["run_id", "scenario_id"]
     )
-    return due_at
+    return due_at, values["statuses"]
 
 
 def _next_change(found: Outlook, awaits_a_retry: bool) -> datetime | None:

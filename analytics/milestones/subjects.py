@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from itertools import groupby, islice
 
@@ -28,6 +29,9 @@ class Subject:
     @property
     def key(self) -> Key:
         return self.run.scenario_id, -self.absent.id if self.absent else self.run.id
+
+    def is_early(self, now: datetime) -> bool:
+        return bool(self.absent and self.absent.planned_at > now)
 
     @property
     def basis(self) -> str:

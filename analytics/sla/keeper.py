@@ -12,6 +12,7 @@ from analytics.sla.causes import add_causes
 from monitor.lib.locks import KEEPER_LOCK
 from monitor.lib.refusals import Refusal
 from monitor.lib.topics import Topic
+from monitor.services.pool import in_pool_if_busy
 from monitor.services.service import Service
 
 STEP_SECONDS, PAUSE_SECONDS, LONGEST_SLEEP = 0.5, 0.25, 5
@@ -23,15 +24,20 @@ class Keeper(Service):
 
     def step(self) -> float:
         began = time.thread_time()
-        is_done = bring_up_to_date(STEP_SECONDS)
+        is_done = in_pool_if_busy(_record_for_a_while)
         # It leaves requests at least half of this process.
         self.least_rest = max(time.thread_time() - began, PAUSE_SECONDS * is_done)
-        for scenario_id, (_, error) in list(faults.items()):
-            if scenarios_behind([scenario_id]):  # so that its heartbeat, and then an alert, tell of it
-                raise Refusal(f"the deliveries of scenario {scenario_id} cannot be recorded: {error}")
         wake_at = Tracking.objects.aggregate(at=Min("wake_at"))["at"]
         seconds = (wake_at - timezone.now()).total_seconds() if wake_at else inf
         return min(seconds, LONGEST_SLEEP) if is_done else 0
+
+
+def _record_for_a_while() -> bool:
+    is_done = bring_up_to_date(STEP_SECONDS)
+    for scenario_id, (_, error) in list(faults.items()):
+        if scenarios_behind([scenario_id]):  # so that its heartbeat, and then an alert, tell of it
+            raise Refusal(f"the deliveries of scenario {scenario_id} cannot be recorded: {error}")
+    return is_done
 
 
 def bring_up_to_date(seconds: float = inf) -> bool:

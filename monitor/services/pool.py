@@ -11,10 +11,16 @@ import django
 from django.db import connections
 from loky import ProcessPoolExecutor
 
-from monitor.services.pool_process import load, set_up
+from monitor.lib.cache import cached
+from monitor.lib.postgres import fetch
+from monitor.services.pool_process import is_in_the_pool, load, set_up
 
 COMPUTERS, IDLE_SECONDS = 2, 60  # each process ends when idle, so a quiet console does not pay its memory
 LOW_PRIORITY = 10
+MANY_RUNS = 30
+ACTIVE_RUNS = (
+    f"SELECT count(*) FROM (SELECT FROM tasker_active_runs WHERE state = 'running' LIMIT {MANY_RUNS}) runs"
+)
 
 Result = TypeVar("Result")
 
@@ -44,19 +50,20 @@ class _Worker:
             raise
 
 
-def _set_up_with_django() -> None:
-    set_up(niceness=0)
+def _set_up_with_django(niceness: int) -> None:
+    set_up(niceness)
     django.setup()
 
 
-def _then_disconnect(work: Callable[[], Result]) -> Result:
+def _then_disconnect(work: Callable[..., Result], *arguments: Any) -> Result:
     try:
-        return work()
+        return work(*arguments)
     finally:
         connections.close_all()
 
 
-_writer = _Worker(_set_up_with_django)
+_writer = _Worker(partial(_set_up_with_django, 0))
+_assistant = _Worker(partial(_set_up_with_django, LOW_PRIORITY))
 # The one that was used last is taken first, so the other starts only when it is busy.
 _free: LifoQueue[_Worker] = LifoQueue()
 for _ in range(COMPUTERS):
@@ -65,6 +72,8 @@ for _ in range(COMPUTERS):
 
 def compute_in_pool(work: Callable[..., Result], *arguments: Any) -> Result:
     """For a pure analysis. It runs at a low priority, and without Django."""
+    if is_in_the_pool():
+        return work(*arguments)
     worker = _free.get()
     try:
         return worker.run(work, arguments)
@@ -75,3 +84,11 @@ def compute_in_pool(work: Callable[..., Result], *arguments: Any) -> Result:
 def write_in_pool(work: Callable[[], Result]) -> Result:
     """For work with the database. It has a process of its own, so no analysis holds it up."""
     return _writer.run(work, (), partial(_then_disconnect, work))
+
+
+def in_pool_if_busy(work: Callable[..., Result], *arguments: Any) -> Result:
+    """For work with the database that follows from changes. While many runs are running, it would fill
+    this process, so it is done in another, at a low priority."""
+    if cached("running runs", lambda: fetch(int, ACTIVE_RUNS)[0], seconds=5) < MANY_RUNS:
+        return work(*arguments)
+    return _assistant.run(work, arguments, partial(_then_disconnect, work))

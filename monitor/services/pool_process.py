@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from importlib import import_module
+from multiprocessing import current_process
 
 import psutil
 
@@ -22,3 +23,7 @@ def load(module: str) -> None:
 def _end_with(parent: psutil.Process) -> None:
     parent.wait()
     os._exit(0)
+
+
+def is_in_the_pool() -> bool:
+    return current_process().name.startswith("LokyProcess")
