@@ -35,6 +35,7 @@ from tests.history import repeat
 from tests.large_estate import WITH_DEADLINES, Family, families_of, store_days
 
 SEED_DAYS, TEAMS, FAILS_EVERY = 10, 5, 5
+WARM_UP = 75  # seconds, in which a server that has just started loads the history of all that is running
 # Notes when a run is written, when cards of a run to come are, and when a delivery turns blocked.
 STOPWATCH = """
 CREATE TABLE noted (
@@ -177,7 +178,7 @@ def main(scenarios: int, running: int, days: int, seconds: int) -> None:
     print(f"{scenarios:,} scenarios, {Run.objects.count():,} runs, {going} running", flush=True)
     token = Token.issue(User.objects.create_superuser("sender"))
     with serving() as server:
-        viewers, began = viewers_of(server, families), time.time() + 15
+        viewers, began = viewers_of(server, families), time.time() + WARM_UP
         due = [it for one in families for it in changes_of(one, began) if it.at < began + seconds]
         store([validated(it.document) for it in due if it.at < time.time()])
         changes = sorted((it for it in due if it.at >= time.time()), key=lambda it: it.at)

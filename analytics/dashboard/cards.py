@@ -14,7 +14,7 @@ from analytics.models import Delivery, StoredOutlook
 from monitor.documents.states import MilestoneStatus
 from monitor.lib.postgres import Ids, fetch
 from monitor.models import Run
-from monitor.store.current import listed_runs
+from monitor.store.read import run_rows
 
 URGENCY: tuple[MilestoneStatus, ...] = get_args(MilestoneStatus)
 FIRST_CARDS, MOST_CARDS = 9, 200
@@ -158,7 +158,7 @@ def _loaded(entries: list[_Entry]) -> list[ShownCard]:
     rows = StoredOutlook.objects.defer("prediction").in_bulk({it.id for it in entries if it.position >= 0})
     cards = {row.id: CARDS.validate_python(row.cards) for row in rows.values()}
     overdue = StoredOutlook.objects.filter(due_at__lt=timezone.now() - OUT_OF_DATE)
-    runs = {it.id: it for it in listed_runs(Ids({it.run_id for it in entries}))}
+    runs = {it.id: it for it in run_rows({it.run_id for it in entries})}
     behind = dict(overdue.filter(Ids(runs).of("run_id")).values_list("run_id", "as_of"))
     shown = []
     for it in (it for it in entries if it.run_id in runs):

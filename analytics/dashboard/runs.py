@@ -19,8 +19,8 @@ from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.wording import count
 from monitor.live.listener import TICK_SECONDS
 from monitor.models import Run, Task
-from monitor.store.current import listed_runs
 from monitor.store.link_map import read_changes
+from monitor.store.read import run_rows
 from monitor.views.chips import Chip, chips_of
 
 # The order of the list, and how the headline counts each status.
@@ -86,7 +86,7 @@ class RunLine:
 
 def lines_of(run_ids: Ids, late: Collection[int], most: int) -> list[RunLine]:
     """At least the first `most`. `late` are those with a milestone that is late or at risk."""
-    runs = listed_runs(Ids(fetch(int, FIRST, Ids(late), run_ids, most)))
+    runs = run_rows(fetch(int, FIRST, Ids(late), run_ids, most))
     going = [run for run in runs if run.state in ACTIVE_RUN_STATES and not run.stale]
     troubled = [run.id for run in going if run.troubled]
     blocked = {it.run_id for it in execution_contexts(troubled) if it.health_status == "blocked"}

@@ -13,7 +13,7 @@ from monitor.documents.states import COMPLETED
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
 from monitor.store.link_map import link_map, name_of
-from monitor.store.read import StoredRun, load_runs
+from monitor.store.read import StoredRun, cached_runs
 from monitor.store.resolving import Resolved, Wanted, mentions_of, resolve, target_of, wanted_by
 
 ABSENCES = {
@@ -65,7 +65,7 @@ class Finder:
         self._links: dict[int, list[Found]] = {}
 
     def load(self, run_ids: Collection[int]) -> list[StoredRun]:
-        self.runs |= {it.row.id: it for it in load_runs([it for it in run_ids if it not in self.runs])}
+        self.runs |= {it.row.id: it for it in cached_runs([it for it in run_ids if it not in self.runs])}
         return [self.runs[it] for it in run_ids if it in self.runs]
 
     def links_of(self, runs: Collection[StoredRun]) -> list[Found]:

@@ -1,7 +1,8 @@
 """How the chains of a scenario's latest finished runs went."""
 
+import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from statistics import median, median_low
@@ -16,9 +17,10 @@ from monitor.lib.cache import cached
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
 from monitor.models.runs import NEWEST_FIRST
+from monitor.store.read import revisions
 
 CHAINS, HABIT, ENOUGH_TASKS = 7, 3, 5000  # large chains are fewer, but never fewer than make a habit
-KEPT_SECONDS, RUNS_COMPARED = 60, 20
+KEPT_SECONDS, CHECKED_EVERY, RUNS_COMPARED = 900, 60, 20
 USUAL_TIMES = f"""
 SELECT w.run_id, w.named_id, percentile_cont(0.5) WITHIN GROUP (ORDER BY t.last_duration),
     percentile_cont(0.5) WITHIN GROUP (ORDER BY date_part('epoch', t.started_at - r.started_at))
@@ -36,6 +38,7 @@ class Usual:
     """The members of one chain and the next go by the same names."""
 
     chains: list[Chain]  # the latest first
+    checked_at: float = field(default_factory=time.monotonic)
 
     def model_of(self, name: str) -> Member | None:
         """The latest run in that place."""
@@ -164,7 +167,20 @@ def usual_chains(row: Run, at: datetime | None, finder: Finder | None = None) ->
                 chains += chains_of(whole.load(some), whole)
         return Usual(chains if any(it.ties for it in chains) else [])
 
-    return cached(("usual chains", ids), load, KEPT_SECONDS, lambda it: 3 * _task_count(it.chains))
+    return cached(
+        ("usual chains", ids), load, KEPT_SECONDS, lambda it: 3 * _task_count(it.chains), _still_holds
+    )
+
+
+def _still_holds(usual: Usual) -> bool:
+    """It is checked now and then. A link that led nowhere may have found its run since."""
+    if time.monotonic() < usual.checked_at + CHECKED_EVERY:
+        return True
+    then = {it.id: it.stored.row.revision for chain in usual.chains for it in chain.members.values()}
+    if not then or any(it.open_links for it in usual.chains) or revisions(list(then)) != then:
+        return False
+    usual.checked_at = time.monotonic()
+    return True
 
 
 def _task_count(chains: list[Chain]) -> int:

@@ -13,6 +13,7 @@ from analytics.models import Delivery, ExpectedRun, Tracking
 from monitor.models import Expectation, QueueWait, Run
 from monitor.store.current import current_runs
 from monitor.store.link_map import changed_at, ids_of, link_map, name_of, read_changes
+from monitor.store.read import run_rows
 
 MOST_ABSENT = 5
 
@@ -41,8 +42,9 @@ class Subject:
 def subjects_of(scenario_ids: Collection[int]) -> Iterator[Subject]:
     theirs = Q(scenario_id__in=scenario_ids)
     settings = dict(Expectation.objects.filter(theirs).values_list("scenario_id", "changed_at"))
-    tracking = Tracking.objects.filter(theirs).values_list("pk", "changed_at", "latest_run_id")
-    tracked, runs = {pk: rest for pk, *rest in tracking}, {it.id: it for it in current_runs(scenario_ids)}
+    tracking = list(Tracking.objects.filter(theirs).values_list("pk", "changed_at", "latest_run_id"))
+    tracked, latest_runs = {pk: at for pk, at, _ in tracking}, {pk: run for pk, _, run in tracking}
+    runs = {it.id: it for it in current_runs(scenario_ids)}
     owing = Delivery.objects.filter(theirs)
     current = owing.filter(is_current=True).exclude(run_id=None).values_list("run_id", "ended_at")
     of_deliveries = list(current) if tracked else []
@@ -55,16 +57,16 @@ def subjects_of(scenario_ids: Collection[int]) -> Iterator[Subject]:
 
     def subject(run: Run, absent: ExpectedRun | None = None) -> Subject:
         waiting, of = run.dispatched and not run.finished_at, run.scenario_id
-        basis = f"{settings.get(of)} {tracked.get(of, [None])[0]} {waiting and waits()}"
+        basis = f"{settings.get(of)} {tracked.get(of)} {waiting and waits()}"
         is_owed = bool(absent) or run.id in owed
         if (is_owed or not run.finished_at) and link_map().is_fed(name_of(run.scenario)):
             basis += f" {changed_at(run.scenario)}"  # a change above it is as urgent as one of its own
         return Subject(run, absent, basis, is_owed)
 
     absent = {*_absent(list(tracked), owing), *_upcoming(runs.values(), owing)} if tracked else ()
-    models = {it: tracked[it.scenario_id][1] for it in absent if it.scenario_id in tracked}
+    models = {it: latest_runs[it.scenario_id] for it in absent if it.scenario_id in tracked}
     more = {*models.values(), *(run_id for run_id, _ in of_deliveries)} - runs.keys()
-    known = runs | Run.objects.select_related("scenario").defer("details").in_bulk(more - {None})
+    known = runs | {it.id: it for it in run_rows(list(filter(None, more)))}
     read_changes(it.scenario for it in known.values())
     yield from (subject(known[it]) for it in {*runs, *(run_id for run_id, _ in of_deliveries)} if it in known)
     yield from (subject(known[model], it) for it, model in models.items() if model in known)

@@ -15,6 +15,7 @@ from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import PastRun, Records, aligned
 from monitor.documents.states import ACTIVE_RUN_STATES, SUCCESSES
 from monitor.lib.cache import cached
+from monitor.lib.postgres import fetch
 from monitor.models import Run, Task
 from monitor.store.history import past_runs, timings_of
 from monitor.store.read import StoredRun
@@ -23,6 +24,13 @@ CANDIDATES = 7 * REFERENCE_RUNS  # enough for a weekday that is like no other
 MOST_TRIED = 3 * REFERENCE_RUNS
 HISTORY_SECONDS = 30
 MOST_RARITIES, LONGEST_MEMORY = 3, timedelta(days=400)
+# Written out, since every forecast asks for it, and the ORM takes longer over it than PostgreSQL.
+FINISHED_BEFORE = f"""
+SELECT {", ".join(PastRun._fields)} FROM monitor_run
+WHERE scenario_id = %s AND listed_at <= %s AND id <> %s AND state = 'finished' AND duration IS NOT NULL
+    AND finished_at <= coalesce(%s::timestamptz, 'infinity')
+ORDER BY listed_at DESC, id DESC LIMIT {CANDIDATES}
+"""
 
 Found = list[tuple[PastRun, Records]]
 
@@ -44,9 +52,9 @@ class Reference:
 
 
 def comparable_runs(run: Run, known_at: datetime | None = None) -> list[PastRun]:
-    finished = _finished_before(run, known_at)
+    finished = fetch(PastRun, FINISHED_BEFORE, run.scenario_id, run.listed_at, run.id, known_at)[::-1]
     date = run.date or run.listed_at.date()
-    return comparable(past_runs(finished, CANDIDATES), run.iteration, date, run.task_count)
+    return comparable(finished, run.iteration, date, run.task_count)
 
 
 def day_of(stored: StoredRun, run: Snapshot) -> Day:

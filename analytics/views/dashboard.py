@@ -18,7 +18,8 @@ from monitor.live.lazy_refresh import lazily_refreshed
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run, Task
 from monitor.sources.status import stale_sources
-from monitor.store.current import current_run_ids, listed_runs
+from monitor.store.current import current_run_ids
+from monitor.store.read import run_rows
 from monitor.store.teams import Team
 from monitor.views.listing import Page
 
@@ -126,7 +127,7 @@ def _tasks(request: HttpRequest, listed: Ids, chip: str, totals: runs.Totals) ->
     matching = Task.objects.filter(listed.of("run_id"), state__in=CHIPS[chip]).select_related("named_task")
     matching = matching.order_by(order, "-blocked", F("started_at").desc(nulls_last=True), "level", "id")
     page = Page.of(matching, max(ids(request.GET, "page"), default=1), TASKS_PER_PAGE)
-    by_id = {run.id: run for run in listed_runs(Ids({it.run_id for it in page.items}))}
+    by_id = {run.id: run for run in run_rows({it.run_id for it in page.items})}
     for task in page.items:
         task.run = by_id[task.run_id]
     return {"tasks": page, "task_total": next(it.count for it in totals.chips if it.name == chip)}

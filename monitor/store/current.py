@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from monitor.lib.postgres import Ids, fetch
 from monitor.models import Run
+from monitor.store.read import run_rows
 
 # Neither a run that is queued for tomorrow nor one from a wrong clock must hide how last night's went.
 LATEST = """(
@@ -31,8 +32,4 @@ def current_run_ids(scenario_ids: Collection[int] | None = None) -> Ids:
 
 
 def current_runs(scenario_ids: Collection[int] | None = None) -> list[Run]:
-    return listed_runs(current_run_ids(scenario_ids))
-
-
-def listed_runs(ids: Ids) -> list[Run]:
-    return list(Run.objects.filter(ids.of("id")).select_related("scenario").defer("details")) if ids else []
+    return run_rows(current_run_ids(scenario_ids))

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from sys import intern
 from typing import Any, cast
 
-from django.db import connection, transaction
+from django.db import DEFAULT_DB_ALIAS, connection, transaction
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -23,9 +23,9 @@ from monitor.documents.schema import (
     WaitDocument,
 )
 from monitor.functions.readiness import stuck_task_ids
-from monitor.lib.cache import cached
-from monitor.lib.postgres import as_tuple, fetch
-from monitor.models import Run
+from monitor.lib import cache
+from monitor.lib.postgres import Ids, as_tuple, fetch
+from monitor.models import Run, Scenario
 from monitor.store.versions import CACHED_SECONDS, version_of
 
 TASK = TypeAdapter(TaskDocument)
@@ -44,6 +44,14 @@ TASK_FIELDS = (
 SHARED_WORDS = "state", "group", "connection"  # many tasks have the same, so one copy will do
 ATTEMPT_FIELDS = ("queued_at", "started_at", "finished_at", "outcome", "message", "release_seconds", "waits")
 # Written out, since the ORM takes longer to compose these than PostgreSQL to answer them.
+RUN_COLUMNS, SCENARIO_COLUMNS = (
+    [it.attname for it in model._meta.concrete_fields] for model in (Run, Scenario)
+)
+RUNS = f"""
+    SELECT r.{", r.".join(RUN_COLUMNS)}, s.{", s.".join(SCENARIO_COLUMNS)}
+    FROM monitor_run r JOIN monitor_scenario s ON s.id = scenario_id
+    WHERE r.id = ANY (%s) ORDER BY listed_at, r.id
+"""
 TASKS = f"""
     SELECT t.id, run_id, named_task_id, parents, details, "{'", "'.join(TASK_FIELDS)}"
     FROM monitor_task t JOIN monitor_namedtask n ON n.id = named_task_id
@@ -98,13 +106,36 @@ def load_run(run_id: int) -> StoredRun:
 
 def cached_run(row: Run) -> StoredRun:
     """At least as new as `row`, and loaded once for all who look at it."""
-    return cached(
+    return cache.cached(
         ("run", row.id),
         lambda: load_run(row.id),
         CACHED_SECONDS,
         size=lambda it: 2 * it.row.task_count,
         usable=lambda it: version_of(it.row).has_run(row),
     )
+
+
+def cached_runs(run_ids: Collection[int]) -> list[StoredRun]:
+    """Each as it is now. Only those that have been written since they were last loaded are loaded again."""
+    kept = {it: run for it in run_ids if (run := cache.get(("run", it)))}
+    now = revisions(list(kept)) if kept else {}
+    found = {it: run for it, run in kept.items() if now.get(it) == run.row.revision}
+    for run in load_runs([it for it in run_ids if it not in found]):
+        cache.put(("run", run.row.id), run, CACHED_SECONDS, 2 * run.row.task_count)
+        found[run.row.id] = run
+    return list(found.values())
+
+
+def run_rows(run_ids: Collection[int]) -> list[Run]:
+    """With their scenarios, the earliest first."""
+    return fetch(_run_row, RUNS, Ids(run_ids)) if run_ids else []
+
+
+def _run_row(*values: Any) -> Run:
+    run = Run.from_db(DEFAULT_DB_ALIAS, RUN_COLUMNS, values[: len(RUN_COLUMNS)])
+    run.scenario = Scenario.from_db(DEFAULT_DB_ALIAS, SCENARIO_COLUMNS, values[len(RUN_COLUMNS) :])
+    run.task_states, run.details = json.loads(run.task_states), run.details and json.loads(run.details)
+    return run
 
 
 def run_ids_of(keys: Collection[RunKey]) -> list[int]:
@@ -120,7 +151,7 @@ def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
     if not run_ids:
         return []
     with _one_view_of_the_database():
-        runs = list(Run.objects.filter(id__in=run_ids).select_related("scenario").order_by("listed_at", "id"))
+        runs = run_rows(run_ids)
         task_rows = fetch(as_tuple, TASKS, list(run_ids))
         attempts = attempts_by_task(ATTEMPTS, list(run_ids))
         stuck = stuck_task_ids(run.id for run in runs if run.troubled)

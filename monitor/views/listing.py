@@ -21,7 +21,7 @@ from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.urls import ids
 from monitor.models import Run, Task
 from monitor.models.runs import NEWEST_FIRST
-from monitor.store.current import listed_runs
+from monitor.store.read import run_rows
 from monitor.views.chips import chips_of
 from monitor.views.panel import Predictor
 from monitor.views.scope import Scope
@@ -143,7 +143,7 @@ def task_list(query: QueryDict, scope: Scope, predict: Predictor) -> dict[str, A
         tasks.order_by(order, "started_at", "level", "id"), max(ids(query, "page"), default=1), TASKS_PER_PAGE
     )
     by_id = {run.id: run for run in scope.runs}
-    by_id |= {run.id: run for run in listed_runs(Ids({it.run_id for it in page.items} - by_id.keys()))}
+    by_id |= {run.id: run for run in run_rows({it.run_id for it in page.items} - by_id.keys())}
     for task in page.items:
         task.run = by_id[task.run_id]
 

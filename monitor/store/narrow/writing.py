@@ -8,13 +8,13 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from monitor.lib.refusals import Refusal
-from monitor.models import Run, Task
+from monitor.models import Task
 from monitor.store import bulk
 from monitor.store.changes import RowChanges
 from monitor.store.names import label_scenarios, name_tasks
 from monitor.store.narrow.parts import Part, load_parts, stuck_among
 from monitor.store.narrow.step import ReachesFurther, Step, Update, require
-from monitor.store.read import RunKey, run_ids_of
+from monitor.store.read import RunKey, run_ids_of, run_rows
 from monitor.store.rows import Written
 
 NEIGHBOURS = """
@@ -50,7 +50,7 @@ def _parts(updates: Mapping[RunKey, Update]) -> list[Part]:
     ]
     run_ids = run_ids_of(going_on) if going_on else []
     wanted = {}
-    for run in Run.objects.filter(id__in=run_ids).select_related("scenario") if run_ids else ():
+    for run in run_rows(run_ids):
         it = updates[run.scenario_id, run.key]
         if run.state == "running" and not run.dispatched and it.revision in (None, run.revision):
             tasks = it.document["tasks"]
