@@ -180,8 +180,11 @@ def main() -> None:
         )
         if not tuned:
             print(
-                "  targets 80, 40 and 50:",
-                *("met" if it >= least else "MISSED" for it, least in zip(ratios, (80, 40, 50), strict=True)),
+                "  targets 80, 40 and 100:",
+                *(
+                    "met" if it >= least else "MISSED"
+                    for it, least in zip(ratios, (80, 40, 100), strict=True)
+                ),
             )
 
 

@@ -44,7 +44,7 @@ def measure(runs: int, size: int) -> None:
     tasks, ratio = runs * size, median(imports) / median(copies)
     print(
         f"{runs:>6,} runs of {size:>6,}: import {tasks / median(imports):,.0f} tasks/s,"
-        f" COPY {tasks / median(copies):,.0f}, ratio {ratio:.2f} {verdict(ratio, 3)};"
+        f" COPY {tasks / median(copies):,.0f}, ratio {ratio:.2f} {verdict(ratio, 2.3)};"
         f" {stored / tasks:.0f} bytes a task {verdict(stored / tasks, 650)}"
     )
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
-from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -31,12 +30,15 @@ def validated(raw: object, stored_zone: Callable[[str, str, str], str | None] | 
         raise Refusal(_describe(error, raw)) from None
     document.setdefault("namespace", DEFAULT_NAMESPACE)
 
-    @cache
+    found: list[tzinfo] = []
+
     def zone() -> tzinfo:
-        identity = document["namespace"], document["scenario"], document["key"]
-        return ZoneInfo(
-            document.get("timezone") or (stored_zone(*identity) if stored_zone else None) or "UTC"
-        )
+        if not found:
+            identity = document["namespace"], document["scenario"], document["key"]
+            found.append(
+                ZoneInfo(document.get("timezone") or (stored_zone and stored_zone(*identity)) or "UTC")
+            )
+        return found[0]
 
     _settle_times(document, RUN_TIMES, zone)
     if "inside" in document and "task" not in document["inside"]:

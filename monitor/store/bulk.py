@@ -1,7 +1,8 @@
 """Set-based writes of plain rows."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -73,6 +74,18 @@ def delete(model: type[Model], keys: Sequence[tuple[int, ...]], matching: Sequen
                 f" WHERE ({_listed(matching)}) IN (SELECT * FROM unnest({arrays}))",
                 [list(column) for column in zip(*keys, strict=True)],
             )
+
+
+@contextmanager
+def checking_keys() -> Iterator[None]:
+    """PostgreSQL checks the new rows' foreign keys during the block, which must make no query.
+
+    That is half of its work in an import, and would otherwise wait for the commit.
+    """
+    with connection.wrap_database_errors, connection.connection.pipeline():
+        connection.connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        connection.connection.execute("SET CONSTRAINTS ALL DEFERRED")
+        yield
 
 
 def _copy(model: type[Model], rows: Sequence[NamedTuple]) -> None:

@@ -1,5 +1,7 @@
 """Collects the rows that differ from the stored ones, and writes them together."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from monitor.models import Attempt, Run, RunSummary, Task
@@ -16,7 +18,7 @@ class RowChanges:
     runs: list[RunRow] = field(default_factory=list)
     tasks: list[TaskRow] = field(default_factory=list)
     attempts: list[AttemptRow] = field(default_factory=list)
-    summaries: list[SummaryRow] = field(default_factory=list)
+    summaries: list[Callable[[], SummaryRow]] = field(default_factory=list)
     gone_tasks: list[tuple[int, ...]] = field(default_factory=list)
     gone_attempts: list[tuple[int, ...]] = field(default_factory=list)
     outdated_summaries: list[int] = field(default_factory=list)
@@ -24,7 +26,7 @@ class RowChanges:
 
     def add(self, before: Rows | None, after: Rows) -> None:
         if after.summary:
-            self.summaries.append(after.summary())
+            self.summaries.append(after.summary)
         if after.links != (before.links if before else []):
             self.links[after.run.id] = after.links
         if before is None:
@@ -54,7 +56,9 @@ class RowChanges:
         bulk.insert(Attempt, self.new_attempts)
         if self.outdated_summaries:
             RunSummary.objects.filter(run_id__in=self.outdated_summaries).delete()
-        bulk.insert(RunSummary, self.summaries)
+        with bulk.checking_keys() if len(self.new_tasks) >= bulk.SHARP_GROWTH else nullcontext():
+            summaries = [summary() for summary in self.summaries]
+        bulk.insert(RunSummary, summaries)
         bulk.update(Run, self.runs)
         bulk.update(Task, self.tasks)
         bulk.update(Attempt, self.attempts, matching=("task_id", "number"))

@@ -1,7 +1,7 @@
 """Turns a settled document into its rows, with all that is derived from it."""
 
 import datetime as dt
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -104,7 +104,9 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
     )
     measured = not run.active and "started_at" in document and not unknown
     is_mirrored_live = run.active and not ids.dispatched
-    states: Counter[str] = Counter([task.state for task in run.tasks.values()])
+    states: dict[str, int] = {}
+    for task in run.tasks.values():
+        states[task.state] = states.get(task.state, 0) + 1
     successes = [
         end - start for start, end, _, it in timed_attempts(run.tasks.values()) if it.outcome in SUCCESSES
     ]
@@ -138,7 +140,7 @@ def _run_row(run: Snapshot, ids: Identity, heard_at: dt.datetime) -> RunRow:
         task_count=counted.task_count,
         try_count=counted.try_count,
         task_states=states,
-        completed_count=sum(states[state] for state in COMPLETED),
+        completed_count=sum([number for state, number in states.items() if state in COMPLETED]),
         success_count=len(successes),
         success_seconds=round(sum(successes), 6),
         retried=any(len(task.attempts) > 1 for task in run.tasks.values()),
