@@ -17,7 +17,7 @@ from monitor.services.pool_process import is_in_the_pool, load, set_up
 
 COMPUTERS, IDLE_SECONDS = 2, 60  # each process ends when idle, so a quiet console does not pay its memory
 LOW_PRIORITY = 10
-MANY_RUNS = 30
+MANY_RUNS = 50
 ACTIVE_RUNS = (
     f"SELECT count(*) FROM (SELECT FROM tasker_active_runs WHERE state = 'running' LIMIT {MANY_RUNS}) runs"
 )
