@@ -35,7 +35,7 @@ from tests.history import repeat
 from tests.large_estate import WITH_DEADLINES, Family, families_of, store_days
 
 SEED_DAYS, TEAMS, FAILS_EVERY = 10, 5, 5
-WARM_UP = 75  # seconds, in which a server that has just started loads the history of all that is running
+WARM_UP = 150  # seconds, in which a server that has just started loads the history of all that is running
 # Notes when a run is written, when cards of a run to come are, and when a delivery turns blocked.
 STOPWATCH = """
 CREATE TABLE noted (
@@ -189,7 +189,8 @@ def main(scenarios: int, running: int, days: int, seconds: int) -> None:
             (processor_time(it) - was) / (time.time() - since)
             for it, was in zip(processes, before, strict=True)
         )
-        print(f"{len(changes) / seconds:.1f} changes a second. The server took {ours:.0%} of a core", end=" ")
+        rate = len(changes) / (WARM_UP + seconds)
+        print(f"{rate:.1f} changes a second. The server took {ours:.0%} of a core", end=" ")
         print(f"and {memory(processes[0]):.0f} MiB, and PostgreSQL {its:.0%}.")
         report(viewers, [it for it in changes if it.at >= began])
     print("The database holds", sql("SELECT pg_size_pretty(pg_database_size(current_database()))")[0][0])
@@ -197,7 +198,7 @@ def main(scenarios: int, running: int, days: int, seconds: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    for option, default in ("scenarios", 2000), ("running", 200), ("days", 365), ("seconds", 120):
+    for option, default in ("scenarios", 2000), ("running", 200), ("days", 365), ("seconds", 90):
         parser.add_argument(f"--{option}", type=int, default=default)
     with database():
         main(**vars(parser.parse_args()))

@@ -43,7 +43,16 @@ WITH irrelevant AS (
 SELECT scenario_id FROM (
     SELECT scenario_id, 0 AS turn FROM analytics_tracking WHERE {among} AND wake_at <= %s
     UNION ALL SELECT scenario_id, id FROM monitor_pendingchange p
-    WHERE {among} AND NOT EXISTS (SELECT FROM irrelevant WHERE id = p.id)
+    WHERE {among} AND NOT EXISTS (SELECT FROM irrelevant WHERE id = p.id) AND NOT EXISTS (
+        -- Without a deadline, the record has nothing to learn from a run until it ends or moves.
+        SELECT FROM monitor_run r JOIN analytics_countedrun c ON c.run_id = r.id
+        JOIN analytics_tracking t ON t.scenario_id = r.scenario_id
+        WHERE r.id = p.run_id AND r.state = 'running' AND c.going_until > now()
+            AND c.at = coalesce(r.scheduled_for, r.planned_at, r.started_at)
+            AND t.cron = r.details ->> 'schedule' AND t.deadlines = '{{}}'
+            AND NOT r.details @? '$.milestones[*].deadline'
+            AND NOT EXISTS (SELECT FROM analytics_delivery WHERE scenario_id = r.scenario_id)
+    )
 ) behind GROUP BY scenario_id ORDER BY min(turn)
 """
 # One that is being written again, or has been since it was read, stays.

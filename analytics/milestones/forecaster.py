@@ -38,7 +38,7 @@ class Forecaster(Service):
     def step(self) -> float:
         began, agenda = time.thread_time(), self._informed()
         # Routine work has its share even while changes keep coming, or a run that hangs would go unnoticed.
-        done = agenda.work([Rank.CHANGED, Rank.CHANGED_ABOVE])
+        done = agenda.work([it for it in Rank if it < Rank.ROUTINE])
         patience = 0 if agenda.most_urgent() in (Rank.ROUTINE, None) else ROUTINE_GIVES_WAY
         if time.monotonic() >= self._routine_at + patience:
             done |= self._do_routine(agenda)

@@ -33,9 +33,10 @@ logger = logging.getLogger(__name__)
 
 
 class Rank(IntEnum):
-    CHANGED = 1  # and it is running, or a delivery of it is open
-    CHANGED_ABOVE = 2  # its run is not due yet
-    ROUTINE = 3  # the clock or its history has moved on, or it ended long ago
+    FAILURE = 1  # a task of it, or above it, has failed or been put right
+    CHANGED = 2  # and it is running, or a delivery of it is open
+    CHANGED_ABOVE = 3  # its run is not due yet
+    ROUTINE = 4  # the clock or its history has moved on, or it ended long ago
 
 
 class Job(NamedTuple):
@@ -128,6 +129,8 @@ def _urgency(
     if not (subject.is_owed or run.state in ACTIVE_RUN_STATES or (kept and kept.due_at)):
         return Rank.ROUTINE, run.scenario.changed_at, now
     since = kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta()) if kept else run.listed_at
+    if subject.has_failures_other_than(kept.basis if kept else None):
+        return Rank.FAILURE, since, now
     return Rank.CHANGED_ABOVE if is_early else Rank.CHANGED, since, now
 
 

@@ -1,5 +1,6 @@
 """The runs of some scenarios that should have cards: current ones, absent ones and the next to come."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,9 +11,10 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from analytics.models import Delivery, ExpectedRun, Tracking
+from monitor.documents.states import BLOCKING_STATES
 from monitor.models import Expectation, QueueWait, Run
 from monitor.store.current import current_runs
-from monitor.store.link_map import changed_at, ids_of, link_map, name_of, read_changes
+from monitor.store.link_map import ScenarioName, changed_at, ids_of, link_map, name_of, read_changes
 from monitor.store.read import run_rows
 
 MOST_ABSENT = 5
@@ -26,6 +28,7 @@ class Subject:
     absent: ExpectedRun | None
     settings: str
     is_owed: bool  # a delivery of it is open
+    failures: list[int]  # the runs with a failed task, among its own and those above it
 
     @property
     def key(self) -> Key:
@@ -36,7 +39,10 @@ class Subject:
 
     @property
     def basis(self) -> str:
-        return f"{self.settings} {self.run.stale}"
+        return f"{self.failures}{self.settings} {self.run.stale}"
+
+    def has_failures_other_than(self, basis: str | None) -> bool:
+        return not basis.startswith(str(self.failures)) if basis else bool(self.failures)
 
 
 def subjects_of(scenario_ids: Collection[int]) -> Iterator[Subject]:
@@ -49,6 +55,7 @@ def subjects_of(scenario_ids: Collection[int]) -> Iterator[Subject]:
     current = owing.filter(is_current=True).exclude(run_id=None).values_list("run_id", "ended_at")
     of_deliveries = list(current) if tracked else []
     owed = {run_id for run_id, ended_at in of_deliveries if ended_at is None}
+    above = _unfinished_above(runs.values())
 
     @cache
     def waits() -> int:
@@ -59,11 +66,15 @@ def subjects_of(scenario_ids: Collection[int]) -> Iterator[Subject]:
         waiting, of = run.dispatched and not run.finished_at, run.scenario_id
         basis = f"{settings.get(of)} {tracked.get(of)} {waiting and waits()}"
         is_owed = bool(absent) or run.id in owed
-        if (is_owed or not run.finished_at) and link_map().is_fed(name_of(run.scenario)):
+        if not is_owed and run.finished_at:
+            return Subject(run, absent, basis, is_owed, [])
+        if link_map().is_fed(name_of(run.scenario)):
             basis += f" {changed_at(run.scenario)}"  # a change above it is as urgent as one of its own
-        return Subject(run, absent, basis, is_owed)
+        near = [*above.get(of, ()), *([] if absent else [run])]
+        failures = sorted({it.id for it in near if not BLOCKING_STATES.isdisjoint(it.task_states)})
+        return Subject(run, absent, basis, is_owed, failures)
 
-    absent = {*_absent(list(tracked), owing), *_upcoming(runs.values(), owing)} if tracked else ()
+    absent = {*_absent(list(tracked), owing), *_upcoming(above, owing)} if tracked else ()
     models = {it: latest_runs[it.scenario_id] for it in absent if it.scenario_id in tracked}
     more = {*models.values(), *(run_id for run_id, _ in of_deliveries)} - runs.keys()
     known = runs | {it.id: it for it in run_rows(list(filter(None, more)))}
@@ -84,15 +95,20 @@ def _absent(scenario_ids: list[int], owing: QuerySet[Delivery]) -> list[Expected
     return list({*latest, *(it for _, its in by_scenario for it in islice(its, MOST_ABSENT))})
 
 
-def _upcoming(runs: Collection[Run], owing: QuerySet[Delivery]) -> list[ExpectedRun]:
+def _unfinished_above(runs: Collection[Run]) -> dict[int, list[Run]]:
+    """By scenario, the current runs above it that are running or have failed."""
+    names = {run.scenario_id: link_map().above(name_of(run.scenario)) for run in runs}
+    unfinished = defaultdict[ScenarioName, list[Run]](list)
+    for run in current_runs(ids_of({name for its in names.values() for name in its})):
+        unfinished[name_of(run.scenario)] += [run] * (run.state != "finished")
+    return {of: [run for name in its for run in unfinished[name]] for of, its in names.items()}
+
+
+def _upcoming(above: dict[int, list[Run]], owing: QuerySet[Delivery]) -> list[ExpectedRun]:
     """The next run with a deadline, of each scenario below one that is running or has failed."""
-    links = link_map()
-    if not links.edges:
+    if not link_map().edges:
         return []
-    above = {run.scenario_id: links.above(name_of(run.scenario)) for run in runs}
-    upstream = current_runs(ids_of({name for names in above.values() for name in names}))
-    unfinished = {name_of(run.scenario) for run in upstream if run.state != "finished"}
-    fed = [scenario_id for scenario_id, names in above.items() if not unfinished.isdisjoint(names)]
+    fed = [scenario_id for scenario_id, runs in above.items() if runs]
     owed = owing.filter(Q(scenario_id__in=fed) | Q(is_current=True), has_run=False, ended_at=None)
     ahead = ExpectedRun.objects.filter(deliveries__in=owed, planned_at__gt=timezone.now())
     return list(ahead.order_by("scenario", "planned_at").distinct("scenario"))

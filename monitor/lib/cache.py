@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from cachetools import TLRUCache
+from django.db import connection
 
 Value = TypeVar("Value")
 
@@ -62,6 +63,8 @@ def clear() -> None:
 
 
 def lock_for(key: Hashable) -> threading.Semaphore:
+    # Those who wait for this lock may hold all the pool's connections, so its holder must have one already.
+    connection.ensure_connection()
     with _lock:
         return _key_locks.setdefault(key, threading.Semaphore())
 

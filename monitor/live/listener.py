@@ -12,7 +12,7 @@ from monitor.lib.postgres import direct_connection
 from monitor.lib.topics import PAGES, Topic, topics_in
 from monitor.services.service import Service
 
-QUIET_SECONDS = 1 / 3  # the least time between two messages
+QUIET_SECONDS = 0.25  # the least time between two messages
 TICK_SECONDS = 5  # how often pages follow the clock, and the connection is checked
 MOST_TOPICS = 400
 

@@ -91,4 +91,5 @@ def in_pool_if_busy(work: Callable[..., Result], *arguments: Any) -> Result:
     this process, so it is done in another, at a low priority."""
     if cached("running runs", lambda: fetch(int, ACTIVE_RUNS)[0], seconds=5) < MANY_RUNS:
         return work(*arguments)
+    connections.close_all()  # requests need them more than one who only waits
     return _assistant.run(work, arguments, partial(_then_disconnect, work))

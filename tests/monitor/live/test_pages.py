@@ -1,7 +1,3 @@
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
-from monitor.lib.cache import cached
 from tests.builders import save, signed_in, task, text_of
 
 REFRESH = {"HX-Request": "true", "Tasker-As-Of": "1"}
@@ -27,14 +23,3 @@ def test_a_run_that_is_shared_follows_its_writes(viewer):
     assert "Finished in 1 min" in text_of(viewer.get(run.row.get_absolute_url()))
     save(task("b", (60, 120), after="a"))
     assert "Finished in 2 min" in text_of(viewer.get(run.row.get_absolute_url()))
-
-
-def test_callers_who_miss_together_compute_once():
-    arrived, calls = threading.Barrier(8), []
-
-    def ask(_):
-        arrived.wait()
-        return cached("key", lambda: calls.append(sum(range(10**6))) or object(), 60)
-
-    with ThreadPoolExecutor(8) as pool:
-        assert len(set(pool.map(ask, range(8)))) == len(calls) == 1

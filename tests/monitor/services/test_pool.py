@@ -10,8 +10,10 @@ import pytest
 
 from analytics.advice.search import finishes
 from analytics.forecast.unqueued import simulate_each
+from monitor.lib import cache
 from monitor.services import pool
-from monitor.services.pool import compute_in_pool, write_in_pool
+from monitor.services.pool import compute_in_pool, in_pool_if_busy, write_in_pool
+from tests.builders import save, since_start, task
 from tests.processes import until
 
 pytestmark = pytest.mark.slow
@@ -51,3 +53,14 @@ def test_writing_passes_a_queue_of_analyses(tmp_path):
         for pipe in pipes:
             threads.submit(pipe.write_text, "done")
     assert [it.result() for it in waiting] == ["done"] * len(pipes)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_background_work_leaves_the_process_only_while_many_runs_are_running(monkeypatch):
+    monkeypatch.setattr(pool, "MANY_RUNS", 2)
+    save(task("a", (since_start(minutes=1),)), key="first")
+    assert {in_pool_if_busy(os.getpid) for _ in range(3)} == {os.getpid()}
+    save(task("a", (since_start(minutes=1),)), key="second")
+    cache.clear()
+    assistant = until(lambda: (pid := in_pool_if_busy(os.getpid)) != os.getpid() and pid)
+    assert psutil.Process(assistant).nice() - os.nice(0) == 10

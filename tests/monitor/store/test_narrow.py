@@ -3,6 +3,7 @@
 import json
 from contextlib import nullcontext
 from copy import deepcopy
+from importlib import import_module
 from random import Random
 from unittest.mock import patch
 
@@ -296,3 +297,15 @@ def test_an_update_reads_and_writes_as_many_rows_in_a_large_run_as_in_a_small_on
     large, small = cost(3000), cost(5)
     assert large[0] == small[0]
     assert large[1] < 100
+
+
+def test_the_upgrade_fills_in_what_a_write_would_have():
+    graph = task("a", (0, 1)), task("b", (1,), after="a"), task("c", after="b"), task("d", after="a b c")
+    save(*graph)
+    save(task("a", (0, 1)), task("b", (1, 2), after="a"), key="ended")
+    written = rows(EVERYTHING)
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE monitor_run SET edge_count = NULL; UPDATE monitor_task SET children = NULL")
+        assert rows(EVERYTHING) != written
+        cursor.execute(import_module("monitor.migrations.0012_children").FILL)
+    assert rows(EVERYTHING) == written
