@@ -5,6 +5,7 @@ import json
 import re
 import time
 from contextlib import suppress
+from random import Random
 
 from django.conf import settings
 from websockets.asyncio.client import connect
@@ -41,6 +42,7 @@ class Viewer:
     def __init__(self, server: str, session: str, address: str) -> None:
         self.server, self.address = server, address
         self.cookie = f"{settings.SESSION_COOKIE_NAME}={session}"
+        self._turn = Random(address).uniform(0, 5)  # pages take turns to follow the clock
         self.seen: list[tuple[float, float]] = []  # when it got each rendering, and the moment that it was of
         self._topics, self._wanted, self._behind = {"runs"}, 0.0, asyncio.Event()
 
@@ -56,10 +58,14 @@ class Viewer:
                 ) as socket:
                     async for text in socket:
                         message = json.loads(text)
-                        if any(map(self._concerns_us, message["changed"])):
-                            self._wanted = message["as_of"]
-                            self._behind.set()
+                        if news := set(filter(self._concerns_us, message["changed"])):
+                            delay = self._turn * (news == {"clock"})
+                            asyncio.get_running_loop().call_later(delay, self._want, message["as_of"])
             await asyncio.sleep(1)
+
+    def _want(self, as_of: float) -> None:
+        self._wanted = max(self._wanted, as_of)
+        self._behind.set()
 
     def _concerns_us(self, topic: str) -> bool:
         return topic == "*" or topic in self._topics or ("runs" in self._topics and topic[:1].isdigit())

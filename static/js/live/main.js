@@ -3,6 +3,7 @@
 import { content, refresh } from "./page.js";
 
 const SILENCE = 15_000; // the server speaks every five seconds
+const CLOCK_SPREAD = 4_999;
 const LONGEST_PAUSE = 5_000;
 const status = document.getElementById("live-status");
 let pause = 250;
@@ -37,7 +38,9 @@ function connect() {
     if (!import.meta.url.includes(message.version)) return reloadForUpgrade(message.version);
     const missed = !greeted && message.changed_at > Number(content.dataset.asOf);
     [greeted, connected, pause] = [true, message.listening, 250];
-    if (missed || message.changed.some(concernsUs)) want(message.as_of);
+    const news = message.changed.filter(concernsUs);
+    if (missed || news.some((topic) => topic !== "clock")) want(message.as_of);
+    else if (news.length) setTimeout(want, turn(), message.as_of);
     showStatus();
   };
 }
@@ -47,8 +50,13 @@ function concernsUs(topic) {
   return topic === "*" || ours.includes(topic) || (ours.includes("runs") && /^\d/.test(topic));
 }
 
+// Pages take turns to follow the clock, or a change would wait behind them all. Viewers of one page go together.
+function turn() {
+  return [...location.href].reduce((sum, it) => (sum * 31 + it.codePointAt(0)) * 977 % CLOCK_SPREAD, 0);
+}
+
 function want(asOf) {
-  wanted = asOf;
+  wanted = Math.max(wanted ?? 0, asOf);
   catchUp();
 }
 

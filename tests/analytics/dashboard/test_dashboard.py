@@ -257,3 +257,23 @@ def test_a_run_from_a_wrong_clock_hides_neither_the_latest_nor_the_chart(viewer,
         save(task("a", (ahead, ahead + 9)), scenario=scenario, key="ahead")
     assert {("broken", "error"), ("new", "finished")} <= set(listed(viewer))
     assert viewer.get("/").context["chart"].stretch[1] <= timezone.now()
+
+
+def test_an_owner_or_a_tag_narrows_the_runs_the_chips_and_the_errors(viewer):
+    for name, owner in ("sales", "finance"), ("clicks", "web"):
+        start = since_start(minutes=9)
+        failed = task(f"load_{name}", (start, start + 1, "error"), retry_limit=1)
+        save(failed, scenario=name, owners=[owner], tags=[f"{name} data"])
+    for query in "owner=finance", "tag=sales data":
+        page = viewer.get(f"/?{query}")
+        assert "load_sales" in text_of(page)
+        assert "clicks" not in text_of(page)
+        assert [it.count for it in page.context["chips"] if it.name == "error"] == [1]
+
+
+def test_a_chip_lists_all_the_tasks_that_it_counts(viewer):
+    for scenario in range(3):
+        save(*(task(f"t{n}", (n, n + 1)) for n in range(9)), scenario=str(scenario))
+    pages = [viewer.get(f"/?chip=success&page={n}").context for n in (1, 2, 3)]
+    assert len({it.id for page in pages for it in page["tasks"].items}) == pages[0]["task_total"] == 27
+    assert len(viewer.get("/monitor/?run=current&chip=success").context["tasks"].items) == 27

@@ -190,3 +190,17 @@ def test_every_page_takes_a_fixed_number_of_queries(admin):
     store([validated(document(*chain(3), key=f"old {n}", scenario=f"s{n % 9}")) for n in range(300)])
     assert queries(save(*chain(500), key="large")) == few
     assert max(few.values()) <= 22
+
+
+def test_among_many_scenarios_a_name_is_typed_and_completed(viewer):
+    store([validated(document(task("a", (n, n + 1)), scenario=f"dag {n}")) for n in range(102)])
+    assert len(viewer.get("/monitor/").context["all_names"]) == 102
+    page = viewer.get("/monitor/?scenario=dag 7", headers={"HX-Request": "true", "Tasker-As-Of": "0"})
+    assert [it.scenario.name for it in page.context["runs"].items] == ["dag 7"]
+    assert '<datalist id="scenario-names" data-own>' in page.text
+
+
+def test_a_search_for_a_task_covers_the_runs_of_every_page(viewer):
+    save(task("needle", (0, 1)), key="oldest")
+    store([validated(document(task("hay", (n, n + 1)), key=str(n))) for n in range(10, 40)])
+    assert [it.run.key for it in viewer.get("/monitor/?q=needle").context["tasks"].items] == ["oldest"]
