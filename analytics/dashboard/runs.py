@@ -56,7 +56,9 @@ WITH runs AS (
     FROM monitor_run WHERE id = ANY (%s)
 )
 SELECT id FROM runs WHERE is_active AND is_troubled
-UNION (SELECT id FROM runs WHERE status = 'running' ORDER BY listed_at LIMIT {MOST_COMPARED})
+UNION (
+    SELECT id FROM runs WHERE status = 'running' AND NOT is_troubled ORDER BY listed_at LIMIT {MOST_COMPARED}
+)
 UNION (
     SELECT id FROM runs
     ORDER BY is_old, NOT is_late, array_position(ARRAY{list(STATUSES)}, status), listed_at DESC LIMIT %s

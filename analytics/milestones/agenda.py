@@ -39,7 +39,9 @@ class Agenda:
         """They have changed, and so may all that they feed."""
         self._news.update(scenario_ids)
         if scenario_ids and self._links.edges:
-            self._add_below(Scenario.objects.filter(id__in=scenario_ids).values_list("namespace", "name"))
+            names = list(Scenario.objects.filter(id__in=scenario_ids).values_list("namespace", "name"))
+            is_one_gone = len(names) < len(set(scenario_ids))  # and its name with it
+            self._add_below({it.upstream for it in self._links.edges} if is_one_gone else names)
 
     def work(self, ranks: Collection[Rank]) -> dict[int, float]:
         """Gives the seconds spent on each scenario that has got new cards."""

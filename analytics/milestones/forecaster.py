@@ -55,7 +55,7 @@ class Forecaster(Service):
 
     def _informed(self) -> Agenda:
         topics = {it for _ in range(self._heard.qsize()) for it in self._heard.get()}
-        if self._agenda is None:
+        if self._agenda is None or Topic.EVERYTHING in topics:
             self._agenda, self._backtests, self._has_backtests = Agenda(), Backtests(), True
         changed = ids_in(topics, Topic.SCENARIO)
         self._agenda.add({*changed, *(fetch(int, DISPATCHING) if Topic.WAITS in topics else ())})

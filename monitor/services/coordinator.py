@@ -11,7 +11,7 @@ import psycopg
 from monitor.documents.values import clean_message
 from monitor.lib.locks import IN_USE_LOCK
 from monitor.lib.postgres import direct_connection
-from monitor.lib.topics import PAGES, SERVICES, name_of, topics_in
+from monitor.lib.topics import PAGES, SERVICES, Topic, name_of, topics_in
 from monitor.services.service import Service
 
 BEAT_SECONDS, LOOK_SECONDS, STOP_SECONDS = 2, 0.25, 2
@@ -101,7 +101,7 @@ class Coordinator(Service):
         for it in self._services:
             if it.lock and not it.active:
                 it.active = bool(database.execute(f"SELECT WHERE pg_try_advisory_lock({it.lock})").rowcount)
-                it.wake()
+                it.hear([Topic.EVERYTHING])  # whatever was published while it did not lead
 
     def _beat(self, database: psycopg.Connection, every: list[Service]) -> None:
         self._reported, now = _states(every), time.monotonic()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
 from functools import partial
 from queue import LifoQueue
+from threading import Lock
 from typing import Any, TypeVar
 
 import django
@@ -17,7 +18,7 @@ from monitor.services.pool_process import is_in_the_pool, load, set_up
 
 COMPUTERS, IDLE_SECONDS = 2, 60  # each process ends when idle, so a quiet console does not pay its memory
 LOW_PRIORITY = 10
-MANY_RUNS = 50
+MANY_RUNS, LONGEST_WAIT = 50, 1.5  # seconds
 ACTIVE_RUNS = (
     f"SELECT count(*) FROM (SELECT FROM tasker_active_runs WHERE state = 'running' LIMIT {MANY_RUNS}) runs"
 )
@@ -64,6 +65,7 @@ def _then_disconnect(work: Callable[..., Result], *arguments: Any) -> Result:
 
 _writer = _Worker(partial(_set_up_with_django, 0))
 _assistant = _Worker(partial(_set_up_with_django, LOW_PRIORITY))
+_assistants_turn = Lock()
 # The one that was used last is taken first, so the other starts only when it is busy.
 _free: LifoQueue[_Worker] = LifoQueue()
 for _ in range(COMPUTERS):
@@ -92,4 +94,9 @@ def in_pool_if_busy(work: Callable[..., Result], *arguments: Any) -> Result:
     if cached("running runs", lambda: fetch(int, ACTIVE_RUNS)[0], seconds=5) < MANY_RUNS:
         return work(*arguments)
     connections.close_all()  # requests need them more than one who only waits
-    return _assistant.run(work, arguments, partial(_then_disconnect, work))
+    if not _assistants_turn.acquire(timeout=LONGEST_WAIT):  # a large forecast must not hold up the record
+        return work(*arguments)
+    try:
+        return _assistant.run(work, arguments, partial(_then_disconnect, work))
+    finally:
+        _assistants_turn.release()

@@ -69,10 +69,13 @@ def _scenario_options(names: list[tuple[str, str]], chosen: str) -> list[tuple[s
 
 
 def _followed(query: QueryDict, team: Team, shown: list[Run]) -> set[int] | None:
-    """The scenarios whose changes can show here. None is all, and so is a name that none has yet."""
+    """The scenarios whose changes can show here. None is all, and so is a name that none has yet.
+
+    One that joins them is found by the clock.
+    """
     listed = (
         scenarios_called(str(query["scenario"]).replace("\x00", ""))
-        if query.get("scenario")
+        if query.get("scenario") and query.get("run") != "current"
         else team.scenario_ids
     )
     return {*listed, *(it.scenario_id for it in shown)} if listed else None

@@ -277,3 +277,12 @@ def test_a_chip_lists_all_the_tasks_that_it_counts(viewer):
     pages = [viewer.get(f"/?chip=success&page={n}").context for n in (1, 2, 3)]
     assert len({it.id for page in pages for it in page["tasks"].items}) == pages[0]["task_total"] == 27
     assert len(viewer.get("/monitor/?run=current&chip=success").context["tasks"].items) == 27
+
+
+def test_blocked_runs_do_not_hide_one_that_is_taking_long(viewer, monkeypatch):
+    monkeypatch.setattr("analytics.dashboard.runs.usual_duration", lambda run: 600)
+    start, held = since_start(hours=5), task("a", state="held")
+    runs = [document(held, scenario=f"held {n}", started_at=at(start), state="running") for n in range(30)]
+    runs += [document(task("a", (start + (17900 if n else 60),)), scenario=f"going {n}") for n in range(14)]
+    store(list(map(validated, runs)))
+    assert "1 is taking longer than usual" in text_of(viewer.get("/"))

@@ -1,5 +1,6 @@
 """What the forecaster works on, and in which order."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -16,10 +17,13 @@ from analytics.models import Delivery, StoredOutlook
 from monitor.documents.validation import validated
 from monitor.lib.topics import scenario_topics
 from monitor.models import Run, Scenario
+from monitor.services.coordinator import Coordinator
+from monitor.store.removal import remove_runs
 from monitor.store.write import store
 from tests.builders import document, save, since_start, task
 from tests.forecasting import refresh_all_outlooks
 from tests.large_estate import families_of, store_days
+from tests.processes import until
 
 
 @pytest.fixture(autouse=True)
@@ -73,6 +77,32 @@ def test_the_service_renews_the_cards_of_the_scenarios_that_it_hears_of():
     service.step()
     now = dict(StoredOutlook.objects.values_list("scenario_id", "revision"))
     assert [it for it in now if now[it] != before[it]] == [id_of("heard")]
+
+
+def test_what_was_published_while_nobody_led_is_made_up_for(monkeypatch):
+    monkeypatch.setattr(Coordinator, "_beat", lambda *_: None)  # its connection is to another database
+    service = Forecaster()
+    coordinator = Coordinator([service])
+    with closing(coordinator):
+        coordinator.step()
+        service.step()
+        coordinator.close()
+        save(task("a", (since_start(minutes=1),)))
+        until(lambda: coordinator.close() or coordinator.step() or service.active)
+        service.step()
+    assert StoredOutlook.objects.count() == 1
+
+
+def test_removing_what_blocked_a_delivery_frees_it():
+    (family,) = estate(1)
+    ingest = first_task(family, "error")
+    plan = settled()
+    assert Delivery.objects.filter(status="blocked").count() == 2
+    remove_runs(Run.objects.filter(scenario_id=ingest))
+    plan.add([ingest])
+    for _ in range(4):
+        plan.work(Rank)
+    assert not [it for it in StoredOutlook.objects.all() if "blocked" in str(it.statuses)]
 
 
 def test_an_idle_round_asks_nothing_about_scenarios():

@@ -64,3 +64,12 @@ def test_background_work_leaves_the_process_only_while_many_runs_are_running(mon
     cache.clear()
     assistant = until(lambda: (pid := in_pool_if_busy(os.getpid)) != os.getpid() and pid)
     assert psutil.Process(assistant).nice() - os.nice(0) == 10
+
+
+def test_background_work_does_not_wait_long_behind_other_work(db, monkeypatch):
+    monkeypatch.setattr(pool, "MANY_RUNS", 0)
+    monkeypatch.setattr(pool, "LONGEST_WAIT", 0)
+    monkeypatch.setattr(pool.connections, "close_all", lambda: None)
+    until(lambda: in_pool_if_busy(os.getpid) != os.getpid())
+    with pool._assistants_turn:
+        assert in_pool_if_busy(os.getpid) == os.getpid()

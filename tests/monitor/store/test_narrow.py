@@ -17,10 +17,11 @@ from hypothesis import strategies as st
 from monitor.documents.validation import validated
 from monitor.lib import cache
 from monitor.lib.refusals import Refusal
+from monitor.models import Attempt
 from monitor.sources.openlineage import storage
 from monitor.sources.openlineage.facts import read_events
 from monitor.sources.openlineage.folding import fold_pending
-from monitor.store import write
+from monitor.store import names, write
 from monitor.store.write import store
 from tests.airflow import PASSWORD, USERNAME, listening, recorded_events
 from tests.builders import at, attempt, document, rows, save, task
@@ -309,3 +310,35 @@ def test_the_upgrade_fills_in_what_a_write_would_have():
         assert rows(EVERYTHING) != written
         cursor.execute(import_module("monitor.migrations.0012_children").FILL)
     assert rows(EVERYTHING) == written
+
+
+def test_a_batch_of_events_locks_all_its_scenarios_at_once():
+    ending, going = (MadeUpDag({"t": [], "u": []}, name=it) for it in "ab")
+    starts = ending.dag_event("START", 0), going.dag_event("START", 0), going.task_event("START", 1, "t")
+    list(folding([[it] for it in starts])())
+    with patch.object(names, "_locked", wraps=names._locked) as locked:
+        list(folding([[ending.dag_event("COMPLETE", 3), going.task_event("COMPLETE", 2, "t")]])())
+    assert {name for _, name in locked.call_args_list[0].args[0]} == {"a", "b"}
+
+
+def test_a_message_that_another_process_has_seen_reaches_the_polled_run(credentials, monkeypatch):
+    def fold(*events):
+        list(folding([[it] for it in events])())
+
+    dag = MadeUpDag({"a": [], "b": []})
+    running = dag.row("a") | {"try_number": 1, "start_date": at(1), "state": "running"}
+    monkeypatch.setattr("monitor.sources.openlineage.outlines.of_dags.TRUSTED_SECONDS", 0)
+    with listening(dag.airflow(limit=2)) as airflow:
+        airflow.page, mirror = 100, mirror_of(airflow)
+        mirror.source.public_url = "https://airflow.example.com"
+        airflow.show(dag.run_row, [running, dag.row("b")])
+        mirror.poll()
+        fold(dag.dag_event("START", 0), dag.task_event("START", 1, "a"))
+        (key,) = (it for it in cache._entries if it[0] == "outline")
+        ours = cache.get(key)
+        fold(dag.task_event("FAIL", 2, "a", message="boom"))
+        cache.put(key, ours, 100)
+        airflow.show(dag.run_row, [running | {"state": "failed", "end_date": at(2)}, dag.row("b")])
+        mirror.poll()
+        fold(dag.task_event("START", 3, "b"))
+    assert Attempt.objects.get().message == "boom"

@@ -158,7 +158,9 @@ def test_a_blocked_task_names_its_blocker_and_its_path_ends_there(viewer, run):
     ]
 
 
-def test_every_page_takes_a_fixed_number_of_queries(admin):
+def test_every_page_takes_a_fixed_number_of_queries(admin, monkeypatch):
+    monkeypatch.setattr("monitor.store.link_map.CHECKED_EVERY", 3600)  # or a slow request would ask again
+
     def queries(run):
         run_id, task_id = run.row.id, run.task_ids["t1"]
         addresses = [
@@ -204,3 +206,10 @@ def test_a_search_for_a_task_covers_the_runs_of_every_page(viewer):
     save(task("needle", (0, 1)), key="oldest")
     store([validated(document(task("hay", (n, n + 1)), key=str(n))) for n in range(10, 40)])
     assert [it.run.key for it in viewer.get("/monitor/?q=needle").context["tasks"].items] == ["oldest"]
+
+
+def test_a_narrowed_list_follows_all_that_can_show_in_it(viewer):
+    one = save(task("a", (0, 1)), scenario="one", owners=["finance"]).row.scenario_id
+    save(task("a", (0, 1)), scenario="other")
+    assert f'data-live="scenario-{one} clock"' in viewer.get("/monitor/?owner=finance").text
+    assert 'data-live="runs"' in viewer.get("/monitor/?run=current&scenario=one").text

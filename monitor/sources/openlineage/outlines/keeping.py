@@ -41,7 +41,8 @@ def fold_narrowly(
     outlines: dict[Group, Outline], news: Mapping[Group, Collection[str]], senders: Mapping[Group, int]
 ) -> set[Group]:
     """`news` has the OpenLineage run ids with new facts. Gives the runs that are now up to date."""
-    scenario_ids = lock_scenarios({it[:2] for it in outlines}, examples=False)
+    # Those of the whole batch, because locks that are taken in two steps could deadlock.
+    scenario_ids = lock_scenarios({it[:2] for it in senders}, examples=False)
     # Another process may have dropped their events when it failed to work them out.
     unread = set(fetch(as_tuple, UNREAD, [it.key for it in outlines]))
     outlines = {group: it for group, it in outlines.items() if group[1:] not in unread}

@@ -1,5 +1,6 @@
 """The outline of a DAG run: one that only events tell of, and one that a follower reads too."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -26,6 +27,7 @@ OF_THE_RUN = attrgetter(
     *("cron", "zone", "owners", "tags", "link"),
 )
 ONLY_EVENTS_MAY_KNOW = "waits_for", "triggers", "cleared_after"
+TRUSTED_SECONDS = 15
 
 
 class _OfOnePass(Outline):
@@ -116,13 +118,15 @@ class FollowedOutline(_OfOnePass):
         # Or the follower has yet to read the try that they belong to.
         require(all(it["name"] in by_rest and _tries(it) == _tries(by_rest[it["name"]]) for it in telling))
         self._telling = {it["name"] for it in telling}
+        # No revision tells of a message that another process has seen, and could not yet pass on.
+        self._until = time.monotonic() + TRUSTED_SECONDS
 
     def update(self, heard: list[Heard]) -> None:
         self._check(heard)
         for fact in (it.fact for it in heard):
             require(fact.number == 1 and not (fact.message or fact.senses or fact.triggers))
             require(task_name(fact.task, fact.index) not in self._telling)
-        require(self._is_followed())
+        require(time.monotonic() < self._until and self._is_followed())
 
 
 def _of_the_run(fact: Fact) -> object:
