@@ -14,6 +14,7 @@ from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS
 from analytics.runs.reference import HISTORY_SECONDS, comparable_runs, load_reference, stored_day_of
 from monitor.documents.states import ACTIVE_RUN_STATES, BLOCKING_STATES, CHIPS, TASK_STATES
 from monitor.functions.context import execution_contexts
+from monitor.functions.readiness import stuck_task_ids
 from monitor.lib.cache import cached
 from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.wording import count
@@ -101,11 +102,19 @@ def lines_of(run_ids: Ids, late: Collection[int], most: int) -> list[RunLine]:
         line.usual = usual_duration(line.run)
         line.status = "late" if line.is_long else "running"
     order, long_ago = list(STATUSES), timezone.now() - OLD
+    # Its other tasks go on, but this one needs a person as much as in a run that is blocked.
+    failing = Task.objects.filter(id__in=stuck_task_ids(set(troubled) - blocked), state="error")
+    blocked |= set(failing.values_list("run_id", flat=True))
 
     def rank(line: RunLine) -> tuple[bool, bool, int, float]:
         run = line.run
         old = (run.finished_at or run.known_until) < long_ago
-        return old, run.id not in late, order.index(line.status), -run.listed_at.timestamp()
+        return (
+            old,
+            run.id not in late,
+            order.index("blocked" if run.id in blocked else line.status),
+            -run.listed_at.timestamp(),
+        )
 
     return sorted(lines, key=rank)
 

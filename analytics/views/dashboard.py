@@ -43,9 +43,8 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     chosen = Run.objects.filter(id__in=ids(query, "run")[:1]).select_related("scenario").first()
     in_view = Ids([chosen.id]) if chosen else current_run_ids(team.scenario_ids)
     if not in_view:
-        return render(
-            request, "analytics/dashboard.html", {"stale_sources": stale_sources(), "followed": None}
-        )
+        nothing = {"stale_sources": stale_sources(), "followed": None, "team": team}
+        return render(request, "analytics/dashboard.html", nothing)
     chip = str(query["chip"]) if query.get("chip") in CHIPS else ""
     everything, most = query.get("cards") == "all", MOST_RUNS if query.get("runs") == "all" else FIRST_RUNS
     board, totals = cards.board(in_view, not chosen, everything), runs.totals_of(in_view)
@@ -57,6 +56,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     runs.add_details(lines, may_lag=is_refresh(request))
     context = {
         "chosen": chosen,
+        "team": team,
         "followed": team.scenario_ids or None,
         "without_a_zone": lacking_a_zone(),
         "stale_sources": stale_sources(),

@@ -33,7 +33,7 @@ class Team:
         return bool(self.parts)
 
     def __str__(self) -> str:
-        return ", ".join(f"{kind} {name}" for kind, name in self.parts.items())
+        return " and ".join(f"{kind} {name}" for kind, name in self.parts.items())
 
     @property
     def parts(self) -> dict[str, str]:

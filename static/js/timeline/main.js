@@ -84,7 +84,8 @@ whenPresent("timeline-rows", async (scroller) => {
 function tallyText(first, shown, count, lacking) {
   const all = count.toLocaleString("en");
   if (!shown) return lacking ? `Loading all ${all} tasks…` : "No task matches";
-  return shown < count ? `${first + 1}–${first + shown} of ${all} tasks; scroll for more` : "";
+  const more = first + shown < count ? "; scroll for more" : "";
+  return shown < count ? `${first + 1}–${first + shown} of ${all} tasks${more}` : "";
 }
 
 // The path in its order, then what failed, then the rest.

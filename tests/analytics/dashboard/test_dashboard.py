@@ -286,3 +286,19 @@ def test_blocked_runs_do_not_hide_one_that_is_taking_long(viewer, monkeypatch):
     runs += [document(task("a", (start + (17900 if n else 60),)), scenario=f"going {n}") for n in range(14)]
     store(list(map(validated, runs)))
     assert "1 is taking longer than usual" in text_of(viewer.get("/"))
+
+
+def test_a_running_run_with_a_final_failure_leads_the_healthy_ones(viewer):
+    start = since_start(minutes=9)
+    failed = task("bad", (start, start + 1, "error"), retry_limit=1)
+    save(failed, task("kid", after="bad"), task("going", (start,)), task("ready"), scenario="failing")
+    store([validated(document(task("a", (start + 60,)), scenario=str(n))) for n in range(20)])
+    assert viewer.get("/").context["lines"][0].run.scenario.name == "failing"
+
+
+def test_a_team_is_carried_to_the_monitor_and_named_where_it_has_no_run(viewer):
+    save(task("a", (0, 1)), owners=["finance"])
+    assert (
+        "current&amp;chip=success&amp;owner=finance" in viewer.get("/?owner=finance&chip=success").text
+    )
+    assert "No run has the owner nobody Show all scenarios" in text_of(viewer.get("/?owner=nobody"))
