@@ -90,10 +90,12 @@ def _dispatch(argv: list[str]) -> None:
     if argv[1:] in (["--version"], ["version"]):
         print(version("tasker-console"))
         return
+    if is_help := argv[1:2] in ([], ["help"]) or bool({"--help", "-h"} & set(argv)):
+        os.environ["TASKER_SECRET_KEY"] = os.urandom(32).hex()  # or the settings would store one
     django.setup()
     if argv[1:] in ([], ["help"], ["--help"], ["-h"]):
         print(_help())
-    elif argv[1] in WITHOUT_DATABASE or argv[1] not in get_commands() or {"--help", "-h"} & set(argv):
+    elif is_help or argv[1] in WITHOUT_DATABASE or argv[1] not in get_commands():
         ManagementUtility(argv).execute()
     else:
         with database(migrate=argv[1] not in WITHOUT_MIGRATING, any_release=argv[1] in OF_ANY_RELEASE):

@@ -6,7 +6,10 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 from django.db import InterfaceError, OperationalError
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views import defaults
 
 # Plotly and Swagger UI set styles inline, and Plotly draws its downloads through data and blob images.
@@ -34,6 +37,15 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     if request.path.startswith("/api/"):
         return _plain(request, "There is no such address; /api/docs/ lists them.", 404)
     return defaults.page_not_found(request, exception)
+
+
+def outdated_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    """Signing in, as in another tab, outdates the forms that were open."""
+    if request.path not in (reverse("login"), reverse("admin:login")) or "token" not in reason:
+        return render(request, "outdated_form.html", {"reason": reason}, status=403)
+    onward = request.POST.get("next", "")
+    is_ours = onward.startswith("/") and url_has_allowed_host_and_scheme(onward, None)
+    return HttpResponseRedirect(onward if is_ours else reverse("home"))
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

@@ -2,7 +2,6 @@ from django.contrib import admin
 from django.contrib.auth import views as auth_views
 from django.urls import include, path
 from drf_spectacular.utils import extend_schema
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -12,7 +11,7 @@ from analytics.links.panel import links_of_task
 from analytics.milestones.outlook import prediction_of
 from monitor.accounts import views as account_views
 from monitor.views.console import console
-from tasker_site import guards, probes
+from tasker_site import api_docs, guards, probes
 
 admin.autodiscover()
 admin.site.site_header = admin.site.site_title = "Tasker Console admin"
@@ -41,8 +40,8 @@ urlpatterns = [
     path("accounts/preferences/", account_views.preferences, name="preferences"),
     path("accounts/tokens/", account_views.tokens, name="tokens"),
     path("admin/", admin.site.urls),
-    path("api/schema/", SpectacularAPIView.as_view(), name="schema"),
-    path("api/docs/", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
+    path("api/schema/", api_docs.Schema.as_view(), name="schema"),
+    path("api/docs/", api_docs.Docs.as_view(), name="api-docs"),
     path("health/live", probes.live),
     path("health/ready", probes.ready),
 ]

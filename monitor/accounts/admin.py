@@ -31,6 +31,13 @@ class UserForm(UserChangeForm[User]):
         super().__init__(*args, **kwargs)
         self.initial["role"] = role_of(self.instance)
 
+    def clean(self) -> dict[str, Any]:
+        given, admins = self.cleaned_data, User.objects.filter(is_superuser=True, is_active=True)
+        stays = given.get("role", "admin") == "admin" and given.get("is_active")
+        if not stays and list(admins[:2]) == [self.instance]:
+            raise forms.ValidationError("This is the only admin. Make someone else an admin first.")
+        return super().clean() or given
+
 
 @admin.register(User)
 class UserAdmin(auth_admin.UserAdmin[User]):
@@ -46,6 +53,10 @@ class UserAdmin(auth_admin.UserAdmin[User]):
 
     def role(self, user: User) -> str:
         return role_of(user)
+
+    def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
+        """Nobody deletes themselves, so an admin is always left."""
+        return obj != request.user and super().has_delete_permission(request, obj)
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         set_role(obj, form.cleaned_data["role"])

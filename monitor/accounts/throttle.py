@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -16,7 +17,9 @@ def admit(username: str, address: str) -> QuerySet[SignInTry]:
     """Counts the try first, so that many at once cannot slip through. Gives those that a success forgives."""
     tries = SignInTry.objects
     tries.filter(at__lt=timezone.now() - timedelta(minutes=WINDOW_MINUTES)).delete()
-    name = SignInTry.digest_of(username)
+    # With the password's hash, so that setting a new one lifts the lock on that name.
+    password = User.objects.filter(username=username).values_list("password", flat=True).first()
+    name = SignInTry.digest_of(f"{username} {password}")
     this = tries.create(name=name, address=address)
     own = tries.filter(name=name, address=address)
     either = max(tries.filter(name=name).count(), tries.filter(address=address).count())

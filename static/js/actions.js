@@ -33,7 +33,7 @@ form.addEventListener("submit", async (event) => {
   const headers = { "Content-Type": "application/json", "X-CSRFToken": dialog.dataset.csrf };
   form.elements.confirm.disabled = true;
   const refusal = await fetch(asked.post, { method: asked.method, headers, body: JSON.stringify({ ...asked.body, ...given }) })
-    .then(async (reply) => (reply.ok ? null : explained(await reply.json())))
+    .then(async (reply) => (reply.ok ? null : reply.status === 401 ? signInAgain() : explained(await reply.json())))
     .catch(() => "The console did not answer. Look at the log before you try again.");
   form.elements.confirm.disabled = false;
   [problem.textContent, problem.hidden] = [refusal, !refusal];
@@ -43,11 +43,16 @@ form.addEventListener("submit", async (event) => {
   if (["retry", "rerun"].includes(asked.body.action) && new URLSearchParams(location.search).has("attempt")) {
     import("./live/page.js").then(({ go }) => go({ attempt: null }, "replace"));
   }
-  if (asked.selection) for (const box of ticked()) box.checked = false;
+  if (asked.selection) for (const box of document.querySelectorAll("input[name=selected], #select-all")) box.checked = false;
   showSelection();
   dialog.close();
 });
 form.elements.dismiss.addEventListener("click", () => dialog.close());
+
+function signInAgain() {
+  location.reload();
+  return "You have been signed out, and nothing was changed.";
+}
 
 function explained(reply) {
   const text = reply.detail ?? Object.entries(reply).map(([field, errors]) => `${field}: ${errors}`).join(" ");

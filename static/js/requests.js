@@ -16,6 +16,15 @@ document.addEventListener("htmx:responseError", ({ detail }) => {
   show(`The console answered with error ${detail.xhr.status}. Reload the page and try again.`);
 });
 
+// A double click would send a form twice, and show only the second reply.
+const DOUBLE_CLICK = 1500;
+let sentAt = -Infinity;
+document.addEventListener("submit", (event) => {
+  if (event.defaultPrevented || event.target.method !== "post") return;
+  if (event.timeStamp - sentAt < DOUBLE_CLICK) event.preventDefault();
+  else sentAt = event.timeStamp;
+});
+
 // The address may have changed since the page was loaded.
 document.getElementById("zone")?.addEventListener("click", ({ currentTarget }) => {
   currentTarget.search = new URLSearchParams({ next: location.pathname + location.search });

@@ -36,6 +36,12 @@ def tasker(tmp_path_factory):
         yield installation
 
 
+def test_help_writes_nothing(tmp_path):
+    for asked in ["--help"], ["import", "--help"], ["help", "serve"]:
+        assert Installation(tmp_path / "home").run(*asked).stdout
+    assert not (tmp_path / "home").exists()
+
+
 def test_help_lists_our_commands_first_and_needs_no_database(fresh):
     assert fresh.run().stdout.splitlines()[2].split()[0] == "demo"
     assert "--day-first" in fresh.run("import", "--help").stdout

@@ -67,3 +67,40 @@ def test_a_proxy_names_the_user_only_when_switched_on_and_with_its_secret(db, se
     assert status(browser) == 302
     User.objects.update(is_active=False)
     assert status(**both) == 302
+
+
+def test_a_new_password_lifts_the_lock(ops):
+    assert [sign_in("no") for _ in range(6)][-1] == "throttled"
+    ops.set_password("new")
+    ops.save()
+    assert sign_in("new") == "in"
+
+
+def test_the_second_tab_of_a_sign_in_leads_on(ops):
+    browser = Client(enforce_csrf_checks=True)
+    token = str(browser.get("/accounts/login/").context["csrf_token"])
+    form = {"username": "ops", "password": "right", "csrfmiddlewaretoken": token, "next": "/sla/"}
+    assert [browser.post("/accounts/login/", form).url for _ in range(2)] == ["/sla/"] * 2
+    assert browser.post("/accounts/login/", form | {"next": "//example.com/"}).url == "/"
+    stale = browser.post("/accounts/tokens/", {"name": "x", "csrfmiddlewaretoken": token})
+    assert (stale.status_code, "Nothing was changed" in stale.text, Token.objects.count()) == (403, True, 0)
+
+
+def test_the_api_docs_lead_to_the_sign_in_and_the_schema_comes_as_json(viewer):
+    assert Client().get("/api/docs/").url == "/accounts/login/?next=/api/docs/"
+    assert Client().get("/api/schema/").status_code == 401
+    assert viewer.get("/api/schema/?format=json").json()["info"]["title"] == "Tasker Console API"
+
+
+@pytest.mark.parametrize("change", [{"role": "viewer", "is_active": "on"}, {"role": "admin"}])
+def test_the_only_admin_cannot_lock_everyone_out(ops, change):
+    browser, page = Client(), f"/admin/auth/user/{ops.id}"
+    browser.force_login(ops)
+    assert "This is the only admin" in browser.post(f"{page}/change/", {"username": "ops", **change}).text
+    assert browser.post(f"{page}/delete/", {"post": "yes"}).status_code == 403
+    browser.post(
+        "/admin/auth/user/", {"action": "delete_selected", "_selected_action": ops.id, "post": "yes"}
+    )
+    assert User.objects.filter(id=ops.id).exists()
+    User.objects.create_superuser("second")
+    assert browser.post(f"{page}/change/", {"username": "ops", **change}).status_code == 302
