@@ -7,14 +7,17 @@ Each day's verdict is made from the 60 days before it, as Stats would have shown
 
 import sys
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from random import Random
-from statistics import median
+from statistics import fmean, median
 
 import numpy as np
 
+from analytics.compare.verdict import verdict_of
+from analytics.history.reference import REFERENCE_RUNS
 from analytics.history.task_trends import slower_tasks
 from analytics.history.trend import trend
 from analytics.stats.window import DEFAULT_DAYS
@@ -114,10 +117,25 @@ def report(name: str, history: History) -> None:
     print(f"{rate:.2f} in 200 runs {verdict(rate, 1)}")
 
 
+def report_the_gate(name: str, history: History) -> None:
+    """`compare --fail-over 20%` on each run as it was, and made half as long again."""
+    lengths, failed = [run.duration for run, _ in history], Counter[object]()
+    for at in (judged := range(REFERENCE_RUNS, len(lengths))):
+        before = lengths[at - REFERENCE_RUNS : at]
+        usual = fmean(sorted(before)[REFERENCE_RUNS // 2 - 3 :][:5])
+        failed["plain"] += lengths[at] > 1.2 * usual
+        for factor in 1, 1.5:
+            failed[factor] += verdict_of(factor * lengths[at], usual, before, 0.2 * usual).outcome == "failed"
+    plain, same, slower = (f"{failed[it] / len(judged):.0%}" for it in ("plain", 1, 1.5))
+    print(f"{name}: the gate fails {same} of its runs ({plain} without the noise), and {slower} at 1.5×")
+
+
 if __name__ == "__main__":
     with database():
         for path in map(Path, sys.argv[1:]):
             empty_tables()
             import_bytes(path.name, path.read_bytes())
             runs = past_runs(Run.objects.filter(state="finished"))
-            report(path.stem, list(zip(runs, timings_of([it.id for it in runs]), strict=True)))
+            history = list(zip(runs, timings_of([it.id for it in runs]), strict=True))
+            report_the_gate(path.stem, history)
+            report(path.stem, history)

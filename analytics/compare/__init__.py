@@ -1,1 +1,1 @@
-"""Holds a run against another, or against its reference. Only `comparing` and `effects` import Django."""
+"""Holds a run against another, or against its reference."""

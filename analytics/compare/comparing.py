@@ -1,5 +1,6 @@
 """All that is said of a run against another: the same for the run page, the API and the command line."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -15,6 +16,7 @@ from analytics.whatif.parsing import Goal
 from monitor.analysis.path import PathEnd
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
+from monitor.analysis.summary import PastRun
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import Sentence, duration
 from monitor.models import Run
@@ -95,7 +97,24 @@ def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:
         raise Refusal("choose another run to compare it with")
     stored = cached_run(row)
     reference = load_reference(row, day_of(stored, stored.snapshot()))
-    others = [cached_run(other)] if other else _middle(reference)
+    others = [cached_run(other)] if other else _middle(reference, reference.start_delay)
+    return _compared(stored, others, reference, goal, other)
+
+
+def compare_durations(row: Run, reference: Reference) -> Comparison:
+    """Each run counts from its own start, whenever that was and whatever it was linked to."""
+    others = _middle(reference, lambda _: 0)
+    return _compared(cached_run(row), others, reference, Goal(), None, from_its_start=True)
+
+
+def _compared(
+    stored: StoredRun,
+    others: list[StoredRun],
+    reference: Reference,
+    goal: Goal,
+    other: Run | None,
+    from_its_start: bool = False,
+) -> Comparison:
     this, *theirs = (Scheduling(whole_run(it)[0]) for it in (stored, *others))
     if not all(it.graph.nodes for it in (this, *theirs)):
         raise Refusal("a run in which no task has a known time cannot be compared")
@@ -105,8 +124,11 @@ def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:
         if not is_reached(scheduling, goal):
             raise Refusal(f"the run {run.row.key} did not get to {goal.name}, so there is no time to compare")
     finder = Finder()
-    chains = [whole_chain(it, finder) for it in (stored, *others)]
-    own, *accounts = _accounts([this, *theirs], chains, [it.row for it in (stored, *others)], reference, goal)
+    rows = [it.row for it in (stored, *others)]
+    chains = [None if from_its_start else whole_chain(it, finder) for it in (stored, *others)]
+    is_planned = not from_its_start and all(map(reference.planned_start, rows))
+    delays = [reference.start_delay(it) if is_planned else 0 for it in rows]
+    own, *accounts = _accounts([this, *theirs], chains, delays, goal)
     named = chains[0].as_one if chains[0] else this.run
     return Comparison(
         *(stored, this, others[0], theirs[0], 0 if other else len(reference.runs), goal),
@@ -114,32 +136,31 @@ def compare(row: Run, other: Run | None, goal: Goal) -> Comparison:
         other_seconds=fmean(it.total for it in accounts),
         causes=causes(own, accounts, named),
         tasks=task_differences(own, accounts)[:MOST_TASKS],
-        settings=settings_changed(theirs[0].run, this.run, traits_of(row)),
+        settings=settings_changed(theirs[0].run, this.run, traits_of(stored.row)),
         graph=graph_changed(theirs[0].run, this.run),
         effect=effect_of_the_last_change(stored, other, goal),
         named=named,
     )
 
 
-def _middle(reference: Reference) -> list[StoredRun]:
+def _middle(reference: Reference, delay_of: Callable[[PastRun], float]) -> list[StoredRun]:
     """The most usual first. A mean adds up, and that of the middle runs is near the median."""
     if not reference.runs:
         raise Refusal("there is no earlier finished run like this one; choose a run to compare it with")
-    by_length = sorted(reference.runs, key=lambda it: it.duration + reference.start_delay(it))
+    by_length = sorted(reference.runs, key=lambda it: it.duration + delay_of(it))
     places = sorted(range(len(by_length)), key=lambda at: abs(at - (len(by_length) - 1) / 2))[:MIDDLE_RUNS]
     loaded = {it.row.id: it for it in load_runs([by_length[at].id for at in places])}
     return [loaded[by_length[at].id] for at in places if by_length[at].id in loaded]
 
 
 def _accounts(
-    runs: list[Scheduling], chains: list[Chain | None], rows: list[Run], reference: Reference, goal: Goal
+    runs: list[Scheduling], chains: list[Chain | None], delays: list[float], goal: Goal
 ) -> list[Account]:
-    """All in the same terms: if one lacks a path or a planned start, none uses its own."""
+    """All in the same terms: if one lacks a path, none uses its own."""
     paths = [path_to(it, goal) for it in runs]
     lacking = next((path for path in paths if isinstance(path, PathEnd)), None)
     paths = [(chain and full_path_to(chain, goal)) or path for chain, path in zip(chains, paths, strict=True)]
-    planned = all(reference.planned_start(row) for row in rows)
     return [
-        account_of(run, lacking or path, reference.start_delay(row) if planned else 0, whole=not goal.tasks)
-        for run, path, row in zip(runs, paths, rows, strict=True)
+        account_of(run, lacking or path, delay, whole=not goal.tasks)
+        for run, path, delay in zip(runs, paths, delays, strict=True)
     ]

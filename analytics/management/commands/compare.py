@@ -1,17 +1,22 @@
+import sys
 from typing import Any
 
 from django.core.management.base import CommandParser
 
 from analytics.api.levers_json import comparison_json
 from analytics.compare.causes import worth_showing
-from analytics.compare.comparing import compare
+from analytics.compare.comment import comment, task_rows
+from analytics.compare.comparing import Comparison, compare
+from analytics.compare.gate import gate
+from analytics.compare.verdict import Verdict
 from analytics.management.levers import GoalCommand
+from monitor.lib.refusals import Refusal
 from monitor.lib.terminal import plain_table, printable, styled
 from monitor.lib.wording import count
 from monitor.store.lookup import find_other
-from monitor.templatetags.console import duration, signed
+from monitor.templatetags.console import signed
 
-MOST_TASKS = 8
+TOO_SLOW = 3  # the exit status; 1 is for a refusal, and 2 for a wrong option
 
 
 class Command(GoalCommand):
@@ -20,21 +25,39 @@ class Command(GoalCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("other", metavar="OTHER", nargs="?", help="a run, or a key of the same scenario")
+        parser.add_argument("--fail-over", metavar="20%|5m", help="exit with 3 if it is this much slower")
+        parser.add_argument("--reference", metavar="SCENARIO", help="take the reference from that scenario")
+        parser.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
 
     def handle(self, *args: Any, **options: Any) -> None:
         row, goal = self.asked(options)
-        it = compare(row, find_other(row, options["other"]), goal)
+        if options["json"] and options["markdown"]:
+            raise Refusal("choose either --json or --markdown")
+        if options["fail_over"] is None and not options["reference"]:
+            it, verdict = compare(row, find_other(row, options["other"]), goal), None
+        elif options["other"] or goal.kind:
+            raise Refusal("--fail-over and --reference take no second run, --task or --milestone")
+        else:
+            it, verdict = gate(row, options["fail_over"], options["reference"])
         if options["json"]:
-            self.print_json(comparison_json(it))
-            return
+            self.print_json({**comparison_json(it), **({"verdict": verdict} if verdict else {})})
+        elif options["markdown"]:
+            self.stdout.write(comment(it, verdict))
+        else:
+            self._print(it, verdict)
+        if verdict and verdict.outcome == "failed":
+            sys.exit(TOO_SLOW)
+
+    def _print(self, it: Comparison, verdict: Verdict | None) -> None:
         console, causes = self.console(), plain_table("Cause", "Difference")
+        if verdict:
+            console.print(verdict.text, style="bold red" if verdict.outcome == "failed" else "bold")
         console.print(styled(it.headline), style="bold")
         for cause in worth_showing(it.causes):
             causes.add_row(styled(cause.text), signed(cause.seconds))
         tasks = plain_table("Task", "Worked", "Against", "Difference")
-        for one in it.tasks[:MOST_TASKS]:
-            name = it.named.tasks[one.name].title.label + " (on the path)" * one.on_path
-            tasks.add_row(printable(name), duration(one.work), duration(one.other), signed(one.more))
+        for cells in task_rows(it):
+            tasks.add_row(*cells)
         for table in (one for one in (causes, tasks) if one.rows):
             console.print("", table, sep="\n")
         console.print()
