@@ -195,3 +195,12 @@ def test_no_screen_has_a_serious_accessibility_fault(console, latest, scheme):
             if violation["impact"] in ("serious", "critical"):
                 faults += [(address, violation["id"], node["html"][:120]) for node in violation["nodes"][:2]]
     assert faults == []
+
+
+def test_a_double_click_makes_one_token_and_shows_it(console):
+    console.goto("/accounts/tokens/")
+    console.get_by_label("What it is for").fill("clicked twice")
+    twice = "it => { it.requestSubmit(); setTimeout(() => it.requestSubmit()) }"
+    console.locator("form.beside").evaluate(twice)
+    expect(console.locator("#secret")).to_contain_text("tasker_")
+    expect(console.get_by_role("button", name="Revoke clicked twice")).to_have_count(1)

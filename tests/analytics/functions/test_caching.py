@@ -1,8 +1,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from analytics.functions import caching
@@ -84,6 +86,7 @@ def test_a_key_holds_every_argument(db, wait):
         assert set(hits) == {again}
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_hundred_callers_who_miss_together_cause_one_query():
     queries, arrived = [], threading.Semaphore(0)
 
@@ -95,14 +98,15 @@ def test_a_hundred_callers_who_miss_together_cause_one_query():
 
     def ask(_):
         arrived.release()
-        return caching.cached_call("key", query, 60)
+        with closing(connection):
+            return caching.cached_call("key", query, 60)
 
     with ThreadPoolExecutor(100) as pool:
         entries = list(pool.map(ask, range(100)))
     assert (len(queries), {it.value for it in entries}, sum(it.hit for it in entries)) == (1, {"figures"}, 99)
 
 
-def test_a_query_that_fails_is_not_kept_and_blocks_nobody():
+def test_a_query_that_fails_is_not_kept_and_blocks_nobody(db):
     with pytest.raises(ZeroDivisionError):
         caching.cached_call("key", lambda: 1 / 0, 60)
     assert caching.cached_call("key", lambda: 7, 60).value == 7

@@ -6,13 +6,13 @@ from django.utils import timezone
 from monitor.live.lazy_refresh import lazily_refreshed, refresher
 
 
-def test_a_cheap_part_is_always_fresh(monkeypatch):
+def test_a_cheap_part_is_always_fresh(db, monkeypatch):
     monkeypatch.setattr("monitor.live.lazy_refresh.CHEAP", 60)
     numbers = count()
     assert [lazily_refreshed("part", numbers.__next__) for _ in range(3)] == [0, 1, 2]
 
 
-def test_nobody_waits_for_the_next_of_a_costly_part_and_it_is_in_their_zone(monkeypatch):
+def test_nobody_waits_for_the_next_of_a_costly_part_and_it_is_in_their_zone(db, monkeypatch):
     for name, value in ("CHEAP", 0), ("REST", 0), ("OLDEST", 600):
         monkeypatch.setattr(f"monitor.live.lazy_refresh.{name}", value)
     may_end = threading.Event()

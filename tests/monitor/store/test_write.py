@@ -331,7 +331,8 @@ def test_a_write_is_announced_once_it_is_committed():
         with pytest.raises(Refusal):
             imported(file("a.json", document(key="refused")), file("b.json", "{"))
         run = save(task("a"))
-        assert [it.payload for it in listener.notifies(timeout=10, stop_after=1)] == [str(run.row.id)]
+        heard = [it.payload for it in listener.notifies(timeout=10, stop_after=2)]
+    assert heard == [str(run.row.id), f"scenario-{run.row.scenario_id}"]
 
 
 @pytest.mark.django_db(transaction=True)
