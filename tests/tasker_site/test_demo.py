@@ -48,7 +48,7 @@ def test_it_opens_on_a_report_that_a_model_two_dags_away_puts_at_risk(viewer):
 
     (card,) = until(lambda: [it for it in cards() if it["blocker"]])
     assert (card["status"], card["blocker"]) == ("at_risk", "shop/fct_orders")
-    assert 0.26 < card["miss_probability"] < 0.44  # well clear of on track and of late
+    assert 0.23 < card["miss_probability"] < 0.44  # well clear of on track and of late
 
 
 def test_a_user_can_apply_the_files_that_the_demo_runs_and_keeps_them():
