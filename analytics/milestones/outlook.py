@@ -1,10 +1,11 @@
 """A run's cards and predicted tasks: worked out, shared, and read back from the forecaster."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime
 from math import inf
 
-from django.db.models import TextField
+from django.db.models import Max, TextField
 from django.db.models.functions import Cast
 from pydantic import TypeAdapter
 
@@ -16,7 +17,7 @@ from analytics.milestones.delivery_cards import give_outcomes
 from analytics.milestones.loading import load_situation
 from analytics.milestones.simulating import simulate_pooled
 from analytics.milestones.upstream import forecast_of
-from analytics.models import ExpectedRun, StoredOutlook
+from analytics.models import ExpectedRun, StoredOutlook, StoredTrial
 from monitor.analysis.prediction import Prediction
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.cache import cached
@@ -60,12 +61,12 @@ def outlook(
 def cached_outlook(row: Run, at: datetime | None = None) -> Outlook:
     """Waits for it."""
     seconds = inf if at else CACHED_WHILE_ACTIVE
-    return cached_result(row, ("outlook", at), lambda: outlook(cached_run(row), at), 1, seconds)
+    return cached_result(row, _key(row, at), lambda: outlook(cached_run(row), at), 1, seconds)
 
 
 def outlook_at_hand(row: Run, at: datetime | None = None) -> Outlook | None:
     """Never waits. For a run that is running, it may be a moment behind the run."""
-    last = last_result(row, ("outlook", at))
+    last = last_result(row, _key(row, at))
     if last and last.is_fresh(row, inf if at else CACHED_WHILE_ACTIVE):
         return last.value  # type: ignore[no-any-return]
     kept = None if at else StoredOutlook.objects.filter(run_id=row.id).only("as_of", *Version._fields).first()
@@ -77,6 +78,12 @@ def outlook_at_hand(row: Run, at: datetime | None = None) -> Outlook | None:
 def prediction_of(run: Run) -> Prediction | None:
     found = outlook_at_hand(run) if run.state in ACTIVE_RUN_STATES and not run.stale else None
     return found.prediction if found else None
+
+
+def _key(row: Run, at: datetime | None) -> Hashable:
+    """A past moment's is kept for longer, and each new backtest may correct it."""
+    trials = StoredTrial.objects.filter(scenario_id=row.scenario_id)
+    return "outlook", at, at and trials.aggregate(last=Max("id"))["last"]
 
 
 def _read(run_id: int) -> Outlook | None:

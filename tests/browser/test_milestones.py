@@ -3,6 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.builders import since_start, task
+from tests.processes import until
 
 
 def test_the_demo_has_cards_at_risk_blocked_and_met_that_lead_to_their_tasks(console):
@@ -45,8 +46,16 @@ def test_the_slider_shows_the_run_its_path_and_its_cards_as_they_stood(console, 
         "() => document.querySelector('.timeline-chart').data?.some(it => it.name === 'path predicted')"
     )
     moment = console.evaluate("new URLSearchParams(location.search).get('at')")
-    same = tasker.json("explain", run, "--at", moment)["milestones"][0]
-    expect(card.locator(".estimate dd")).to_contain_text(same["estimated_finish"][11:16])
+
+    def agrees():
+        """The demo's backtests may still be coming in, and each corrects the forecast."""
+        same = tasker.json("explain", run, "--at", moment)["milestones"][0]
+        if same["estimated_finish"][11:16] in card.locator(".estimate dd").inner_text():
+            return True
+        console.reload()
+        return False
+
+    until(agrees)
     console.get_by_role("link", name="To its end").click()
     expect(card).to_contain_text("Met")
     expect(console.get_by_label("As it stood at")).to_have_value("1000")
