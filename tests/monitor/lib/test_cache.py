@@ -10,9 +10,15 @@ from monitor.lib.postgres import fetch
 from tests.processes import until
 
 
+@pytest.fixture(autouse=True)
+def whole_pool(transactional_db):
+    """The threads of earlier tests may have kept some of the last pool's connections."""
+    connection.close()
+    connection.close_pool()
+
+
 @pytest.mark.django_db(transaction=True)
 def test_those_who_wait_for_a_value_cannot_keep_a_connection_from_the_one_who_works_it_out():
-    connection.close()
     pool = connection.pool
     connected, all_taken = Barrier(pool.max_size + 1), Barrier(pool.max_size + 1)
 
