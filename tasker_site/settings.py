@@ -1,4 +1,4 @@
-"""Everything that differs between installations comes from the environment: see docs/settings.md."""
+"""Everything that differs between installations comes from the environment: see docs/reference/settings.md."""
 
 import socket
 from datetime import timedelta

@@ -66,7 +66,7 @@ SIGNATURES = {
         " p95_duration_ms, dependency_impact, optimization_score",
     ),
 }
-MANUAL = (ROOT / "docs/sql.md").read_text()
+MANUAL = (ROOT / "docs/reference/sql.md").read_text()
 
 
 def execute(statement):
