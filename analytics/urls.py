@@ -11,6 +11,7 @@ from analytics.views.graph import graph_page
 from analytics.views.levers import compare_page, what_if_page
 from analytics.views.map import map_page
 from analytics.views.run import parallelism_page, run_page
+from analytics.views.scenarios import scenario_page, scenarios_page
 from analytics.views.set_deadline import set_deadline_page
 from analytics.views.sla import delivery_page, sla_page
 from analytics.views.stats import stats_page, task_stats_page
@@ -23,6 +24,8 @@ urlpatterns = [
     path("runs/<int:run_id>/parallelism/", parallelism_page, name="parallelism"),
     path("runs/<int:run_id>/whatif/", what_if_page, name="whatif"),
     path("runs/<int:run_id>/compare/", compare_page, name="compare"),
+    path("scenarios/", scenarios_page, name="scenarios"),
+    path("scenarios/<int:scenario_id>/", scenario_page, name="scenario"),
     path("stats/", stats_page, name="stats"),
     path("stats/tasks/<int:task_id>/", task_stats_page, name="task-stats"),
     path("stats/bottlenecks/", bottlenecks_page, name="bottlenecks"),

@@ -1,8 +1,9 @@
 """The filters on runs and tasks, shared by the Monitor and the API."""
 
+from collections.abc import Mapping
 from functools import reduce
 from operator import or_
-from typing import get_args
+from typing import Any, get_args
 
 import django_filters as filters
 from django import forms
@@ -12,9 +13,11 @@ from drf_spectacular.utils import extend_schema_field
 
 from monitor.documents.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STATES, TASK_STATES
 from monitor.functions.context import Health, active_run_ids, execution_contexts
-from monitor.models import Action, Attempt, Import, Run, Scenario, Task, choices
+from monitor.lib.postgres import Ids
+from monitor.models import Action, Attempt, Capacity, Import, Run, Scenario, Task, choices
+from monitor.store.teams import Team
 
-NO_VERSION = "(none)"
+NO_VERSION, MOST_WORDS = "(none)", 10
 
 
 @extend_schema_field(int)
@@ -30,19 +33,47 @@ def scenarios_called(name: str) -> list[int]:
     return list(Scenario.objects.filter(reduce(or_, splits, Q(name=name))).values_list("id", flat=True))
 
 
-def named_like(words: str, path: str = "") -> Q:
-    """A condition on named tasks, or on the rows that lead to them by `path`."""
-    either = (
-        Q((f"{path}name__icontains", it)) | Q((f"{path}label__icontains", it)) for it in words.split()[:10]
-    )
-    return Q(*either)
+def chosen_scenarios(query: Mapping[str, Any]) -> Ids | None:
+    """By its `scenario` and its team. None is all."""
+    team = Team.of(query)
+    if not (name := query.get("scenario", "").replace("\x00", "␀")):
+        return team.scenario_ids
+    return Ids(team.scenarios.filter(id__in=scenarios_called(name)).values_list("id", flat=True))
 
 
-class RunFilter(filters.FilterSet):
+def of_chosen_scenarios(query: Mapping[str, Any]) -> Q:
+    """A condition on rows that have a scenario."""
+    return Q() if (chosen := chosen_scenarios(query)) is None else chosen.of("scenario_id")
+
+
+def words_in(words: str, *fields: str) -> Q:
+    """Each word is in one of the fields, in any case."""
+    wanted = words.replace("\x00", "␀").split()[:MOST_WORDS]
+    return Q(*(reduce(or_, (Q((f"{field}__icontains", it)) for field in fields)) for it in wanted))
+
+
+class TeamFilter(filters.FilterSet):
+    """For rows that belong to a scenario."""
+
+    scenario_field = "scenario_id"
+    owner = filters.CharFilter(method="of_team", help_text="An owner of its scenario.")
+    tag = filters.CharFilter(method="of_team", help_text="A tag of its scenario.")
+    namespace = filters.CharFilter(method="of_team", help_text="The namespace of its scenario.")
+
+    def of_team(self, rows: QuerySet[Any], *_: str) -> QuerySet[Any]:
+        return rows.filter(self.condition(Team.of(self.form.cleaned_data)))
+
+    def condition(self, team: Team) -> Q:
+        return team.having(self.scenario_field)
+
+
+class ScenarioFilter(TeamFilter):
+    scenario_field = "id"
+    name = filters.CharFilter()
+
+
+class RunFilter(TeamFilter):
     scenario = filters.CharFilter(method="of_scenario", help_text="NAME, or NAMESPACE:NAME.")
-    namespace = filters.CharFilter("scenario__namespace")
-    owner = filters.CharFilter("owners", method="of_labelled", help_text="An owner of its scenario.")
-    tag = filters.CharFilter("tags", method="of_labelled", help_text="A tag of its scenario.")
     key = filters.CharFilter()
     key_prefix = filters.CharFilter("key", lookup_expr="startswith", help_text="The beginning of its key.")
     date = filters.DateFilter()
@@ -67,10 +98,6 @@ class RunFilter(filters.FilterSet):
 
     def of_scenario(self, runs: QuerySet[Run], _: str, name: str) -> QuerySet[Run]:
         return runs.filter(scenario_id__in=scenarios_called(name))
-
-    def of_labelled(self, runs: QuerySet[Run], field: str, label: str) -> QuerySet[Run]:
-        labelled = Scenario.objects.filter(**{f"{field}__contains": [label]})
-        return runs.filter(scenario_id__in=list(labelled.values_list("id", flat=True)))
 
     def of_import(self, runs: QuerySet[Run], _: str, import_id: int) -> QuerySet[Run]:
         lists = Import.objects.filter(id=import_id).values_list("own_runs", "extended_runs").first() or (
@@ -115,7 +142,7 @@ class TaskFilter(filters.FilterSet):
         fields: list[str] = []
 
     def search(self, tasks: QuerySet[Task], _: str, words: str) -> QuerySet[Task]:
-        return tasks.filter(named_like(words, "named_task__"))
+        return tasks.filter(words_in(words, "named_task__name", "named_task__label"))
 
     def in_chip(self, tasks: QuerySet[Task], _: str, chip: str) -> QuerySet[Task]:
         return tasks.filter(state__in=CHIPS[chip])
@@ -133,11 +160,13 @@ class TaskFilter(filters.FilterSet):
         )
 
 
-class AnyTaskFilter(TaskFilter):
+class AnyTaskFilter(TaskFilter, TeamFilter):
+    scenario_field = "run__scenario_id"
     run = IdFilter("run_id")
 
 
-class AttemptFilter(filters.FilterSet):
+class AttemptFilter(TeamFilter):
+    scenario_field = "task__run__scenario_id"
     run = IdFilter("task__run_id")
     task = IdFilter("task_id")
     outcome = filters.ChoiceFilter(choices=choices(OUTCOMES))
@@ -147,10 +176,19 @@ class AttemptFilter(filters.FilterSet):
         fields: list[str] = []
 
 
-class ActionFilter(filters.FilterSet):
+class ActionFilter(TeamFilter):
     run = IdFilter("run_id")
     scenario = IdFilter("scenario_id")
 
     class Meta:
         model = Action
         fields = ("who", "action")
+
+
+class LimitFilter(TeamFilter):
+    class Meta:
+        model = Capacity
+        fields = ("scope", "scenario", "name")
+
+    def condition(self, team: Team) -> Q:
+        return team.limits

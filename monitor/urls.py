@@ -3,14 +3,20 @@ from django.urls import path
 from monitor.api import imports, jobs, lineage, links, logs, operating, readiness, sources
 from monitor.api import views as api
 from monitor.api.deadlines import deadlines
+from monitor.api.search import search
+from monitor.views.dispatcher import dispatcher_page
 from monitor.views.imports import import_page, import_progress
 from monitor.views.logs import log_page
 from monitor.views.operating import output_page
-from monitor.views.scenarios import scenarios_page
+from monitor.views.search import scenario_names, search_page
 from monitor.views.sources import sources_page, wrapper
+from monitor.views.teams import choose_team
 
 urlpatterns = [
-    path("scenarios/", scenarios_page, name="scenarios"),
+    path("dispatcher/", dispatcher_page, name="dispatcher"),
+    path("search/", search_page, name="search"),
+    path("search/scenarios/", scenario_names, name="scenario-names"),
+    path("accounts/team/", choose_team, name="choose-team"),
     path("sources/", sources_page, name="sources"),
     path("attempts/<int:attempt_id>/output/", output_page, name="output"),
     path("attempts/<int:attempt_id>/log/", log_page, name="log"),
@@ -18,6 +24,8 @@ urlpatterns = [
     path("import/", import_page, name="import"),
     path("import/progress/", import_progress, name="import-progress"),
     path("api/v1/scenarios/", api.Scenarios.as_view(), name="api-scenarios"),
+    path("api/v1/scenarios/<int:id>/", api.OneScenario.as_view()),
+    path("api/v1/search/", search, name="api-search"),
     path("api/v1/runs/", api.Runs.as_view(), name="api-runs"),
     path("api/v1/runs/<int:id>/", api.OneRun.as_view()),
     path("api/v1/runs/<int:id>/export/", api.export, name="api-export"),
@@ -37,6 +45,7 @@ urlpatterns = [
     path("api/v1/scenarios/<int:id>/pause/", operating.pause, {"paused": True}),
     path("api/v1/scenarios/<int:id>/resume/", operating.pause, {"paused": False}),
     path("api/v1/scenarios/<int:id>/dismiss-missed/", operating.dismiss_missed),
+    path("api/v1/scenarios/<int:id>/cancel/", operating.cancel_runs),
     path("api/v1/runs/<int:id>/cancel/", operating.cancel),
     path("api/v1/runs/<int:id>/waits/", operating.waits),
     path("api/v1/resume/", operating.resume_restored, name="api-resume"),

@@ -12,6 +12,7 @@ from analytics.alerts.sending import Sender
 from analytics.alerts.watcher import Watchdog, Watcher
 from analytics.metrics.counter_totals import CounterWriter
 from analytics.milestones.forecaster import Forecaster
+from analytics.scenarios.digests import Digester
 from analytics.sla.keeper import Keeper
 from monitor.live.lazy_refresh import refresher
 from monitor.live.listener import listener
@@ -23,7 +24,16 @@ from monitor.sources.registry import SOURCES
 from tasker_site.retention import Pruner
 
 OF_SOURCES = [it.service for it in SOURCES.values() if it.service]
-MOVABLE: tuple[type[Service], ...] = (Keeper, Forecaster, Adviser, Followers, Watcher, Pruner, *OF_SOURCES)
+MOVABLE: tuple[type[Service], ...] = (
+    Keeper,
+    Digester,
+    Forecaster,
+    Adviser,
+    Followers,
+    Watcher,
+    Pruner,
+    *OF_SOURCES,
+)
 # The last two are there to tell of a `tasker background` that has stopped.
 IN_EVERY_PROCESS: tuple[type[Service], ...] = CounterWriter, ReportCollector, Watchdog, Sender
 NO_BACKGROUND = "TASKER_NO_BACKGROUND"  # how `serve` tells its workers

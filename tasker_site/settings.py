@@ -1,4 +1,4 @@
-"""Everything that differs between installations comes from the environment: see docs/reference/settings.md."""
+"""What differs between installations comes from the environment: see docs/reference/settings.md."""
 
 import socket
 from datetime import timedelta
@@ -122,12 +122,14 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "monitor.accounts.roles.role_context",
                 "monitor.dispatch.restored.paused_context",
+                "monitor.views.teams.team_context",
                 "analytics.views.dashboard.switched_on",
             ],
             "builtins": [
                 "django.templatetags.static",
                 "monitor.templatetags.console",
                 "monitor.templatetags.links",
+                "monitor.templatetags.fields",
             ],
         },
     }

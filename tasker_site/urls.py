@@ -20,7 +20,7 @@ handler404, handler500 = guards.not_found, guards.server_error
 
 API_LISTS = (
     "scenarios runs tasks attempts readiness contexts actions limits imports lineage sources alerts"
-    " deliveries deadlines links sla docs"
+    " deliveries deadlines links sla search docs"
 )
 
 

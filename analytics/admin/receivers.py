@@ -1,4 +1,4 @@
-"""Who gets alerts. An address holds a secret, so it is never shown again."""
+"""Who gets alerts. A URL holds a secret, so it is never shown again."""
 
 from fnmatch import fnmatchcase
 from typing import Any
@@ -17,17 +17,22 @@ from monitor.lib.console_url import link
 from monitor.lib.refusals import Refusal
 from monitor.lib.topics import Topic, publish
 from monitor.models import Scenario
+from monitor.store.teams import team_choices
 
 EXAMPLES = (
     "An Apprise URL. Mail: <code>mailtos://USER:PASSWORD@smtp.example.org?from=tasker@example.org&amp;"
-    "to=team@example.org</code>. Slack or Teams: the webhook's own <code>https://</code> address."
+    "to=team@example.org</code>. Slack or Teams: the webhook's own <code>https://</code> URL."
     " Any other webhook: <code>jsons://HOST/PATH</code>. Once saved, leave it empty to keep it."
+)
+FOLLOWING = (
+    "It gets the alerts of a scenario that matches any of these. With all three empty, it gets every alert,"
+    " including those that are about no scenario."
 )
 
 
 class ReceiverForm(forms.ModelForm[Receiver]):
     url = forms.CharField(
-        label="Address",
+        label="URL",
         max_length=2000,
         help_text=EXAMPLES,
         widget=forms.TextInput({"size": 90, "autocomplete": "off", "spellcheck": "false"}),
@@ -36,7 +41,7 @@ class ReceiverForm(forms.ModelForm[Receiver]):
         choices=KINDS.items(),
         required=False,
         widget=forms.CheckboxSelectMultiple,
-        help_text="With none ticked, it gets every kind.",
+        help_text="With none selected, it gets every kind.",
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -55,7 +60,10 @@ class ReceiverForm(forms.ModelForm[Receiver]):
 @admin.register(Receiver)
 class ReceiverAdmin(admin.ModelAdmin[Receiver]):
     form = ReceiverForm
-    fields = ("name", "url", "active", "kinds", "scenarios")
+    fieldsets = (
+        (None, {"fields": ("name", "url", "active", "kinds")}),
+        ("Whose alerts it gets", {"fields": ("scenarios", "owners", "tags"), "description": FOLLOWING}),
+    )
     list_display = ("name", "service", "active", "sent_at", "failures", "error")
     actions = ("send_test",)
 
@@ -86,6 +94,10 @@ class ReceiverAdmin(admin.ModelAdmin[Receiver]):
         for pattern in obj.scenarios:
             if not any(fnmatchcase(name, pattern) for name in names):
                 messages.warning(request, f"No scenario matches {pattern} yet. Capitals count.")
+        known = team_choices()
+        for kind, followed in ("owner", obj.owners), ("tag", obj.tags):
+            for name in sorted(set(followed) - set(known[kind])):
+                messages.warning(request, f"No scenario has the {kind} {name} yet. Capitals count.")
 
     def response_add(self, request: HttpRequest, obj: Receiver, *args: Any, **kwargs: Any) -> HttpResponse:
         return self._tested(request, obj) or super().response_add(request, obj, *args, **kwargs)

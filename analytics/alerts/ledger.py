@@ -4,7 +4,8 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, TextField, Value
+from django.db.models.functions import Concat
 from django.utils import timezone
 
 from analytics.alerts.conditions import Condition
@@ -135,12 +136,15 @@ def _wake_silenced(kinds: Collection[str]) -> int:
 
 def _route(alerts: list[Alert]) -> None:
     receivers = list(Receiver.objects.filter(active=True))
+    subjects = [it.subject for it in alerts if it.is_of_scenario]
+    named = Scenario.objects.alias(full=Concat("namespace", Value(":"), "name", output_field=TextField()))
+    scenarios = {it.full_name: it for it in named.filter(full__in=subjects)} if receivers else {}
     told = set(Notification.objects.filter(alert__in=alerts).values_list("alert_id", "receiver_id"))
     known, new = _effects_told([it.effect for it in alerts if it.effect]), []
     for alert in sorted(alerts, key=lambda it: bool(it.effect)):
         for it in receivers:
             is_told = (alert.id, it.id) in told or (alert.effect, it.id) in known
-            if it.wants(alert) and not alert.is_example and not is_told:
+            if it.wants(alert, scenarios.get(alert.subject)) and not alert.is_example and not is_told:
                 new.append(Notification(alert=alert, receiver=it))
                 known.update((effect, it.id) for effect in alert.lists)
     Notification.objects.bulk_create(new)

@@ -42,7 +42,7 @@ def silences() -> Iterator[Condition]:
         affected = f"{count(waiting, 'run')} and {count(scheduled, 'schedule')}"
         cause = f"No task starts until one is up. That affects {affected}."
         patience = timedelta(minutes=settings.TASKER_ALERT_DISPATCHER_MINUTES)
-        title, page = "No dispatcher is running", reverse("scenarios")
+        title, page = "No dispatcher is running", reverse("dispatcher")
         yield Condition("dispatcher_silent", "", title, cause, page, patience=patience, again_after=QUIET)
 
 

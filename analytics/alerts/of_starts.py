@@ -76,7 +76,7 @@ def starts_missed() -> Iterator[Condition]:
         cause += " An operator can start or dismiss what was missed."
         key = f"{scenario.id} {it['latest'].timestamp() // QUIET.total_seconds():.0f}"
         yield Condition(
-            "run_starts_missed", key, title, cause, reverse("scenarios"), scenario, is_recent(it["latest"])
+            "run_starts_missed", key, title, cause, reverse("dispatcher"), scenario, is_recent(it["latest"])
         )
 
 

@@ -19,17 +19,22 @@ from analytics.models.alerts import KINDS
 from monitor.api.paging import LatestFirst
 from monitor.api.parameters import Reasoned
 from monitor.api.schemas import REFUSAL
+from monitor.filters import TeamFilter
 from monitor.models import Scenario, Source
+from monitor.store.teams import Team
 
 MOST_HOURS = 366 * 24
 
 
-class AlertFilter(filters.FilterSet):
+class AlertFilter(TeamFilter):
     open = filters.BooleanFilter("ended_at", "isnull", label="It still holds")
 
     class Meta:
         model = Alert
         fields = ("kind", "subject")
+
+    def condition(self, team: Team) -> Q:
+        return Alert.concerning(team)
 
 
 class AlertSerializer(serializers.ModelSerializer[Alert]):

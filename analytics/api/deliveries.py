@@ -10,7 +10,7 @@ from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from analytics.api.parameters import DeliveryScope
+from analytics.api.parameters import OfScenarios
 from analytics.api.sla_json import DeliveryJson, NoteJson, SlaJson, deliveries_json, sla_json
 from analytics.deliveries import reading, remarks
 from analytics.models import Delivery
@@ -29,7 +29,7 @@ WAITED_SECONDS = 2  # for the record to take in what has just been written
 ONE = {200: Described(DeliveryJson, "The delivery."), 400: REFUSAL}
 
 
-class DeliveryParameters(DeliveryScope, PageParameters):
+class DeliveryParameters(OfScenarios, PageParameters):
     milestone = serializers.CharField(required=False)
     status = serializers.ChoiceField(list(STATUSES), required=False)
 
@@ -39,7 +39,7 @@ class DeliveryParameters(DeliveryScope, PageParameters):
         return super().get_fields() | days
 
 
-class SlaParameters(DeliveryScope):
+class SlaParameters(OfScenarios):
     month = serializers.CharField(required=False, help_text="As in 2026-03. Default: this one.")
 
     def get_fields(self) -> dict[str, Any]:
@@ -62,8 +62,8 @@ def deliveries(request: Request) -> Response:
     """Each milestone of each scenario at each of its deadlines, whether or not a run came."""
     given = DeliveryParameters.of(request)
     bring_up_to_date(WAITED_SECONDS)
-    found = reading.chosen(*(given.get(it) for it in ("scenario", "owner", "tag", "from", "to")))
-    found = found.filter(**{name: given[name] for name in ("status", "milestone") if name in given})
+    lookups = {"status": "status", "milestone": "milestone", "from": "date__gte", "to": "date__lte"}
+    found = reading.chosen(given).filter(**{lookups[it]: given[it] for it in lookups.keys() & given.keys()})
     match given.get("cursor"):
         case (seconds, id) if 0 < seconds < 10**10 and 0 < id < 2**62:
             last = datetime.fromtimestamp(seconds, UTC)
@@ -108,8 +108,7 @@ def sla(request: Request) -> Response:
         raise Refusal(f"there is no scenario {quote(given['scenario'])}")
     period = asked_period(given.get("month"), given.get("from"), given.get("to"))
     bring_up_to_date(WAITED_SECONDS)
-    scope = reading.chosen(given.get("scenario"), given.get("owner"), given.get("tag"))
-    return Response(sla_json(report(scope, period)))
+    return Response(sla_json(report(reading.chosen(given), period)))
 
 
 def _reply(delivery: Delivery) -> Response:

@@ -10,15 +10,15 @@ from rest_framework.response import Response
 from typing_extensions import TypedDict
 
 from analytics.api.explain_json import ExplanationJson, MilestoneJson, as_json, milestone_json
+from analytics.api.parameters import OfScenarios
 from analytics.dashboard.cards import every_card
 from analytics.explaining.best_advice import advised, for_cards
 from analytics.explaining.explanation import cached_explanation
 from analytics.links.impact import cached_impact
 from analytics.milestones.outlook import cached_outlook
-from monitor.api.parameters import Parameters
 from monitor.api.schemas import REFUSAL, Described, reply_of
 from monitor.documents.states import MilestoneStatus
-from monitor.filters import scenarios_called
+from monitor.filters import chosen_scenarios
 from monitor.models import Run
 from monitor.store.current import current_run_ids
 
@@ -57,8 +57,7 @@ def explain_run(request: Request, id: int) -> Response:
     return Response(as_json(advised(explanation, wait=True), outlook, advice, impact))
 
 
-class MilestoneParameters(Parameters):
-    scenario = serializers.CharField(required=False, help_text="NAME, or NAMESPACE:NAME.")
+class MilestoneParameters(OfScenarios):
     status = serializers.ChoiceField(get_args(MilestoneStatus), required=False)
 
 
@@ -69,7 +68,7 @@ class MilestoneParameters(Parameters):
 def current_milestones(request: Request) -> Response:
     """The Dashboard's cards: of the current or latest runs, and of those that should have started."""
     given = MilestoneParameters.of(request)
-    runs = current_run_ids(scenarios_called(given["scenario"]) if "scenario" in given else None)
+    runs = current_run_ids(chosen_scenarios(given))
     cards = [it for it in every_card(runs) if given.get("status", it.card.status) == it.card.status]
     advice = for_cards((it.run, it.card) for it in cards)
     results: list[CurrentMilestone] = [

@@ -1,14 +1,16 @@
 """The parameters of the analytics, for the page and the API."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from analytics.functions.scope import Scope
-from monitor.api.parameters import Parameters
+from monitor.api.parameters import Parameters, TeamParameters
 from monitor.api.rows import PageParameters
+from monitor.store.teams import Team
 
 LONGEST_PERIOD = 24 * 3660
 
@@ -40,8 +42,7 @@ class SinceParameters(Parameters):
     since = serializers.DateTimeField(required=False, help_text="Default: an hour ago.")
 
 
-class ScopeParameters(Parameters):
-    namespace = serializers.CharField(required=False)
+class ScopeParameters(TeamParameters):
     name = serializers.CharField(required=False, help_text="A scenario's name.")
     version = serializers.CharField(required=False)
     period = Period()
@@ -54,12 +55,11 @@ class SlowestParameters(ScopeParameters, PageParameters):
     pass
 
 
-class DeliveryScope(Parameters):
+class OfScenarios(TeamParameters):
     scenario = serializers.CharField(required=False, help_text="NAME, or NAMESPACE:NAME.")
-    owner = serializers.CharField(required=False)
-    tag = serializers.CharField(required=False)
 
 
 def scope_of(parameters: dict[str, Any]) -> Scope:
     filters = {name: parameters.get(name) or None for name in ("namespace", "name", "version")}
-    return Scope(**filters, hours=parameters["period"])
+    labelled = replace(Team.of(parameters), namespace="")
+    return Scope(**filters, hours=parameters["period"], among=labelled.scenario_ids)

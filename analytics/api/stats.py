@@ -11,6 +11,7 @@ from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from analytics.api.parameters import OfScenarios
 from analytics.charts.across import LONGEST_STRETCH, load_across
 from analytics.charts.curves import Curves, curves_across
 from analytics.dashboard import errors
@@ -18,12 +19,13 @@ from analytics.stats.scenario import ScenarioStats, scenario_stats
 from analytics.stats.task import TaskStats, task_stats
 from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS
 from monitor.analysis.limits import WHOLE, Part
-from monitor.api.parameters import Parameters
+from monitor.api.parameters import Parameters, TeamParameters
 from monitor.api.rows import as_json
 from monitor.api.schemas import reply_of
 from monitor.documents.validation import YEARS
-from monitor.filters import scenarios_called
+from monitor.filters import of_chosen_scenarios
 from monitor.models import Run, Scenario, Task
+from monitor.store.teams import Team
 
 
 class DaysParameters(Parameters):
@@ -36,8 +38,7 @@ class StatsParameters(DaysParameters):
     iteration = serializers.CharField(default="")
 
 
-class ErrorParameters(Parameters):
-    scenario = serializers.CharField(required=False, help_text="NAME, or NAMESPACE:NAME.")
+class ErrorParameters(OfScenarios):
     run = serializers.IntegerField(
         required=False, help_text="Its errors, counted over the days before it too."
     )
@@ -45,7 +46,7 @@ class ErrorParameters(Parameters):
     limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)
 
 
-class CurveParameters(Parameters):
+class CurveParameters(TeamParameters):
     until = serializers.DateTimeField(required=False, help_text="Default: now.")
     hours = serializers.FloatField(
         min_value=0.001, max_value=LONGEST_STRETCH / timedelta(hours=1), default=24
@@ -90,11 +91,7 @@ def stats_of_task(request: Request, id: int) -> Response:
 def recent_errors(request: Request) -> Response:
     """Failures by task, those that differ only in numbers, ids and times taken as one."""
     given = ErrorParameters.of(request)
-    runs = (
-        Run.objects.filter(scenario_id__in=scenarios_called(given["scenario"]))
-        if "scenario" in given
-        else Run.objects.all()
-    )
+    runs = Run.objects.filter(of_chosen_scenarios(given))
     if "run" in given:
         found = errors.errors_of_run(get_object_or_404(runs, id=given["run"]), given["days"], given["limit"])
     else:
@@ -113,6 +110,6 @@ def parallelism(request: Request) -> Response:
     part = ("connection", given["connection"]) if "connection" in given else part
     end = given.get("until") or timezone.now()
     start = end - timedelta(hours=given["hours"])
-    across = load_across(start, end, [])
+    across = load_across(start, end, [], Team.of(given))
     curves = curves_across(across.placed, part, (0, (end - start).total_seconds()))
     return Response(as_json(Parallelism(start, curves, across.complete)))

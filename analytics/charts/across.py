@@ -1,4 +1,4 @@
-"""Loads what ran in a stretch of time, in any scenario."""
+"""Loads what ran in a stretch of time, in any of a team's scenarios."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -17,6 +17,7 @@ from monitor.lib.postgres import fetch_rows
 from monitor.models import Run
 from monitor.store.history import activity_of, summary_so_far
 from monitor.store.read import load_runs
+from monitor.store.teams import Team
 
 LONGEST_STRETCH = timedelta(days=31)
 MOST_RUNS, MOST_ATTEMPTS = 5000, 300_000
@@ -47,9 +48,9 @@ class Across:
     complete: bool  # if not, the earliest runs are left out
 
 
-def load_across(start: datetime, end: datetime, explained: list[Explanation]) -> Across:
+def load_across(start: datetime, end: datetime, explained: list[Explanation], team: Team) -> Across:
     """`explained` are runs that have been loaded already."""
-    found = _overlapping(start, end)
+    found = _overlapping(start, end, team)
     attempts = accumulate((run.try_count for run in found), initial=0)
     runs = [run for run, before in zip(found[:MOST_RUNS], attempts, strict=False) if before < MOST_ATTEMPTS]
     summaries = activity_of([run.id for run in runs if run.finished_at])
@@ -65,12 +66,14 @@ def load_across(start: datetime, end: datetime, explained: list[Explanation]) ->
     return Across(runs, placed, complete)
 
 
-def _overlapping(start: datetime, end: datetime) -> list[Listed]:
+def _overlapping(start: datetime, end: datetime, team: Team) -> list[Listed]:
     """Three ways to overlap, each with an index of its own, so that neither past nor future is read."""
     ended = Q(finished_at__range=(start, end + LONG_RUN))
     long = Q(duration__gt=LONG_RUN.total_seconds(), finished_at__gte=start)
     going = Q(state__in=ACTIVE_RUN_STATES) & (Q(heard_at__gte=start) | ~Q(stale_at__lte=timezone.now()))
-    runs = Run.objects.filter(ended | long | going, started_at__lte=end).order_by("-started_at", "-id")
+    runs = Run.objects.filter(ended | long | going, team.having(), started_at__lte=end).order_by(
+        "-started_at", "-id"
+    )
     columns = ["scenario__name" if name == "scenario" else name for name in Listed._fields]
     return fetch_rows(Listed, runs.values_list(*columns)[: MOST_RUNS + 1])
 

@@ -20,6 +20,7 @@ from monitor.analysis.spans import common, joined, total
 from monitor.documents.schedules import EARLY
 from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.refusals import Refusal
+from monitor.store.teams import Team
 
 HOURS = {"1": "The last hour", "6": "The last 6 hours", "24": "The last 24 hours", "168": "The last 7 days"}
 DAY = timedelta(days=1)
@@ -104,7 +105,7 @@ def chart_of_run(explanation: Explanation, query: QueryDict, stretch: Stretch | 
 
 def chart_across(explained: list[Explanation], query: QueryDict, stretch: Stretch) -> Chart:
     start, end = stretch
-    across = load_across(start, end, explained)
+    across = load_across(start, end, explained, Team.of(query))
     parts = [WHOLE, *parts_of(run.summary for run in across.placed)]
     part, listed = _chosen_part(parts, query, WHOLE), {run.id for run in across.runs}
     explained = [it for it in explained if it.stored.row.id in listed]

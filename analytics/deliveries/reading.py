@@ -1,14 +1,14 @@
 """Deliveries as people and programs ask for them, with their notes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import date, datetime
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
 from analytics.models import CountedRun, Delivery, Note
-from monitor.filters import scenarios_called
+from monitor.filters import of_chosen_scenarios
 
 SOURCE = "its source"  # as the writer of a note
 
@@ -19,21 +19,9 @@ class Remark(NamedTuple):
     text: str
 
 
-def chosen(
-    scenario: str | None = None,
-    owner: str | None = None,
-    tag: str | None = None,
-    first: date | None = None,
-    last: date | None = None,
-) -> QuerySet[Delivery]:
-    wanted = {
-        "scenario_id__in": scenarios_called(scenario) if scenario else None,
-        "scenario__owners__contains": [owner] if owner else None,
-        "scenario__tags__contains": [tag] if tag else None,
-        "date__gte": first,
-        "date__lte": last,
-    }
-    return Delivery.objects.filter(**{key: it for key, it in wanted.items() if it is not None}).defer("card")
+def chosen(query: Mapping[str, Any]) -> QuerySet[Delivery]:
+    """Of the scenario or the team that it names."""
+    return Delivery.objects.filter(of_chosen_scenarios(query)).defer("card")
 
 
 def notes_on(deliveries: Sequence[Delivery] | QuerySet[Delivery, Any]) -> defaultdict[int, list[Remark]]:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.conf import settings
 
 from analytics.functions.caching import Cached, cached_call
-from analytics.functions.scope import Scope
-from monitor.functions.calling import call
+from analytics.functions.scope import LIMIT, Scope, call_among
 
 Row = TypeVar("Row")
 
@@ -51,18 +50,26 @@ class TryCount:
 
 
 def scenario_bottlenecks(scope: Scope, limit: int | None = 10) -> Cached[tuple[ScenarioBottleneck, ...]]:
-    return _kept(ScenarioBottleneck, "function_based_slowest_tasks", *scope.filters, scope.hours, limit)
+    return _kept(
+        ScenarioBottleneck,
+        "function_based_slowest_tasks",
+        (*scope.filters, scope.hours, LIMIT),
+        scope.among,
+        limit,
+    )
 
 
 def task_bottlenecks(scope: Scope, limit: int | None = 10) -> Cached[tuple[TaskBottleneck, ...]]:
     filters = scope.name, scope.namespace, scope.version  # this function takes the name first
-    return _kept(TaskBottleneck, "function_based_slowest_steps", *filters, scope.hours, limit)
+    return _kept(
+        TaskBottleneck, "function_based_slowest_steps", (*filters, scope.hours, LIMIT), scope.among, limit
+    )
 
 
 def try_counts(scope: Scope) -> Cached[tuple[TryCount, ...]]:
-    return _kept(TryCount, "tasker_try_counts", *scope.filters, scope.hours)
+    return _kept(TryCount, "tasker_try_counts", (*scope.filters, scope.hours), None, None)
 
 
-def _kept(row: Callable[..., Row], function: str, *arguments: object) -> Cached[tuple[Row, ...]]:
+def _kept(row: Callable[..., Row], function: str, *given: Any) -> Cached[tuple[Row, ...]]:
     seconds = settings.TASKER_BOTTLENECKS_CACHE_SECONDS
-    return cached_call((function, arguments), lambda: tuple(call(row, function, *arguments)), seconds)
+    return cached_call((function, given), lambda: tuple(call_among(row, function, *given)), seconds)

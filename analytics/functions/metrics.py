@@ -138,7 +138,7 @@ def trends(scope: Scope) -> Trends:
     """The first two figures of `performance`, for some scenarios only."""
 
     def compute() -> Trends:
-        (columns,) = call(as_tuple, "tasker_trends", *scope.filters, scope.since, timezone.now())
+        (columns,) = call(as_tuple, "tasker_trends", *scope.filters, scope.since, timezone.now(), scope.among)
         return TRENDS.validate_python(dict(zip(Trends.__match_args__, columns, strict=True)))
 
     return cached_call(

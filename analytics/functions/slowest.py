@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from analytics.functions.scope import Scope
-from monitor.functions.calling import call
+from analytics.functions.scope import LIMIT, Scope, call_among
 from monitor.functions.readiness import Status
 
 
@@ -41,8 +40,12 @@ class SlowTask:
 
 
 def slowest_runs(scope: Scope, limit: int = 10) -> list[SlowRun]:
-    return call(SlowRun, "get_slowest_tasks_v01", scope.since, limit, *scope.filters)
+    return call_among(
+        SlowRun, "get_slowest_tasks_v01", (scope.since, LIMIT, *scope.filters), scope.among, limit
+    )
 
 
 def slowest_tasks(scope: Scope, limit: int = 10) -> list[SlowTask]:
-    return call(SlowTask, "get_slowest_steps_v01", scope.since, limit, *scope.filters)
+    return call_among(
+        SlowTask, "get_slowest_steps_v01", (scope.since, LIMIT, *scope.filters), scope.among, limit
+    )

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from analytics.history.reference import ENOUGH_RUNS
+from monitor.analysis.summary import Numbers, Records, column_medians
 from monitor.lib.wording import duration
 
 Cause = Literal["run_started_later", "ready_later", "waited_longer", "retried", "worked_longer"]
@@ -16,6 +18,7 @@ Verdict = Literal["slower", "started_late", "retried", "as_usual", "early"]
 LEAST_SECONDS = 1
 LEAST_SHARE_OF_WORK, LEAST_SHARE_OF_FINISH = 0.1, 0.03
 SPREADS = 2.5
+DEVIATION = 1.48  # a standard one, in median absolute ones
 
 CAUSES: dict[Cause, tuple[Verdict, str]] = {
     "run_started_later": ("started_late", "its run started {} later"),
@@ -64,9 +67,7 @@ def lateness(this: Parts, reference: Sequence[Parts], running: bool) -> Lateness
     causes = dict(zip(CAUSES, more, strict=True))
     late, finishes = sum(more), [sum(parts) for parts in reference]
     noise = max(SPREADS * _spread(finishes), LEAST_SHARE_OF_FINISH * sum(usual[1:]), LEAST_SECONDS)
-    slow = causes["worked_longer"] > max(
-        SPREADS * _spread(columns[-1]), LEAST_SHARE_OF_WORK * usual.work, LEAST_SECONDS
-    )
+    slow = causes["worked_longer"] > work_noise(usual.work, _spread(columns[-1]))
     if late > noise or slow:
         largest = max(causes, key=causes.__getitem__) if late > noise else "worked_longer"
         verdict, cause = CAUSES[largest]
@@ -78,6 +79,18 @@ def lateness(this: Parts, reference: Sequence[Parts], running: bool) -> Lateness
     return Lateness(verdict, late, causes, text)
 
 
+def work_noise(usual: Any, spread: Any) -> Any:
+    """How much longer than usual a task may take and not be called slower. Of one task, or of arrays."""
+    return np.maximum(np.maximum(SPREADS * spread, LEAST_SHARE_OF_WORK * usual), LEAST_SECONDS)
+
+
+def usual_lengths(timings: Records) -> tuple[Numbers, Numbers]:
+    """Of each task of aligned timings: its usual time with retries, and its noise. NaN with too few runs."""
+    lengths = np.where(timings["succeeded"], timings["end"] - timings["start"], np.nan)
+    usual = np.where((~np.isnan(lengths)).sum(axis=0) >= ENOUGH_RUNS, column_medians(lengths), np.nan)
+    return usual, work_noise(usual, DEVIATION * column_medians(np.abs(lengths - usual)))
+
+
 def _spread(values: Sequence[float]) -> float:
     middle = median(values)
-    return 1.48 * median(abs(value - middle) for value in values)
+    return DEVIATION * median(abs(value - middle) for value in values)

@@ -68,7 +68,7 @@ def _limits(day: Performance) -> Iterator[Metric]:
         (it.namespace, it.scenario, it.scope, it.name or "", it.lever): (it.used, it.capacity)
         for it in day.resource_utilization.limits
     }
-    for it in capacities.in_use():
+    for it in capacities.in_use(Q()):
         row, scenario = it.capacity, it.capacity.scenario
         where = (scenario.namespace, scenario.name) if scenario else ("", "")
         for lever, used, most in ("limit", it.tasks, row.limit), ("load", it.weight, row.load):

@@ -27,7 +27,7 @@ from monitor.store.history import past_runs
 from monitor.store.read import StoredRun
 
 POINTS = (0, 25, 50, 75)  # percent of a run's duration
-RUNS_ON_A_CARD = 10
+RUNS_ON_A_CARD, FEWEST_ON_A_CARD = 10, 5
 CACHED_SECONDS = 600
 SHAPE = "guesses"  # begins the basis of a stored trial; one of an earlier release is made again
 
@@ -158,7 +158,7 @@ def track_record(run: Run, now: datetime) -> TrackRecord:
 def backtest_line(found: list[Score], card: Card) -> str | None:
     """At the point that is nearest to the run's own."""
     stage = 50 if card.reached else 100 * card.actual_progress
-    own = [score for score in found if score.milestone == card.name and card.earliest]
+    own = [it for it in found if it.milestone == card.name and card.earliest and it.runs >= FEWEST_ON_A_CARD]
     return _line(min(own, key=lambda score: abs(score.at_percent - stage))) if own else None
 
 

@@ -1,7 +1,7 @@
 from analytics.models.alerts import Alert, Horizon, Notification, Receiver, Silence
 from analytics.models.deliveries import CountedRun, Delivery, ExpectedRun, Note, Tracking
 from analytics.models.resources import Sample, Series, StoredCounter
-from analytics.models.results import StoredAdvice, StoredOutlook, StoredTrial
+from analytics.models.results import StoredAdvice, StoredDigest, StoredOutlook, StoredTrial
 
 __all__ = [
     "Alert",
@@ -17,6 +17,7 @@ __all__ = [
     "Silence",
     "StoredAdvice",
     "StoredCounter",
+    "StoredDigest",
     "StoredOutlook",
     "StoredTrial",
     "Tracking",

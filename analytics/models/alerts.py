@@ -6,6 +6,9 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
+from monitor.models import Scenario
+from monitor.store.teams import Team
+
 KINDS = {
     "milestone_at_risk": "Milestone at risk",
     "milestone_missed": "Milestone missed",
@@ -22,6 +25,9 @@ KINDS = {
     "health": "Low health score",
     "slow_function": "Slow SQL function",
 }
+
+
+OF_A_SCENARIO = [it for it in KINDS if it.startswith(("milestone_", "run_"))]
 
 
 class Alert(models.Model):
@@ -56,9 +62,16 @@ class Alert(models.Model):
     def __str__(self) -> str:
         return self.title
 
+    @staticmethod
+    def concerning(team: Team) -> models.Q:
+        """A silent source or a stopped service concerns every team."""
+        if not team:
+            return models.Q()
+        return models.Q(subject__in=list(map(":".join, team.names))) | ~models.Q(kind__in=OF_A_SCENARIO)
+
     @property
     def is_of_scenario(self) -> bool:
-        return self.kind.startswith(("milestone_", "run_"))
+        return self.kind in OF_A_SCENARIO
 
     @property
     def trouble(self) -> list[str]:
@@ -73,15 +86,28 @@ class Alert(models.Model):
 
 class Receiver(models.Model):
     name = models.CharField(max_length=250, unique=True)
-    url = models.CharField("address", max_length=2000)
+    url = models.CharField("URL", max_length=2000)
     active = models.BooleanField(default=True)
     kinds = ArrayField(models.TextField(choices=KINDS), default=list, blank=True)
     scenarios = ArrayField(
         models.CharField(max_length=510),
         default=list,
         blank=True,
-        help_text="Separated by commas, as in nightly or finance:*. Empty means all, and also the alerts"
-        " that are about no scenario.",
+        help_text="Separated by commas, as in nightly or finance:*.",
+    )
+    owners = ArrayField(
+        models.CharField(max_length=250),
+        default=list,
+        db_default=[],
+        blank=True,
+        help_text="Separated by commas.",
+    )
+    tags = ArrayField(
+        models.CharField(max_length=250),
+        default=list,
+        db_default=[],
+        blank=True,
+        help_text="Separated by commas.",
     )
     due_at = models.DateTimeField(default=timezone.now, help_text="Nothing is sent before this.")
     failures = models.IntegerField("failures in a row", default=0)
@@ -94,10 +120,13 @@ class Receiver(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def wants(self, alert: Alert) -> bool:
+    def wants(self, alert: Alert, scenario: Scenario | None) -> bool:
+        """`scenario` is the one that the alert is about."""
         names = alert.names if alert.is_of_scenario else ()
         return (not self.kinds or alert.kind in self.kinds) and (
-            not self.scenarios or any(fnmatchcase(name, it) for name in names for it in self.scenarios)
+            not (self.scenarios or self.owners or self.tags)
+            or any(fnmatchcase(name, it) for name in names for it in self.scenarios)
+            or bool(scenario and ({*self.owners} & {*scenario.owners} or {*self.tags} & {*scenario.tags}))
         )
 
 

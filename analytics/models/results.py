@@ -1,9 +1,10 @@
-"""What can be worked out again at any time. So no foreign key ties a run or a scenario to it."""
+"""What can be worked out again at any time. So no constraint ties a run or a scenario to it."""
 
 from typing import Any
 
 from django.db import models
 
+from monitor.models import Scenario
 from monitor.store.versions import Version
 
 
@@ -72,3 +73,19 @@ class StoredAdvice(Versioned, models.Model):
 
     def __str__(self) -> str:
         return f"advice for run {self.run_id}"
+
+
+class StoredDigest(models.Model):
+    """What Stats says of a scenario, in short, so that a list of thousands can be sorted by it."""
+
+    scenario = models.OneToOneField(
+        Scenario, models.CASCADE, primary_key=True, related_name="digest", db_constraint=False
+    )
+    scenario_changed_at = models.DateTimeField()
+    basis = models.TextField(help_text="Changes when its ended runs do.")
+    usual_seconds = models.FloatField(null=True)
+    trend = models.TextField(help_text="In a few words; empty with too little history.")
+    change = models.FloatField(null=True, help_text="0.38 where it has become 38% slower.")
+
+    def __str__(self) -> str:
+        return f"digest of {self.scenario}"

@@ -8,11 +8,14 @@ from math import floor
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, FloatField, Q, QuerySet
+from django.db.models.expressions import CombinedExpression
+from django.db.models.functions import Cast, NullIf
 from django.utils import timezone
 
 from analytics.models import Delivery
 from analytics.sla.period import Period
+from monitor.lib.postgres import Ids
 from monitor.lib.wording import count
 from monitor.models import Milestone, Scenario
 
@@ -67,6 +70,14 @@ class Report:
         return listed.select_related("scenario").order_by("-deadline", "-id")
 
     @property
+    def by_scenario(self) -> dict[int, tuple[Counts, bool]]:
+        """Each with whether one of its milestones is below its target."""
+        found = defaultdict(list)
+        for line in self.milestones:
+            found[line.scenario.id].append(line.counts)
+        return {key: (_sum(its), any(it.is_below_target for it in its)) for key, its in found.items()}
+
+    @property
     def headline(self) -> str:
         total, period = self.total, f"{'In' if self.period.is_a_month else 'From'} {self.period}"
         if not total.due:
@@ -90,8 +101,10 @@ def report(deliveries: QuerySet[Delivery], period: Period) -> Report:
     deliveries = deliveries.filter(date__range=(period.first, period.last))
     by_milestone = counted(deliveries, "scenario_id", "milestone")
     scenarios = Scenario.objects.in_bulk({scenario_id for scenario_id, _ in by_milestone})
-    own_targets = Milestone.objects.exclude(target=None).values_list(
-        "expectation__scenario_id", "name", "target"
+    own_targets = (
+        Milestone.objects.filter(Ids(scenarios).of("expectation__scenario_id"))
+        .exclude(target=None)
+        .values_list("expectation__scenario_id", "name", "target")
     )
     for scenario_id, name, target in own_targets:
         if target is not None and (scenario_id, name) in by_milestone:
@@ -125,6 +138,12 @@ def counted(deliveries: QuerySet[Delivery], *keys: str) -> dict[tuple[Any, ...],
         tuple(key): Counts(met, missed, excused, every - met - missed - excused)
         for *key, met, missed, excused, every in rows
     }
+
+
+def attainment_expression() -> CombinedExpression:
+    """For sorting: the share of the deliveries that was met, and null where none was due."""
+    met = Count("id", filter=Q(status="met"))
+    return Cast(met, FloatField()) / NullIf(met + Count("id", filter=_is_a_miss()), 0)
 
 
 def by_day(deliveries: QuerySet[Delivery]) -> dict[date, Counts]:

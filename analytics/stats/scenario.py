@@ -14,14 +14,16 @@ from analytics.history.reference import ENOUGH_RUNS
 from analytics.history.slowdown import account_for
 from analytics.history.task_trends import LATEST_RUNS, of_the_same_job, slower_tasks
 from analytics.history.trend import FEWEST_POINTS, Trend, trend
-from analytics.stats.window import runs_of
+from analytics.stats.window import DEFAULT_DAYS, runs_of
 from analytics.stats.wording import (
+    ShortTrend,
     day,
     drift_text,
     failures_text,
     new_version,
     other_job_text,
     rhythm_text,
+    short_trend,
     signed_percent,
     slower_task_text,
     step_text,
@@ -159,6 +161,14 @@ def scenario_stats(scenario: Scenario, days: int, iteration: str = "") -> Scenar
         else {},
         other_iterations={name: _judged(its)[0] for name, its in others},
     )
+
+
+def trend_in_short(scenario: Scenario) -> ShortTrend:
+    """As `scenario_stats` judges it by default, without looking for the tasks behind it."""
+    runs, _ = runs_of(scenario, DEFAULT_DAYS)
+    finished, _ = _of_one_job(_kinds([run for run in runs if run.state == "finished"])[0][1])
+    seconds = [run.duration for run in finished]
+    return short_trend(finished, trend(finished, seconds), seconds)
 
 
 def _kinds(runs: list[PastRun]) -> list[tuple[str, list[PastRun]]]:

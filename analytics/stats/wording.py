@@ -5,12 +5,20 @@ from calendar import day_name, month_name
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 from statistics import median
+from typing import NamedTuple
 
+from analytics.history.reference import ENOUGH_RUNS
 from analytics.history.trend import FEWEST_POINTS, Step, Trend
 from monitor.analysis.summary import PastRun
 from monitor.lib.wording import count, duration, listing, plain
 
 NOTABLE, MOST_TIMES = 0.1, 100
+
+
+class ShortTrend(NamedTuple):
+    usual_seconds: float | None
+    trend: str
+    change: float | None
 
 
 def day(date: dt.date) -> str:
@@ -37,6 +45,32 @@ def step_text(runs: Sequence[PastRun], step: Step) -> str:
 
 def drift_text(found: Trend) -> str:
     return f"{signed_percent(found.percent_a_week)} a week"
+
+
+def short_trend(runs: Sequence[PastRun], found: Trend | None, seconds: Sequence[float]) -> ShortTrend:
+    """The gist of `verdict_text`."""
+    if found is None:
+        return ShortTrend(median(seconds) if len(runs) >= ENOUGH_RUNS else None, "", None)
+    usual = found.line[-1]
+    if found.lately:
+        change = median(seconds[-found.lately :]) / usual - 1
+        return ShortTrend(usual, f"{signed_percent(100 * change)} lately", change)
+    if found.steps:
+        since = runs[(step := found.steps[-1]).position].day
+        if _is_back(found):
+            return ShortTrend(usual, "Back where it was", 0)
+        return ShortTrend(
+            usual, f"{signed_percent(100 * step.change)} since {since.day} {since:%b}", step.change
+        )
+    if found.percent_a_week:
+        return ShortTrend(usual, drift_text(found), usual / found.line[0] - 1)
+    if FEWEST_POINTS <= found.at_first < len(runs):
+        return ShortTrend(median(seconds[found.at_first :]), "", None)
+    return ShortTrend(median(seconds), "Steady", 0)
+
+
+def _is_back(found: Trend) -> bool:
+    return abs(found.line[-1] / found.line[0] - 1) < min(NOTABLE, -found.steps[-1].change / 3)
 
 
 def verdict_text(runs: Sequence[PastRun], found: Trend | None, seconds: Sequence[float]) -> str:
@@ -68,8 +102,7 @@ def verdict_text(runs: Sequence[PastRun], found: Trend | None, seconds: Sequence
     elif found.steps[-1].change > 0:
         opening = "Slower"
     else:
-        left = abs(found.line[-1] / found.line[0] - 1)
-        opening = "Back where it was" if left < min(NOTABLE, -found.steps[-1].change / 3) else "Faster"
+        opening = "Back where it was" if _is_back(found) else "Faster"
     return f"{opening}: {', and '.join(clauses)}. It now takes about {duration(found.line[-1])}."
 
 

@@ -45,28 +45,13 @@ def advice_on(context: template.Context, run: Run, card: Card) -> Advice | None:
 
 
 @register.filter
-def time_on_card(moment: datetime, card: Card) -> str:
-    return clock(moment, "%H:%M:%S" if card.span < SHORT_RUN_SECONDS else "%H:%M")
-
-
-@register.filter
 def on_card(moment: datetime | None, card: Card) -> str:
-    """With its day, where that is not the day on which the card's work ends."""
+    """With its day, unless that is today."""
     if moment is None:
         return NOTHING
-    day, main = (
-        timezone.localdate(moment),
-        timezone.localdate(card.estimated_finish or card.deadline or moment),
-    )
-    return ("" if day == main else f"{day.day} {day:%b} ") + time_on_card(moment, card)
-
-
-@register.filter
-def due(card: Card) -> str:
-    """With its day, unless that is today and the day on which the work ends."""
-    if card.deadline is None or (day := timezone.localdate(card.deadline)) == timezone.localdate():
-        return on_card(card.deadline, card)
-    return f"{day.day} {day:%b} {time_on_card(card.deadline, card)}"
+    day = timezone.localdate(moment)
+    time = clock(moment, "%H:%M:%S" if card.span < SHORT_RUN_SECONDS else "%H:%M")
+    return time if day == timezone.localdate() else f"{day.day} {day:%b} {time}"
 
 
 @register.filter
@@ -88,6 +73,11 @@ def polyline(points: list[tuple[float, float]]) -> str:
 def delivery_badge(delivery: Delivery) -> SafeString:
     status = delivery.status
     return format_html('<span class="badge is-{}">{}{}</span>', status, icon(ICONS[status]), STATUSES[status])
+
+
+@register.simple_tag
+def delivery_icon(delivery: Delivery) -> SafeString:
+    return icon(ICONS[delivery.status])
 
 
 @register.filter

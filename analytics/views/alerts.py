@@ -5,17 +5,23 @@ from django.shortcuts import render
 
 from analytics.alerts import ledger
 from analytics.models import Alert, Notification, Receiver
+from monitor.lib.urls import page_number
 from monitor.live.pages import live_page
+from monitor.store.teams import Team
+from monitor.views.listing import Page
+from monitor.views.teams import team_page
 
-MOST_OPEN, MOST_PAST = 200, 50
+MOST_OPEN, MOST_PAST = 50, 25
 
 
+@team_page
 @live_page
 def alerts_page(request: HttpRequest) -> HttpResponse:
     notifications = Prefetch(
         "notifications", Notification.objects.select_related("receiver").order_by("receiver__name")
     )
-    alerts = Alert.objects.prefetch_related(notifications).order_by("-raised_at", "-id")
+    alerts = Alert.objects.filter(Alert.concerning(Team.of(request.GET))).prefetch_related(notifications)
+    alerts = alerts.order_by("-raised_at", "-id")
     receivers = list(Receiver.objects.filter(active=True).order_by("name"))
     open_alerts, silences = alerts.filter(ended_at=None), ledger.silences()
     shown = Paginator(open_alerts, MOST_OPEN).get_page(request.GET.get("page"))
@@ -24,7 +30,7 @@ def alerts_page(request: HttpRequest) -> HttpResponse:
         "taken": open_alerts.exclude(acknowledged_at=None).count(),
         "page": shown,
         "open": [(it, any(silence.covers(it) for silence in silences)) for it in shown],
-        "past": alerts.exclude(ended_at=None)[:MOST_PAST],
+        "past": Page.of(alerts.exclude(ended_at=None), page_number(request.GET, "earlier"), MOST_PAST),
         "silences": silences,
         "receivers": receivers,
         "failing": [it for it in receivers if it.failures],

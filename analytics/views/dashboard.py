@@ -13,7 +13,7 @@ from analytics.views.sla import lacking_a_zone
 from monitor.documents.states import CHIPS
 from monitor.lib.postgres import Ids
 from monitor.lib.refusals import Refusal
-from monitor.lib.urls import ids
+from monitor.lib.urls import ids, page_number
 from monitor.live.lazy_refresh import lazily_refreshed
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run, Task
@@ -22,6 +22,7 @@ from monitor.store.current import current_run_ids
 from monitor.store.read import run_rows
 from monitor.store.teams import Team
 from monitor.views.listing import Page
+from monitor.views.teams import team_page
 
 FIRST_RUNS, MOST_RUNS = runs.MOST_EXPLAINED, 500
 FIRST_ERRORS, MOST_ERRORS = 8, 200
@@ -37,13 +38,14 @@ def home(request: HttpRequest) -> HttpResponse:
     return dashboard(request) if settings.TASKER_DASHBOARD else redirect("monitor")
 
 
+@team_page
 @live_page
 def dashboard(request: HttpRequest) -> HttpResponse:
     query, team = request.GET, Team.of(request.GET)
     chosen = Run.objects.filter(id__in=ids(query, "run")[:1]).select_related("scenario").first()
     in_view = Ids([chosen.id]) if chosen else current_run_ids(team.scenario_ids)
     if not in_view:
-        nothing = {"stale_sources": stale_sources(), "followed": None, "team": team}
+        nothing = {"stale_sources": stale_sources(), "followed": None}
         return render(request, "analytics/dashboard.html", nothing)
     chip = str(query["chip"]) if query.get("chip") in CHIPS else ""
     everything, most = query.get("cards") == "all", MOST_RUNS if query.get("runs") == "all" else FIRST_RUNS
@@ -56,9 +58,8 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     runs.add_details(lines, may_lag=is_refresh(request))
     context = {
         "chosen": chosen,
-        "team": team,
         "followed": team.scenario_ids or None,
-        "without_a_zone": lacking_a_zone(),
+        "without_a_zone": lacking_a_zone(team),
         "stale_sources": stale_sources(),
         "problem": "that run is no longer there" if query.get("run") and not chosen else None,
         "headline": runs.headline(unfiltered, totals),
@@ -126,7 +127,7 @@ def _tasks(request: HttpRequest, listed: Ids, chip: str, totals: runs.Totals) ->
     )
     matching = Task.objects.filter(listed.of("run_id"), state__in=CHIPS[chip]).select_related("named_task")
     matching = matching.order_by(order, "-blocked", F("started_at").desc(nulls_last=True), "level", "id")
-    page = Page.of(matching, max(ids(request.GET, "page"), default=1), TASKS_PER_PAGE)
+    page = Page.of(matching, page_number(request.GET), TASKS_PER_PAGE)
     by_id = {run.id: run for run in run_rows({it.run_id for it in page.items})}
     for task in page.items:
         task.run = by_id[task.run_id]

@@ -25,6 +25,7 @@ from monitor.models import Expectation, Scenario, choices
 from monitor.models.expectations import DAYS_OF_MONTH
 from monitor.store.lookup import find_scenario
 from monitor.store.setting_deadlines import CHECKS, check_zone, checked, set_deadlines, task_names
+from monitor.views.teams import team_page
 
 MOST_OFFERED = 2000  # task names
 OF_THE_SCENARIO = ("schedule", "weekdays", "holidays", "day_of_month")
@@ -98,6 +99,7 @@ class DeadlineForm(forms.Form):
         return Trial(self.terms, data.get("tasks", []), settings["schedule"], *zones, calendar)
 
 
+@team_page
 def set_deadline_page(request: HttpRequest) -> HttpResponse:
     if not request.user.is_superuser:
         raise PermissionDenied
@@ -106,9 +108,7 @@ def set_deadline_page(request: HttpRequest) -> HttpResponse:
     except Refusal:
         scenario = None
     if scenario is None:
-        return render(
-            request, "analytics/choose_scenario.html", {"scenarios": Scenario.objects.order_by("name")}
-        )
+        return render(request, "analytics/choose_scenario.html", {"has_scenarios": Scenario.objects.exists()})
     terms, name = Terms(scenario.id, timezone.now()), request.GET.get("milestone", "")
     form = DeadlineForm(terms, request.POST or _first_try(terms, name))
     if request.method == "POST" and "try" not in request.POST and (done := _saved(request, form, name)):

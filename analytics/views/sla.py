@@ -24,6 +24,8 @@ from monitor.filters import scenarios_called
 from monitor.lib.refusals import Refusal
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run, Scenario
+from monitor.store.teams import Team
+from monitor.views.teams import team_page
 
 LINES, MISSES, LONGEST_STRIP, MOST_MONTHS = 25, 25, 62, 13
 ALL_ON_PAPER = 2000
@@ -49,6 +51,7 @@ class CsvRow:
     notes: str
 
 
+@team_page
 @live_page
 def sla_page(request: HttpRequest) -> HttpResponse:
     query, problem = {name: it.replace("\x00", "") for name, it in request.GET.dict().items()}, None
@@ -59,7 +62,7 @@ def sla_page(request: HttpRequest) -> HttpResponse:
     if query.get("scenario") and not scenarios_called(query["scenario"]):
         raise Http404
     is_complete = bring_up_to_date(0 if is_refresh(request) else WAITED_SECONDS)
-    scope = reading.chosen(query.get("scenario"), query.get("owner"), query.get("tag"))
+    scope = reading.chosen(query)
     scope = scope.filter(milestone=query["milestone"]) if query.get("milestone") else scope
     if query.get("format") == "csv" and not problem:
         return as_csv(f"sla-{period.first}-to-{period.last}", CsvRow, _csv_rows(scope, period))
@@ -67,7 +70,6 @@ def sla_page(request: HttpRequest) -> HttpResponse:
     lines = Paginator(found.milestones, ALL_ON_PAPER if everything else LINES).get_page(query.get("lines"))
     misses = Paginator(found.misses, ALL_ON_PAPER if everything else MISSES).get_page(query.get("misses"))
     notes, charted = reading.notes_on(list(misses)), next(iter(found.milestones), None)
-    with_deliveries = Scenario.objects.filter(tracking__changed_at__isnull=False)
     context = {
         "report": found,
         "problem": problem,
@@ -80,12 +82,8 @@ def sla_page(request: HttpRequest) -> HttpResponse:
         "margins": charted and margins(_of(found, [charted]), period),
         "misses": misses,
         "noted": [(it, notes[it.id]) for it in misses],
-        "owners": sorted(
-            {it for owners in with_deliveries.values_list("owners", flat=True) for it in owners}
-        ),
-        "tags": sorted({it for tags in with_deliveries.values_list("tags", flat=True) for it in tags}),
         "latest": None if found.milestones else scope.exclude(ended_at=None).order_by("-deadline").first(),
-        "without_a_zone": lacking_a_zone(),
+        "without_a_zone": lacking_a_zone(Team.of(query)),
     }
     return render(request, "analytics/sla.html", context, status=400 if problem else 200)
 
@@ -116,8 +114,9 @@ def delivery_page(request: HttpRequest, delivery_id: int) -> HttpResponse:
     return render(request, "analytics/delivery.html", context)
 
 
-def lacking_a_zone() -> list[Scenario]:
-    return [it.scenario for it in Tracking.objects.filter(lacks_a_zone=True).select_related("scenario")]
+def lacking_a_zone(team: Team) -> list[Scenario]:
+    lacking = Tracking.objects.filter(team.having(), lacks_a_zone=True)
+    return [it.scenario for it in lacking.select_related("scenario")]
 
 
 def _of(found: Report, lines: list[MilestoneLine]) -> QuerySet[Delivery]:

@@ -4,7 +4,6 @@ from collections import Counter
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
@@ -15,9 +14,12 @@ from analytics.stats.scenario import RunFigures, ScenarioStats, scenario_stats
 from analytics.stats.task import TaskInRun, TaskStats, task_stats
 from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS
 from analytics.views.csv_export import as_csv
+from monitor.filters import scenarios_called
 from monitor.lib.urls import ids
 from monitor.models import Run, Scenario, Task
 from monitor.models.runs import NEWEST_FIRST
+from monitor.store.teams import Team
+from monitor.views.teams import team_page
 
 DAYS = (7, 14, 30, 60, 90, 180, 365, 3650)
 ROWS_PER_PAGE = 60
@@ -32,15 +34,11 @@ CAUSE_NAMES = {
 
 
 @require_safe
+@team_page
 def stats_page(request: HttpRequest) -> HttpResponse:
     query = request.GET
-    scenarios = list(
-        Scenario.objects.filter(Exists(Run.objects.filter(scenario=OuterRef("id")))).order_by(
-            "namespace", "name"
-        )
-    )
-    scenario = _chosen_scenario(scenarios, query.get("scenario", ""))
-    context = {"scenarios": scenarios, "scenario": scenario, **_days(query)}
+    scenario = _chosen_scenario(query)
+    context = {"has_runs": bool(scenario) or Run.objects.exists(), "scenario": scenario, **_days(query)}
     if scenario is None:
         return render(request, "analytics/stats.html", context, status=404 if query.get("scenario") else 200)
     iteration = query.get("iteration", "").replace("\0", "")
@@ -72,14 +70,13 @@ def task_stats_page(request: HttpRequest, task_id: int) -> HttpResponse:
     return render(request, "analytics/task_stats.html", context)
 
 
-def _chosen_scenario(scenarios: list[Scenario], name: str) -> Scenario | None:
-    if name:
-        return next((it for it in scenarios if it.full_name == name), None) or next(
-            (it for it in scenarios if it.name == name), None
-        )
-    latest = Run.objects.order_by(*NEWEST_FIRST).values_list("scenario_id", flat=True)
-    wanted = latest.filter(state="finished").first() or latest.first()
-    return next((it for it in scenarios if it.id == wanted), None)
+def _chosen_scenario(query: QueryDict) -> Scenario | None:
+    if name := query.get("scenario", "").replace("\0", "␀"):
+        called = Scenario.objects.filter(id__in=scenarios_called(name)).order_by("namespace")
+        return min(called, key=lambda it: name not in (it.full_name, str(it)), default=None)
+    latest = Run.objects.filter(Team.of(query).having()).select_related("scenario").order_by(*NEWEST_FIRST)
+    run = latest.filter(state="finished").first() or latest.first()
+    return run.scenario if run else None
 
 
 def _days(query: QueryDict) -> dict[str, Any]:

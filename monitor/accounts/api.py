@@ -83,3 +83,8 @@ class ViewersReadOperatorsWrite(BasePermission):
 
     def has_permission(self, request: Request, view: Any) -> bool:
         return request.user.is_authenticated and (request.method in SAFE_METHODS or may_operate(request.user))
+
+
+def check_is_admin(request: Request) -> None:
+    if not request.user.is_superuser:
+        raise PermissionDenied("This needs the admin role.")

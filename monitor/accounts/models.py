@@ -12,6 +12,9 @@ class Profile(models.Model):
     user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="profile")
     is_operator = models.BooleanField(default=False)
     timezone = models.CharField(max_length=100, blank=True)
+    team = models.JSONField(
+        default=dict, db_default={}, help_text="The owner, tag and namespace last chosen."
+    )
 
     def __str__(self) -> str:
         return str(self.user)

@@ -1,3 +1,3 @@
-from monitor.admin import dispatching, expectations, links, runs, services, sources
+from monitor.admin import dispatching, expectations, links, runs, scenarios, services, sources
 
-__all__ = ["dispatching", "expectations", "links", "runs", "services", "sources"]
+__all__ = ["dispatching", "expectations", "links", "runs", "scenarios", "services", "sources"]

@@ -12,7 +12,7 @@ from django.utils.html import format_html
 
 from monitor.filters import scenarios_called
 from monitor.lib import wording
-from monitor.models import Attempt, NamedTask, Run, Scenario, Task
+from monitor.models import Attempt, NamedTask, Run, Task
 
 MOST_COUNTED = 10_000
 
@@ -69,28 +69,6 @@ def list_link(model: str, parameter: str, value: int, text: str) -> str:
 
 def length(seconds: float | None) -> str | None:
     return None if seconds is None else wording.duration(seconds)
-
-
-@admin.register(Scenario)
-class ScenarioAdmin(ReadOnlyAdmin):
-    list_display = ("name", "namespace", "is_example", "its_runs", "its_milestones")
-    list_select_related = ("expectation",)
-    list_filter = ("namespace", "is_example")
-    search_fields = ("name", "namespace")
-    ordering = sortable_by = ("namespace", "name")  # type: ignore[assignment]
-
-    @admin.display(description="Runs")
-    def its_runs(self, scenario: Scenario) -> str:
-        return list_link("run", "scenario__id__exact", scenario.id, "Runs")
-
-    @admin.display(description="Milestones and schedule")
-    def its_milestones(self, scenario: Scenario) -> str:
-        if hasattr(scenario, "expectation"):
-            change = reverse("admin:monitor_expectation_change", args=[scenario.expectation.id])
-            return format_html('<a href="{}">Change</a>', change)
-        return format_html(
-            '<a href="{}?scenario={}">Set</a>', reverse("admin:monitor_expectation_add"), scenario.id
-        )
 
 
 @admin.register(Run)

@@ -3,24 +3,26 @@
 from typing import Any
 
 import django_filters as filters
-from django.db.models import Q, QuerySet, TextField, Value
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import generics, serializers
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from monitor.accounts.api import check_is_admin
 from monitor.api.operating import LOGGED, REASON, ActionSerializer
 from monitor.api.paging import ById
 from monitor.api.parameters import Reasoned
 from monitor.api.schemas import REFUSAL
+from monitor.filters import TeamFilter
 from monitor.lib.refusals import Refusal, check_names, quote
 from monitor.models import Scenario, ScenarioLink
 from monitor.models.links import KINDS, ORIGINS
 from monitor.store import stating_links
 from monitor.store.lookup import find_scenario
+from monitor.store.teams import Team
 
 
 class LinkSerializer(serializers.ModelSerializer[ScenarioLink]):
@@ -46,10 +48,18 @@ class LinkRequest(serializers.Serializer[Any]):
     )
 
 
-class LinkFilter(filters.FilterSet):
+class LinkFilter(TeamFilter):
     scenario = filters.CharFilter(method="at_either_end", help_text="At either end: NAME, or NAMESPACE:NAME.")
     kind = filters.ChoiceFilter(choices=list(KINDS.items()))
     origin = filters.ChoiceFilter(choices=list(ORIGINS.items()))
+
+    def condition(self, team: Team) -> Q:
+        ends = ("upstream_namespace", "upstream"), ("namespace", "scenario")
+        above, below = (
+            Exists(team.scenarios.filter(namespace=OuterRef(space), name=OuterRef(name)))
+            for space, name in ends
+        )
+        return Q(above) | Q(below)
 
     def at_either_end(self, links: QuerySet[ScenarioLink], _: str, name: str) -> QuerySet[ScenarioLink]:
         return links.alias(
@@ -64,8 +74,8 @@ class ChangedByAdmins(generics.GenericAPIView[ScenarioLink]):
 
     def check_permissions(self, request: Request) -> None:
         super().check_permissions(request)
-        if request.method not in ("GET", "HEAD", "OPTIONS") and not request.user.is_superuser:
-            raise PermissionDenied("This needs the admin role.")
+        if request.method not in ("GET", "HEAD", "OPTIONS"):
+            check_is_admin(request)
 
 
 @extend_schema_view(get=extend_schema(description="Links between scenarios, of every origin."))

@@ -8,10 +8,10 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
 from rest_framework import generics, serializers
 from rest_framework.decorators import api_view
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from monitor.accounts.api import check_is_admin
 from monitor.api.paging import ById, LatestFirst
 from monitor.api.parameters import Reasoned
 from monitor.api.rows import as_json
@@ -19,7 +19,7 @@ from monitor.api.schemas import REFUSAL, Described
 from monitor.dispatch import actions, capacities, restored
 from monitor.dispatch.starting import start_runs
 from monitor.dispatch.waits import Waiting, queue_waits_of
-from monitor.filters import ActionFilter
+from monitor.filters import ActionFilter, LimitFilter
 from monitor.lib.locks import patiently
 from monitor.lib.refusals import Refusal
 from monitor.models import Action, Attempt, Capacity, Output, Run, Scenario, Task
@@ -32,6 +32,11 @@ class StartRequest(Reasoned):
     date = serializers.DateField(required=False, help_text="Default: today, in the scenario's zone.")
     to = serializers.DateField(required=False, help_text="The last date of a range that begins with `date`.")
     iteration = serializers.CharField(default="", allow_blank=True)
+
+
+class CancelRequest(Reasoned):
+    date = serializers.DateField(required=False, help_text="The first date. Default: the earliest.")
+    to = serializers.DateField(required=False, help_text="The last date. Default: the latest.")
 
 
 class TaskActionRequest(Reasoned):
@@ -76,8 +81,6 @@ REASON = OpenApiParameter("reason", str, description="Why, for the log.")
 def start(request: Request, id: int) -> Response:
     """Start a run of an applied scenario, or one for each date of a range."""
     given = StartRequest.of(request)
-    if "to" in given and "date" not in given:
-        raise Refusal("a range needs its first `date` too")
     dates = {"first": given.pop("date", None), "last": given.pop("to", None)}
     receipts = patiently(lambda: start_runs(get_object_or_404(Scenario, id=id), **given, **dates))
     return Response({"runs": list(map(as_json, receipts))}, status=201)
@@ -104,11 +107,22 @@ def cancel(request: Request, id: int) -> Response:
     return _logged(actions.cancel_run(get_object_or_404(Run, id=id), **Reasoned.of(request)))
 
 
+@extend_schema(request=CancelRequest, responses=LOGGED)
+@api_view(["POST"])
+def cancel_runs(request: Request, id: int) -> Response:
+    """Cancel all the active runs of a scenario, such as a backfill, or those of a range of dates."""
+    given = CancelRequest.of(request)
+    dates = {"first": given.pop("date", None), "last": given.pop("to", None)}
+    return _logged(
+        patiently(lambda: actions.cancel_runs(get_object_or_404(Scenario, id=id), **given, **dates))
+    )
+
+
 @extend_schema(request=Reasoned, responses=LOGGED, operation_id="resume_restored_copy")
 @api_view(["POST"])
 def resume_restored(request: Request) -> Response:
     """For admins. Let a restored copy run its scenarios and send its alerts."""
-    _check_is_admin(request)
+    check_is_admin(request)
     return _logged(restored.resume(**Reasoned.of(request)))
 
 
@@ -141,7 +155,7 @@ class Actions(generics.ListAPIView[Action]):
 
 class Limits(generics.ListAPIView[Capacity]):
     serializer_class, pagination_class = LimitSerializer, ById
-    filterset_fields = ("scope", "scenario", "name")
+    filterset_class = LimitFilter
 
     def get_queryset(self) -> QuerySet[Capacity]:
         if not getattr(self, "swagger_fake_view", False):
@@ -153,7 +167,7 @@ class Limits(generics.ListAPIView[Capacity]):
 @api_view(["PATCH"])
 def change_limit(request: Request, id: int) -> Response:
     """For admins. It applies at once, to the runs that are going too; null removes it."""
-    _check_is_admin(request)
+    check_is_admin(request)
     given = LimitRequest.of(request)
     who, reason = given.pop("who"), given.pop("reason")
     return Response(
@@ -183,11 +197,6 @@ def output(request: Request, id: int) -> Response:
         "text", flat=True
     )
     return Response({"text": texts.first() or ""})
-
-
-def _check_is_admin(request: Request) -> None:
-    if not request.user.is_superuser:
-        raise PermissionDenied("This needs the admin role.")
 
 
 def _logged(action: Action) -> Response:

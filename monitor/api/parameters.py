@@ -22,6 +22,12 @@ class Parameters(serializers.Serializer[None]):
         return dict(parameters.validated_data)
 
 
+class TeamParameters(Parameters):
+    owner = serializers.CharField(required=False, help_text="Only the scenarios with this owner.")
+    tag = serializers.CharField(required=False, help_text="Only the scenarios with this tag.")
+    namespace = serializers.CharField(required=False, help_text="Only the scenarios in this namespace.")
+
+
 class Reasoned(serializers.Serializer[Any]):
     reason = serializers.CharField(
         default="", allow_blank=True, max_length=2000, help_text="Why, for the log."

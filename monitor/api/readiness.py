@@ -10,6 +10,7 @@ from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from monitor.api.parameters import TeamParameters
 from monitor.api.rows import Page, PageParameters, as_json, page
 from monitor.api.schemas import Described, reply_of
 from monitor.functions.context import (
@@ -23,6 +24,7 @@ from monitor.functions.context import (
 from monitor.functions.levels import Level, dependency_levels
 from monitor.functions.readiness import BlockingReason, Readiness, readiness, readiness_batch
 from monitor.models import Run
+from monitor.store.teams import Team
 
 MOST_IDS = 1000
 
@@ -51,7 +53,7 @@ class OfOneRun(ReadinessFilters):
     task = Ids(required=False, help_text="Task ids, separated by commas. Default: all.")
 
 
-class OfRuns(PageParameters):
+class OfRuns(TeamParameters, PageParameters):
     run = Ids(required=False, help_text="Run ids, separated by commas. Default: the active runs.")
 
 
@@ -140,6 +142,8 @@ def levels_of_run(request: Request, id: int) -> Response:
 def _runs_left(parameters: dict[str, Any]) -> list[int]:
     """The chosen runs, without those that earlier pages have covered."""
     run_ids: list[int] = parameters["run"] if "run" in parameters else active_run_ids()
+    if team := Team.of(parameters):
+        run_ids = list(Run.objects.filter(team.having(), id__in=run_ids).values_list("id", flat=True))
     reached = parameters["cursor"][0] if parameters.get("cursor") else 0
     return [run_id for run_id in run_ids if run_id >= reached]
 

@@ -26,7 +26,7 @@ class ScenarioSerializer(serializers.ModelSerializer[Scenario]):
 
     class Meta:
         model = Scenario
-        fields = ("id", "namespace", "name", "is_example", "owners", "tags", "applied")
+        fields = ("id", "namespace", "name", "is_example", "owners", "owners_set_by_admin", "tags", "applied")
 
 
 class RunSerializer(serializers.ModelSerializer[Run]):

@@ -3,11 +3,12 @@ from typing import Any
 from django.db.models import Prefetch, QuerySet
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema, extend_schema_view
-from rest_framework import generics
+from rest_framework import generics, serializers
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from monitor.accounts.api import check_is_admin
 from monitor.api import schemas
 from monitor.api.operating import LOGGED, REASON, ActionSerializer
 from monitor.api.paging import ById, NewestFirst
@@ -18,13 +19,14 @@ from monitor.api.serializers import (
     ScenarioSerializer,
     TaskSerializer,
 )
-from monitor.filters import AnyTaskFilter, AttemptFilter, RunFilter
+from monitor.filters import AnyTaskFilter, AttemptFilter, RunFilter, ScenarioFilter
 from monitor.importing.removing import remove_run
 from monitor.lib.locks import patiently
 from monitor.models import Attempt, Run, Scenario, Task
 from monitor.sources.run_documents.source import read_one_document
 from monitor.sources.stored import StoredRuns
 from monitor.store.exporting import export_of
+from monitor.store.teams import set_owners
 from monitor.store.write import store
 
 RUNS = Run.objects.select_related("scenario")
@@ -36,7 +38,27 @@ TASKS = Task.objects.select_related("named_task", "run").prefetch_related(
 class Scenarios(generics.ListAPIView[Scenario]):
     queryset = Scenario.objects.select_related("applied").prefetch_related("missed_ticks")
     serializer_class, pagination_class = ScenarioSerializer, ById
-    filterset_fields = ("namespace", "name")
+    filterset_class = ScenarioFilter
+
+
+class OwnersRequest(Reasoned):
+    owners = serializers.ListField(
+        child=serializers.CharField(max_length=250),
+        allow_null=True,
+        max_length=100,
+        help_text="Null lets its source name them again.",
+    )
+
+
+class OneScenario(generics.RetrieveAPIView[Scenario]):
+    queryset, serializer_class, lookup_field = Scenarios.queryset, ScenarioSerializer, "id"
+
+    @extend_schema(request=OwnersRequest, responses={200: ScenarioSerializer, 400: schemas.REFUSAL})
+    def patch(self, request: Request, id: int) -> Response:
+        """For admins. Set its owners, which no source then overwrites."""
+        check_is_admin(request)
+        set_owners(scenario := self.get_object(), **OwnersRequest.of(request))
+        return Response(ScenarioSerializer(scenario).data)
 
 
 @extend_schema_view(get=extend_schema(description="Runs, the newest first."))

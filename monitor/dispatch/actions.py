@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -21,6 +22,7 @@ from monitor.lib.wording import count, listing, plain
 from monitor.models import Action, AppliedScenario, Capacity, Execution, MissedTick, Run, Scenario
 from monitor.store import audit_log
 from monitor.store.announcing import announce, wake_dispatcher
+from monitor.store.names import lock_scenarios
 from monitor.store.read import StoredRun
 from monitor.store.write import revise
 
@@ -49,7 +51,7 @@ RULES: dict[TaskAction, Rule] = {
         "Resolve by hand",
         "resolved {} by hand",
         (*UNSTARTED, "cancelled"),
-        "It counts as done, and the tasks below go on.",
+        "It counts as done, and the tasks below can start.",
     ),
     "hold": Rule("Hold", "held {}", ("waiting", "error")),
     "release": Rule("Release", "released {}", ("held",)),
@@ -79,16 +81,35 @@ def act_on_tasks(
 
 @transaction.atomic
 def cancel_run(run: Run, who: str, reason: str = "") -> Action:
-    def cancel_all(stored: StoredRun) -> None:
-        if stored.row.state in ("finished", "cancelled"):
-            raise Refusal(f"the run {quote(str(run))} is {stored.row.state} already")
-        open_tasks = [it["name"] for it in stored.document["tasks"] if it["state"] in RULES["cancel"].states]
-        _TaskEdit(stored, None).apply("cancel", open_tasks)
-
-    _edit(run, cancel_all)
+    _edit(run, _cancel_all)
     return audit_log.record(
         who, "cancel_run", f"cancelled the run {run.key}", run.scenario_id, run.id, reason=reason
     )
+
+
+@transaction.atomic
+def cancel_runs(
+    scenario: Scenario, who: str, first: date | None = None, last: date | None = None, reason: str = ""
+) -> Action:
+    """All its active runs, or those from the first date to the last."""
+    lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
+    applied_scenario(scenario)
+    active = scenario.runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES)
+    chosen = active.filter(date__range=(first or date.min, last or date.max)).order_by("date", "id")
+    if not (keys := dict(chosen.values_list("id", "key"))):
+        dates = " of those dates" if first or last else ""
+        raise Refusal(f"the scenario {quote(str(scenario))} has no active run{dates}")
+    revise(list(keys), _cancel_all)
+    wake_dispatcher(list(keys))
+    text = f"cancelled {count(len(keys), 'run')}: {plain(listing(list(keys.values())))}"
+    return audit_log.record(who, "cancel_runs", text, scenario.id, reason=reason)
+
+
+def _cancel_all(stored: StoredRun) -> None:
+    if stored.row.state in ("finished", "cancelled"):
+        raise Refusal(f"the run {quote(str(stored.row))} is {stored.row.state} already")
+    open_tasks = [it["name"] for it in stored.document["tasks"] if it["state"] in RULES["cancel"].states]
+    _TaskEdit(stored, None).apply("cancel", open_tasks)
 
 
 @transaction.atomic

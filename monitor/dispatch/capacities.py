@@ -129,7 +129,7 @@ def _said(value: float | None) -> str:
     return "none" if value is None else f"{value:g}"
 
 
-def in_use() -> list[InUse]:
+def in_use(wanted: Q) -> list[InUse]:
     running = Task.objects.filter(id__in=list(Execution.objects.values_list("task_id", flat=True)))
     tasks, weights = Counter[object](), defaultdict[object, float](float)
     for scenario, group, connection, weight in running.values_list(
@@ -138,7 +138,7 @@ def in_use() -> list[InUse]:
         for key in zip(SCOPES, (None, None, scenario, scenario), ("", connection, "", group), strict=True):
             tasks[key] += 1
             weights[key] += weight
-    rows = Capacity.objects.exclude(limit=None, load=None).select_related("scenario")
+    rows = Capacity.objects.filter(wanted).exclude(limit=None, load=None).select_related("scenario")
     return [
         InUse(it, tasks[it.scope, it.scenario_id, it.name], weights[it.scope, it.scenario_id, it.name])
         for it in sorted(rows, key=lambda it: (str(it.scenario or ""), SCOPES.index(it.scope), it.name))

@@ -17,7 +17,7 @@ from monitor.documents.schedules import SECOND, Schedule
 from monitor.documents.schema import MilestoneDocument, RunDocument
 from monitor.documents.validation import YEARS
 from monitor.lib.refusals import Refusal, quote
-from monitor.lib.wording import listing, plain
+from monitor.lib.wording import count, listing, plain
 from monitor.models import AppliedScenario, MissedTick, Scenario
 from monitor.store import audit_log
 from monitor.store.announcing import wake_dispatcher
@@ -66,10 +66,13 @@ def start_runs(
     if taken := sorted(scenario.runs.filter(key__in=[it.key for it in wanted]).values_list("key", flat=True)):
         raise Refusal(f"there is a run {plain(listing(taken))} already; another needs an iteration")
     receipts = create_runs(applied, wanted, who)
-    for receipt in receipts:
+    if len(receipts) == 1:
         audit_log.record(
-            who, "start", f"started the run {receipt.key}", scenario.id, receipt.id, reason=reason
+            who, "start", f"started the run {wanted[0].key}", scenario.id, receipts[0].id, reason=reason
         )
+    else:
+        text = f"started {count(days, 'run')}, from {wanted[0].key} to {wanted[-1].key}"
+        audit_log.record(who, "start", text, scenario.id, reason=reason)
     return receipts
 
 

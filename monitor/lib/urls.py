@@ -14,3 +14,7 @@ def path_of(page: str, *arguments: int) -> str:
 
 def ids(query: QueryDict, name: str) -> list[int]:
     return [int(text) for text in query.getlist(name) if text.isdecimal() and len(text) < 16 and int(text)]
+
+
+def page_number(query: QueryDict, name: str = "page") -> int:
+    return max(ids(query, name), default=1)

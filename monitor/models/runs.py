@@ -34,6 +34,7 @@ class Scenario(models.Model):
     name = models.TextField()
     is_example = models.BooleanField(default=False)
     owners = ArrayField(models.TextField(), default=list, db_default=[])
+    owners_set_by_admin = models.BooleanField(default=False, db_default=False)
     tags = ArrayField(models.TextField(), default=list, db_default=[])
     changed_at = models.DateTimeField(db_default=Now(), help_text="When one of its runs was last written.")
 
@@ -42,6 +43,9 @@ class Scenario(models.Model):
 
     def __str__(self) -> str:
         return self.name if self.namespace == "default" else self.full_name
+
+    def get_absolute_url(self) -> str:
+        return path_of("scenario", self.id)
 
     @property
     def title(self) -> str:

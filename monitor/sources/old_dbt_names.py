@@ -18,6 +18,7 @@ from monitor.store.link_map import forget_link_map
 from monitor.store.read import load_run
 from monitor.store.removal import remove_runs
 from monitor.store.setting_deadlines import as_set, set_deadlines
+from monitor.store.teams import set_owners
 from monitor.store.write import Receipt, store
 
 STATEMENT = r"\.sql\.\d+( #\d+)?$"
@@ -87,6 +88,8 @@ def _join(scenario: Scenario, who: str, newest: int) -> Joined | None:
     if new is None:
         return None
     _move_deadlines(scenario, new, who)
+    if scenario.owners_set_by_admin and not new.owners_set_by_admin:
+        set_owners(new, scenario.owners, who)
     links = ScenarioLink.objects.filter(origin="admin")
     for link in links.filter(upstream_namespace=scenario.namespace, upstream=scenario.name):
         link.upstream_namespace, link.upstream, link.upstream_task = (

@@ -60,6 +60,15 @@ class LinkMap:
     def below(self, name: ScenarioName) -> list[ScenarioName]:
         return _reached(name, self._fed)
 
+    def connected(self, names: Iterable[ScenarioName]) -> set[ScenarioName]:
+        """These, and all that a chain of links in any direction leads to."""
+        pending = list(found := set(names))
+        while pending:
+            name = pending.pop()
+            pending += (new := {*self._feeds.get(name, ()), *self._fed.get(name, ())} - found)
+            found |= new
+        return found
+
 
 def name_of(scenario: Scenario) -> ScenarioName:
     return scenario.namespace, scenario.name

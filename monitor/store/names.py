@@ -42,14 +42,18 @@ def _locked(wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Scenar
 
 
 def label_scenarios(ids: Collection[int]) -> None:
-    """A scenario has the owners and tags of its latest run."""
+    """A scenario has the owners and tags of its latest run, unless an admin has set its owners."""
     if ids:
         with connection.cursor() as cursor:
             cursor.execute(
                 """UPDATE monitor_scenario s SET (owners, tags) = (
-                    SELECT array(SELECT jsonb_array_elements_text(details -> 'owners')),
+                    SELECT CASE WHEN s.owners_set_by_admin THEN s.owners
+                            ELSE array(SELECT jsonb_array_elements_text(details -> 'owners')) END,
                         array(SELECT jsonb_array_elements_text(details -> 'tags'))
-                    FROM monitor_run WHERE scenario_id = s.id ORDER BY listed_at DESC, id DESC LIMIT 1
+                    FROM (SELECT (
+                        SELECT details FROM monitor_run
+                        WHERE scenario_id = s.id ORDER BY listed_at DESC, id DESC LIMIT 1
+                    )) latest
                 ) WHERE id = ANY (%s)""",
                 [list(ids)],
             )

@@ -14,7 +14,7 @@ from monitor.store.links import write_links
 
 @transaction.atomic
 def remove_runs(runs: QuerySet[Run], with_events: bool = True, pruned: bool = False) -> int:
-    """Also removes the scenarios that are left with no run, unless they were applied or given milestones.
+    """Also removes the scenarios that are left with no run, unless they were applied or an admin set them up.
 
     A run that is `pruned` for its age still counts for its deliveries. Any other no longer does.
     """
@@ -40,7 +40,7 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True, pruned: bool = Fa
         cursor.execute("DELETE FROM monitor_runsummary WHERE run_id = ANY(%s)", [run_ids])
         cursor.execute("DELETE FROM monitor_run WHERE id = ANY(%s)", [run_ids])
     emptied = Scenario.objects.filter(id__in=scenario_ids, runs=None).filter(
-        Q(expectation=None, applied=None) | Q(is_example=True)
+        Q(expectation=None, applied=None, owners_set_by_admin=False) | Q(is_example=True)
     )
     NamedTask.objects.filter(scenario__in=emptied).delete()
     emptied.delete()

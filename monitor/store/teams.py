@@ -1,14 +1,20 @@
 """Which scenarios are a team's. A team is an owner, a tag or a namespace."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from urllib.parse import urlencode
 
-from django.db.models import Q
+from django.db import transaction
+from django.db.models import Q, QuerySet
 
 from monitor.lib.postgres import Ids, as_tuple, fetch
+from monitor.lib.topics import Topic
+from monitor.lib.wording import listing, plain
 from monitor.models import Scenario
+from monitor.store import audit_log
+from monitor.store.announcing import announce
+from monitor.store.names import label_scenarios
 
 CHOICES = """
 SELECT DISTINCT 'owner', unnest(owners) FROM (SELECT DISTINCT owners FROM monitor_scenario) its
@@ -44,15 +50,24 @@ class Team:
         return urlencode(self.parts)
 
     @property
-    def condition(self) -> Q:
-        """On scenarios."""
+    def scenarios(self) -> QuerySet[Scenario]:
         lookups = {"owner": "owners__contains", "tag": "tags__contains", "namespace": "namespace__in"}
-        return Q(**{lookups[kind]: [name] for kind, name in self.parts.items()})
+        return Scenario.objects.filter(**{lookups[kind]: [name] for kind, name in self.parts.items()})
 
     @cached_property
     def scenario_ids(self) -> Ids | None:
         """None for everybody."""
-        return Ids(Scenario.objects.filter(self.condition).values_list("id", flat=True)) if self else None
+        return Ids(self.scenarios.values_list("id", flat=True)) if self else None
+
+    @cached_property
+    def names(self) -> set[tuple[str, str]]:
+        """The namespace and name of each of its scenarios."""
+        return set(self.scenarios.values_list("namespace", "name"))
+
+    @property
+    def limits(self) -> Q:
+        """A condition on limits. The shared ones hold every team back."""
+        return self.having() | Q(scenario=None) if self else Q()
 
     def having(self, field: str = "scenario_id") -> Q:
         """A condition on rows that name their scenario in this field."""
@@ -60,6 +75,8 @@ class Team:
 
 
 TEAM_PARAMETERS = tuple(it.name for it in fields(Team))
+EVERYBODY = "teams"  # `?teams=all` sets a user's remembered team aside
+IN_A_URL = (*TEAM_PARAMETERS, EVERYBODY)
 
 
 def team_choices() -> dict[str, list[str]]:
@@ -68,3 +85,16 @@ def team_choices() -> dict[str, list[str]]:
     for kind, name in fetch(as_tuple, CHOICES):
         found[kind].append(name)
     return found
+
+
+@transaction.atomic
+def set_owners(scenario: Scenario, owners: Iterable[str] | None, who: str, reason: str = "") -> None:
+    """No source overwrites these. With None, its source names them again."""
+    names = list(dict.fromkeys(owners or ()))
+    Scenario.objects.filter(id=scenario.id).update(owners=names, owners_set_by_admin=owners is not None)
+    label_scenarios([scenario.id])
+    scenario.refresh_from_db()
+    given = f"set the owners to {plain(listing(names, len(names)))}" if names else "removed the owners"
+    text = "gave the owners back to the source" if owners is None else given
+    audit_log.record(who, "owners", text, scenario.id, reason=reason)
+    announce([], [scenario.id], [Topic.EVERYTHING])

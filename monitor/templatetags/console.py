@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from datetime import datetime
 from functools import cache
+from typing import Any
 
 from django import template
 from django.utils import timezone
@@ -11,6 +12,7 @@ from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from pydantic_core import to_json
 
+from monitor.documents.run_names import run_name
 from monitor.documents.states import CHIPS
 from monitor.functions.context import ExecutionContext
 from monitor.lib import wording
@@ -96,6 +98,13 @@ def clock(moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
 def when(moment: datetime) -> str:
     """With its date, unless that is today's."""
     return clock(moment, "%H:%M" if timezone.localdate(moment) == timezone.localdate() else "%Y-%m-%d %H:%M")
+
+
+@register.filter
+def called(run: Any) -> str:
+    """Takes a run's key, or anything that has one."""
+    key, started_at = getattr(run, "key", run), getattr(run, "started_at", None)
+    return run_name(str(key), started_at, timezone.get_current_timezone())
 
 
 @register.filter

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django import template
+from django.conf import settings
 from django.utils.html import conditional_escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
@@ -15,6 +16,7 @@ from monitor.analysis.snapshot import Snapshot
 from monitor.lib.urls import path_of
 from monitor.lib.wording import Sentence, TaskName
 from monitor.store.read import StoredRun
+from monitor.store.teams import IN_A_URL
 from monitor.templatetags.console import shortened
 
 register = template.Library()
@@ -25,9 +27,21 @@ WITH_PANEL = ("monitor", "graph")
 
 @register.simple_tag(takes_context=True)
 def address(context: template.Context, without: str = "", **changes: object) -> str:
-    """The Monitor's address with some parameters changed. From another page, it starts afresh."""
+    """The Monitor's URL with some parameters changed. From another page, it keeps only the team."""
     request, path = context["request"], path_of("monitor")
-    return _changed(path, request.GET.lists() if request.path == path else (), without, changes)
+    if request.path == path:
+        return _changed(path, request.GET.lists(), without, changes)
+    # A run or a scenario that is named may be another team's.
+    kept = IN_A_URL if changes.keys().isdisjoint({"run", "scenario"}) else ()
+    return _changed(path, (it for it in request.GET.lists() if it[0] in kept), without, changes)
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(context: template.Context, title: str, pages: str) -> SafeString:
+    """It leads to the first of the pages, and is marked on all of them."""
+    names, match = pages.split(), context["request"].resolver_match
+    current = mark_safe(' aria-current="page"' if match and match.url_name in names else "")
+    return format_html('<a href="{}{}"{}>{}</a>', path_of(names[0]), context["team_query"], current, title)
 
 
 @register.simple_tag(takes_context=True)
@@ -59,15 +73,22 @@ def _pair(name: str, value: str) -> str:
 @register.simple_tag(takes_context=True)
 def page_address(context: template.Context, parameter: str, page: int) -> str:
     # Other runs have other tasks, so their list starts again too.
-    return here(context, "page", **{parameter: page if page > 1 else None})
+    return here(context, "page" * (parameter == "run_page"), **{parameter: page if page > 1 else None})
 
 
 @register.simple_tag(takes_context=True)
-def keep(context: template.Context, names: str) -> SafeString:
-    """Hidden fields, for the parameters that a form should carry along."""
+def keep(context: template.Context, names: str = "") -> SafeString:
+    """Hidden fields, for the parameters that a form should carry along. The team is always among them."""
     query = context["request"].GET
-    fields = ((name, value) for name in names.split() for value in query.getlist(name))
+    fields = (
+        (name, value) for name in dict.fromkeys([*names.split(), *IN_A_URL]) for value in query.getlist(name)
+    )
     return format_html_join("", '<input type="hidden" name="{}" value="{}">', fields)
+
+
+@register.simple_tag
+def run_url(run_id: int) -> str:
+    return path_of(settings.RUN_PAGE, run_id)
 
 
 @register.filter
@@ -88,7 +109,7 @@ def sort_header(
         "title": title,
         "kind": kind,
         "direction": active and ("descending" if current.startswith("-") else "ascending"),
-        "href": address(context, parameter.replace("sort", "page"), **{parameter: following}),
+        "href": here(context, parameter.replace("sort", "page"), **{parameter: following}),
     }
 
 

@@ -1,19 +1,18 @@
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
-from monitor.documents.schema import DEFAULT_NAMESPACE
 from monitor.documents.states import ACTIVE_RUN_STATES, RUN_STATES, TASK_STATES
 from monitor.filters import scenarios_called
-from monitor.live.pages import is_refresh, live_page
+from monitor.live.pages import live_page
 from monitor.models import Run, Scenario
-from monitor.store.teams import Team, team_choices
+from monitor.store.teams import Team
 from monitor.views.listing import chosen_task, run_list, task_list
 from monitor.views.panel import Links, Predictor, task_panel
 from monitor.views.scope import scope_of
+from monitor.views.teams import team_page
 
-MOST_SCENARIOS_OFFERED = 100  # with more, the name is typed, and completed
 
-
+@team_page
 @live_page
 def console(request: HttpRequest, predict: Predictor, links: Links) -> HttpResponse:
     """The URL holds every filter and the selection."""
@@ -22,19 +21,11 @@ def console(request: HttpRequest, predict: Predictor, links: Links) -> HttpRespo
     task, scope = chosen_task(query), scope_of(query, runs)
     if task and not scope.chosen_ids and not scope.is_wide:
         scope = scope.with_run(task.run)
-    choices, team = team_choices(), Team.of(query)
-    scenarios = Scenario.objects.filter(team.condition).order_by("namespace", "name")
-    # A refresh leaves a long list as it is.
-    most = MOST_SCENARIOS_OFFERED + 1 if is_refresh(request) else None
-    names = list(scenarios.values_list("namespace", "name")[:most])
+    team = Team.of(query)
     context = {
         **runs,
         **task_list(query, scope, predict),
-        "has_scenarios": bool(choices["namespace"]),
-        "scenarios": _scenario_options(names, query.get("scenario", "")),
-        "all_names": [] if most else [_title(*it) for it in names],
-        "owners": _options(set(choices["owner"]), query.get("owner")),
-        "tags": _options(set(choices["tag"]), query.get("tag")),
+        "has_scenarios": bool(runs["runs"].items) or Scenario.objects.exists(),
         "run_states": (*RUN_STATES, "stale"),
         "task_states": TASK_STATES,
         "scope": scope,
@@ -50,22 +41,6 @@ def console(request: HttpRequest, predict: Predictor, links: Links) -> HttpRespo
         "task_missing": bool(query.get("task")) and task is None,
     }
     return render(request, "monitor/page.html", context)
-
-
-def _options(names: set[str], chosen: str | None) -> list[tuple[str, str, bool]]:
-    return [(name, name, name == chosen) for name in sorted(names | {chosen} if chosen else names)]
-
-
-def _title(namespace: str, name: str) -> str:
-    return name if namespace == DEFAULT_NAMESPACE else f"{namespace}:{name}"
-
-
-def _scenario_options(names: list[tuple[str, str]], chosen: str) -> list[tuple[str, str, bool]] | None:
-    if len(names) > MOST_SCENARIOS_OFFERED:
-        return None
-    titles = {f"{space}:{name}": _title(space, name) for space, name in names}
-    options = [(value, title, chosen in (value, title)) for value, title in titles.items()]
-    return options + [(chosen, chosen, True)] * bool(chosen and not any(it[2] for it in options))
 
 
 def _followed(query: QueryDict, team: Team, shown: list[Run]) -> set[int] | None:

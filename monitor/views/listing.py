@@ -18,10 +18,11 @@ from monitor.filters import RunFilter, TaskFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
 from monitor.functions.readiness import stuck_task_ids
 from monitor.lib.postgres import Ids, as_tuple, fetch
-from monitor.lib.urls import ids
-from monitor.models import Run, Task
+from monitor.lib.urls import ids, page_number
+from monitor.models import AppliedScenario, Run, Task
 from monitor.models.runs import NEWEST_FIRST
 from monitor.store.read import run_rows
+from monitor.store.teams import TEAM_PARAMETERS
 from monitor.views.chips import chips_of
 from monitor.views.panel import Predictor
 from monitor.views.scope import Scope
@@ -87,15 +88,17 @@ def run_list(query: QueryDict) -> dict[str, Any]:
     given["state"] = query.get("run_state")
     runs, errors = _filtered(RunFilter, given, Run.objects.select_related("scenario"))
     sort = query["run_sort"] if query.get("run_sort") in RUN_ORDERS else "-start"
-    page = Page.of(
-        runs.order_by(*RUN_ORDERS[str(sort)]), max(ids(query, "run_page"), default=1), RUNS_PER_PAGE
-    )
+    page = Page.of(runs.order_by(*RUN_ORDERS[str(sort)]), page_number(query, "run_page"), RUNS_PER_PAGE)
+    has_own_filters = any(it for name, it in given.items() if name not in TEAM_PARAMETERS)
+    total = runs[: MOST_COUNTED + 1].count() if has_own_filters and (page.has_next or page.number > 1) else 0
     return {
         "runs": page,
+        "run_total": total if total <= MOST_COUNTED else 0,
         "run_rows": _with_contexts(page.items),
         "run_sort": sort,
         "run_errors": errors,
         "matching_runs": runs,
+        "has_own_filters": has_own_filters,
         "run_filters": " ".join(filter(None, given.values())),
     }
 
@@ -139,9 +142,7 @@ def task_list(query: QueryDict, scope: Scope, predict: Predictor) -> dict[str, A
     # A run's time is never null, and its index is of use only if the order does not mention nulls.
     order = OrderBy(TASK_ORDERS[column], is_descending, nulls_last=None if column == "run" else True)
     tasks = matching.select_related("named_task").defer("parents", "children")
-    page = Page.of(
-        tasks.order_by(order, "started_at", "level", "id"), max(ids(query, "page"), default=1), TASKS_PER_PAGE
-    )
+    page = Page.of(tasks.order_by(order, "started_at", "level", "id"), page_number(query), TASKS_PER_PAGE)
     by_id = {run.id: run for run in scope.runs}
     by_id |= {run.id: run for run in run_rows({it.run_id for it in page.items} - by_id.keys())}
     for task in page.items:
@@ -171,6 +172,8 @@ def task_list(query: QueryDict, scope: Scope, predict: Predictor) -> dict[str, A
 def _allowed(tasks: list[Task]) -> dict[int, str]:
     """By task id, for those that this console runs."""
     ours = [task for task in tasks if task.run.dispatched]
+    applied = AppliedScenario.objects.filter(pk__in={it.run.scenario_id for it in ours}).in_bulk()
+    ours = [task for task in ours if task.run.scenario_id in applied]
     stuck = (
         stuck_task_ids(failed)
         if (failed := {task.run_id for task in ours if task.state == "error"})

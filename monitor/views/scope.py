@@ -6,7 +6,7 @@ from typing import Any, Literal
 from django.db.models import Q
 from django.http import QueryDict
 
-from monitor.filters import named_like
+from monitor.filters import words_in
 from monitor.lib.postgres import Ids
 from monitor.lib.urls import ids
 from monitor.models import NamedTask, Run
@@ -49,7 +49,7 @@ def scope_of(query: QueryDict, listing: dict[str, Any]) -> Scope:
         return Scope("chosen", list(chosen), chosen_ids)
     if query.get("q", "").strip() or query.get("name"):
         matching = Q(run__in=listing["matching_runs"].values("id")) if listing["run_filters"] else Q()
-        named = NamedTask.objects.filter(named_like(query.get("q", "").replace("\x00", "")))
+        named = NamedTask.objects.filter(words_in(query.get("q", ""), "name", "label"))
         # A few names as values, so that the planner starts from them and not from the latest runs.
         few = Ids(named.values_list("id", flat=True)[:FEW_NAMES])
         return Scope(

@@ -3,14 +3,14 @@
 const dialog = document.getElementById("action-dialog");
 const form = dialog.querySelector("form");
 const problem = dialog.querySelector("[role=alert]");
-const ticked = () => [...document.querySelectorAll("input[name=selected]:checked")];
+const selected = () => [...document.querySelectorAll("input[name=selected]:checked")];
 let asked;
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-post]");
   if (!button) return;
   const { post, method = "POST", then, action, task, about, effect = "", fields = "", alert, unlogged, needsReason, ...values } = button.dataset;
-  const tasks = action && (task ? [task] : ticked().map((box) => box.value));
+  const tasks = action && (task ? [task] : selected().map((box) => box.value));
   asked = { post, method, then, body: action ? { action, tasks: tasks.map(Number) } : { alert }, selection: action && !task };
   form.reset();
   dialog.querySelector("h2").textContent = form.elements.confirm.textContent = button.dataset.title ?? button.textContent.trim();
@@ -18,7 +18,7 @@ document.addEventListener("click", ({ target }) => {
   document.getElementById("action-effect").textContent = effect;
   for (const label of form.querySelectorAll("[data-field]")) {
     const input = label.querySelector("input, textarea");
-    label.hidden = input.disabled = !fields.split(" ").includes(input.name);
+    label.hidden = input.disabled = !fields.split(" ").includes(label.dataset.field || input.name);
     input.value = values[input.name] ?? "";
   }
   form.elements.reason.closest("label").hidden = unlogged !== undefined;
@@ -30,6 +30,7 @@ document.addEventListener("click", ({ target }) => {
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const given = Object.fromEntries([...new FormData(form)].filter(([, value]) => value !== ""));
+  if (!form.elements.owners.disabled) given.owners = given.owners?.split(",").map((it) => it.trim()).filter(Boolean) ?? null;
   const headers = { "Content-Type": "application/json", "X-CSRFToken": dialog.dataset.csrf };
   form.elements.confirm.disabled = true;
   const refusal = await fetch(asked.post, { method: asked.method, headers, body: JSON.stringify({ ...asked.body, ...given }) })
@@ -59,13 +60,13 @@ function explained(reply) {
   return text[0].toUpperCase() + text.slice(1);
 }
 
-// Only the actions that apply to every ticked task are offered.
+// Only the actions that apply to every selected task are offered.
 function showSelection() {
   const bar = document.getElementById("selection");
   if (!bar) return;
-  const boxes = ticked();
+  const boxes = selected();
   bar.hidden = !boxes.length;
-  bar.querySelector("b").textContent = `${boxes.length} ticked`;
+  bar.querySelector("b").textContent = `${boxes.length} selected`;
   for (const button of bar.querySelectorAll("[data-action]")) {
     button.hidden = !boxes.every((box) => box.dataset.allows.split(" ").includes(button.dataset.action));
   }

@@ -22,7 +22,7 @@ def test_starting_following_and_mending_a_run(console, tasker, tmp_path):
     tasks = [step("talks", talks, retry_limit=1), step("queued"), step("other"), step("last", after="talks")]
     (tmp_path / "s.yaml").write_text(json.dumps({"scenario": "steered", "limit": 1, "tasks": tasks}))
     tasker.json("apply", tmp_path / "s.yaml")
-    console.goto("/scenarios/")
+    console.goto("/dispatcher/")
     line = console.locator(".scenarios li", has_text="steered")
     start = line.get_by_role("button", name="Start a run")
     expect(confirm(console, start, date="2026-03-14")).to_be_hidden()

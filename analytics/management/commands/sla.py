@@ -14,6 +14,7 @@ from monitor.lib import terminal
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.terminal import printable
 from monitor.store.lookup import find_scenario
+from monitor.store.teams import Team
 
 MOST_MISSES = 50
 
@@ -28,11 +29,12 @@ class Command(terminal.Command):
         parser.add_argument("--to", metavar="DATE", help="the last day (default: today)")
         parser.add_argument("--owner", help="only that team's scenarios")
         parser.add_argument("--tag", help="only the scenarios with that tag")
+        parser.add_argument("--namespace", help="only the scenarios in that namespace")
         self.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         period = asked_period(options["month"], options["from"], options["to"])
-        scope = reading.chosen(owner=options["owner"], tag=options["tag"])
+        scope = reading.chosen(Team.of(options).parts)
         if options["scenario"]:
             if (scenario := find_scenario(options["scenario"])) is None:
                 raise Refusal(f"there is no scenario {quote(options['scenario'])}")

@@ -55,7 +55,7 @@ def test_missed_dates_are_shown_until_someone_starts_them(tmp_path, viewer):
     scenario = scheduled(tmp_path, "0 1 * * *", "2026-03-13T01:00")
     assert fire_due(utc("2026-03-15T01:20")) == utc("2026-03-16T01:00")
     assert (keys(), keys(MissedTick)) == (["2026-03-15"], ["2026-03-13", "2026-03-14"])
-    assert "2026-03-13" in viewer.get("/scenarios/").text
+    assert "2026-03-13" in viewer.get("/dispatcher/").text
     started(scenario)
     assert keys(MissedTick) == ["2026-03-13"]
 

@@ -73,7 +73,7 @@ def test_each_action_is_logged_with_who_and_why(operator, viewer, scenario):
         ["a", "b"],
         "<b>source late</b>",
     )
-    assert "&lt;b&gt;source late" in viewer.get("/scenarios/").text
+    assert "&lt;b&gt;source late" in viewer.get("/dispatcher/").text
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_viewer_only_looks(viewer, scenario):
     run = started(scenario)
     addresses = [f"scenarios/{scenario.id}/{it}" for it in ("runs", "pause", "resume", "dismiss-missed")]
     assert {post(viewer, it).status_code for it in [*addresses, "actions", f"runs/{run.id}/cancel"]} == {403}
-    assert "data-post" not in viewer.get("/scenarios/").text + viewer.get(f"/monitor/?run={run.id}").text
+    assert "data-post" not in viewer.get("/dispatcher/").text + viewer.get(f"/monitor/?run={run.id}").text
 
 
 def test_only_an_admin_changes_a_limit(operator, admin, scenario):

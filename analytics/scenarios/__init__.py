@@ -1,0 +1,1 @@
+"""The list of all scenarios, and the home page of each."""

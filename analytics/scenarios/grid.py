@@ -1,0 +1,142 @@
+"""A scenario's runs against its tasks, and which task made which run late."""
+
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from django.utils import timezone
+
+from analytics.deliveries.judging import status_of
+from analytics.models import Delivery
+from analytics.scenarios.columns import Cell, Column, column_of
+from analytics.scenarios.culprits import Blame, blame_for, known_blame
+from analytics.scenarios.digests import basis_of
+from monitor.filters import words_in
+from monitor.lib.wording import count, listing, plain
+from monitor.models import Run, Scenario
+
+RUNS, RUNS_IF_LARGE, LARGE = 30, 10, 2000  # the last in tasks
+BLAMING_SECONDS = 0.3
+HOURLY = 3  # runs a day
+MISSED = "late", "missed", "excused"
+
+
+@dataclass(slots=True)
+class GridRun:
+    run: Run
+    column: Column
+    deliveries: list[Delivery] = field(default_factory=list)
+    blame: Blame | None = None  # of one that ended late, once it has been worked out
+
+    @property
+    def state(self) -> str:
+        return "stale" if self.run.stale else self.run.state
+
+    @property
+    def missed(self) -> Delivery | None:
+        return next((it for it in self.deliveries if it.status in MISSED), None)
+
+    @property
+    def delivery(self) -> Delivery | None:
+        """The one that stands for all of them."""
+        unmet = (it for it in self.deliveries if it.status != "met")
+        return self.missed or next(unmet, None) or next(iter(self.deliveries), None)
+
+    @property
+    def failed(self) -> dict[int, Cell]:
+        cells = self.column.cells if self.run.state == "error" else {}
+        return {named_id: it for named_id, it in cells.items() if it.state == "error"}
+
+    @property
+    def is_slow(self) -> bool:
+        return self.column.is_slow and self.state in ("finished", "running")
+
+    @property
+    def culprits(self) -> list[int]:
+        """Named tasks."""
+        return list(self.failed) or ([self.blame.named_id] if self.blame and self.blame.named_id else [])
+
+
+class Grid:
+    def __init__(self, scenario: Scenario, runs: list[Run]) -> None:
+        """The runs come the newest first."""
+        self.scenario, self._history = scenario, basis_of(scenario)
+        self.runs = [GridRun(it, column_of(it, self._history)) for it in reversed(runs)]
+        self._add_deliveries()
+        self.is_complete = self._add_blames()
+
+    @property
+    def troubled(self) -> list[GridRun]:
+        return [it for it in reversed(self.runs) if it.missed or it.is_slow or it.run.state == "error"]
+
+    @property
+    def has_deliveries(self) -> bool:
+        return any(it.deliveries for it in self.runs)
+
+    @property
+    def labels(self) -> list[tuple[str, str]]:
+        """Under each run, its month and day where they change. With many runs a day, its day and hour."""
+        moments = [timezone.localtime(it.run.listed_at) for it in self.runs]
+        days = [run.run.date or it.date() for run, it in zip(self.runs, moments, strict=True)]
+        if HOURLY * len(set(days)) < len(days):
+            pairs = [(f"{it.day} {it:%b}", f"{it:%H}") for it in moments]
+        else:
+            pairs = [(f"{it:%b}", str(it.day)) for it in days]
+        return [
+            ("" if it[0] == before[0] else it[0], "" if it == before else it[1])
+            for before, it in pairwise([("", ""), *pairs])
+        ]
+
+    @property
+    def culprits(self) -> Counter[int]:
+        return Counter(named_id for it in self.troubled for named_id in it.culprits)
+
+    @property
+    def headline(self) -> str:
+        failed = sum(it.run.state == "error" for it in self.troubled)
+        missed = sum(it.run.state != "error" and bool(it.missed) for it in self.troubled)
+        kinds = {
+            "failed": failed,
+            "missed a deadline": missed,
+            "took longer than usual": len(self.troubled) - failed - missed,
+        }
+        parts, these = [f"{number:,} {words}" for words, number in kinds.items() if number], len(self.runs)
+        if parts:
+            return f"Of {'these ' * (these > 1)}{count(these, 'run')}, {plain(listing(parts))}."
+        judged = [it for it in self.runs if it.run.state == "finished" and it.column.usual is not None]
+        if not judged:
+            return "There are too few finished runs yet to tell what is usual."
+        if len(judged) == these:
+            return f"None of these {count(these, 'run')} failed or was late."
+        return f"No run here failed, and none of the {len(judged):,} that can be compared was late."
+
+    def task_ids(self, words: str, by_delay: bool) -> list[int]:
+        """The named tasks of all its runs."""
+        levels, delays = dict[int, int](), defaultdict[int, float](float)
+        for it in reversed(self.runs):
+            for named_id, cell in it.column.cells.items():
+                levels.setdefault(named_id, cell.level)
+                delays[named_id] += max(cell.more, 0)
+        found = sorted(levels, key=levels.__getitem__)
+        if words.strip():
+            named = self.scenario.named_tasks.filter(words_in(words, "name", "label"))
+            matching = set(named.values_list("id", flat=True))
+            found = [it for it in found if it in matching]
+        culprits = self.culprits
+        return sorted(found, key=lambda it: (-culprits[it], -delays[it])) if by_delay else found
+
+    def _add_deliveries(self) -> None:
+        by_id, now = {it.run.id: it for it in self.runs}, timezone.now()
+        for delivery in Delivery.objects.filter(run_id__in=by_id).order_by("deadline"):
+            delivery.status = status_of(delivery, now)
+            by_id[delivery.run_id or 0].deliveries.append(delivery)
+
+    def _add_blames(self) -> bool:
+        """Each takes a comparison, so a page that lacks some comes at once and asks again."""
+        until, is_complete = time.monotonic() + BLAMING_SECONDS, True
+        for it in (it for it in self.troubled if it.run.state == "finished"):
+            about = it.run, it.missed.milestone if it.missed else None, self._history
+            it.blame = blame_for(*about) if time.monotonic() < until else known_blame(*about)
+            is_complete &= it.blame is not None
+        return is_complete
