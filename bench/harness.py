@@ -58,7 +58,7 @@ def verdict(value: float, most: float) -> str:
 
 @contextmanager
 def serving(*options: str) -> Iterator[str]:
-    """A real server on this database. Gives its address."""
+    """A real server on this database. Gives its URL."""
     command = [sys.executable, "-m", "tasker_site", "serve", "--port", "0", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:

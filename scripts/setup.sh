@@ -70,3 +70,7 @@ need_chromium() {
     [ -n "${TASKER_CHROMIUM:-}" ] || have chromium || have chromium-browser || have google-chrome ||
         install_package "Chromium" chromium chromium chromium
 }
+
+need_curl() {
+    have curl || install_package "curl" curl curl curl
+}

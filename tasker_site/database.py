@@ -18,7 +18,7 @@ from tasker_site.cluster import Cluster
 
 
 def checked_address(address: str, setting: str) -> str:
-    """PostgreSQL's own library reads the address, so whatever works with psql works here."""
+    """PostgreSQL's own library reads the URL, so whatever works with psql works here."""
     try:
         psycopg.conninfo.conninfo_to_dict(address)
     except psycopg.ProgrammingError:  # its message may quote the password

@@ -24,7 +24,7 @@ def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[Http
     def middleware(request: HttpRequest) -> HttpResponse:
         # Our own pages and the API say which parameter has it; Django's admin would pass it to the database.
         if request.path.startswith("/admin/") and "\x00" in unquote(request.get_full_path()):
-            response = _plain(request, "An address cannot hold a NUL character.", 400)
+            response = _plain(request, "A URL cannot hold a NUL character.", 400)
         else:
             response = get_response(request)
         response.headers.setdefault("Content-Security-Policy", POLICY)
@@ -35,7 +35,7 @@ def guard(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[Http
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     if request.path.startswith("/api/"):
-        return _plain(request, "There is no such address; /api/docs/ lists them.", 404)
+        return _plain(request, "There is no such URL; /api/docs/ lists them.", 404)
     return defaults.page_not_found(request, exception)
 
 

@@ -207,7 +207,7 @@ LOGGING = {
     "filters": {"outage": {"()": lambda: import_string("tasker_site.guards.without_outage_tracebacks")}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["outage"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    # Apprise's warnings may quote an address with its secret.
+    # Apprise's warnings may quote a URL with its secret.
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
         "apprise": {"propagate": False},

@@ -71,7 +71,7 @@ def service(url: str) -> Any:
     )
     if not found.add(url) or len(found) != 1:
         raise Refusal(
-            "This should be one address that Apprise knows. For a webhook of your own, write json:// or"
+            "This should be one URL that Apprise knows. For a webhook of your own, write json:// or"
             " jsons:// in place of http:// or https://."
         )
     return found

@@ -69,7 +69,7 @@ class SilenceRequest(Reasoned):
         queryset=Alert.objects.all(),
         pk_field=serializers.IntegerField(min_value=1, max_value=2**62),
         required=False,
-        help_text="An alert's id: silences its trouble, whatever the kind, in place of `kind` and `subject`.",
+        help_text="An alert's id: silences its incident, whatever the kind, in place of `kind` and `subject`.",
     )
     kind = serializers.ChoiceField(list(KINDS), required=False, help_text="Default: every kind.")
     subject = serializers.CharField(
@@ -122,7 +122,7 @@ def end_silence(request: Request, id: int) -> Response:
 @extend_schema(request=None, responses=AlertSerializer)
 @api_view(["POST", "DELETE"])
 def acknowledgement(request: Request, id: int) -> Response:
-    """POST tells the others that you have this trouble, and DELETE gives it back."""
+    """POST tells the others that you have this incident, and DELETE gives it back."""
     who = request.user.get_username() if request.method == "POST" else ""
     ledger.acknowledge(alert := get_object_or_404(Alert, id=id), who)
     return Response(AlertSerializer(alert).data)

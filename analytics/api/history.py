@@ -66,7 +66,7 @@ def slowest_overall(request: Request) -> Response:
 )
 @api_view()
 def slowest_runs(request: Request) -> Response:
-    """The longest single runs that started in the period. One that is still going is measured up to now."""
+    """The longest single runs that started in the period. One that is still running is measured up to now."""
     parameters = SlowestParameters.of(request)
     rows = slowest.slowest_runs(scope_of(parameters), parameters["limit"])
     return page(request, parameters, rows, lambda row: (-row.duration_seconds, row.run_id))

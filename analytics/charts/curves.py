@@ -38,7 +38,7 @@ class Curves:
     running: Points
     waiting: Points
     limits: list[LimitLine] = field(default_factory=list)
-    capacity: Points | None = None  # the sum of the limits of the runs that were going
+    capacity: Points | None = None  # the sum of the limits of the runs that were running
 
 
 @dataclass(frozen=True, slots=True)

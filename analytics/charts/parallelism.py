@@ -113,7 +113,7 @@ def chart_across(explained: list[Explanation], query: QueryDict, stretch: Stretc
     bands = [band for it in explained for band in _bands_among_others(it, part, across, start)]
     until = (min(end, timezone.now()) - start).total_seconds()
     going = [run.end for run, row in zip(across.placed, across.runs, strict=True) if not row.finished_at]
-    # Runs that are going were each read at a moment of their own, and must not seem to have stopped since.
+    # Runs that are running were each read at a moment of their own, and must not seem to have stopped since.
     until = min([until, *(last - 2 for last in going if last > until - 2)])
     data = _data(start, stretch, curves_across(across.placed, part, (0, until)), bands)
     data |= {"until": until, "runs": _bars(across)}
@@ -130,7 +130,7 @@ def chart_across(explained: list[Explanation], query: QueryDict, stretch: Stretc
 
 
 def _bands_among_others(explanation: Explanation, part: Part, across: Across, start: datetime) -> list[Band]:
-    """The shape of one run can be marked on the curve of all only where little else was going."""
+    """The shape of one run can be marked on the curve of all only where little else was running."""
     own = explanation.stored.row.id
     others = joined(
         (placed.start, placed.end)

@@ -36,7 +36,7 @@ STATUSES = {
     "finished": ("finished", "finished"),
 }
 LONGER_THAN_USUAL = 1.25
-MOST_COMPARED = 30  # runs that are going; the longest are set against their history
+MOST_COMPARED = 30  # runs that are running; the longest are set against their history
 MOST_EXPLAINED, MOST_TASKS_EXPLAINED = 12, 2000
 EXPLAINING_SECONDS, LONGEST_LAG = 0.02, 2
 OLD = timedelta(days=7)

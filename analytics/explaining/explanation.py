@@ -84,7 +84,7 @@ def explain(
     """With `missed`, the diagnosis is of the way to that delivery."""
     moment = moment_of(at) if at else None
     if moment and stored.row.state in ACTIVE_RUN_STATES and moment > timezone.now() + timedelta(minutes=1):
-        raise Refusal(f"at: {quote(at)} lies in the future, and the run is still going")
+        raise Refusal(f"at: {quote(at)} lies in the future, and the run is still running")
     chain = linked_runs(stored, moment)
     run = chain.root.run if chain else stored.snapshot(moment)
     target = find_task(run, task) if task else None
@@ -192,7 +192,7 @@ def looking_ahead(explanation: Explanation, prediction: Prediction | None) -> Ex
 
 
 def moment_of(text: str, parameter: str = "at") -> datetime:
-    # In an address, the + of an offset arrives as a space unless it was encoded.
+    # In a URL, the + of an offset arrives as a space unless it was encoded.
     for spelling in (text.strip(), "+".join(text.rsplit(" ", 1))):
         try:
             moment = datetime.fromisoformat(spelling)

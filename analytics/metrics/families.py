@@ -59,7 +59,7 @@ def _runs(day: Performance) -> Iterator[Metric]:
     contexts = execution_contexts(active)
     yield _gauge("ready_tasks", "Tasks that may start.", "", {(): sum(it.ready_tasks for it in contexts)})
     blocked = sum(it.health_status == "blocked" for it in contexts)
-    yield _gauge("blocked_runs", "Active runs that a failure keeps from going on.", "", {(): blocked})
+    yield _gauge("blocked_runs", "Active runs that a failure has blocked.", "", {(): blocked})
     yield _gauge("health_score", "Of the last 24 hours, from 0 to 100.", "", {(): day.system_health_score})
 
 

@@ -75,4 +75,9 @@ class Migration(migrations.Migration):
         ),
         migrations.RunSQL("DROP FUNCTION tasker_trends", install("tasker_trends_v01")[0].sql),
         *install("tasker_trends_v02"),
+        migrations.AlterField(
+            model_name="storedadvice",
+            name="goal",
+            field=models.TextField(help_text="As in a URL; empty for the run's end."),
+        ),
     ]

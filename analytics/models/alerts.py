@@ -157,7 +157,7 @@ class Silence(models.Model):
     reason = models.TextField(blank=True)
 
     def __str__(self) -> str:
-        what = f"“{KINDS[self.kind]}”" if self.kind else "One trouble" if self.troubles else "Every alert"
+        what = f"“{KINDS[self.kind]}”" if self.kind else "One incident" if self.troubles else "Every alert"
         return f"{what} of {self.subject.removeprefix('default:')}" if self.subject else what
 
     def covers(self, alert: Alert) -> bool:

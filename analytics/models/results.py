@@ -57,7 +57,7 @@ class StoredTrial(models.Model):
 
 class StoredAdvice(Versioned, models.Model):
     run_id = models.BigIntegerField()
-    goal = models.TextField(help_text="As in an address; empty for the run's end.")
+    goal = models.TextField(help_text="As in a URL; empty for the run's end.")
     revision = models.IntegerField(null=True)
     scenario_changed_at = models.DateTimeField(null=True)
     going = models.BooleanField(default=False, help_text="The run had not ended.")

@@ -75,7 +75,7 @@ def to_console(client: httpx.Client) -> Deliver:
         if reply.is_server_error or reply.status_code == httpx.codes.TOO_MANY_REQUESTS:
             raise Unreachable(f"the console answered {reply.status_code}")
         if reply.headers.get("Content-Type") != "application/json":
-            raise Refusal(f"--to should be the console's own address, but that answered {reply.status_code}")
+            raise Refusal(f"--to should be the console's own URL, but that answered {reply.status_code}")
         if not reply.is_success:
             raise Refusal(f"the console refused the samples: {reply.json().get('detail')}")
 

@@ -134,7 +134,7 @@ def load_curve_up_to(run: Run, named_ids: list[int], known_at: datetime | None =
 
     if known_at or run.state not in ACTIVE_RUN_STATES:
         return compute()
-    # A run that is going is explained again at each change, and its history seldom changes meanwhile.
+    # A run that is running is explained again at each change, and its history seldom changes meanwhile.
     return cached(("load curve", run.id), compute, HISTORY_SECONDS)
 
 

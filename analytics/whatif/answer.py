@@ -220,7 +220,9 @@ def is_reached(scheduling: Scheduling, goal: Goal) -> bool:
 def caveats(replay: Replay, error: float) -> list[str]:
     run, notes = replay.scheduling.run, []
     if replay.model.now:
-        notes.append("This run is going: what has begun stays as it is, and the rest takes its typical time.")
+        notes.append(
+            "This run is running: what has begun stays as it is, and the rest takes its typical time."
+        )
     if missing := sum(
         it.state in ("waiting", "held", "cancelled") and not it.attempts for it in run.tasks.values()
     ):

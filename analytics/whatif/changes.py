@@ -45,7 +45,7 @@ class Change:
 
     @property
     def written(self) -> str:
-        """As in an address, or after its option."""
+        """As in a URL, or after its option."""
         prefix = f"{self.run}/" if self.run else ""
         if self.kind in PAIRS:
             return f"{prefix}{self.subject},{prefix}{self.other}"

@@ -46,7 +46,7 @@ class History:
 @dataclass(frozen=True)
 class Replay:
     stored: StoredRun
-    scheduling: Scheduling  # of a run that is going, with the rest as predicted
+    scheduling: Scheduling  # of a run that is running, with the rest as predicted
     model: Model
     history: History
     chain: Chain | None = None  # likewise continued
@@ -123,7 +123,7 @@ def _modelled(
 
 
 def whole_run(stored: StoredRun) -> tuple[Precedence, float]:
-    """A run that is going is continued as predicted. Also gives how far that one has come."""
+    """A run that is running is continued as predicted. Also gives how far that one has come."""
     run = stored.snapshot()
     if not run.active:
         return Precedence(run), 0

@@ -91,7 +91,7 @@ class Model:
     capacity: dict[Gate, float]
     traits: Traits
     closing: float  # from the last task's end to the run's
-    now: float  # of a run that is going: what began before it stays as it is
+    now: float  # of a run that is running: what began before it stays as it is
     chains: Mapping[str, float] = field(default_factory=dict)  # the dispatcher's, by typical durations
     positions: Mapping[str, int] = field(default_factory=dict)
     slowdown: Sequence[float] = ()
@@ -148,7 +148,7 @@ def model_of(
     clashes: Sequence[Clash] = (),
     beside: Beside = Beside(),  # noqa: B008
 ) -> Model:
-    """For a run that is going, `scheduling` is of its predicted continuation."""
+    """For a run that is running, `scheduling` is of its predicted continuation."""
     run, graph = scheduling.run, scheduling.graph
     pieces = _Pieces(scheduling, now, slowdown, beside)
     pieces.is_ours = traits.order == "dispatcher"

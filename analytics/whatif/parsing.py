@@ -1,4 +1,4 @@
-"""Reads the changes and the goal that someone asks about: in an address, or on the command line."""
+"""Reads the changes and the goal that someone asks about: in a URL, or on the command line."""
 
 import math
 import re

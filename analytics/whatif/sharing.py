@@ -23,7 +23,7 @@ OF_INSTALLATION = re.compile(r"the installation's (limit|load) of (\S+)")
 
 @dataclass(frozen=True, slots=True)
 class Sharer:
-    """A run, with the rest as predicted if it is going."""
+    """A run, with the rest as predicted if it is running."""
 
     id: int
     graph: Precedence

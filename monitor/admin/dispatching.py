@@ -1,4 +1,4 @@
-"""Limits, which an admin may change while runs are going, and the log."""
+"""Limits, which an admin may change while runs are running, and the log."""
 
 from typing import Any
 

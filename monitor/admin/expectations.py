@@ -39,7 +39,7 @@ class ExpectationForm(CheckedForm):
         choices=choices(WEEKDAYS),
         required=False,
         widget=forms.CheckboxSelectMultiple,
-        help_text="With none ticked, every day is due.",
+        help_text="With none selected, every day is due.",
     )
     from_now_on = forms.BooleanField(
         required=False, help_text="Otherwise a milestone's first deadline is applied to its past runs too."

@@ -1,4 +1,4 @@
-"""A run that is going, continued to its end as predicted, so that the same analyses can read it."""
+"""A run that is running, continued to its end as predicted, so that the same analyses can read it."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta

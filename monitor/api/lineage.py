@@ -1,4 +1,4 @@
-"""OpenLineage's standard address."""
+"""OpenLineage's standard URL."""
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers

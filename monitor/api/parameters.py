@@ -1,4 +1,4 @@
-"""Checks what a request gives: in its address, or in its body."""
+"""Checks what a request gives: in its URL, or in its body."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ class Parameters(serializers.Serializer[None]):
         if unknown := sorted(request.query_params.keys() - parameters.fields.keys() - {"format"}):
             known = ", ".join(parameters.fields)
             raise serializers.ValidationError(
-                {name: [f"Unknown. This address takes: {known}."] for name in unknown}
+                {name: [f"Unknown. This URL takes: {known}."] for name in unknown}
             )
         parameters.is_valid(raise_exception=True)
         return dict(parameters.validated_data)

@@ -54,7 +54,7 @@ class Described(OpenApiResponse):
 
 
 def reply_of(annotation: Any, description: str) -> dict[int, OpenApiResponse]:
-    """The replies of an address that takes parameters."""
+    """The replies of a URL that takes parameters."""
     return {200: Described(annotation, description), 400: BAD_PARAMETERS}
 
 

@@ -38,7 +38,7 @@ class RunSerializer(serializers.ModelSerializer[Run]):
     url = serializers.CharField(
         source="details.url", default=None, allow_null=True, help_text="In its source."
     )
-    page = serializers.CharField(source="get_absolute_url", help_text="Its address in the console.")
+    page = serializers.CharField(source="get_absolute_url", help_text="Its URL in the console.")
 
     class Meta:
         model = Run

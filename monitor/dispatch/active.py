@@ -1,4 +1,4 @@
-"""What the dispatcher knows of the runs that are going, and how it asks the database about them."""
+"""What the dispatcher knows of the runs that are running, and how it asks the database about them."""
 
 import datetime as dt
 from collections import defaultdict
@@ -78,7 +78,7 @@ class ActiveRuns:
         self._limits: dict[tuple[int, int], LimitsDocument] = {}
 
     def reload(self, run_ids: Collection[int]) -> list[ActiveRun]:
-        """Gives those that are still going, with what operators have changed in them."""
+        """Gives those that are still running, with what operators have changed in them."""
         rows = Run.objects.filter(id__in=run_ids, dispatched=True, state__in=ACTIVE_RUN_STATES)
         runs = []
         for row in rows.only("scenario_id", "version", "key", "date", "iteration", "planned_at", "initiator"):
@@ -113,7 +113,7 @@ class ActiveRuns:
         self._plans = {key: plan for key, plan in self._plans.items() if plan in used}
 
     def record_limits(self) -> None:
-        """Each run that is going gets the present limits, and keeps the earlier ones with their time."""
+        """Each run that is running gets the present limits, and keeps the earlier ones with their time."""
         limits = {
             key: capacities.as_limits(capacities.applying_to(plan.scenario_id, plan.file))
             for key, plan in self._plans.items()

@@ -48,7 +48,7 @@ def follow_file(scenario_id: int, before: ScenarioFile | None, file: ScenarioFil
 
 
 def drop_unused() -> None:
-    """A run that is going, or has failed, keeps the limits of the version that it began with."""
+    """A run that is running, or has failed, keeps the limits of the version that it began with."""
     still_open = Run.objects.filter(dispatched=True, state__in=(*ACTIVE_RUN_STATES, "error"))
     versions = {
         (it, int(str(version)))

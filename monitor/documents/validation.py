@@ -112,7 +112,7 @@ def _describe(error: ValidationError, raw: dict[str, Any]) -> str:
         case "extra_forbidden":
             return f"{where}{quote(field)} is not a field of the run document"
         case "string_pattern_mismatch" if "https" in problem["ctx"]["pattern"]:
-            cause = "should be an http or https address"
+            cause = "should be an http or https URL"
         case "string_pattern_mismatch":
             cause = "should not contain a NUL character"
         case kind if kind.startswith("datetime_"):

@@ -40,4 +40,4 @@ def check_size(tasks: int, edges: int = 0) -> None:
 
 def check_names(given: Iterable[str], known: Collection[str]) -> None:
     if unknown := sorted(set(given).difference(known)):
-        raise Refusal(f"{', '.join(unknown)}: unknown; this address takes {', '.join(known)}")
+        raise Refusal(f"{', '.join(unknown)}: unknown; this URL takes {', '.join(known)}")

@@ -1,4 +1,4 @@
-"""Writes and reads the console's addresses."""
+"""Writes and reads the console's URLs."""
 
 from functools import lru_cache
 

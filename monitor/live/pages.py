@@ -1,4 +1,4 @@
-"""What makes a view live: one address for the page and for its content, which viewers may share."""
+"""What makes a view live: one URL for the page and for its content, which viewers may share."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -12,4 +12,31 @@ class Migration(migrations.Migration):
             name="owners_set_by_admin",
             field=models.BooleanField(db_default=False, default=False),
         ),
+        migrations.AlterField(
+            model_name="definition",
+            name="lines",
+            field=models.JSONField(default=dict, help_text="Of its settings, as the file was last applied."),
+        ),
+        migrations.AlterField(
+            model_name="source",
+            name="public_url",
+            field=models.CharField(
+                blank=True,
+                help_text="For links, if it is another.",
+                max_length=1000,
+                verbose_name="URL in a browser",
+            ),
+        ),
+        migrations.AlterField(
+            model_name="source",
+            name="url",
+            field=models.CharField(max_length=1000, verbose_name="URL"),
+        ),
+        migrations.AlterField(
+            model_name="task",
+            name="details",
+            field=models.JSONField(
+                help_text="The rarer settings, holds, and the time of a resolution.", null=True
+            ),
+        ),
     ]

@@ -21,7 +21,7 @@ class Definition(models.Model):
     version = models.IntegerField()
     path = models.TextField(help_text="Of the file. Its tasks run in that folder.")
     content = models.JSONField()
-    lines = models.JSONField(default=dict, help_text="Of its levers, as the file was last applied.")
+    lines = models.JSONField(default=dict, help_text="Of its settings, as the file was last applied.")
     applied_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -221,7 +221,9 @@ class Task(models.Model):
     retry_limit = models.IntegerField()
     retryable = models.BooleanField()
     backoff_seconds = models.IntegerField(null=True)
-    details = models.JSONField(null=True, help_text="The rarer levers, holds, and the time of a resolution.")
+    details = models.JSONField(
+        null=True, help_text="The rarer settings, holds, and the time of a resolution."
+    )
 
     # Derived from the graph and the attempts, in the transaction that changes them.
     level = models.IntegerField(help_text="The longest chain from a root.")

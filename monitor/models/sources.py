@@ -17,9 +17,9 @@ class Source(models.Model):
     system = models.TextField()  # its type, in `monitor.sources.registry`
     kind = models.TextField()  # the same, unless the sync command made it
     active = models.BooleanField(default=True, help_text="It is followed, and its silence is a fault.")
-    url = models.CharField("address", max_length=1000)  # empty for one that sends to us
+    url = models.CharField("URL", max_length=1000)  # empty for one that sends to us
     public_url = models.CharField(
-        "address in a browser", max_length=1000, blank=True, help_text="For links, if it is another."
+        "URL in a browser", max_length=1000, blank=True, help_text="For links, if it is another."
     )
     credentials = models.CharField("prefix of its variables", max_length=60)
     namespace = models.CharField(max_length=250, default="default")

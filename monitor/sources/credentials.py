@@ -44,7 +44,7 @@ def checked_url(text: str, what: str, example: str = "https://example.com") -> s
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.userinfo:
-        raise Refusal("leave the user and password out of the address: they come from the environment")
+        raise Refusal("leave the user and password out of the URL: they come from the environment")
     if (
         url.scheme not in ("http", "https")
         or not url.host

@@ -31,7 +31,7 @@ class NotFound(Refusal):
 
 class Api:
     title: ClassVar[str]
-    what_it_is: ClassVar[str]  # as in "is this the address of …?"
+    what_it_is: ClassVar[str]  # as in "is this the URL of …?"
 
     def __init__(
         self, url: str, credentials: Credentials, pause: Pause = time.sleep, patience: float | None = None
@@ -124,7 +124,7 @@ class Api:
             )
         if reply.is_redirect:
             target = self._without_secrets(reply.headers.get("location", "").partition("?")[0])
-            raise NotSignedIn(f"this address redirects to {target}; give the address of {self.title} itself")
+            raise NotSignedIn(f"this URL redirects to {target}; give the URL of {self.title} itself")
         return reply
 
     def _asked_pause(self, reply: httpx.Response) -> float:
@@ -141,7 +141,7 @@ class Api:
 
     def _object(self, reply: httpx.Response) -> dict[str, Any]:
         if not isinstance(body := self._json(reply), dict):
-            raise Refusal(f"the reply is not JSON; is this the address of {self.what_it_is}?")
+            raise Refusal(f"the reply is not JSON; is this the URL of {self.what_it_is}?")
         return body
 
     def _detail(self, reply: httpx.Response) -> str:

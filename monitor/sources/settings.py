@@ -40,7 +40,7 @@ class SettingsForm(forms.ModelForm[Source]):
 
     @classmethod
     def checked_url(cls, text: str) -> str:
-        url = checked_url(text, f"{cls.system.capitalize()}'s address", f"https://{cls.system}.example.com")
+        url = checked_url(text, f"{cls.system.capitalize()}'s URL", f"https://{cls.system}.example.com")
         return reduce(str.removesuffix, cls.api_paths, url)
 
     @classmethod
@@ -63,7 +63,7 @@ class SettingsForm(forms.ModelForm[Source]):
         named = {"kind": BY_COMMAND, "name": name}
         source = Source.objects.filter(**named).first() or Source(**named, system=cls.system)
         if source.system != cls.system:
-            raise Refusal(f"this address is that of the {source.system.capitalize()} that is read already")
+            raise Refusal(f"this URL is that of the {source.system.capitalize()} that is read already")
         # Runs that are stored cost nothing but their line in a list, so the history is always gone through.
         vars(source).update(
             fields, url=url, options=options, active=False, history_until=None, history_read=False
@@ -172,5 +172,5 @@ def _check_namespace(source: Source) -> None:
         if other.link != source.link and other.url != source.url:
             raise Refusal(
                 f"the source {other.name} fills the namespace {source.namespace} from {other.url};"
-                " use that address, or another namespace"
+                " use that URL, or another namespace"
             )

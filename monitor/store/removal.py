@@ -58,7 +58,7 @@ def remove_named_runs(names: Collection[tuple[str, str, str]]) -> None:
 
 def check_none_is_going(runs: QuerySet[Run]) -> None:
     if going := runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).first():
-        raise Refusal(f"the run {quote(str(going))} is still going; cancel it first")
+        raise Refusal(f"the run {quote(str(going))} is still running; cancel it first")
 
 
 def _forget_events(run_ids: list[int]) -> None:

@@ -103,7 +103,7 @@ def revise(run_ids: list[int], edit: Callable[[StoredRun], None] = lambda _: Non
 
 
 def keep_alive(runs: QuerySet[Run]) -> None:
-    """Their source says that they are still going, though nothing in them has changed."""
+    """Their source says that they are still running, though nothing in them has changed."""
     now = timezone.now()
     revived = list(runs.filter(stale_at__lte=now).values_list("id", "scenario_id"))
     runs.filter(state__in=ACTIVE_RUN_STATES, dispatched=False).update(

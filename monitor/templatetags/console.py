@@ -128,7 +128,7 @@ def in_words(code: str) -> str:
 
 @register.filter
 def next_action(run: Run, context: ExecutionContext) -> str:
-    """The function's advice is for a run that is still going."""
+    """The function's advice is for a run that is still running."""
     if run.stale:
         return "Check its source"
     if run.dispatched and context.recommended_action == "execute_ready_steps" and run.finished_at is None:

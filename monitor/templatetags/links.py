@@ -1,4 +1,4 @@
-"""Tags that make addresses, and that turn the names of tasks into links."""
+"""Tags that make URLs, and that turn the names of tasks into links."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -46,7 +46,7 @@ def nav_link(context: template.Context, title: str, pages: str) -> SafeString:
 
 @register.simple_tag(takes_context=True)
 def here(context: template.Context, without: str = "", **changes: object) -> str:
-    """This page's address with some parameters changed."""
+    """This page's URL with some parameters changed."""
     return _changed(context["request"].path, context["request"].GET.lists(), without, changes)
 
 

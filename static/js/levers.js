@@ -1,4 +1,4 @@
-// What-if and Compare keep all that is chosen in the address.
+// What-if and Compare keep all that is chosen in the URL.
 
 import { whenPresent } from "./charts/plot.js";
 

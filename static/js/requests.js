@@ -1,4 +1,4 @@
-// What every htmx request shares: tidy addresses, and a failure that is shown.
+// What every htmx request shares: tidy URLs, and a failure that is shown.
 const notice = document.getElementById("request-failed");
 
 function show(text) {
@@ -25,7 +25,7 @@ document.addEventListener("submit", (event) => {
   else sentAt = event.timeStamp;
 });
 
-// The address may have changed since the page was loaded.
+// The URL may have changed since the page was loaded.
 document.getElementById("zone")?.addEventListener("click", ({ currentTarget }) => {
   currentTarget.search = new URLSearchParams({ next: location.pathname + location.search });
 });

@@ -13,7 +13,7 @@ from monitor.dispatch.running.job import MARKER, SQL_PARAMETER, SQL_PARAMETERS, 
 
 def run(url_env: str, statements: list[str]) -> None:
     if not (address := os.environ.get(url_env)):
-        sys.exit(f"{url_env} is not set where this task runs, and should hold the connection's address")
+        sys.exit(f"{url_env} is not set where this task runs, and should hold the connection's URL")
     try:
         psycopg.conninfo.conninfo_to_dict(address)
     except psycopg.ProgrammingError:  # its message may quote the password

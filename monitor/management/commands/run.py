@@ -29,8 +29,14 @@ class Command(terminal.Command):
         add = parser.add_argument
         add("scenario", metavar="SCENARIO")
         add("--date", type=_date, help="the processing date (default: today, in the scenario's zone)")
-        add("--from", dest="first", type=_date, metavar="DATE")
-        add("--to", dest="last", type=_date, metavar="DATE")
+        add(
+            "--from",
+            dest="first",
+            type=_date,
+            metavar="DATE",
+            help="the first date of a backfill (default: today)",
+        )
+        add("--to", dest="last", type=_date, metavar="DATE", help="its last date")
         add("--iteration", default="", help="for another run of the same date")
         add("--reason", default="", help="for the log")
         add(
@@ -41,8 +47,8 @@ class Command(terminal.Command):
         self.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if bool(options["first"]) != bool(options["last"]) or (options["date"] and options["first"]):
-            raise Refusal("give --date, or both --from and --to")
+        if (options["first"] and not options["last"]) or (options["date"] and options["last"]):
+            raise Refusal("give --date, or --to with or without --from")
         if (scenario := find_scenario(options["scenario"])) is None:
             raise Refusal(
                 f"there is no scenario {quote(options['scenario'])}; `{command_name()} apply FILE` stores one"
@@ -100,7 +106,7 @@ class Command(terminal.Command):
                 dispatch(have_ended, only=going)
             except KeyboardInterrupt:
                 console.print(
-                    "Tasks that have started go on, and the next dispatcher takes up the rest."
+                    "Tasks that have started continue, and the next dispatcher takes up the rest."
                     f" `{command_name()} cancel {ids[0]}` ends the run."
                 )
                 raise

@@ -146,7 +146,7 @@ class Client(Api):
             if self._has_another_version(FOR_ANY_VIEWER[0]):
                 return
             raise NotSignedIn(
-                "there is neither /auth/token nor /api/v1 at this address;"
+                "there is neither /auth/token nor /api/v1 at this URL;"
                 " is it that of Airflow's API server, or of its webserver in Airflow 2?"
             )
         if not reply.is_success:

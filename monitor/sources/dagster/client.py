@@ -23,7 +23,7 @@ class Client(Api):
         if reply.status_code in (401, 403):
             raise self._not_signed_in(reply)
         if reply.status_code in (404, 405):
-            raise NotSignedIn(f"there is no /graphql at this address; is it that of {self.what_it_is}?")
+            raise NotSignedIn(f"there is no /graphql at this URL; is it that of {self.what_it_is}?")
         body = self._object(reply)
         if isinstance(errors := body.get("errors"), list) and errors:
             said = self._without_secrets(str(errors[0].get("message") if isinstance(errors[0], dict) else ""))

@@ -45,7 +45,7 @@ class Client(Api):
                 yield from (rows := self._rows(self._ask("POST", path, json=body), path))
             except NotFound:
                 raise NotSignedIn(
-                    f"there is no /api{path} at this address; is it that of {self.what_it_is}?"
+                    f"there is no /api{path} at this URL; is it that of {self.what_it_is}?"
                 ) from None
             if len(rows) < PAGE:
                 return
@@ -73,7 +73,7 @@ class Client(Api):
 
     def _rows(self, body: object, path: str) -> list[dict[str, Any]]:
         if not isinstance(body, list) or not all(isinstance(it, dict) for it in body):
-            raise Refusal(f"the reply for {path} is no list; is this the address of {self.what_it_is}?")
+            raise Refusal(f"the reply for {path} is no list; is this the URL of {self.what_it_is}?")
         return body
 
 

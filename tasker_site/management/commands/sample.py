@@ -26,7 +26,7 @@ class Command(terminal.Command):
         parser.add_argument("--no-host", action="store_true", help="leave this host out")
         parser.add_argument(
             "--postgres",
-            metavar="ADDRESS",
+            metavar="URL",
             help="a server to watch; keep its password in PGPASSWORD or ~/.pgpass",
         )
         parser.add_argument("--postgres-name", metavar="NAME", help="what to call that server")
