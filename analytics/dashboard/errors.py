@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from analytics.history.errors import Failure, RecurringError, recurring
+from monitor.documents.mapped import with_map_label
 from monitor.documents.states import FAILURES
 from monitor.lib.cache import cached
 from monitor.lib.postgres import Ids, as_tuple, fetch
@@ -121,6 +122,7 @@ def _described(groups: list[RecurringError], most: int, failures: list[Failure])
         "run__key",
         "named_task__name",
         "named_task__label",
+        "details__map_label",
     )
     names: dict[int, list[Any]] = {task_id: rest for task_id, *rest in rows}
     results = [
@@ -130,7 +132,7 @@ def _described(groups: list[RecurringError], most: int, failures: list[Failure])
 
 
 def _error(group: RecurringError, *names: str) -> RecentError:
-    latest, (namespace, scenario, key, name, label) = group.latest, names
+    latest, (namespace, scenario, key, name, label, map_label) = group.latest, names
     return RecentError(
         namespace=namespace,
         scenario=scenario,
@@ -138,7 +140,7 @@ def _error(group: RecurringError, *names: str) -> RecentError:
         run_key=key,
         task_id=latest.task_id,
         task=name,
-        short_name=label or name,
+        short_name=with_map_label(label or name, map_label),
         outcome=latest.outcome,
         message=without_colours(latest.message),
         last_attempt_at=latest.at,

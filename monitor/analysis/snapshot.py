@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from monitor.documents.levels import levels
+from monitor.documents.mapped import with_map_label
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.documents.states import ACTIVE_RUN_STATES, FAILURES, Outcome, TaskState
 from monitor.lib.wording import TaskName, without_colours
@@ -43,7 +44,8 @@ class Task:
 
     @property
     def title(self) -> TaskName:
-        return TaskName(self.name, self.details.get("label", self.name))
+        label = self.details.get("label", self.name)
+        return TaskName(self.name, with_map_label(label, self.details.get("map_label")))
 
     @property
     def weight(self) -> float:

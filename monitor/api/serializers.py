@@ -63,7 +63,7 @@ class AttemptSerializer(serializers.ModelSerializer[Attempt]):
 
 class TaskSerializer(serializers.ModelSerializer[Task]):
     name = serializers.CharField(source="named_task.name")
-    short_name = serializers.CharField(source="named_task")
+    short_name = serializers.CharField(source="__str__")
     after = serializers.SerializerMethodField(help_text="The names of its parents.")
     duration = serializers.FloatField(source="elapsed", allow_null=True, help_text="Of its last attempt.")
     url = serializers.CharField(

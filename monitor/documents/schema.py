@@ -96,6 +96,7 @@ class HoldDocument(TypedDict):
 class TaskDocument(TypedDict):
     name: Name
     label: NotRequired[Name]
+    map_label: NotRequired[Label]  # shown in place of the index in `load[3]`, in this run only
     after: NotRequired[list[str]]
     own_after: NotRequired[list[Name]]  # where the rest of `after` comes from its group, or is a guess
     waits_for: NotRequired[References]

@@ -10,6 +10,7 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce, Now
 from django.utils import timezone
 
+from monitor.documents.mapped import with_map_label
 from monitor.documents.states import ACTIVE_RUN_STATES, BLOCKING_STATES, OUTCOMES, RUN_STATES, TASK_STATES
 from monitor.lib.urls import path_of
 
@@ -262,7 +263,7 @@ class Task(models.Model):
         ]
 
     def __str__(self) -> str:
-        return str(self.named_task)
+        return with_map_label(str(self.named_task), (self.details or {}).get("map_label"))
 
     def get_absolute_url(self) -> str:
         return f"{path_of('monitor')}?run={self.run_id}&task={self.id}"

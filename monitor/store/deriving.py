@@ -39,7 +39,7 @@ TASK_DETAILS = frozenset(
     {
         *("timeout_seconds", "exclusive", "multiday", "holds", "resolved_at", "own_after"),
         *("sensor", "slotless", "source_state", "url", "runs_after_failure", "teardown"),
-        *("waits_for", "triggers", "cleared_after"),
+        *("waits_for", "triggers", "cleared_after", "map_label"),
     }
 )
 STILL_OPEN = frozenset({"waiting", "running", "held"})

@@ -237,6 +237,7 @@ def _task(tries: Tries, around: Surroundings) -> dict[str, Any]:
         {
             "name": task_name(*row.instance),
             "label": task_name(str(row.task_display_name)[:480], row.map_index) if renamed else None,
+            "map_label": naming.map_label(row.map_index, row.rendered_map_index),
             "state": state,
             "source_state": None if row.state in PLAIN_STATES else row.state,
             "resolved_at": row.end_date if state == "resolved" else None,

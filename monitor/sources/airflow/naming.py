@@ -35,6 +35,12 @@ def grid_task_url(run: str, task: str, index: int) -> str:
     return f"{run}&task_id={quote(task, safe='')}" + ("" if index == UNMAPPED else f"&map_index={index}")
 
 
+def map_label(index: int, rendered: str | None) -> str | None:
+    """Without a `map_index_template`, Airflow renders the index itself."""
+    label = "".join(filter(str.isprintable, " ".join((rendered or "").split())))[:250]
+    return label if index != UNMAPPED and label not in ("", str(index)) else None
+
+
 def run_type(given: str | None) -> str | None:
     return given and (given if given in ("scheduled", "backfill") else "triggered")
 

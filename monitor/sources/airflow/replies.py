@@ -161,6 +161,7 @@ class Try(Reply):
     operator: str | None = None
     operator_name: str | None = None
     task_display_name: str | None = None
+    rendered_map_index: Annotated[str | None, OR_NONE] = None
     rendered_fields: Annotated[Rendered | None, OR_NONE] = None
 
     @property

@@ -25,6 +25,7 @@ ONLY_BY_REST = (
     "priority",
     "backoff_seconds",
     "label",
+    "map_label",
     "runs_after_failure",
     "teardown",
 )
@@ -197,6 +198,8 @@ def task_of(key: Instance, known: Known, node: Node, final: dict[str, str], ende
     }
     if said == "upstream_failed":
         task["source_state"] = said
+    if map_labels := [fact.map_label for fact in known.facts if fact.map_label]:
+        task["map_label"] = map_labels[-1]
     if node.teardown:
         task["teardown"] = True
     if any(fact.runs_after_failure for fact in known.facts):

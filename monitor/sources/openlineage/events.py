@@ -135,6 +135,7 @@ class Operator(Part):
 class TaskInstance(Part):
     try_number: Count = 1
     map_index: Annotated[int, Field(ge=-1, le=10**9)] = -1
+    rendered_map_index: Annotated[str | None, OR_NONE] = None
     log_url: Message = ""
 
 

@@ -107,6 +107,7 @@ class Fact:
     # Of Airflow's task:
     task: str = ""
     index: int = UNMAPPED
+    map_label: str | None = None
     number: int = 1
     retries: int = 0
     group: str = ""
@@ -264,6 +265,7 @@ def _of_task(fact: Fact, event: Event) -> None:
         instance.map_index,
         instance.try_number,
     )
+    fact.map_label = naming.map_label(instance.map_index, instance.rendered_map_index)
     fact.retries, fact.group, fact.mapped = task.retries, task.task_group.group_id or "", task.mapped
     fact.sensor, fact.deferrable = naming.is_sensor(task.operator_class_path), task.deferrable
     fact.eager = task.trigger_rule.startswith(EAGER_RULES)
