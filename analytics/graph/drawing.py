@@ -8,7 +8,7 @@ from typing import Any
 
 from analytics.graph.folding import fold
 from analytics.graph.layout import layout
-from monitor.analysis.blockers import blocked_tasks
+from monitor.analysis.blockers import blocked_tasks, shown_state
 from monitor.analysis.snapshot import Snapshot, Task
 from monitor.documents.levels import levels
 from monitor.documents.states import URGENCY
@@ -24,6 +24,10 @@ class Drawing:
     def widest(self) -> int:
         return self.widths.index(max(self.widths))
 
+    @property
+    def states(self) -> list[str]:
+        return sorted({state for _, _, state, *_ in self.data["nodes"]})
+
 
 def drawing(
     run: Snapshot, ids: Mapping[str, int], shown: Collection[str], folded: Collection[str], path: list[str]
@@ -37,15 +41,14 @@ def drawing(
 
     def task_node(task: Task) -> list[Any]:
         seconds = task.attempts[-1].seconds if task.attempts else None
-        state = "blocked" if task.name in blocked else task.state
-        return [ids[task.name], task.title.label, state, seconds and round(seconds, 3)]
+        return [ids[task.name], task.title.label, shown_state(task, blocked), seconds and round(seconds, 3)]
 
     def group_node(group: str, members: list[Task]) -> list[Any]:
-        state = min({task.state for task in members}, key=URGENCY.index)
+        most_urgent = min(members, key=lambda it: (URGENCY.index(it.state), it.name not in blocked))
         return [
             None,
             group,
-            state,
+            shown_state(most_urgent, blocked),
             count(len(members), "task"),
             [[ids[it.name], it.title.label] for it in members],
         ]
@@ -57,6 +60,7 @@ def drawing(
         ],
         "x": [round(x, 1) for x in places.x],
         "y": [round(y, 2) for y in places.y],
+        "levels": graph.levels,
         "parents": graph.parents,
         "path": steps,
         "routes": [[*edge, bends] for edge, bends in places.routes.items()],

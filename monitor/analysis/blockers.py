@@ -45,6 +45,10 @@ def blocked_tasks(run: Snapshot) -> set[str]:
     return blocked
 
 
+def shown_state(task: Task, blocked: set[str]) -> str:
+    return "blocked" if task.name in blocked else task.state
+
+
 def undelivered(run: Snapshot) -> set[str]:
     """The tasks that failed or were cancelled, and those that were skipped because of that."""
     found: set[str] = set()

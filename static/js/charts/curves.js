@@ -14,7 +14,7 @@ function steps(name, points, yaxis, colour, end, more) {
   };
 }
 
-// What still goes on is counted up to the present, which is no reason to draw it falling to nothing.
+// What is still running is counted up to the present, which is no reason to draw it falling to nothing.
 function untilEnd({ x, y }, end) {
   return x.at(-1) >= end - 1e-3 ? { x: x.slice(0, -1), y: y.slice(0, -1) } : { x, y };
 }

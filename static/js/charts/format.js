@@ -12,7 +12,7 @@ export function escaped(text) {
   return text.replace(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 }
 
-// Reads as `duration` in monitor/wording.py does.
+// Reads as `duration` in monitor/lib/wording.py does.
 export function duration(seconds) {
   const two = (number) => String(number).padStart(2, "0");
   if (seconds < 0.0005) return "0 s";

@@ -1,4 +1,4 @@
-// Draws a Plotly figure's horizontal bars, lines and time axis as plain SVG, for the moment before Plotly has loaded.
+// Draws a Plotly figure's horizontal bars, lines, dots and time axis as plain SVG, for the moment before Plotly has loaded.
 
 function part(tag, attributes, text = "") {
   const element = Object.assign(document.createElementNS("http://www.w3.org/2000/svg", tag), { textContent: text });
@@ -20,7 +20,7 @@ export function sketch(element, traces, layout) {
     part("path", { d: `M${x(value)} 0V${bottom + 5}`, stroke: xaxis.gridcolor }),
     part("text", { x: x(value), y: bottom + 18 }, xaxis.ticktext[at]),
   ));
-  svg.append(...traces.map((trace) => (trace.type === "bar" ? bars : line)(trace, x, yOn(trace.yaxis))));
+  svg.append(...traces.map((trace) => (trace.type === "bar" ? bars : trace.mode === "markers" ? dots : line)(trace, x, yOn(trace.yaxis))));
   element.replaceChildren(svg);
 }
 
@@ -28,6 +28,11 @@ function bars({ base, x: lengths, y: rows, width, offset = -width / 2, marker: {
   const boxes = rows.map((row, at) => `M${x(base[at])} ${y(row + offset)}H${x(base[at] + lengths[at])}V${y(row + offset + width)}H${x(base[at])}Z`);
   const fill = pattern ? { fill: pattern.fgcolor, opacity: pattern.fgopacity * pattern.solidity } : { fill: color };
   return part("path", { class: "trace", d: boxes.join(""), ...fill, stroke: line?.color ?? "none", "stroke-width": line?.width ?? 0 });
+}
+
+function dots({ x: times, y: rows, marker: { color, size } }, x, y) {
+  const points = rows.map((row, at) => `M${x(times[at])} ${y(row)}h0`);
+  return part("path", { d: points.join(""), stroke: color, "stroke-width": size, "stroke-linecap": "round" });
 }
 
 function line({ x: times, y: values, line: { color, width, shape }, fill, fillcolor }, x, y) {

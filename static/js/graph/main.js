@@ -3,20 +3,21 @@
 import { keepDrawn, whenPresent } from "../charts/plot.js";
 import { addressWith, go } from "../live/page.js";
 import "../panel.js";
-import { NODE_HEIGHT, holds, matching, model } from "./model.js";
+import { NODE_HEIGHT, downward, holds, matching, model } from "./model.js";
 import { READABLE, describe, paint, showLinks } from "./paint.js";
-import { View } from "./view.js";
+import { View, scaleToFit } from "./view.js";
 
 const [COMFORTABLE, CLOSE_UP] = [0.7, 0.9];
 const SMALL_GRAPH = 100;
 const parameters = () => new URLSearchParams(location.search);
-const shapeInAddress = () => String(["fold", "group", "ancestors", "descendants"].map((name) => parameters().getAll(name)));
+const isNarrowed = () => Boolean(document.getElementById("narrowed"));
+const shapeInUrl = () => String(["fold", "group", "ancestors", "descendants"].map((name) => parameters().getAll(name)));
 
 whenPresent("graph-frame", (frame) => {
   const [canvas, box, note] = ["canvas", ".nodes", ".graph-note"].map((part) => frame.querySelector(part));
   const [search, tally] = ["q", "matches"].map((id) => document.getElementById(id));
   const links = new Map();
-  let graph, drawnFrom, shape, chosenBefore, hovered, redraw;
+  let graph, drawnFrom, room, shape, chosenBefore, hovered, redraw;
   let matches = [];
   let matchShown = -1;
   const view = new View(frame, () => redraw?.());
@@ -24,15 +25,18 @@ whenPresent("graph-frame", (frame) => {
   const closeUp = (node) => view.centre(...middle(node), Math.max(view.scale, CLOSE_UP));
 
   function draw(data, colours) {
-    if (data !== drawnFrom) {
+    const reshaped = shape !== shapeInUrl();
+    const resized = isNarrowed() && view.fitted && room?.width !== view.room.width;
+    if (data !== drawnFrom || reshaped || resized) {
       [graph, drawnFrom, hovered] = [model(data), data, null];
-      view.size = graph.size;
+      arrange(reshaped);
+      if (resized) view.fit();
       matches = matching(graph.nodes, search.value);
     }
     const taskId = Number(document.getElementById("panel")?.dataset.task);
     const chosen = graph.nodes.find((node) => holds(node, taskId));
-    place(chosen);
-    const scene = { graph, view, colours, chosen, addressOf: (node) => addressWith(changesFor(node)), found: new Set(matches), pointed: [hovered ?? chosen].filter(Boolean) };
+    place(chosen, reshaped);
+    const scene = { graph, view, colours, chosen, urlOf: (node) => addressWith(changesFor(node)), found: new Set(matches), pointed: [hovered ?? chosen].filter(Boolean) };
     const { visible, crowded } = paint(canvas, scene);
     showLinks(box, links, visible, scene);
     note.textContent = view.scale < READABLE && hovered ? describe(hovered)
@@ -41,24 +45,38 @@ whenPresent("graph-frame", (frame) => {
     tally.textContent = !search.value.trim() ? "" : matches.length ? `${matchShown % matches.length + 1 || 1} of ${matches.length.toLocaleString("en")}` : "No match";
   }
 
+  // A task's ancestors or descendants are there to be read. If need be they run downward, in a frame as tall as the window.
+  function arrange(reshaped) {
+    if (reshaped) {
+      frame.classList.remove("tall"); // to measure it at its usual height
+      frame.classList.toggle("tall", isNarrowed() && scaleToFit(graph.size, view.room) < COMFORTABLE);
+    }
+    if (reshaped || view.fitted) room = view.room; // nothing moves under a reader who has zoomed in
+    if (frame.classList.contains("tall")) {
+      const rows = downward(graph, (size) => scaleToFit(size, room));
+      if (scaleToFit(rows.size, room) > Math.max(scaleToFit(graph.size, room), READABLE)) rows.arrange();
+      if (reshaped) frame.parentElement.scrollIntoView({ block: "nearest" });
+    }
+    view.size = graph.size;
+  }
+
   // Another shape is shown whole, and a newly chosen task is brought into view. Otherwise the view stays.
-  function place(chosen) {
-    const reshaped = shape !== shapeInAddress();
+  function place(chosen, reshaped) {
     if (reshaped || (view.fitted && chosen?.key === chosenBefore)) view.fit();
     // Names say more than the whole of a small graph does.
-    if (reshaped && view.scale < READABLE && graph.nodes.length <= SMALL_GRAPH) {
+    if (reshaped && !isNarrowed() && view.scale < READABLE && graph.nodes.length <= SMALL_GRAPH) {
       const first = ["error", "running"].map((state) => graph.nodes.find((node) => node.state === state)).find(Boolean);
       view.centre(first ? middle(first)[0] : 0, first ? middle(first)[1] : graph.size.height / 2, COMFORTABLE);
       view.pan(Math.min(18 - view.x, 0), 0);
     }
-    if (chosen && (reshaped || chosen.key !== chosenBefore)) {
+    if (chosen && (reshaped ? !isNarrowed() : chosen.key !== chosenBefore)) {
       const [x, y] = middle(chosen).map((at, axis) => at * view.scale + (axis ? view.y : view.x));
       const margin = (graph.nodeWidth * view.scale) / 2;
       if (view.scale < COMFORTABLE && chosen.key !== chosenBefore) closeUp(chosen);
       else if (x < margin || x > frame.clientWidth - margin || y < 30 || y > frame.clientHeight - 20) view.centre(...middle(chosen));
       else view.fitted = false;
     }
-    [shape, chosenBefore] = [shapeInAddress(), chosen?.key];
+    [shape, chosenBefore] = [shapeInUrl(), chosen?.key];
   }
 
   function changesFor(node) {
@@ -99,9 +117,7 @@ whenPresent("graph-frame", (frame) => {
   }
   search.addEventListener("input", () => {
     [matches, matchShown] = [matching(graph.nodes, search.value), -1];
-    const address = new URL(location);
-    search.value ? address.searchParams.set("find", search.value) : address.searchParams.delete("find");
-    history.replaceState(history.state, "", address);
+    history.replaceState(history.state, "", addressWith({ find: search.value || null }));
     showMatch(1);
   });
   search.addEventListener("keydown", ({ key, shiftKey }) => {

@@ -1,15 +1,19 @@
 // Which part of the graph is in view, and the gestures that move it. A point is on screen at x + scale * its own.
 
-const LARGEST = 1.6;
+const LARGEST = 2;
 const MARGIN = 36;
 const ARROWS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+
+export function scaleToFit(size, room) {
+  return Math.min(room.width / size.width, room.height / size.height, 1);
+}
 
 export class View {
   x = 0;
   y = 0;
   scale = 1;
   size = { width: 1, height: 1 };
-  fitted = true; // it shows the whole graph, and goes on doing so as that or the frame changes
+  fitted = true; // it shows the whole graph, and keeps doing so as that or the frame changes
 
   constructor(frame, moved) {
     Object.assign(this, { frame, moved });
@@ -27,9 +31,12 @@ export class View {
     });
   }
 
+  get room() {
+    return { width: this.frame.clientWidth - MARGIN, height: this.frame.clientHeight - 2 * MARGIN };
+  }
+
   get whole() {
-    const { clientWidth, clientHeight } = this.frame;
-    return Math.min((clientWidth - MARGIN) / this.size.width, (clientHeight - 2 * MARGIN) / this.size.height, 1);
+    return scaleToFit(this.size, this.room);
   }
 
   fit() {

@@ -110,6 +110,13 @@ def test_a_folded_group_shows_its_worst_state_and_the_address_narrows(viewer, ru
     assert len(nodes(viewer, run, ancestors="x", descendants=0, task=10**9)[0]) == 5
 
 
+def test_a_folded_group_and_the_legend_say_blocked(viewer):
+    below = [task(name, after="a", group="below") for name in "bc"]
+    run = save(task("a", (0, 9, "error"), retry_limit=1), *below)
+    assert nodes(viewer, run, fold=1)[0] == {"a": "error", "below": "blocked"}
+    assert viewer.get(f"/runs/{run.row.id}/graph/").context["drawing"].states == ["blocked", "error"]
+
+
 def test_unknown_dependencies_are_not_drawn_as_absent(viewer):
     run = save(task("a", (0, 1)), dependencies_known=False)
     assert "does not say which task waits for which" in text_of(viewer.get(f"/runs/{run.row.id}/graph/"))
