@@ -17,7 +17,7 @@ from monitor.analysis.relatives import with_ancestors, with_descendants
 from monitor.lib.urls import ids
 from monitor.live.pages import live_page
 from monitor.models import Task
-from monitor.views.panel import task_panel
+from monitor.views.panel import past_task_panel, task_panel
 
 NARROWINGS = {"ancestors": with_ancestors, "descendants": with_descendants}
 MOST_GROUPS_LISTED = 200
@@ -34,8 +34,12 @@ def graph_page(request: HttpRequest, run_id: int) -> HttpResponse:
         if named
         else None
     )
-    context["panel"] = panel = task and task_panel(task, query, prediction_of, links_of_task)
     explanation: Explanation = context["it"]
+    context["panel"] = panel = task and (
+        past_task_panel(task, query, explanation.at)
+        if explanation.at
+        else task_panel(task, query, prediction_of, links_of_task)
+    )
     if explanation.run.dependencies_known and explanation.run.tasks:
         context |= _graph(explanation, query, (panel and panel["path"]) or explanation.path)
     return render(request, "analytics/run_graph.html", context, status=400 if context["problem"] else 200)
@@ -51,7 +55,7 @@ def _graph(explanation: Explanation, query: QueryDict, path: CriticalPath | None
                 narrowed = {"kind": kind, "task": run.tasks[name].title, "count": len(shown) - 1}
     sizes = Counter(task.details.get("group") for task in run.tasks.values() if task.name in shown)
     groups = sorted(group for group, size in sizes.items() if group and size > 1)
-    # `group` names the exceptions to `fold`, so that neither choice makes a long address.
+    # `group` names the exceptions to `fold`, so that neither choice makes a long URL.
     folded = (
         set(groups) - set(query.getlist("group"))
         if query.get("fold")

@@ -1,12 +1,13 @@
 """What a task's detail panel shows."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from django.http import QueryDict
 
 from monitor.analysis import snapshot
-from monitor.analysis.blockers import blocked_tasks
+from monitor.analysis.blockers import blocked_tasks, shown_state
 from monitor.analysis.critical import critical_path
 from monitor.analysis.path import path_end
 from monitor.analysis.precedence import Precedence
@@ -19,7 +20,7 @@ from monitor.lib.urls import ids
 from monitor.lib.wording import duration
 from monitor.models import Run, Task
 from monitor.sources.registry import logs_of, traits_of
-from monitor.store.read import cached_run
+from monitor.store.read import StoredRun, cached_run
 from monitor.views.operating import operating
 
 MOST_RELATIVES = 12
@@ -31,31 +32,56 @@ Links = Callable[[Task], dict[str, Any]]  # likewise
 
 def task_panel(row: Task, query: QueryDict, predict: Predictor, links: Links) -> dict[str, Any]:
     stored = cached_run(row.run)
-    run = stored.snapshot()
-    task, graph, blocked = run.tasks[row.named_task.name], Precedence(run), blocked_tasks(run)
+    graph = Precedence(run := stored.snapshot())
+    task = run.tasks[row.named_task.name]
     prediction = predict(row.run) if task.state not in COMPLETED else None
-    children = [other for other in run.tasks.values() if task.name in other.parents]
     (verdict,) = readiness(row.run_id, [row.id])
     chosen = max(ids(query, "attempt"), default=None)
+    return {
+        **_recorded(row, stored, run),
+        **_path(graph, task, prediction, bool(query.get("path"))),
+        **(_log(row, chosen) if task.attempts and not row.run.dispatched and logs_of(row.run) else {}),
+        "readiness": verdict,
+        "waiting_for": waiting_for(
+            graph, task, verdict.ready_for_execution, verdict.next_retry_at is not None, traits_of(row.run)
+        ),
+        "operating": row.run.dispatched and operating(row, task.name in stored.stuck, chosen),
+        "estimate": prediction and prediction.estimate(task.name, run.moment(run.duration)),
+        "lacks_prediction": task.state == "waiting"
+        and not task.attempts
+        and run.active
+        and run.dependencies_known,
+        "links": links(row),
+    }
+
+
+def past_task_panel(row: Task, query: QueryDict, at: datetime) -> dict[str, Any]:
+    """Readiness, actions, logs and estimates are known only for the present, so it has none of them."""
+    stored = cached_run(row.run)
+    graph = Precedence(run := stored.snapshot(at))
+    task = run.tasks[row.named_task.name]
+    return {
+        **_recorded(row, stored, run),
+        **_path(graph, task, None, bool(query.get("path"))),
+        "at": at,
+        "waiting_for": waiting_for(graph, task, ready=True, backing_off=False, traits=traits_of(row.run)),
+    }
+
+
+def _recorded(row: Task, stored: StoredRun, run: snapshot.Snapshot) -> dict[str, Any]:
+    task, blocked = run.tasks[row.named_task.name], blocked_tasks(run)
+    children = [other for other in run.tasks.values() if task.name in other.parents]
     return {
         "row": row,
         "stored": stored,
         "run": run,
         "task": task,
-        "readiness": verdict,
-        "waiting_for": waiting_for(
-            graph, task, verdict.ready_for_execution, verdict.next_retry_at is not None, traits_of(row.run)
-        ),
-        **_path(graph, task, prediction, bool(query.get("path"))),
-        "operating": row.run.dispatched and operating(row, task.name in stored.stuck, chosen),
-        **(_log(row, chosen) if task.attempts and not row.run.dispatched and logs_of(row.run) else {}),
-        "estimate": prediction and prediction.estimate(task.name, run.moment(run.duration)),
+        "state": shown_state(task, blocked),
         "attempts": [_attempt(number, it) for number, it in enumerate(task.attempts, 1)][-MOST_ATTEMPTS:],
         "relatives": [
             _relatives("Parents", "parents_of", [run.tasks[name] for name in task.parents], blocked),
             _relatives("Children", "children_of", children, blocked),
         ],
-        "links": links(row),
         "settings": _settings(run, task),
     }
 
@@ -75,14 +101,9 @@ def _path(
         path = predicted_path(future, run, task.name) if wanted else None
         return {"has_path": True, "path_note": path and path.note, "path": path}
     end = path_end(graph, task.name)
-    unstarted = run.active and run.dependencies_known and not task.attempts and task.state == "waiting"
-    why = [
-        " There is no prediction for it: that takes finished runs like this one,"
-        " and nothing held or failed in its way."
-    ]
     return {
         "has_path": end.node is not None,
-        "path_note": [*end.note, *why] if unstarted and end.node is None else end.note,
+        "path_note": end.note,
         "path": critical_path(Scheduling(graph), task.name) if wanted and end.node else None,
     }
 
@@ -108,7 +129,7 @@ def _relatives(heading: str, parameter: str, tasks: list[snapshot.Task], blocked
         "heading": heading,
         "parameter": parameter,
         "count": len(tasks),
-        "shown": [(task.title, "blocked" if task.name in blocked else task.state) for task in shown],
+        "shown": [(task.title, shown_state(task, blocked)) for task in shown],
     }
 
 
@@ -133,5 +154,5 @@ def _settings(run: snapshot.Snapshot, task: snapshot.Task) -> list[tuple[str, ob
 
 
 def _with_capacity(name: str, capacity: Any) -> str:
-    levers = ", ".join(f"{lever} {value:g}" for lever, value in (capacity or {}).items())
-    return f"{name} ({levers})" if levers else name
+    limits = ", ".join(f"{setting} {value:g}" for setting, value in (capacity or {}).items())
+    return f"{name} ({limits})" if limits else name
