@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from math import inf
 from typing import Any
+from urllib.parse import urlencode
 
 from django.utils import timezone
 
@@ -12,10 +13,12 @@ from analytics.explaining.diagnosis import NOTABLE_SHARE
 from analytics.explaining.explanation import Explanation
 from analytics.explaining.findings import Finding
 from analytics.milestones.card import Card
+from monitor.analysis.blockers import blocked_tasks, shown_state
 from monitor.analysis.limits import WHOLE, Part
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
-from monitor.analysis.snapshot import Task
+from monitor.analysis.snapshot import Attempt, Task
+from monitor.lib.urls import path_of
 
 MOST_CURVES = 30
 MOST_ROWS_UNASKED, FIRST_ROWS = 1000, 200
@@ -53,11 +56,12 @@ def timeline(
     for wait in scheduling.waits:
         if wait.end > wait.start and wait.task.name in waits:
             waits[wait.task.name].append(["wait", round(wait.start, 4), round(wait.end, 4)])
+    blocked = blocked_tasks(run)
     rows = [
         {
             "id": explanation.stored.task_ids[task.name],
             "label": task.title.label,
-            "state": task.state,
+            "state": shown_state(task, blocked),
             "step": steps.get(task.name, 0),
             "slack": round(slack[task.name], 4) if task.name in slack else None,
             "bars": _other(beside, task)
@@ -71,9 +75,11 @@ def timeline(
         "origin": run.origin.timestamp(),
         "duration": run.duration,
         "until": max((future or scheduling).run.duration, beside.run.duration if beside else 0),
-        "going": future is not None,
+        "predicts": future is not None,
         "deadlines": [[card.name, run.offset(card.deadline)] for card in cards if card.deadline],
         "zone": timezone.get_current_timezone_name(),
+        "task_url": _task_url(explanation),
+        "has_sensor": any(task.details.get("sensor") for task in run.tasks.values()),
         "rows": rows,
         "total": len(run.tasks),
         "first": None if len(rows) == len(run.tasks) else FIRST_ROWS,
@@ -81,6 +87,14 @@ def timeline(
         "curves": _curves(explanation, beside),
         "bands": bands_of(explanation),
     }
+
+
+def _task_url(explanation: Explanation) -> str:
+    """Lacks only the task's id. The Monitor shows the present, so a past moment opens beside the graph."""
+    run_id = explanation.stored.row.id
+    if explanation.at:
+        return f"{path_of('graph', run_id)}?{urlencode({'at': explanation.at.isoformat()})}&task="
+    return f"{path_of('monitor')}?run={run_id}&task="
 
 
 def findings_on(explanation: Explanation, part: Part) -> list[Finding]:
@@ -103,12 +117,8 @@ def _bars(graph: Precedence, task: Task) -> list[Bar]:
             bars.append(["pause", round(node.previous.end, 4), round(node.start, 4)])
         span = round(node.start, 4), round(node.end, 4)
         if attempt := node.attempt:
-            kind = (
-                "error"
-                if attempt.failed
-                else attempt.outcome or ("running" if attempt.running else "unknown")
-            )
-            message = attempt.message[:LONGEST_MESSAGE] if kind != "finished" else ""
+            kind = _kind(task, attempt)
+            message = attempt.message[:LONGEST_MESSAGE] if attempt.outcome != "finished" else ""
             known = attempt.seconds is not None
             bars.append(
                 [kind, *span, numbers[id(attempt)], message if known else f"Its length is unknown. {message}"]
@@ -116,6 +126,11 @@ def _bars(graph: Precedence, task: Task) -> list[Bar]:
         else:
             bars.append(["resolved", *span])
     return bars
+
+
+def _kind(task: Task, attempt: Attempt) -> str:
+    kind = "error" if attempt.failed else attempt.outcome or ("running" if attempt.running else "unknown")
+    return "sensor" if task.details.get("sensor") and kind in ("finished", "running") else kind
 
 
 def _other(beside: Scheduling | None, task: Task) -> list[Bar]:
@@ -132,7 +147,8 @@ def _predicted(future: Precedence | None, task: Task, now: float) -> list[Bar]:
     holder, start = future.holder(node), max(node.start, now)
     ready = max(holder.end if holder else 0, now)
     waits: list[Bar] = [["predicted_wait", round(ready, 4), round(start, 4)]] if start > ready else []
-    return [*waits, ["predicted", round(start, 4), round(node.end, 4)]]
+    kind = "predicted_wait" if task.details.get("sensor") else "predicted"
+    return [*waits, [kind, round(start, 4), round(node.end, 4)]]
 
 
 def parts_by_interest(explanation: Explanation) -> tuple[list[Part], Part]:

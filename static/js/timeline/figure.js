@@ -1,7 +1,8 @@
 // The whole figure: the rows in view above the curves, on one time axis.
-import { barTraces, pathTrace } from "./bars.js";
+import { barTraces, failureTrace, pathTrace } from "./bars.js";
 import { bandShapes, besideTrace, curveTraces, highest, limitShapes } from "../charts/curves.js";
 import { escaped } from "../charts/format.js";
+import { asText, shortNames } from "../charts/names.js";
 import { timeAxis, valueAxis } from "../charts/plot.js";
 
 export const ROW = 20;
@@ -10,6 +11,7 @@ const GAP = 12;
 const RUNNING = 92;
 const WAITING = 44;
 const AXIS = 26;
+const DEADLINE_NAME = 190;
 
 // Where each part begins, in pixels from the top.
 export function geometry(rowsHigh, curve) {
@@ -36,6 +38,7 @@ export function figure(data, view) {
   const traces = [
     ...barTraces(rows, { ...view, hasPath: data.path.length > 0 }),
     pathTrace(rows, data.path, colours),
+    ...(compact ? [failureTrace(rows, view)] : []),
     ...curveTraces(curve, data.duration, colours),
     ...(beside ? [besideTrace(beside, colours)] : []),
   ];
@@ -43,8 +46,9 @@ export function figure(data, view) {
 }
 
 // The present, where a prediction begins, and the deadlines.
-function moments({ duration, going, deadlines }, [from, to], colours) {
-  const marks = [...(going ? [["Now", duration, colours.ink]] : []), ...deadlines.map(([name, at]) => [`${name.slice(0, 30)} due`, at, colours.error])];
+function moments({ duration, predicts, deadlines }, [from, to], colours) {
+  const names = shortNames(deadlines.map(([name]) => name), DEADLINE_NAME, 11);
+  const marks = [...(predicts ? [["Now", duration, colours.ink]] : []), ...deadlines.map(([name, at]) => [`${asText(names.get(name))} due`, at, colours.error])];
   return marks.filter(([, at]) => at >= from && at <= to).map(([text, at, color]) => ({
     type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line: { color, width: 1, dash: "dot" },
     label: { text: escaped(text), textposition: "end", textangle: 0, xanchor: at - from > (to - from) / 8 ? "right" : "left", yanchor: "top", padding: 2, font: { size: 11, color } },

@@ -1,19 +1,20 @@
 // The run page's timeline. Only the rows in view are drawn, so 10,000 tasks cost what 20 do.
 import { Clock } from "../charts/format.js";
+import { asNodes, shortNames } from "../charts/names.js";
 import { plot, whenPresent } from "../charts/plot.js";
 import { sketch } from "../charts/sketch.js";
 import { morph } from "../live/morph.js";
-import { content, refresh } from "../live/page.js";
+import { addressWith, content, refresh } from "../live/page.js";
 import { ROW, figure, geometry } from "./figure.js";
 
 const ROWS_IN_VIEW = 22;
+const [LABEL_FONT, LABEL_INDENT] = [12, 34]; // as in run.css
 
 whenPresent("timeline-rows", async (scroller) => {
   const [controls, resetZoom, tally] = ["timeline-controls", "reset-zoom", "rows-shown"].map((id) => document.getElementById(id));
   const [labels, chart] = ["labels", "chart"].map((part) => scroller.querySelector(`.timeline-${part}`));
-  const taskAddress = scroller.dataset.taskAddress;
-  let zoomed = zoomInAddress();
-  let view;
+  let zoomed = zoomInUrl();
+  let view, named;
   let asking = false;
 
   function arrange(data) {
@@ -34,12 +35,21 @@ whenPresent("timeline-rows", async (scroller) => {
     return { data, all: rows.slice(0, known), count, title, curve, beside, places, compact, slack: Boolean(chosen.slack), clock: new Clock(data.origin, data.zone) };
   }
 
+  function namesOf(data) {
+    const room = labels.clientWidth - LABEL_INDENT;
+    if (named?.data !== data || named.room !== room) {
+      const bold = new Set(data.rows.filter((row) => row.step).map((row) => row.label));
+      named = { data, room, names: shortNames(data.rows.map((row) => row.label), room, LABEL_FONT, bold) };
+    }
+    return named.names;
+  }
+
   function rowsInView(data, colours) {
     if (view?.data !== data) view = arrange(data);
     const first = view.compact ? 0 : Math.round(scroller.scrollTop / ROW);
     const rows = view.compact ? view.all : view.all.slice(first, first + ROWS_IN_VIEW);
     const fresh = labels.cloneNode();
-    fresh.append(...rowLabels(rows, view, taskAddress));
+    fresh.append(...rowLabels(rows, view, namesOf(data)));
     morph(labels, fresh);
     const lacking = view.all.length < view.count;
     if (lacking && first + 3 * ROWS_IN_VIEW > view.all.length) askForEveryRow();
@@ -53,9 +63,7 @@ whenPresent("timeline-rows", async (scroller) => {
   async function askForEveryRow() {
     if (asking) return;
     asking = true;
-    const address = new URL(location);
-    address.searchParams.set("every", 1);
-    history.replaceState(history.state, "", address);
+    history.replaceState(history.state, "", addressWith({ every: 1 }));
     const outcome = await refresh(Number(content.dataset.asOf)).catch(() => "failed");
     setTimeout(() => {
       asking = false;
@@ -71,7 +79,7 @@ whenPresent("timeline-rows", async (scroller) => {
   restore(controls);
   controls.addEventListener("submit", (event) => event.preventDefault());
   controls.addEventListener("input", () => remember(controls, zoomed));
-  const redraw = await plot(chart, "timeline-data", { figure: rowsInView, zoomed: zoom, clicked: (id) => location.assign(taskAddress + id), meanwhile: sketch });
+  const redraw = await plot(chart, "timeline-data", { figure: rowsInView, zoomed: zoom, clicked: (id) => location.assign(named.data.task_url + id), meanwhile: sketch });
   resetZoom.addEventListener("click", () => zoom(null));
   controls.addEventListener("input", ({ target }) => {
     view = null;
@@ -93,16 +101,16 @@ function rank(row) {
   return row.step || (row.state === "error" ? 1e8 : 1e9);
 }
 
-function rowLabels(rows, { places, compact, title }, taskAddress) {
-  const at = (top, tag, text) => {
+function rowLabels(rows, { data, places, compact, title }, names) {
+  const at = (top, tag, ...text) => {
     const label = document.createElement(tag);
     label.style.top = `${top}px`;
-    label.append(Object.assign(document.createElement("span"), { textContent: text }));
+    label.appendChild(document.createElement("span")).append(...text);
     return label;
   };
-  const link = (row, position) => {
-    const label = at(places.rows + position * ROW, "a", row.label);
-    label.href = taskAddress + row.id;
+  const link = (row, top) => {
+    const label = at(top, "a", ...asNodes(names.get(row.label)));
+    label.href = data.task_url + row.id;
     label.dataset.key = row.id;
     label.title = `${row.label} (${row.state})`;
     label.className = row.step ? `${row.state} on-path` : row.state;
@@ -110,22 +118,35 @@ function rowLabels(rows, { places, compact, title }, taskAddress) {
     return label;
   };
   return [
-    ...(compact ? [at(places.rows, "p", `All ${rows.length.toLocaleString("en")} tasks, by start`)] : rows.map(link)),
+    ...(compact ? [at(places.rows, "p", `All ${rows.length.toLocaleString("en")} tasks, by start`)] : []),
+    ...(compact ? failedRows(rows, places).map(([row, top]) => link(row, top)) : rows.map((row, position) => link(row, places.rows + position * ROW))),
     at(places.running + 12, "p", title === "Whole run" ? "Tasks running" : `${title}: tasks running`),
     ...(places.waiting ? [at(places.waiting, "p", "Ready but waiting")] : []),
   ];
 }
 
-// The address holds the view, so that it can be sent to a colleague.
-function remember(controls, zoomed) {
-  const address = new URL(location);
-  for (const name of ["rows", "slack", "find", "curve", "zoom"]) address.searchParams.delete(name);
-  if (zoomed) address.searchParams.set("zoom", zoomed.map((seconds) => seconds.toFixed(3)).join("_"));
-  for (const [name, value] of new FormData(controls)) if (value) address.searchParams.set(name, value);
-  history.replaceState(history.state, "", address);
+// Where all rows are squeezed into view, the failed ones are still named, as many as there is room for.
+function failedRows(rows, places) {
+  const found = [];
+  let free = places.rows + 2 * ROW;
+  rows.forEach((row, position) => {
+    const wanted = places.rows + ((position + 0.5) / rows.length) * places.rowsHigh * ROW - ROW / 2;
+    if (row.state !== "error" || wanted < free - 2.5 * ROW || free > places.running - ROW) return;
+    found.push([row, Math.max(wanted, free)]);
+    free = Math.max(wanted, free) + ROW;
+  });
+  return found;
 }
 
-function zoomInAddress() {
+// The URL holds the view, so that it can be sent to a colleague.
+function remember(controls, zoomed) {
+  const chosen = new FormData(controls);
+  const settings = Object.fromEntries(["rows", "slack", "find", "curve"].map((name) => [name, chosen.get(name) || null]));
+  const zoom = zoomed?.map((seconds) => seconds.toFixed(3)).join("_");
+  history.replaceState(history.state, "", addressWith({ zoom, ...settings }));
+}
+
+function zoomInUrl() {
   const [from, to] = new URLSearchParams(location.search).get("zoom")?.split("_").map(Number) ?? [];
   return from < to && to - from < 1e9 && Math.abs(from) < 1e9 ? [from, to] : null;
 }

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 from django.utils import timezone
+from django.utils.html import escape
 from hypothesis import given, settings
 
 from monitor.accounts.models import Profile
@@ -23,6 +24,34 @@ def test_every_attempt_is_drawn_and_waits_apart_from_work(viewer):
         "a": [["finished", 0, 60]],
         "b": [["wait", 60, 61], ["error", 61, 300], ["pause", 300, 302], ["finished", 302, 420]],
     }
+
+
+def test_a_sensor_is_drawn_as_waiting_unless_it_failed(viewer):
+    run = save(task("feed", (0, 30, "error"), (30, 90), sensor=True), task("load", (90, 99), after="feed"))
+    page = viewer.get(run.row.get_absolute_url())
+    assert bars(page) == {"feed": [["error", 0, 30], ["sensor", 30, 90]], "load": [["finished", 90, 99]]}
+    assert "A sensor waiting" in text_of(page)
+    assert bars(viewer.get(run.row.get_absolute_url(), {"at": at(50)}))["feed"][-1] == ["sensor", 30, 50]
+
+
+def test_a_task_below_a_failure_is_blocked_from_then_on(viewer):
+    run = save(task("a", (0, 9, "error"), retry_limit=1), task("b", after="a"))
+    for moment, state in (at(5), "waiting"), ("", "blocked"):
+        rows = viewer.get(run.row.get_absolute_url(), {"at": moment}).context["timeline"]["rows"]
+        assert rows[1]["state"] == state
+
+
+def test_the_tasks_of_a_rewound_run_open_as_they_stood(viewer):
+    run = save(task("a", (0, 60, "error"), (70, 90)), task("b", (90, 99), after="a"))
+    page = viewer.get(run.row.get_absolute_url(), {"at": "2026-03-14T01:00:30+00:00"})
+    url = page.context["timeline"]["task_url"]
+    assert f'href="{escape(url)}{run.task_ids["a"]}"' in page.content.decode()  # the path's link agrees
+    first, second = (viewer.get(f"{url}{run.task_ids[name]}&path=1") for name in "ab")
+    panel = first.context["panel"]
+    assert [(it["state"], it["seconds"]) for it in panel["attempts"]] == [("running", 30)]
+    assert (panel["state"], panel["path"].length) == ("running", 30)
+    assert "As it stood at 2026-03-14 01:00:30. Show the latest It waits for a to finish." in text_of(second)
+    assert "Readiness" not in text_of(second)
 
 
 def test_every_page_opens_for_a_run_in_progress(viewer):
