@@ -69,7 +69,7 @@ class SilenceRequest(Reasoned):
         queryset=Alert.objects.all(),
         pk_field=serializers.IntegerField(min_value=1, max_value=2**62),
         required=False,
-        help_text="An alert's id: silences its incident, whatever the kind, in place of `kind` and `subject`.",
+        help_text="An alert's id: silences its incident, of any kind, in place of `kind` and `subject`.",
     )
     kind = serializers.ChoiceField(list(KINDS), required=False, help_text="Default: every kind.")
     subject = serializers.CharField(

@@ -13,8 +13,4 @@ document.addEventListener("refreshed", () => {
 document.addEventListener("keydown", (event) => {
   if (document.querySelector("dialog[open]") || event.target.matches("input:not([type=checkbox]), select") || event.ctrlKey || event.metaKey) return;
   if (event.key === "Escape") document.getElementById("close-panel")?.click();
-  if (event.key === "/") {
-    event.preventDefault();
-    document.getElementById("q")?.focus();
-  }
 });

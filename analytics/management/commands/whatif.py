@@ -23,7 +23,7 @@ class Command(GoalCommand):
         changes = parser.add_argument_group("changes, each of which may be repeated")
         for kind, (form, meaning) in FORMS.items():
             shown = "[PART=]N" if form.startswith("[") else form
-            part = "; PART is group:NAME or connection:NAME" if form.startswith("[") else ""
+            part = "; PART is group:NAME, connection:NAME or installation" if form.startswith("[") else ""
             changes.add_argument(f"--{kind}", action="append", default=[], metavar=shown, help=meaning + part)
 
     def handle(self, *args: Any, **options: Any) -> None:
