@@ -162,7 +162,7 @@ CSRF_FAILURE_VIEW = "tasker_site.guards.outdated_form"
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "home"
 LOGOUT_REDIRECT_URL = "login"
-RUN_PAGE = "run"  # where `monitor` links a run to
+RUN_PAGE, GRAPH_PAGE, SCENARIO_PAGE = "run", "graph", "scenario"  # the pages above it that `monitor` links to
 
 TIME_ZONE = env.str("TASKER_TIMEZONE", "UTC")
 USE_I18N = False

@@ -101,7 +101,11 @@ def cancel_runs(
         raise Refusal(f"the scenario {quote(str(scenario))} has no active run{dates}")
     revise(list(keys), _cancel_all)
     wake_dispatcher(list(keys))
-    text = f"cancelled {count(len(keys), 'run')}: {plain(listing(list(keys.values())))}"
+    names = list(keys.values())
+    which = (
+        f"the run {names[0]}" if len(names) == 1 else f"{len(names):,} runs, from {names[0]} to {names[-1]}"
+    )
+    text = f"cancelled {which}"
     return audit_log.record(who, "cancel_runs", text, scenario.id, reason=reason)
 
 

@@ -46,7 +46,7 @@ class Scenario(models.Model):
         return self.name if self.namespace == "default" else self.full_name
 
     def get_absolute_url(self) -> str:
-        return path_of("scenario", self.id)
+        return path_of(settings.SCENARIO_PAGE, self.id)
 
     @property
     def title(self) -> str:

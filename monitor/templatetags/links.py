@@ -121,7 +121,10 @@ def _task_address(context: template.Context, stored: StoredRun, task: TaskName) 
         return here(context, "attempt", task=stored.task_ids[task.name])
     if at := context["request"].GET.get("at"):  # the Monitor shows only the present
         return _changed(
-            path_of("graph", stored.row.id), (), "", {"at": at, "task": stored.task_ids[task.name]}
+            path_of(settings.GRAPH_PAGE, stored.row.id),
+            (),
+            "",
+            {"at": at, "task": stored.task_ids[task.name]},
         )
     return address(context, "", run=stored.row.id, task=stored.task_ids[task.name])
 

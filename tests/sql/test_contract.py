@@ -203,9 +203,9 @@ def definitions():
 
 def test_the_migrations_install_every_file_and_go_back_and_forth_over_stored_runs(calls):
     installed, before = definitions(), results(calls)
-    assert {f"{it['name'].removesuffix('_v01')}_v01.sql" for it in installed} == {
-        it.name for it in (ROOT / "sql").iterdir()
-    }
+    latest = {it.stem.rpartition("_v")[0]: it.read_text() for it in sorted((ROOT / "sql").iterdir())}
+    assert {it["name"].removesuffix("_v01") for it in installed} == latest.keys()
+    assert next(it["text"] for it in installed if it["name"] == "tasker_trends") in latest["tasker_trends"]
     execute("SET CONSTRAINTS ALL IMMEDIATE")
     call_command("migrate", "monitor", "0001", verbosity=0)
     assert definitions() == []

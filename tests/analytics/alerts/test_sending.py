@@ -126,7 +126,7 @@ def test_a_silence_also_stops_what_is_waiting_to_be_sent(hook, watch, operator):
 
 def test_an_admin_tests_a_receiver_and_never_sees_its_address_again(admin):
     add = "/admin/analytics/receiver/add/"
-    assert "one address that Apprise knows" in admin.post(add, {"name": "n", "url": "nonsense"}).text
+    assert "one URL that Apprise knows" in admin.post(add, {"name": "n", "url": "nonsense"}).text
     with webhook() as hook:
         form = {"name": "team", "url": hook.url, "active": "on", "_test": "1"}
         reply = admin.post(add, form, follow=True)

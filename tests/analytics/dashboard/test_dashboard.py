@@ -299,4 +299,4 @@ def test_a_running_run_with_a_final_failure_leads_the_healthy_ones(viewer):
 def test_a_team_is_carried_to_the_monitor_and_named_where_it_has_no_run(viewer):
     save(task("a", (0, 1)), owners=["finance"])
     assert "current&amp;chip=success&amp;owner=finance" in viewer.get("/?owner=finance&chip=success").text
-    assert "No run has the owner nobody Show all scenarios" in text_of(viewer.get("/?owner=nobody"))
+    assert "No run has the owner nobody Look in all teams" in text_of(viewer.get("/?owner=nobody"))

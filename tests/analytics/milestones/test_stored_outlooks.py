@@ -229,13 +229,20 @@ def test_the_backtest_counts_the_warnings_of_a_deadline_beside_a_plain_rule(db, 
         call_command("backtest", "nightly", "--deadline", "soon")
 
 
-def test_each_card_gets_a_line_from_the_stored_backtest(viewer):
+def test_a_card_has_no_backtest_that_rests_on_few_runs(viewer):
     history(4, noise=0.05)
+    catch_up()
+    assert len(list(iter(Backtests().step, None))) == 16
+    assert current(viewer)[0]["backtest"] is None
+
+
+def test_each_card_gets_a_line_from_the_stored_backtest(viewer):
+    history(7, noise=0.05)
     catch_up()
     backtests = Backtests()
     steps = len(list(iter(backtests.step, None)))
-    assert steps == StoredTrial.objects.count() == 16
-    assert current(viewer)[0]["backtest"].startswith("Backtest: 50% into 2 past runs")
+    assert steps == StoredTrial.objects.count() == 28
+    assert current(viewer)[0]["backtest"].startswith("Backtest: 50% into 5 past runs")
     assert explained(viewer, "day -3", -3 * DAY + 60)["milestones"][0]["backtest"] is None
     remove_runs(Run.objects.all())
     catch_up()

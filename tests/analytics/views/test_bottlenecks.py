@@ -63,10 +63,11 @@ def test_the_filters_narrow_the_screen_and_the_api_alike(viewer, history, query,
 
 def test_each_row_leads_to_its_runs(viewer, history):
     context = viewer.get(PAGE, {"name": "nightly"}).context
-    assert [
-        run.key for run in viewer.get(context["scenario_lines"][0].runs_address).context["runs"].items
-    ] == ["3", "2"]
-    tasks = viewer.get(context["task_lines"][0].runs_address).context["tasks"].items
+    assert [run.key for run in viewer.get(context["scenario_lines"][0].runs_url).context["runs"].items] == [
+        "3",
+        "2",
+    ]
+    tasks = viewer.get(context["task_lines"][0].runs_url).context["tasks"].items
     assert sorted((str(it), it.run.key) for it in tasks) == [("load", "1"), ("load", "2"), ("load", "3")]
 
 
@@ -81,7 +82,7 @@ def test_the_highest_score_leads_even_if_it_is_not_among_the_longest(viewer):
         "wide21",
         "hot",
     )
-    assert len(viewer.get(by_score["scenario_lines"][0].runs_address).context["runs"].items) == 5
+    assert len(viewer.get(by_score["scenario_lines"][0].runs_url).context["runs"].items) == 5
 
 
 def test_the_blocked_count_leads_to_those_runs(viewer):
@@ -132,3 +133,17 @@ def test_it_leads_with_the_task_whose_tuning_gains_most_under_its_own_label(view
     text = text_of(viewer.get(PAGE))
     assert "Tuning Load orders in nightly gains the most, up to 3 min 20 s a run" in text
     assert "Load prices prices" in text
+
+
+def test_a_row_leads_to_all_the_runs_that_it_counts_and_the_lists_are_paged(viewer):
+    start = int(database_now() - HOUR)
+    for key in range(30):
+        save(task("load", (start, start + 100)), key=str(key))
+    for number in range(11):
+        save(task("quick", (start, start + 1 + number)), scenario=f"small {number}")
+    context = viewer.get(PAGE).context
+    assert context["task_lines"][0].row.execution_count == 30
+    assert len(viewer.get(context["task_lines"][0].runs_url).context["tasks"].items) == 30
+    assert "1–25 of 30" in viewer.get(context["scenario_lines"][0].runs_url).text
+    last = viewer.get(PAGE, {"scenarios": 2}).context["scenario_lines"]
+    assert [it.label for it in last] == ["small 1", "small 0"]

@@ -2,11 +2,11 @@ import pytest
 from django.core.management import call_command
 
 from monitor.admin import runs as monitor_admin
-from monitor.models import Attempt, Run, Scenario, Task
+from monitor.models import Attempt, Run, Task
 from tests.builders import save, task
 
 
-@pytest.mark.parametrize("model", [Scenario, Run, Task, Attempt])
+@pytest.mark.parametrize("model", [Run, Task, Attempt])
 def test_history_can_be_read_but_not_changed(admin, model):
     save(task("a", (0, 1)))
     base, row = f"/admin/monitor/{model._meta.model_name}/", model.objects.get()

@@ -147,7 +147,7 @@ def test_a_parameter_that_would_not_be_filled_in_is_refused(tmp_path, statement,
 
 def test_a_retired_scenario_keeps_its_runs_and_comes_back_when_applied(tmp_path):
     run = started(scenario := applied(tmp_path, step("a"), limit=2))
-    with pytest.raises(Refusal, match="still going"):
+    with pytest.raises(Refusal, match="still running"):
         retire(scenario, "tester")
     cancel_run(run, "tester")
     retire(scenario, "tester")

@@ -1,8 +1,15 @@
 """What operators and admins do, through the API and the admin. No dispatcher is up."""
 
-import pytest
+import re
+from datetime import timedelta
 
+import pytest
+from django.core.management import call_command
+from django.utils import timezone
+
+from monitor.dispatch.files.applying import retire
 from monitor.models import Action, Capacity, Run
+from monitor.store import audit_log
 from tests import builders
 from tests.scenarios import applied, started, states, step, task_of
 
@@ -132,3 +139,62 @@ def test_only_an_admin_changes_a_limit(operator, admin, scenario):
     ]
     limits = {it["scope"]: it["limit"] for it in operator.get("/api/v1/limits/").json()["results"]}
     assert limits == {"installation": 32, "scenario": 9}
+
+
+def test_a_backfill_is_one_line_of_the_log_and_is_cancelled_in_part_or_whole(operator, scenario):
+    cancel = f"scenarios/{scenario.id}/cancel"
+    post(operator, f"scenarios/{scenario.id}/runs", date="2026-01-01", to="2026-03-01")
+    assert post(operator, cancel, date="2026-02-01", to="2026-02-28").json()["text"] == (
+        "cancelled 28 runs, from 2026-02-01 to 2026-02-28"
+    )
+    assert sorted({it.date.month for it in Run.objects.filter(state="waiting")}) == [1, 3]
+    assert "no active run of those dates" in post(operator, cancel, date="2026-02-03", to="2026-02-03").text
+    assert post(operator, cancel).status_code == 200
+    assert {it.state for it in Run.objects.all()} == {"cancelled"}
+    assert list(Action.objects.exclude(action="apply").order_by("id").values_list("text", flat=True)) == [
+        "started 60 runs, from 2026-01-01 to 2026-03-01",
+        "cancelled 28 runs, from 2026-02-01 to 2026-02-28",
+        "cancelled 32 runs, from 2026-01-01 to 2026-03-01",
+    ]
+
+
+def test_the_command_line_cancels_a_backfill(operator, scenario, monkeypatch):
+    monkeypatch.setattr("monitor.management.commands.cancel.has_leader", lambda: True)
+    post(operator, f"scenarios/{scenario.id}/runs", date="2026-01-01", to="2026-01-03")
+    call_command("cancel", scenario.name, "--all")
+    assert [it.state for it in Run.objects.all()] == ["cancelled"] * 3
+
+
+def test_a_range_with_no_first_date_begins_today(operator, scenario):
+    today = timezone.now().date()
+    runs = post(operator, f"scenarios/{scenario.id}/runs", to=str(today + timedelta(days=1))).json()["runs"]
+    assert [it["key"] for it in runs] == [str(today), str(today + timedelta(days=1))]
+
+
+def test_the_log_is_paged_and_filtered(viewer, scenario):
+    for number in range(45):
+        audit_log.record(f"user {number % 2}", "hold", f"held t{number}", scenario.id)
+
+    def listed(**query):
+        return [it.text for it in viewer.get("/dispatcher/", query).context["log"].items]
+
+    assert (listed()[0], listed(log=2)[0], listed(q="T7 nightly")) == ("held t44", "held t24", ["held t7"])
+
+
+def test_a_paused_scenario_shows_no_next_start_and_a_retired_one_no_actions(operator, tmp_path):
+    scenario = applied(tmp_path, step("a"), schedule="0 1 * * *")
+    run, pages = started(scenario), ("/dispatcher/", scenario.get_absolute_url())
+
+    def next_starts():
+        return [bool(re.search(r"(?i)next( start)? \d", builders.text_of(operator.get(it)))) for it in pages]
+
+    assert next_starts() == [True, True]
+    post(operator, f"scenarios/{scenario.id}/pause")
+    assert next_starts() == [False, False]
+    post(operator, f"runs/{run.id}/cancel")
+    monitor = task_of(run, "a").get_absolute_url()
+    assert "data-action" in operator.get(monitor).text
+    retire(scenario, "tester")
+    assert "data-action" not in operator.get(monitor).text
+    assert "Start a run" not in operator.get(pages[1]).text
+    assert next_starts() == [False, False]

@@ -196,7 +196,8 @@ def test_every_page_takes_a_fixed_number_of_queries(admin, monkeypatch):
 
 def test_among_many_scenarios_a_name_is_typed_and_completed(viewer):
     store([validated(document(task("a", (n, n + 1)), scenario=f"dag {n}")) for n in range(102)])
-    assert len(viewer.get("/monitor/").context["all_names"]) == 102
+    assert "dag 0" not in viewer.get("/monitor/?scenario=dag 7").text
+    assert viewer.get("/search/scenarios/?q=DAG 10").json() == {"names": ["dag 10", "dag 100", "dag 101"]}
     page = viewer.get("/monitor/?scenario=dag 7", headers={"HX-Request": "true", "Tasker-As-Of": "0"})
     assert [it.scenario.name for it in page.context["runs"].items] == ["dag 7"]
     assert '<datalist id="scenario-names" data-own>' in page.text

@@ -171,8 +171,8 @@ def test_one_job_in_two_code_locations_has_two_histories(dagster):
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        ((404, {}), "there is no /graphql at this address"),
-        ((200, b"<html>"), "is this the address of Dagster's webserver"),
+        ((404, {}), "there is no /graphql at this URL"),
+        ((200, b"<html>"), "is this the URL of Dagster's webserver"),
         ((401, {}), "asks for credentials .401.; set DAGSTER_USERNAME"),
         (
             (400, {"errors": [{"message": "Cannot query field 'owners'"}]}),

@@ -1,0 +1,131 @@
+from statistics import median
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from analytics.history.lateness import Parts, lateness, usual_lengths
+from analytics.sla.keeper import bring_up_to_date
+from monitor.analysis.summary import TIMING
+from monitor.lib.wording import plain
+from monitor.models import Run, Scenario
+from monitor.store.write import store
+from tests.builders import at, attempt, on_day, save, since_start, task, text_of
+
+pytestmark = pytest.mark.django_db
+DUE = {"milestones": [{"name": "Ready", "tasks": ["report"], "deadline": "+8m"}], "planned_at": at(0)}
+
+
+def night(day, load=100, side=20, late=0, failed=False, **more):
+    """`report` follows `load` and `side`."""
+    end = late + max(load, side)
+    report = attempt(end, end + 200, "error" if failed else None)
+    tasks = task("load", (late, late + load)), task("side", (late, late + side))
+    return on_day(
+        day, *tasks, task("report", report, after="load side", retry_limit=1), started_at=at(late), **more
+    )
+
+
+def home(client, **query):
+    bring_up_to_date()
+    while (page := client.get(Scenario.objects.get(name="nightly").get_absolute_url(), query)).context.get(
+        "pending"
+    ):
+        pass
+    return page
+
+
+def culprits(page):
+    names = dict(page.context["scenario"].named_tasks.values_list("id", "name"))
+    return {it.run.key: [names[one] for one in it.culprits] for it in page.context["grid"].troubled}
+
+
+def shades(page, name):
+    named = page.context["scenario"].named_tasks.get(name=name)
+    return [
+        cell.shade or cell.state
+        for it in page.context["grid"].runs
+        if (cell := it.column.cells.get(named.id))
+    ]
+
+
+def test_it_marks_the_task_that_made_a_night_late_and_not_one_that_was_slow_within_its_slack(viewer):
+    odd = {5: {"side": 90}, 7: {"load": 220, "side": 60}, 8: {"failed": True}, 9: {"side": 250}}
+    store([night(day, **odd.get(day, {})) for day in range(10)])
+    page = home(viewer)
+    assert culprits(page) == {"day 9": ["side"], "day 8": ["report"], "day 7": ["load"]}
+    assert shades(page, "load") == ["untimed"] * 3 + ["usual"] * 4 + ["much-slower", "usual", "usual"]
+    assert shades(page, "side")[5:8] == ["slowest", "usual", "slowest"]
+    assert "Of these 10 runs, 1 failed and 2 took longer than usual." in text_of(page)
+    assert "Finished after 3 min 40 s, 2 min longer than its usual 1 min 40 s; the main cause" in page.text
+    assert "much-slower" not in home(viewer, colour="state").text
+
+
+def test_its_sentence_is_that_of_compare(viewer):
+    store([night(day, load=400 if day == 6 else 100, **DUE) for day in range(7)])
+    (late,) = home(viewer).context["grid"].troubled
+    compared = viewer.get(f"/runs/{late.run.id}/compare/?{late.blame.query}").context["comparison"]
+    assert (late.missed.milestone, plain(late.blame.sentence)) == ("Ready", plain(compared.headline))
+
+
+def test_a_late_start_is_blamed_on_no_task(viewer):
+    store([night(day, late=600 if day == 6 else 0, **DUE) for day in range(7)])
+    page = home(viewer)
+    assert culprits(page) == {"day 6": []}
+    assert "1 missed a deadline. Owner" in text_of(page)
+    assert "it started 10 min later" in text_of(page)
+
+
+def test_nothing_is_called_usual_without_a_history_and_an_imported_one_changes_that(viewer):
+    store([night(10, load=900), night(11)])
+    assert "too few finished runs" in text_of(page := home(viewer))
+    assert shades(page, "load") == ["untimed", "untimed"]
+    store([night(day) for day in range(5)])
+    assert culprits(home(viewer)) == {"day 10": ["load"]}
+
+
+def test_a_running_task_can_be_slower_but_never_quicker(viewer):
+    store([night(day) for day in range(5)])
+    start = since_start(seconds=50)
+    save(task("load", (start,)), task("side", (start,)), task("report", after="load side"), key="now")
+    page = home(viewer)
+    assert [shades(page, it)[-1] for it in ("load", "report")] == ["running", "waiting"]
+    assert shades(page, "side")[-1] in ("much-slower", "slowest")
+
+
+def test_every_run_and_every_task_can_be_reached_and_the_culprit_leads_a_long_list(viewer):
+    def wide(day):
+        lengths = {number: 500 if (day, number) == (33, 77) else 100 for number in range(90 + (day == 20))}
+        return on_day(day, *(task(f"t{number}", (0, it), after="") for number, it in lengths.items()))
+
+    store([wide(day) for day in range(35)])
+    pages = [home(viewer, page=number).context for number in (1, 2, 3)]
+    assert (pages[0]["rows"][0].name, len({it for page in pages for it in page["rows"]})) == ("t77", 91)
+    assert [it.name for it in home(viewer, q="T77").context["rows"]] == ["t77"]
+    seen = [it.run for number in (2, 1) for it in home(viewer, runs=number).context["grid"].runs]
+    assert seen == list(Run.objects.order_by("listed_at"))
+    assert "no earlier runs" in home(viewer, runs=3).text
+
+
+def test_it_has_its_links(viewer):
+    store(
+        [
+            on_day(0, task("a", (0, 1)), scenario="ingest"),
+            night(0, triggered_by=[{"scenario": "ingest", "key": "day 0"}]),
+        ]
+    )
+    assert "Depends oningest" in text_of(home(viewer))
+    assert "Feedsnightly" in text_of(viewer.get(Scenario.objects.get(name="ingest").get_absolute_url()))
+
+
+@given(st.lists(st.tuples(st.integers(0, 500), st.booleans()), max_size=20), st.integers(0, 1000))
+def test_a_cell_is_slower_exactly_where_task_statistics_says_so(history, seconds):
+    timings = np.array([[(1, 0, 0, it, it, 1, 0, succeeded, False)] for it, succeeded in history], TIMING)
+    (usual,), (noise,) = usual_lengths(timings.reshape(-1, 1))
+    worked = [it for it, succeeded in history if succeeded]
+    if len(worked) < 3:
+        assert np.isnan(usual)
+        return
+    verdict = lateness(Parts(0, 0, 0, 0, seconds), [Parts(0, 0, 0, 0, it) for it in worked], False).verdict
+    assert (usual, seconds - usual > noise) == (median(worked), verdict == "slower")
