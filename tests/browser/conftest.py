@@ -37,7 +37,7 @@ def cookies():
 def is_expected(response):
     """A refusal, or the refresh of a run that has been removed."""
     is_refresh = "tasker-as-of" in response.request.headers
-    return (response.request.method, response.status) == ("POST", 400) or (
+    return (response.request.method, response.status) in (("POST", 400), ("POST", 401)) or (
         is_refresh and response.status == 404
     )
 

@@ -13,7 +13,7 @@ def test_an_alert_appears_by_itself_and_is_acknowledged_and_silenced(console, ta
     console.get_by_role("button", name="Silence: ledger <b>/1 is blocked").click()
     console.get_by_label("Why").fill("being mended")
     console.get_by_role("dialog").get_by_role("button", name="Silence").click()
-    expect(console.locator("#silences")).to_contain_text("One trouble of ledger <b> by admin: being mended")
+    expect(console.locator("#silences")).to_contain_text("One incident of ledger <b> by admin: being mended")
     console.get_by_role("button", name="End", exact=True).click()
     console.get_by_role("button", name="End the silence").click()
     expect(console.locator("#silences")).to_have_count(0)

@@ -176,7 +176,8 @@ def test_the_api_docs_load_and_static_files_are_compressed_and_kept(console):
     headers = console.request.get(plotly).headers
     assert headers["content-encoding"] in ("gzip", "br", "zstd")
     assert "immutable" in headers["cache-control"]
-    console.get_by_role("link", name="API").click()
+    console.locator("#account").click()
+    console.get_by_role("link", name="API reference").click()
     expect(console.get_by_text("/api/v1/imports/").first).to_be_visible()
 
 
@@ -185,7 +186,7 @@ def test_from_a_bottleneck_to_its_runs(console):
     console.get_by_role("link", name="Bottlenecks").click()
     console.get_by_label("Period").select_option(label="The last 7 days")
     expect(console).to_have_url(re.compile("period=168"))
-    console.get_by_label("Scenario", exact=True).select_option("billing")
+    console.get_by_label("Scenario", exact=True).select_option("examples:billing")
     expect(console.locator("#slow-scenarios tbody tr")).to_have_count(1)
     row = console.locator("#slow-tasks tbody tr").first
     expect(row).to_contain_text("rate_usage")
@@ -193,4 +194,4 @@ def test_from_a_bottleneck_to_its_runs(console):
     row.get_by_role("link").click()
     expect(console.locator("#task-rows .name")).to_have_text(["rate_usage"] * runs)
     console.go_back()
-    expect(console.get_by_label("Scenario", exact=True)).to_have_value("billing")
+    expect(console.get_by_label("Scenario", exact=True)).to_have_value("examples:billing")

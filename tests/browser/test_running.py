@@ -12,7 +12,7 @@ def confirm(page, button, **fields):
     button.click()
     dialog = page.get_by_role("dialog")
     for name, value in fields.items():
-        dialog.locator(f"[name={name}]").fill(value)
+        dialog.locator(f"[name={name}]:enabled").fill(value)
     dialog.locator("[name=confirm]").click()
     return dialog
 
@@ -28,7 +28,7 @@ def test_starting_following_and_mending_a_run(console, tasker, tmp_path):
     expect(confirm(console, start, date="2026-03-14")).to_be_hidden()
     expect(confirm(console, start, date="2026-03-14")).to_contain_text("a run 2026-03-14 already")
     console.keyboard.press("Escape")
-    line.get_by_role("link", name="1 going").click()
+    line.get_by_role("link", name="1 active").click()
 
     panel, rows = console.locator("#panel"), console.locator("#task-rows tbody tr")
     rows.get_by_role("link", name="queued").click()
@@ -71,3 +71,33 @@ def test_a_retry_shows_its_own_output(console, tasker, tmp_path):
     confirm(console, panel.get_by_role("button", name="Retry"))
     expect(panel.locator(".output")).to_have_text("try 5")
     assert tasker.run("remove", f"retried/{tasker.json('runs', 'retried')['runs'][0]['key']}").returncode == 0
+
+
+def test_select_all_is_cleared_after_an_action_and_an_expired_session_leads_to_sign_in(
+    console, tasker, tmp_path
+):
+    (tmp_path / "s.yaml").write_text(json.dumps({"scenario": "backfilled", "tasks": [step("a"), step("b")]}))
+    tasker.json("apply", tmp_path / "s.yaml")
+    console.goto("/scenarios/?q=backfilled")
+    console.get_by_role("link", name="backfilled").click()
+    confirm(console, console.get_by_role("button", name="Pause"))
+    expect(console.locator(".facts")).to_contain_text("Paused")
+    confirm(console, console.get_by_role("button", name="Start a run"), date="2026-03-01", to="2026-03-03")
+    expect(console.locator(".durations th[data-run]")).to_have_count(3)
+    confirm(console, console.get_by_role("button", name="Cancel runs"), to="2026-03-02")
+    expect(console.locator(".durations .cancelled")).to_have_count(2)
+
+    console.goto("/monitor/?scenario=backfilled&run_state=waiting")
+    console.get_by_label("Select all these tasks").check()
+    confirm(console, console.locator("#selection").get_by_role("button", name="Cancel"))
+    console.goto("/monitor/?scenario=backfilled")
+    console.get_by_label("Select all these tasks").check()
+    confirm(console, console.locator("#selection").get_by_role("button", name="Resolve by hand"))
+    expect(console.locator("#task-rows").get_by_text("Resolved")).to_have_count(2)
+    expect(console.get_by_label("Select all these tasks")).not_to_be_checked()
+
+    console.goto("/dispatcher/")
+    console.locator(".scenarios li", has_text="backfilled").get_by_role("button", name="Resume").click()
+    console.context.clear_cookies(name="tasker_session")
+    console.keyboard.press("Enter")
+    console.wait_for_url(lambda url: url.endswith("/accounts/login/?next=/dispatcher/"))

@@ -31,7 +31,7 @@ def test_an_admin_saves_a_source_and_its_runs_follow_live(console):
         console.get_by_role("link", name="Sources").click()
         console.get_by_role("link", name="Add an Airflow").click()
         console.get_by_label("Name:", exact=True).fill("Production")
-        console.get_by_label("Address:").fill(airflow.url)
+        console.get_by_label("URL:").fill(airflow.url)
         console.get_by_role("button", name="Save", exact=True).click()
         expect(console.locator("#headline")).to_have_text("1 source is current.", timeout=20_000)
 

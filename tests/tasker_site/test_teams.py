@@ -7,6 +7,7 @@ from django.core.management import call_command
 
 from analytics.alerts.watcher import checks
 from analytics.models import Alert, Notification, Receiver
+from analytics.models.alerts import OF_A_SCENARIO
 from monitor.models import Action, Run, Scenario
 from monitor.store.removal import remove_runs
 from tests.builders import attempt, save, saved_source, since_start, task, text_of
@@ -53,6 +54,7 @@ def choose(client, back="/", **team):
 @pytest.mark.parametrize("kind", TEAMS)
 def test_each_part_narrows_every_screen_and_every_list(admin, teams, kind):
     raise_alerts()
+    Alert.objects.exclude(kind__in=OF_A_SCENARIO).delete()  # these concern every team
     team = f"{kind}={TEAMS[kind]}"
     for page in PAGES:
         narrowed = admin.get(f"{page}{'&' if '?' in page else '?'}{team}", follow=True).text
@@ -133,7 +135,7 @@ def test_a_receiver_follows_an_owner_or_a_tag(teams):
         "by tag": theirs,
         "either": ours | theirs,
         "nobody": set(),
-        "all": ours | theirs | {"prod"},
+        "all": ours | theirs | {"prod", ""},
     }
 
 
