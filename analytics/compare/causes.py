@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from analytics.links.full_path import FullPath
@@ -42,6 +42,8 @@ CAUSES = {
     "closing": ("{} more went by after the last task", "{} less went by after the last task"),
 }
 NOTABLE_SHARE = 0.1  # of a cause, for a task to be named
+MAIN_SHARE = 0.5  # and for one task to answer for it
+OWN_TIME = "slower", "new_tasks", "retry", "resolving", "rerun", "hold", "sensor"  # not spent behind others
 SAME_START = 1  # seconds
 SMALL_SHARE = 0.02  # of the largest cause
 
@@ -54,6 +56,7 @@ class Account:
         default_factory=lambda: defaultdict(lambda: defaultdict(float))
     )
     work: dict[str, float] = field(default_factory=dict)  # of every task that ran, on the path or not
+    in_the_way: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by cause
     begins_with: str = "it"  # the run whose start it counts from
 
     def seconds(self, cause: str) -> float:
@@ -70,6 +73,7 @@ class Cause:
     seconds: float
     tasks: list[str]
     text: Sentence
+    culprit: str | None = None  # the one task that answers for most of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +114,7 @@ def account_of(
         parts[link.step.retry_cause][name] += link.step.retry
         for reason in link.reasons:
             parts["handover" if reason.kind == "queue" else reason.kind][name] += reason.seconds
+            account.in_the_way[reason.kind].update(reason.holders)
     end = path.length + (path.offset if isinstance(path, FullPath) else 0)
     parts["closing"][""] = run.duration - end if whole else 0
     return account
@@ -148,7 +153,9 @@ def causes(this: Account, others: Sequence[Account], run: Snapshot) -> list[Caus
     else:
         differences["slack"] = {}
         differences["started_later"][""] += slack
+    more_work = {name: work - usual[name] for name, work in this.work.items() if name in usual}
     found = [_cause(cause, differences[cause], run, this.begins_with) for cause in CAUSES]
+    found = [_with_its_holder(it, this.in_the_way[it.cause], more_work, run) for it in found]
     return sorted((it for it in found if abs(it.seconds) >= 5e-7), key=lambda it: -abs(it.seconds))
 
 
@@ -184,4 +191,19 @@ def _cause(cause: str, by_task: dict[str, float], run: Snapshot, who: str) -> Ca
     text: Sentence = [CAUSES[cause][seconds < 0].format(duration(abs(seconds)), who)]
     if tasks:
         text += [" (", *listing([run.tasks[name].title for name in tasks]), ")"]
-    return Cause(cause, seconds, tasks, text)
+    is_one_tasks = cause in OWN_TIME and tasks and shares[tasks[0]] >= MAIN_SHARE
+    return Cause(cause, seconds, tasks, text, tasks[0] if is_one_tasks else None)
+
+
+def _with_its_holder(it: Cause, holders: set[str], more_work: dict[str, float], run: Snapshot) -> Cause:
+    """A task that waits for a slot is not to blame. One that kept the slot for longer than usual may be."""
+    known = sorted(holders & more_work.keys() & run.tasks.keys())
+    slowest = max(known, key=more_work.__getitem__, default=None)
+    if slowest is None or not 0 < MAIN_SHARE * it.seconds <= more_work[slowest]:
+        return it
+    behind: Sentence = [
+        ", behind ",
+        run.tasks[slowest].title,
+        f", which worked {duration(more_work[slowest])} longer",
+    ]
+    return replace(it, text=[*it.text, *behind], culprit=slowest)

@@ -17,7 +17,7 @@ from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
 
 KEPT_SECONDS = 600
-LEAST_SHARE = 0.1  # of its usual duration, by which a run must be longer to be called slow
+NEVER_SLOW, ALWAYS_SLOW = 0.1, 0.5  # shares over its usual duration; between them, the noise decides
 SHADES = (1.5, "slower"), (2.5, "much-slower")  # up to so many times its usual time
 TASKS = """
 SELECT named_task_id, id, CASE WHEN blocked THEN 'blocked' ELSE state END, try_count, level,
@@ -77,7 +77,7 @@ def _column(run: Run) -> Column:
     if len(durations) < ENOUGH_RUNS:
         return Column(cells, None, False)
     usual = median(durations)
-    noise = max(noise_of(durations, usual) or 0, LEAST_SHARE * usual, LEAST_SECONDS)
+    noise = max(min(noise_of(durations, usual) or 0, ALWAYS_SLOW * usual), NEVER_SLOW * usual, LEAST_SECONDS)
     return Column(cells, usual, (run.elapsed or 0) > usual + noise)
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from analytics.compare.comparing import SAME, compare
+from analytics.compare.comparing import SAME, compare, compare_durations
+from analytics.runs.reference import load_reference, stored_day_of
 from analytics.scenarios.columns import KEPT_SECONDS
 from analytics.whatif.parsing import goal_of
 from monitor.lib import cache
@@ -18,7 +19,7 @@ from monitor.store.versions import CACHED_SECONDS
 class Blame:
     sentence: Sentence  # empty where it was no later than its reference
     named_id: int | None = None  # of the task behind its main cause, if that is one of its own
-    query: str = ""  # of the Compare page that says the same
+    query: str = ""  # for a missed milestone, of the Compare page that says the same
 
 
 def known_blame(run: Run, milestone: str | None, history: str) -> Blame | None:
@@ -35,9 +36,13 @@ def blame_for(run: Run, milestone: str | None, history: str) -> Blame:
 
 
 def _blame(run: Run, milestone: str | None) -> Blame:
+    """A missed milestone counts from the planned start, and a slow run from its real one."""
     stored = cached_run(run)
     try:
-        it = compare(run, None, goal := goal_of(run, stored.snapshot(), milestone=milestone))
+        if milestone:
+            it = compare(run, None, goal_of(run, stored.snapshot(), milestone=milestone))
+        else:
+            it = compare_durations(run, load_reference(run, stored_day_of(run)))
     except Refusal:
         return Blame([])
     if it.difference <= SAME * abs(it.other_seconds):
@@ -47,6 +52,6 @@ def _blame(run: Run, milestone: str | None) -> Blame:
         replace(part, run_id=run.id, id=stored.task_ids[part.name])
         if isinstance(part, TaskName) and part.run_id is None
         else part
-        for part in it.headline
+        for part in (it.headline if milestone else [*main.text, "."])
     ]
-    return Blame(sentence, stored.named_ids.get(main.tasks[0]) if main.tasks else None, goal.query)
+    return Blame(sentence, stored.named_ids.get(main.culprit or ""), it.goal.query)

@@ -77,6 +77,38 @@ def test_a_late_start_is_blamed_on_no_task(viewer):
     assert "it started 10 min later" in text_of(page)
 
 
+def test_a_slow_run_is_explained_by_its_own_time_even_if_it_also_started_late(viewer):
+    store(
+        [night(day, planned_at=at(0), **({"late": 900, "load": 200} if day == 6 else {})) for day in range(7)]
+    )
+    assert culprits(page := home(viewer)) == {"day 6": ["load"]}
+    assert "It took 6 min 40 s, against a usual 5 min: tasks on its path worked 1 min 40 s longer" in text_of(
+        page
+    )
+
+
+def test_the_task_that_kept_the_slot_is_marked_and_not_the_one_that_waited_for_it(viewer):
+    def one_at_a_time(day, first):
+        return on_day(
+            day, task("holder", (0, first), after=""), task("waiter", (first, first + 100), after=""), limit=1
+        )
+
+    store([one_at_a_time(day, 500 if day == 6 else 100) for day in range(7)])
+    assert culprits(page := home(viewer)) == {"day 6": ["holder"]}
+    assert "for limits (waiter), behind holder, which worked 6 min 40 s longer." in text_of(page)
+
+
+def test_no_task_is_marked_where_all_were_a_little_slower(viewer):
+    def chain(day, each):
+        return on_day(
+            day,
+            *(task(f"t{n}", (n * each, (n + 1) * each), after=f"t{n - 1}" if n else "") for n in range(5)),
+        )
+
+    store([chain(day, 130 if day == 6 else 100) for day in range(7)])
+    assert culprits(home(viewer)) == {"day 6": []}
+
+
 def test_nothing_is_called_usual_without_a_history_and_an_imported_one_changes_that(viewer):
     store([night(10, load=900), night(11)])
     assert "too few finished runs" in text_of(page := home(viewer))
