@@ -20,7 +20,7 @@ def report(scenario: Scenario) -> None:
     cells = [cell for it in grid.runs for cell in it.column.cells.values() if cell.usual is not None]
     slow = [it for it in grid.runs if it.is_slow]
     marked = [(it.column.cells[it.culprits[0]], it) for it in slow if it.culprits]
-    worst = sum(cell.more == max(one.more for one in it.column.cells.values()) > 0 for cell, it in marked)
+    worst = sum(cell.excess == max(one.excess for one in it.column.cells.values()) > 0 for cell, it in marked)
     print(
         f"{scenario.name}: {sum(it.more > 0 for it in cells) / len(cells):.0%} of cells are slower."
         f" {len(slow)} of {len(runs)} runs are slow, and {len(marked)} have a task marked."

@@ -36,6 +36,11 @@ class Cell(NamedTuple):
     more: float  # than usual; 0 within the noise
 
     @property
+    def excess(self) -> float:
+        """Over its usual time, within the noise or not."""
+        return 0 if self.seconds is None or self.usual is None else max(self.seconds - self.usual, 0)
+
+    @property
     def shade(self) -> str:
         """Empty where its state says all that is known."""
         if self.more > 0:

@@ -23,7 +23,8 @@ def grid_cells(grid: Grid, task: NamedTask, by_state: bool) -> SafeString:
         if (cell := it.column.cells.get(task.id)) is None:
             cells.append("<td></td>")
             continue
-        is_culprit = task.id in it.culprits
+        if (is_culprit := task.id in it.culprits) and not it.failed:
+            cell = cell._replace(more=cell.excess)  # a task that varies widely is still not "as usual" here
         classes = [
             ("" if by_state else cell.shade) or cell.state,
             *["retried"] * (cell.tries > 1),

@@ -98,6 +98,13 @@ def test_the_task_that_kept_the_slot_is_marked_and_not_the_one_that_waited_for_i
     assert "for limits (waiter), behind holder, which worked 6 min 40 s longer." in text_of(page)
 
 
+def test_a_task_that_varies_widely_is_not_shown_as_usual_on_the_night_that_it_made_late(viewer):
+    store([night(day, load=it) for day, it in enumerate([100, 500, 300, 100, 500, 300, 600])])
+    page = home(viewer)
+    assert (culprits(page)["day 6"], shades(page, "load")[-1]) == (["load"], "usual")
+    assert 'class="much-slower culprit"' in page.text
+
+
 def test_no_task_is_marked_where_all_were_a_little_slower(viewer):
     def chain(day, each):
         return on_day(
