@@ -74,7 +74,8 @@ def _runs(words: str, team: Team, part: slice) -> list[Hit]:
     anchored = reduce(or_, (anchor for anchor, _ in each), Q(key__startswith=words))
     matching = Q(key__startswith=words) | Q(*(anchor | loose for anchor, loose in each))
     runs = Run.objects.filter(team.having(), anchored, matching).select_related("scenario").defer("details")
-    zone = timezone.get_current_timezone()
+    zone, numbered = timezone.get_current_timezone(), _numbered(words)
+    found = [*runs.filter(numbered), *runs.exclude(numbered).order_by(*NEWEST_FIRST)[: part.stop]]
     return [
         _hit(
             run_name(it.key, it.started_at, zone),
@@ -84,22 +85,24 @@ def _runs(words: str, team: Team, part: slice) -> list[Hit]:
             it.started_at,
             it.get_absolute_url(),
         )
-        for it in runs.order_by(*NEWEST_FIRST)[part]
+        for it in found[part]
         for state in ["stale" if it.stale else it.state]
     ]
 
 
+def _numbered(word: str) -> Q:
+    return Q(id__in=[int(word)] if word.isdecimal() and len(word) < 16 else [])
+
+
 def _run_word(word: str) -> tuple[Q, Q]:
     """What an index can find, and what it cannot."""
-    anchor = Q(key__startswith=word)
+    anchor = Q(key__startswith=word) | _numbered(word)
     if named := Ids(
         Scenario.objects.filter(words_in(word.replace(":", " "), "name", "namespace")).values_list(
             "id", flat=True
         )
     ):
         anchor |= named.of("scenario_id")
-    if word.isdecimal() and len(word) < 16:
-        anchor |= Q(id=int(word))
     with suppress(ValueError):
         anchor |= Q(date=date.fromisoformat(word))
     return anchor, Q(key__icontains=word)
@@ -123,9 +126,11 @@ def _tasks(words: str, team: Team, part: slice) -> list[Hit]:
 
 
 def _errors(words: str, team: Team, part: slice) -> list[Hit]:
-    """One for each task, with its latest failure that matches."""
+    """One for each task, with its latest failure that matches. A word may also name its task or scenario."""
     failures = Attempt.objects.filter(outcome__in=FAILURES, id__gt=_oldest_failure() or 0)
-    failures = failures.filter(words_in(words, "message"), team.having("task__run__scenario_id"))
+    own = reduce(or_, (words_in(it, "message") for it in words.split()))
+    each = words_in(words, "message", "task__named_task__name", "task__named_task__scenario__name")
+    failures = failures.filter(own, each if " " in words else Q(), team.having("task__run__scenario_id"))
     groups = failures.values_list("task__named_task_id").annotate(
         times=Count("*"), at=Max("task__run__listed_at")
     )
@@ -143,7 +148,7 @@ def _errors(words: str, team: Team, part: slice) -> list[Hit]:
     }
     return [
         _hit(
-            _excerpt(it.message or "", words.split()[0]),
+            _excerpt(it.message or "", words),
             it.task.run.scenario,
             f"{it.task}, {count(counts[it.task.named_task_id][0], 'time')}",
             it.outcome,
@@ -164,9 +169,10 @@ def _loaded(task_ids: list[Any]) -> QuerySet[Task]:
     return Task.objects.filter(id__in=task_ids).select_related("named_task", "run__scenario")
 
 
-def _excerpt(message: str, word: str) -> str:
+def _excerpt(message: str, words: str) -> str:
     line = " ".join(without_colours(message).split())
-    start = max(min(line.lower().find(word.lower()) - EXCERPT_LEAD, len(line) - LONGEST_EXCERPT), 0)
+    first = next((at for it in words.lower().split() if (at := line.lower().find(it)) >= 0), 0)
+    start = max(min(first - EXCERPT_LEAD, len(line) - LONGEST_EXCERPT), 0)
     return (
         "…" * bool(start)
         + line[start : start + LONGEST_EXCERPT]

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from analytics.compare.causes import worth_showing
+from analytics.compare.causes import TaskDifference, worth_showing
 from analytics.compare.comparing import Comparison
+from analytics.compare.shared_tasks import SharedTasks
 from analytics.compare.verdict import Verdict
+from monitor.lib.refusals import Refusal
 from monitor.lib.terminal import printable
 from monitor.lib.wording import plain
+from monitor.models import Run
 from monitor.templatetags.console import duration, signed
 
 MOST_TASKS = 8
@@ -29,12 +32,30 @@ def comment(it: Comparison, verdict: Verdict | None) -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def comment_on_shared(run: Run, it: SharedTasks, verdict: Verdict | None) -> str:
+    table = _table(("Task", "Worked", "Against", "Difference"), shared_rows(it))
+    parts = f"### {_text(str(run))}", f"**{_text(verdict.text)}**" if verdict else "", table, it.note
+    return "\n\n".join(filter(None, parts))
+
+
+def comment_on_refusal(run: Run, refusal: Refusal) -> str:
+    return f"### {_text(str(run))}\n\n**Not judged:** {_text(str(refusal))}."
+
+
+def shared_rows(it: SharedTasks) -> list[tuple[str, ...]]:
+    return [(printable(one.name), *_figures(one)) for one in it.tasks[:MOST_TASKS]]
+
+
+def _figures(it: TaskDifference) -> tuple[str, ...]:
+    return duration(it.work), duration(it.other), signed(it.more)
+
+
 def task_rows(it: Comparison) -> list[tuple[str, ...]]:
     """Of those that differ most."""
     return [
         (
             printable(it.named.tasks[one.name].title.label + " (on the path)" * one.on_path),
-            *(duration(one.work), duration(one.other), signed(one.more)),
+            *_figures(one),
         )
         for one in it.tasks[:MOST_TASKS]
     ]

@@ -3,29 +3,50 @@
 from contextlib import suppress
 from copy import copy
 from math import inf
+from statistics import median
 
 from django.utils import timezone
 
 from analytics.compare.comparing import Comparison, compare_durations
+from analytics.compare.shared_tasks import SharedTasks, shared_tasks
 from analytics.compare.verdict import Verdict, verdict_of
-from analytics.history.kinds import Day
-from analytics.runs.reference import Reference, load_reference, stored_day_of
+from analytics.history.kinds import ALIKE, Day
+from analytics.runs.reference import Reference, nearest_reference
 from analytics.whatif.parsing import seconds_of
 from monitor.lib.refusals import Refusal, quote
-from monitor.models import Run, Scenario
+from monitor.models import Run, Scenario, Task
+from monitor.store.history import timings_of
 from monitor.store.lookup import find_scenario
 
 
-def gate(row: Run, allowance: str | None, reference_name: str | None) -> tuple[Comparison, Verdict | None]:
+def gate(
+    row: Run, allowance: str | None, reference_name: str | None
+) -> tuple[Comparison | SharedTasks, Verdict | None]:
     if allowance is not None and row.state != "finished":
         raise Refusal(f"{row} has not finished (its state is {row.state}), so its time cannot be judged")
-    reference = _reference_in(_scenario(reference_name), row) if reference_name else None
-    reference = reference or load_reference(row, stored_day_of(row))
-    it = compare_durations(row, reference)
-    if allowance is None:
-        return it, None
-    durations = [run.duration for run in reference.runs]
-    return it, verdict_of(it.seconds, it.other_seconds, durations, _allowed(allowance, it.other_seconds))
+    scenario = _scenario(reference_name) if reference_name else row.scenario
+    tasks = list(row.tasks.select_related("named_task").defer("parents", "children"))
+    day, reference = _reference_in(scenario, row, tasks)
+    if not reference.runs:
+        raise Refusal(f"{scenario} has no earlier finished run with any of this run's tasks")
+    it: Comparison | SharedTasks
+    if median(day.distances(timings_of([run.id for run in reference.runs]))) > ALIKE:
+        it = shared_tasks(tasks, reference)
+        if not it.tasks:
+            raise Refusal(f"no task that ran in {row} has succeeded in an earlier run of {scenario}")
+        seconds, usual = sum(one.work for one in it.tasks), sum(one.other or 0 for one in it.tasks)
+        durations, subject = it.totals, it.subject
+    else:
+        it = compare_durations(row, reference)
+        seconds, usual, durations, subject = (
+            it.seconds,
+            it.other_seconds,
+            [one.duration for one in reference.runs],
+            "It",
+        )
+    return it, None if allowance is None else verdict_of(
+        seconds, usual, durations, _allowed(allowance, usual), subject
+    )
 
 
 def _scenario(name: str) -> Scenario:
@@ -34,16 +55,14 @@ def _scenario(name: str) -> Scenario:
     raise Refusal(f"there is no scenario {quote(name)}; write it as NAME or NAMESPACE:NAME")
 
 
-def _reference_in(scenario: Scenario, row: Run) -> Reference:
-    """That which the run would have as the next one of that scenario."""
-    tasks = list(row.tasks.values_list("named_task__name", "state"))
+def _reference_in(scenario: Scenario, row: Run, tasks: list[Task]) -> tuple[Day, Reference]:
+    """In another scenario, that which the run would have as its next one."""
     known, stand_in = dict(scenario.named_tasks.values_list("name", "id")), copy(row)
-    stand_in.scenario, stand_in.listed_at = scenario, timezone.now()
-    ids = [known.get(name, -place) for place, (name, _) in enumerate(tasks, 1)]
-    reference = load_reference(stand_in, Day.of(ids, [state for _, state in tasks]))
-    if not reference.runs:
-        raise Refusal(f"{scenario} has no finished run with most of this run's tasks")
-    return reference
+    if scenario != row.scenario:
+        stand_in.scenario, stand_in.listed_at = scenario, timezone.now()
+    ids = [known.get(it.named_task.name, -place) for place, it in enumerate(tasks, 1)]
+    day = Day.of(ids, [it.state for it in tasks])
+    return day, nearest_reference(stand_in, day)
 
 
 def _allowed(text: str, usual: float) -> float:

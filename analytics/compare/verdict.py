@@ -24,15 +24,18 @@ class Verdict:
     text: str
 
 
-def verdict_of(seconds: float, usual: float, durations: Sequence[float], allowed: float) -> Verdict:
+def verdict_of(
+    seconds: float, usual: float, durations: Sequence[float], allowed: float, subject: str = "It"
+) -> Verdict:
     """`durations` are those of the reference's runs, and `usual` is what they stand for."""
     more, noise = seconds - usual, noise_of(durations, usual)
     size = f"{duration(abs(more))} ({abs(more) / (usual or inf):.0%})"
-    change = f"It took {size} {'longer' if more > 0 else 'less'} than its reference"
+    against = "its reference" if subject == "It" else "in the reference"
+    change = f"{subject} took {size} {'longer' if more > 0 else 'less'} than {against}"
     over = f"{change}, where {duration(allowed)} is allowed"
     outcome: Outcome
     if more <= allowed:
-        outcome, text = "passed", f"Passed. {change}; {duration(allowed)} more is allowed."
+        outcome, text = "passed", f"Passed. {change}, and the limit is {duration(allowed)} longer."
     elif noise is None:
         few = count(len(durations), "run")
         outcome, text = "too_few_runs", f"Not judged. {over}, but {few} cannot show how much runs vary."
@@ -48,4 +51,8 @@ def noise_of(durations: Sequence[float], usual: float) -> float | None:
     if len(durations) < ENOUGH_RUNS:
         return None
     longest = sorted(durations)[-1 - len(durations) // 10]
-    return max(DEVIATIONS * median(abs(it - usual) for it in durations), longest - usual)
+    return max(spread_of(durations, usual), longest - usual)
+
+
+def spread_of(values: Sequence[float], usual: float) -> float:
+    return DEVIATIONS * median(abs(it - usual) for it in values)

@@ -90,7 +90,8 @@ class TrackRecord:
 
 
 def runs_to_try(scenario_id: int, most: int) -> list[PastRun]:
-    return past_runs(Run.objects.filter(scenario_id=scenario_id, state="finished", duration__gt=0), most)
+    finished = Run.objects.filter(scenario_id=scenario_id, state="finished", duration__gt=0)
+    return past_runs(finished.exclude(run_type="backfill"), most) or past_runs(finished, most)
 
 
 def trials_at(stored: StoredRun, percent: int, simulator: Simulator) -> list[Trial]:

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 
 from analytics.history.kinds import ALIKE, Day, of_its_kind
 from analytics.history.overload import HISTORY_RUNS, LoadCurve, load_curve
-from analytics.history.reference import REFERENCE_RUNS, comparable, has_most_tasks, usual_start
+from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS, comparable, has_most_tasks, usual_start
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import PastRun, Records, aligned
 from monitor.documents.states import ACTIVE_RUN_STATES, SUCCESSES
@@ -25,11 +25,20 @@ MOST_TRIED = 3 * REFERENCE_RUNS
 HISTORY_SECONDS = 30
 MOST_RARITIES, LONGEST_MEMORY = 3, timedelta(days=400)
 # Written out, since every forecast asks for it, and the ORM takes longer over it than PostgreSQL.
+FINISHED = """monitor_run WHERE scenario_id = given.scenario AND listed_at <= given.until AND id <> given.run
+    AND state = 'finished' AND duration IS NOT NULL AND finished_at <= coalesce(given.known_at, 'infinity')"""
+REGULAR = "run_type IS DISTINCT FROM 'backfill'"
+# Backfills queue behind each other and have other data, so they count only where little else is known.
 FINISHED_BEFORE = f"""
-SELECT {", ".join(PastRun._fields)} FROM monitor_run
-WHERE scenario_id = %s AND listed_at <= %s AND id <> %s AND state = 'finished' AND duration IS NOT NULL
-    AND finished_at <= coalesce(%s::timestamptz, 'infinity')
-ORDER BY listed_at DESC, id DESC LIMIT {CANDIDATES}
+SELECT found.*
+FROM (VALUES (%s::integer, %s::timestamptz, %s::bigint, %s::timestamptz, %s))
+    given(scenario, until, run, known_at, is_backfill),
+LATERAL (
+    SELECT {", ".join(PastRun._fields)} FROM {FINISHED} AND ({REGULAR} OR given.is_backfill OR (
+        SELECT count(*) < {ENOUGH_RUNS} FROM (SELECT FROM {FINISHED} AND {REGULAR} LIMIT {ENOUGH_RUNS}) few
+    ))
+    ORDER BY listed_at DESC, id DESC LIMIT {CANDIDATES}
+) found
 """
 
 Found = list[tuple[PastRun, Records]]
@@ -52,9 +61,14 @@ class Reference:
 
 
 def comparable_runs(run: Run, known_at: datetime | None = None) -> list[PastRun]:
-    finished = fetch(PastRun, FINISHED_BEFORE, run.scenario_id, run.listed_at, run.id, known_at)[::-1]
-    date = run.date or run.listed_at.date()
-    return comparable(finished, run.iteration, date, run.task_count)
+    return comparable(
+        _candidates(run, known_at), run.iteration, run.date or run.listed_at.date(), run.task_count
+    )
+
+
+def _candidates(run: Run, known_at: datetime | None = None) -> list[PastRun]:
+    given = run.scenario_id, run.listed_at, run.id, known_at, run.run_type == "backfill"
+    return fetch(PastRun, FINISHED_BEFORE, *given)[::-1]
 
 
 def day_of(stored: StoredRun, run: Snapshot) -> Day:
@@ -75,6 +89,21 @@ def load_reference(row: Run, day: Day, known_at: datetime | None = None) -> Refe
         found = _with_most_tasks(_further_back(row, day, candidates, found, known_at), day)
         alike = of_its_kind(day.distances([timings for _, timings in found]))
         found = list(compress(found, alike))[-REFERENCE_RUNS:]
+    return _reference(row, day, found, candidates)
+
+
+def nearest_reference(row: Run, day: Day) -> Reference:
+    """Its reference. If too few runs had most of its tasks, as after a wide fan-out, those that had any."""
+    if len((reference := load_reference(row, day)).runs) >= ENOUGH_RUNS:
+        return reference
+    candidates = comparable(_candidates(row), row.iteration, row.date or row.listed_at.date(), 0)
+    latest = candidates[-REFERENCE_RUNS:]
+    pairs = zip(latest, timings_of([it.id for it in latest]), strict=True)
+    found = [pair for pair in pairs if np.isin(day.ids, pair[1]["task"]).any()]
+    return _reference(row, day, found, candidates) if len(found) > len(reference.runs) else reference
+
+
+def _reference(row: Run, day: Day, found: Found, candidates: list[PastRun]) -> Reference:
     return Reference(
         [it for it, _ in found],
         aligned([timings for _, timings in found], day.ids),

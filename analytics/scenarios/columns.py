@@ -6,17 +6,17 @@ from math import isnan
 from statistics import median
 from typing import NamedTuple
 
-from analytics.compare.verdict import noise_of
+from analytics.compare.verdict import spread_of
 from analytics.history.kinds import Day
 from analytics.history.lateness import LEAST_SECONDS, usual_lengths
 from analytics.history.reference import ENOUGH_RUNS
-from analytics.runs.reference import load_reference
+from analytics.runs.reference import Reference, nearest_reference
 from monitor.documents.states import ACTIVE_RUN_STATES, SUCCESSES
 from monitor.lib.cache import cached
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
 
-KEPT_SECONDS = 600
+KEPT_SECONDS, LATE_START = 600, 300
 NEVER_SLOW, ALWAYS_SLOW = 0.1, 0.5  # shares over its usual duration; between them, the noise decides
 SHADES = (1.5, "slower"), (2.5, "much-slower")  # up to so many times its usual time
 TASKS = """
@@ -55,7 +55,9 @@ class Cell(NamedTuple):
 class Column:
     cells: dict[int, Cell]  # by named task, parents before their children
     usual: float | None
-    is_slow: bool
+    noise: float = 0  # by how much the durations of its reference vary
+    is_slow: bool = False
+    late_start: float = 0  # after its planned start, where that is clearly more than usual
 
 
 def column_of(run: Run, history: str) -> Column:
@@ -72,18 +74,28 @@ def column_of(run: Run, history: str) -> Column:
 
 def _column(run: Run) -> Column:
     tasks = fetch(as_tuple, TASKS, run.id)
-    reference = load_reference(run, Day.of([it[0] for it in tasks], [it[2] for it in tasks]))
+    reference = nearest_reference(run, Day.of([it[0] for it in tasks], [it[2] for it in tasks]))
     usual_times, noises = (it.tolist() for it in usual_lengths(reference.timings))
     cells = {
         named_id: _cell(run, *facts, usual=None if isnan(usual) else usual, noise=noise)
         for (named_id, *facts), usual, noise in zip(tasks, usual_times, noises, strict=True)
     }
-    durations = [it.duration for it in reference.runs]
-    if len(durations) < ENOUGH_RUNS:
-        return Column(cells, None, False)
+    late_start, durations = _late_start(run, reference), [it.duration for it in reference.runs]
+    if len(durations) < ENOUGH_RUNS or run.run_type == "backfill":
+        return Column(cells, None, late_start=late_start)
     usual = median(durations)
-    noise = max(min(noise_of(durations, usual) or 0, ALWAYS_SLOW * usual), NEVER_SLOW * usual, LEAST_SECONDS)
-    return Column(cells, usual, (run.elapsed or 0) > usual + noise)
+    noise = max(min(spread_of(durations, usual), ALWAYS_SLOW * usual), LEAST_SECONDS)
+    return Column(
+        cells, usual, noise, (run.elapsed or 0) > usual + max(noise, NEVER_SLOW * usual), late_start
+    )
+
+
+def _late_start(run: Run, reference: Reference) -> float:
+    if not run.planned_at or run.run_type == "backfill":
+        return 0
+    delay, delays = reference.start_delay(run), [reference.start_delay(it) for it in reference.runs] or [0]
+    usual = max(median(delays), 0)
+    return delay if delay > usual + max(spread_of(delays, usual), LATE_START) else 0
 
 
 def _cell(

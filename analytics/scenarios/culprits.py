@@ -2,23 +2,28 @@
 
 from dataclasses import dataclass, replace
 
-from analytics.compare.comparing import SAME, compare, compare_durations
-from analytics.runs.reference import load_reference, stored_day_of
-from analytics.scenarios.columns import KEPT_SECONDS
+from analytics.compare.comparing import compare, compare_durations
+from analytics.history.reference import ENOUGH_RUNS
+from analytics.runs.reference import nearest_reference, stored_day_of
+from analytics.scenarios.columns import KEPT_SECONDS, column_of
 from analytics.whatif.parsing import goal_of
 from monitor.lib import cache
 from monitor.lib.refusals import Refusal
-from monitor.lib.wording import Sentence, TaskName
+from monitor.lib.wording import Sentence, TaskName, duration
 from monitor.models import Run
 from monitor.store.link_map import link_map, name_of
 from monitor.store.read import cached_run
 from monitor.store.versions import CACHED_SECONDS
+
+NOTABLE = 0.03  # of the usual time to a milestone
+WAITS = "limit", "exclusive", "earlier_date", "unexplained"
 
 
 @dataclass(frozen=True, slots=True)
 class Blame:
     sentence: Sentence  # empty where it was no later than its reference
     named_id: int | None = None  # of the task behind its main cause, if that is one of its own
+    waiter_id: int | None = None  # of the task that waited, where none is behind that
     query: str = ""  # for a missed milestone, of the Compare page that says the same
 
 
@@ -31,21 +36,26 @@ def blame_for(run: Run, milestone: str | None, history: str) -> Blame:
     """`history` changes when its scenario's ended runs do, but does not cover those upstream."""
     seconds = CACHED_SECONDS if link_map().is_fed(name_of(run.scenario)) else KEPT_SECONDS
     return cache.cached(
-        ("blame", run.id, run.revision, milestone, history), lambda: _blame(run, milestone), seconds
+        ("blame", run.id, run.revision, milestone, history), lambda: _blame(run, milestone, history), seconds
     )
 
 
-def _blame(run: Run, milestone: str | None) -> Blame:
+def _blame(run: Run, milestone: str | None, history: str) -> Blame:
     """A missed milestone counts from the planned start, and a slow run from its real one."""
     stored = cached_run(run)
     try:
         if milestone:
             it = compare(run, None, goal_of(run, stored.snapshot(), milestone=milestone))
         else:
-            it = compare_durations(run, load_reference(run, stored_day_of(run)))
+            it = compare_durations(run, nearest_reference(run, stored_day_of(run)))
     except Refusal:
         return Blame([])
-    if it.difference <= SAME * abs(it.other_seconds):
+    if it.reference_runs < ENOUGH_RUNS:
+        return Blame([])
+    if milestone and it.difference <= max(column_of(run, history).noise, NOTABLE * abs(it.other_seconds)):
+        usually = f"{milestone} is usually reached {duration(it.other_seconds)} after the planned start"
+        return Blame([f"It was no later than usual. {usually}."], query=it.goal.query)
+    if it.difference <= 0:
         return Blame([])
     main = next(cause for cause in it.causes if cause.seconds > 0)
     sentence = [
@@ -54,4 +64,7 @@ def _blame(run: Run, milestone: str | None) -> Blame:
         else part
         for part in (it.headline if milestone else [*main.text, "."])
     ]
-    return Blame(sentence, stored.named_ids.get(main.culprit or ""), it.goal.query)
+    waiter = main.tasks[0] if main.cause in WAITS and len(main.tasks) == 1 and not main.culprit else ""
+    return Blame(
+        sentence, stored.named_ids.get(main.culprit or ""), stored.named_ids.get(waiter), it.goal.query
+    )

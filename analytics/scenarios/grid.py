@@ -16,7 +16,6 @@ from monitor.filters import words_in
 from monitor.lib.wording import count, listing, plain
 from monitor.models import Run, Scenario
 
-RUNS, RUNS_IF_LARGE, LARGE = 30, 10, 2000  # the last in tasks
 BLAMING_SECONDS = 0.3
 HOURLY = 3  # runs a day
 MISSED = "late", "missed", "excused"
@@ -53,6 +52,15 @@ class GridRun:
         return self.column.is_slow and self.state in ("finished", "running")
 
     @property
+    def troubles(self) -> dict[str, bool]:
+        return {
+            "failed": self.run.state == "error",
+            "missed a deadline": bool(self.missed),
+            "started late": bool(self.column.late_start),
+            "took longer than usual": self.is_slow,
+        }
+
+    @property
     def culprits(self) -> list[int]:
         """Named tasks."""
         return list(self.failed) or ([self.blame.named_id] if self.blame and self.blame.named_id else [])
@@ -68,7 +76,7 @@ class Grid:
 
     @property
     def troubled(self) -> list[GridRun]:
-        return [it for it in reversed(self.runs) if it.missed or it.is_slow or it.run.state == "error"]
+        return [it for it in reversed(self.runs) if any(it.troubles.values())]
 
     @property
     def has_deliveries(self) -> bool:
@@ -94,18 +102,14 @@ class Grid:
 
     @property
     def headline(self) -> str:
-        failed = sum(it.run.state == "error" for it in self.troubled)
-        missed = sum(it.run.state != "error" and bool(it.missed) for it in self.troubled)
-        kinds = {
-            "failed": failed,
-            "missed a deadline": missed,
-            "took longer than usual": len(self.troubled) - failed - missed,
-        }
+        kinds = {words: sum(it.troubles[words] for it in self.runs) for words in self.runs[0].troubles}
         parts, these = [f"{number:,} {words}" for words, number in kinds.items() if number], len(self.runs)
         if parts:
-            return f"Of {'these ' * (these > 1)}{count(these, 'run')}, {plain(listing(parts))}."
+            return f"Of {'these ' * (these > 1)}{count(these, 'run')}, {plain(listing(parts, len(parts)))}."
         judged = [it for it in self.runs if it.run.state == "finished" and it.column.usual is not None]
         if not judged:
+            if all(it.run.run_type == "backfill" for it in self.runs):
+                return f"None of these {count(these, 'backfill run')} has failed."
             return "There are too few finished runs yet to tell what is usual."
         if len(judged) == these:
             return f"None of these {count(these, 'run')} failed or was late."
@@ -135,7 +139,7 @@ class Grid:
     def _add_blames(self) -> bool:
         """Each takes a comparison, so a page that lacks some comes at once and asks again."""
         until, is_complete = time.monotonic() + BLAMING_SECONDS, True
-        for it in (it for it in self.troubled if it.run.state == "finished"):
+        for it in (it for it in self.troubled if it.run.state == "finished" and (it.missed or it.is_slow)):
             about = it.run, it.missed.milestone if it.missed else None, self._history
             it.blame = blame_for(*about) if time.monotonic() < until else known_blame(*about)
             is_complete &= it.blame is not None

@@ -17,6 +17,7 @@ from analytics.history.trend import FEWEST_POINTS, Trend, trend
 from analytics.stats.window import DEFAULT_DAYS, runs_of
 from analytics.stats.wording import (
     ShortTrend,
+    backfills_text,
     day,
     drift_text,
     failures_text,
@@ -130,12 +131,12 @@ class ScenarioStats:
 
 def scenario_stats(scenario: Scenario, days: int, iteration: str = "") -> ScenarioStats:
     runs, run_count = runs_of(scenario, days, iteration)
-    (name, every), *others = _kinds([run for run in runs if run.state == "finished"])
+    (name, every), *others = _kinds(runs)
     finished, sample = _of_one_job(every)
     verdict, found = _judged(finished)
     changes = _changes(finished, found) if found else []
     slower, unexamined = _slower_tasks(sample, {task.name for it in changes for task in it.tasks})
-    verdict += other_job_text(set(every) - set(finished))
+    verdict += other_job_text(set(every) - set(finished)) + backfills_text(runs)
     if slower:
         first = slower[0]
         verdict += slower_task_text(first.short_name, first.percent, first.since, len(slower) - 1)
@@ -166,13 +167,14 @@ def scenario_stats(scenario: Scenario, days: int, iteration: str = "") -> Scenar
 def trend_in_short(scenario: Scenario) -> ShortTrend:
     """As `scenario_stats` judges it by default, without looking for the tasks behind it."""
     runs, _ = runs_of(scenario, DEFAULT_DAYS)
-    finished, _ = _of_one_job(_kinds([run for run in runs if run.state == "finished"])[0][1])
+    finished, _ = _of_one_job(_kinds(runs)[0][1])
     seconds = [run.duration for run in finished]
     return short_trend(finished, trend(finished, seconds), seconds)
 
 
 def _kinds(runs: list[PastRun]) -> list[tuple[str, list[PastRun]]]:
     """A few iterations are kinds of run, each with a trend of its own. Many are times of day, or numbers."""
+    runs = [run for run in runs if run.state == "finished" and run.run_type != "backfill"]
     kinds = defaultdict(list)
     for run in runs:
         kinds[run.iteration or NO_ITERATION].append(run)

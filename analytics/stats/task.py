@@ -71,7 +71,7 @@ def task_stats(task: Task, days: int) -> TaskStats:
     facts = {row[0]: row[1:] for row in rows}
     runs = [run for run in runs if run.id in facts and run.id in timings]
     history = [_in_run(run, timings[run.id], *facts[run.id]) for run in runs]
-    worked = [run for run in runs if timings[run.id]["succeeded"]]
+    worked = [run for run in runs if timings[run.id]["succeeded"] and run.run_type != "backfill"]
     work = [float(timings[run.id]["work"]) for run in worked]
     found = trend(worked, work)
     verdict, late, reference_runs = _verdict(

@@ -113,6 +113,11 @@ def other_job_text(runs: Collection[PastRun]) -> str:
     return f" That leaves out {count(len(runs), 'run')} that had mostly other tasks, and took about {took}."
 
 
+def backfills_text(runs: Sequence[PastRun]) -> str:
+    number = sum(it.run_type == "backfill" for it in runs)
+    return f" It does not count {count(number, 'backfill run')}." if number else ""
+
+
 def slower_task_text(name: str, percent: str, since: dt.date, more: int) -> str:
     others = f", and so {'has' if more == 1 else 'have'} {count(more, 'other')}" if more else ""
     return f" Within it, the task {name} has become slower ({percent} since {day(since)}){others}."

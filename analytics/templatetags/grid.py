@@ -29,8 +29,10 @@ def grid_cells(grid: Grid, task: NamedTask, by_state: bool) -> SafeString:
             ("" if by_state else cell.shade) or cell.state,
             *["retried"] * (cell.tries > 1),
             *["culprit"] * is_culprit,
+            *["waiter"] * (is_waiter := bool(it.blame and it.blame.waiter_id == task.id)),
         ]
         words = _words(cell) + "; the main cause of this late run" * (is_culprit and not it.failed)
+        words += "; its wait to start made this run late" * is_waiter
         url = f"{path_of('monitor')}?run={it.run.id}&task={cell.task_id}"
         cells.append(CELL.format(" ".join(classes), escape(url), escape(words)))
     return mark_safe("".join(cells))

@@ -3,13 +3,14 @@
 from typing import Any
 
 from django.core.paginator import Paginator
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, render
 
 from analytics.map.standings import links_around, standings
 from analytics.models import Delivery
 from analytics.scenarios.digests import renew_digests
-from analytics.scenarios.grid import LARGE, RUNS, RUNS_IF_LARGE, Grid
+from analytics.scenarios.grid import Grid
 from analytics.scenarios.listing import SORTS, in_order, lines_of, recent_period
 from monitor.lib.urls import page_number
 from monitor.live.pages import live_page
@@ -23,6 +24,7 @@ from monitor.views.listing import Page
 from monitor.views.teams import team_page
 
 SCENARIOS_PER_PAGE, TASKS_PER_PAGE = 25, 40
+RUNS, RUNS_IF_LARGE, LARGE = 30, 10, 2000  # the last in tasks
 MOST_DELIVERIES, MOST_LINKS = 6, 6
 WAITED_SECONDS = 0.3
 
@@ -58,23 +60,31 @@ def scenario_page(request: HttpRequest, scenario_id: int) -> HttpResponse:
     renew_digests(Scenario.objects.filter(id=get_object_or_404(Scenario, id=scenario_id).id), 0)
     (line,) = lines_of([scenario_id])
     scenario = line.scenario
-    newest = scenario.runs.order_by(*NEWEST_FIRST)
-    size = (
-        RUNS_IF_LARGE if max(newest.values_list("task_count", flat=True)[:RUNS], default=0) > LARGE else RUNS
-    )
-    runs = Page.of(newest, page_number(request.GET, "runs"), size)
+    runs, backfills = _runs(scenario, bool(request.GET.get("backfills")), page_number(request.GET, "runs"))
     deliveries = Delivery.objects.filter(scenario=scenario).exclude(ended_at=None).defer("card")
     context = {
         "line": line,
         "scenario": scenario,
         "controls": controls_of([scenario.applied])[0] if hasattr(scenario, "applied") else None,
         "runs": runs,
+        "backfills": backfills,
         "period": recent_period(),
         "deliveries": deliveries.order_by("-deadline")[:MOST_DELIVERIES],
         "links": _links(scenario),
         **(_grid(Grid(scenario, runs.items), request.GET) if runs.items else {}),
     }
     return render(request, "analytics/scenario.html", context)
+
+
+def _runs(scenario: Scenario, of_backfills: bool, number: int) -> tuple[Page, bool]:
+    """A backfill would crowd out the nights, so it is shown apart. Also tells whether one is left out."""
+    regular, backfills = scenario.runs.exclude(run_type="backfill"), scenario.runs.filter(run_type="backfill")
+    of_backfills = of_backfills or not regular.exists()
+    newest = backfills.order_by("-date", *NEWEST_FIRST) if of_backfills else regular.order_by(*NEWEST_FIRST)
+    is_large = max(newest.values_list("task_count", flat=True)[:RUNS], default=0) > LARGE
+    page = Page.of(newest, number, RUNS_IF_LARGE if is_large else RUNS)
+    since = Q(listed_at__gte=page.items[-1].listed_at) if page.has_next else Q()
+    return page, not of_backfills and backfills.filter(since).exists()
 
 
 def _grid(grid: Grid, query: QueryDict) -> dict[str, Any]:

@@ -51,6 +51,7 @@ class PastRun(NamedTuple):
     duration: float
     processing_time: float
     busy_time: float
+    run_type: str | None = None
 
     @property
     def day(self) -> dt.date:

@@ -111,6 +111,8 @@ def create_runs(applied: AppliedScenario, wanted: list[Wanted], initiator: str) 
             "timezone": applied.timezone,
             "tasks": [plan.document(task) for task in plan.file.tasks],
         }
+        if plan.file.owners or plan.file.tags:
+            document["owners"], document["tags"] = plan.file.owners, plan.file.tags
         set_limits(document, limits)
         for name, awaited in plan.waits_for.items():
             document["tasks"][plan.position[name]]["waits_for"] = [

@@ -30,6 +30,7 @@ class Controls:
 
     applied: AppliedScenario
     active_runs: int = 0
+    running_runs: int = 0
     first_active_id: int | None = None
     missed: list[MissedTick] = field(default_factory=list)
 
@@ -58,8 +59,10 @@ def dispatcher_page(request: HttpRequest) -> HttpResponse:
 def controls_of(scenarios: Collection[AppliedScenario]) -> list[Controls]:
     lines = {it.pk: Controls(it) for it in scenarios}
     active = Run.objects.filter(scenario_id__in=lines, dispatched=True, state__in=ACTIVE_RUN_STATES)
-    for scenario_id, runs, first in active.values_list("scenario").annotate(Count("id"), Min("id")):
-        lines[scenario_id].active_runs, lines[scenario_id].first_active_id = runs, first
+    counts = active.values_list("scenario").annotate(
+        every=Count("id"), busy=Count("id", filter=Q(task_states__has_key="running")), first=Min("id")
+    )
+    lines |= {scenario_id: Controls(lines[scenario_id].applied, *its) for scenario_id, *its in counts}
     ticks = MissedTick.objects.filter(scenario_id__in=lines).annotate(
         place=Window(RowNumber(), partition_by="scenario", order_by="-tick"),
         total=Window(Count("*"), partition_by="scenario"),

@@ -43,7 +43,7 @@ def choose_team(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         team = Team() if "all" in request.POST else Team.of(request.POST)
         Profile.objects.update_or_create(user=cast(User, request.user), defaults={"team": team.parts})
-        return redirect(_without_a_team(request.POST.get("next", "")))
+        return redirect(_moved_to(team, request.POST.get("next", "")))
     team = Team.of(request.GET)
     fields = {
         kind: [(it, it, it == chosen) for it in dict.fromkeys([*names, chosen]) if it]
@@ -70,12 +70,13 @@ def _is_about_others(query: QueryDict, team: Team) -> bool:
     return "imported" in query or Scenario.objects.filter(named).exclude(id__in=team.scenarios).exists()
 
 
-def _without_a_team(url: str) -> str:
-    """Its selection and its paging go too, since they were of the other team."""
+def _moved_to(team: Team, url: str) -> str:
+    """Without its selection and its paging, which were of the other team."""
     if not (url.startswith("/") and url_has_allowed_host_and_scheme(url, None)):
         return "/"
     parts = urlsplit(url)
     query = QueryDict(parts.query, mutable=True)
     for name in (*IN_A_URL, "scenario", "run", "task", "page", "run_page", "lines", "misses"):
         query.pop(name, None)
+    query.update(team.parts or {EVERYBODY: "all"})
     return parts._replace(query=query.urlencode()).geturl()

@@ -1,6 +1,7 @@
 import pytest
 
 from monitor.documents.validation import validated
+from monitor.models import Run
 from monitor.store.write import store
 from tests.builders import attempt, document, on_day, save, task, text_of
 
@@ -49,11 +50,19 @@ def test_a_run_is_found_by_its_key_its_date_or_its_scenario_and_a_part_of_its_ke
         assert found(viewer, words, "runs") == [("sales", "2026-03-14 01:00")], words
     assert [it for _, it in found(viewer, "sales", "runs")] == ["2026-03-16 01:00", "r-1", "2026-03-14 01:00"]
     assert found(viewer, "/", "runs") == []
+    oldest = Run.objects.earliest("listed_at")
+    store([on_day(9, task("a", (0, 1)), key=f"{oldest.id}-{it}") for it in range(9)])
+    assert found(viewer, oldest.id, "runs")[0] == ("sales", "2026-03-14 01:00")
 
 
 def test_errors_are_counted_by_task_and_show_the_latest_that_matches(viewer):
     assert "Timeout after 30 s sales · load_orders, 2 times" in text_of(viewer.get("/search/?q=timeout"))
     assert found(viewer, "90 timeout", "errors") == [("sales", "Timeout after 90 s")]
+    assert [len(found(viewer, f"{it} timeout", "errors")) for it in ("sales", "load_orders", "big")] == [
+        1,
+        1,
+        0,
+    ]
     save(failing(f"{'frame ' * 500}KeyError: 'amount'"), scenario="long")
     assert found(viewer, "keyerror", "errors")[0][1].endswith("frame KeyError: 'amount'")
 

@@ -81,7 +81,7 @@ def test_the_parts_must_all_match(viewer, teams):
 def test_a_team_is_chosen_once_and_then_stands_in_every_url(viewer, admin, teams):
     assert (
         choose(viewer, "/monitor/?owner=marketing&run_page=3&chip=error", owner="finance").url
-        == "/monitor/?chip=error"
+        == "/monitor/?chip=error&owner=finance"
     )
     viewer.logout()
     viewer.force_login(viewer.user)

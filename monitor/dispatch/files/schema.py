@@ -19,6 +19,7 @@ from monitor.documents.schema import (
     NO_NUL,
     Amount,
     Count,
+    Labels,
     Name,
     Positive,
     ShortName,
@@ -140,6 +141,8 @@ class ScenarioFile(Levers):
     schedule: Annotated[ShortName, AfterValidator(valid_schedule)] | None = None
     timezone: Annotated[str, AfterValidator(valid_zone)] = "UTC"
     catch_up: bool = False
+    owners: Annotated[Labels, ONE_OR_MORE] = []
+    tags: Annotated[Labels, ONE_OR_MORE] = []
     groups: dict[ShortName, Group] = {}
     connections: dict[ShortName, Connection] = {}
     tasks: Annotated[list[Task], Field(min_length=1, max_length=MAX_TASKS)]

@@ -53,11 +53,11 @@ def test_a_pull_request_is_held_against_another_namespace_whenever_it_ran(capsys
     code, said = judged(capsys, at_noon, "--fail-over", "20%", "--reference", "prod:nightly")
     assert (code, said.splitlines()[0]) == (
         0,
-        "Passed. It took 1 s (1%) longer than its reference; 20 s more is allowed.",
+        "Passed. It took 1 s (1%) longer than its reference, and the limit is 20 s longer.",
     )
     slow = stored(0, task("a", (0, 150)), namespace="pr-2")
     assert judged(capsys, slow, "--fail-over", "20%", "--reference", "prod:nightly")[0] == 3
-    with pytest.raises(Refusal, match="no finished run with most of"):
+    with pytest.raises(Refusal, match="no earlier finished run with any of"):
         judged(capsys, stored(0, task("other", (0, 9)), namespace="pr-3"), "--reference", "prod:nightly")
 
 
@@ -81,4 +81,30 @@ def test_a_run_that_failed_early_does_not_pass_as_fast(capsys):
     history(STEADY)
     run = stored(0, task("a", (0, 9, "error"), retry_limit=1), namespace="prod")
     with pytest.raises(Refusal, match="has not finished"):
-        judged(capsys, run, "--fail-over", "20%")
+        judged(capsys, run, "--fail-over", "20%", "--markdown")
+    assert "**Not judged:** nightly/day 0 has not finished" in capsys.readouterr().out.replace("prod:", "")
+
+
+@pytest.mark.parametrize(("seconds", "status"), [(105, 0), (190, 3)])
+@pytest.mark.parametrize("new_tasks", [0, 5])
+def test_a_build_of_only_some_models_is_judged_by_those(capsys, seconds, status, new_tasks):
+    for day, it in enumerate(STEADY, -5):
+        stored(day, task("a", (0, it)), task("b", (it, it + 300), after="a"), namespace="prod")
+    new = [task(f"new {number}", (0, 1)) for number in range(new_tasks)]
+    run = stored(0, task("a", (0, seconds)), *new, namespace="pr-1")
+    options = "--fail-over", "20%", "--reference", "prod:nightly"
+    code, said = judged(capsys, run, *options, "--json")
+    assert (code, json.loads(said)["shared_tasks"]) == (
+        status,
+        [{"name": "a", "work": seconds, "other": 100}],
+    )
+    for form in [], ["--markdown"]:
+        assert "The task that it shares with its reference took" in judged(capsys, run, *options, *form)[1]
+
+
+def test_a_backfill_does_not_become_the_reference(capsys):
+    for day in range(-9, -4):
+        stored(day, task("a", (0, 100)))
+    for number in range(25):
+        stored(-2, task("a", (number, number + 10)), key=f"backfill {number}", run_type="backfill")
+    assert judged(capsys, stored(0, task("a", (0, 101))), "--fail-over", "20%")[0] == 0

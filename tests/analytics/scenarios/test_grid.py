@@ -73,7 +73,7 @@ def test_a_late_start_is_blamed_on_no_task(viewer):
     store([night(day, late=600 if day == 6 else 0, **DUE) for day in range(7)])
     page = home(viewer)
     assert culprits(page) == {"day 6": []}
-    assert "1 missed a deadline. Owner" in text_of(page)
+    assert "1 missed a deadline and 1 started late. Owner" in text_of(page)
     assert "it started 10 min later" in text_of(page)
 
 
@@ -114,6 +114,59 @@ def test_no_task_is_marked_where_all_were_a_little_slower(viewer):
 
     store([chain(day, 130 if day == 6 else 100) for day in range(7)])
     assert culprits(home(viewer)) == {"day 6": []}
+
+
+def test_no_task_is_blamed_where_the_deadline_is_too_tight_for_a_usual_run(viewer):
+    store([night(day, load=400 + day % 3 * 4, **DUE) for day in range(9)])
+    page = home(viewer)
+    assert (len(culprits(page)), any(culprits(page).values())) == (9, False)
+    assert (
+        "It was no later than usual. Ready is usually reached 10 min 04 s after the planned start."
+        in page.text
+    )
+
+
+def test_a_late_start_is_told_without_a_deadline_but_a_usual_delay_is_not(viewer):
+    store([night(day, late=3 * 3600 if day == 6 else 600, planned_at=at(0)) for day in range(1, 8)])
+    page = home(viewer)
+    assert ("day 6" in culprits(page), "day 7" in culprits(page)) == (True, False)
+    assert "It started 3 h 00 min later than planned." in text_of(page)
+
+
+def test_a_backfill_is_shown_apart_by_its_dates_and_is_not_what_is_usual(viewer):
+    dates = [f"2025-01-{day:02}" for day in range(28, 0, -1)]
+    filled = [
+        night(9, load=10 + n, late=n, key=it, date=it, run_type="backfill") for n, it in enumerate(dates)
+    ]
+    store([*(night(day) for day in (*range(9), 10)), *filled])
+    page = home(viewer)
+    assert "None of the 7" in text_of(page).replace("and none", "None")
+    assert (len(page.context["grid"].runs), page.context["scenario"].digest.trend) == (10, "Steady")
+    assert [it.run.key for it in home(viewer, backfills=1).context["grid"].runs] == dates[::-1]
+    assert "It does not count 28 backfill runs." in viewer.get("/stats/").text
+
+
+def test_a_wide_fan_out_does_not_hide_a_slow_night(viewer):
+    def fanned(day, parts, merge):
+        each = [task(f"part[{n}]", (0, 10), after="") for n in range(parts)]
+        return on_day(day, *each, task("merge", (10, 10 + merge), after=" ".join(it["name"] for it in each)))
+
+    store([*(fanned(day, 7, 300) for day in range(6)), fanned(6, 24, 2700)])
+    assert culprits(home(viewer)) == {"day 6": ["merge"]}
+
+
+def test_a_few_bad_nights_do_not_hide_the_next(viewer):
+    store([night(day, load={4: 900, 6: 900, 8: 900, 11: 200}.get(day, 100)) for day in range(12)])
+    assert list(culprits(home(viewer))) == ["day 11", "day 8", "day 6", "day 4"]
+
+
+def test_a_task_that_only_waited_is_marked_as_that(viewer):
+    def waiting(day, wait):
+        return on_day(day, task("a", (0, 100)), task("b", (100 + wait, 200 + wait), after="a"))
+
+    store([waiting(day, 2400 if day == 6 else 0) for day in range(7)])
+    assert culprits(page := home(viewer)) == {"day 6": []}
+    assert page.text.count('class="usual waiter"') == 1
 
 
 def test_nothing_is_called_usual_without_a_history_and_an_imported_one_changes_that(viewer):

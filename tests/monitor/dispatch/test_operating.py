@@ -198,3 +198,10 @@ def test_a_paused_scenario_shows_no_next_start_and_a_retired_one_no_actions(oper
     assert "data-action" not in operator.get(monitor).text
     assert "Start a run" not in operator.get(pages[1]).text
     assert next_starts() == [False, False]
+
+
+def test_a_file_names_its_owners_and_tags(tmp_path):
+    scenario = applied(tmp_path, step("a"), owners="finance", tags=["daily", "gold"])
+    started(scenario)
+    scenario.refresh_from_db()
+    assert (scenario.owners, scenario.tags) == (["finance"], ["daily", "gold"])
