@@ -15,9 +15,10 @@ from monitor.documents.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STA
 from monitor.functions.context import Health, active_run_ids, execution_contexts
 from monitor.lib.postgres import Ids
 from monitor.models import Action, Attempt, Capacity, Import, Run, Scenario, Task, choices
+from monitor.store.audit_log import about_run
 from monitor.store.teams import Team
 
-NO_VERSION, MOST_WORDS = "(none)", 10
+NO_VERSION, MOST_WORDS = "(none)", 40
 
 
 @extend_schema_field(int)
@@ -31,6 +32,14 @@ def scenarios_called(name: str) -> list[int]:
         Q(namespace=name[:at], name=name[at + 1 :]) for at, sign in enumerate(name[:251]) if sign == ":"
     )
     return list(Scenario.objects.filter(reduce(or_, splits, Q(name=name))).values_list("id", flat=True))
+
+
+def one_scenario(query: Mapping[str, Any]) -> Scenario | None:
+    """That which its `scenario` names. Of several with that name, its team's, and then the default one."""
+    name = query.get("scenario", "").replace("\x00", "␀")
+    called = Scenario.objects.filter(id__in=scenarios_called(name)).order_by("namespace")
+    ours = Team.of(query).scenarios.filter(id__in=called) or called
+    return min(ours, key=lambda it: (name != it.full_name, name != str(it)), default=None)
 
 
 def chosen_scenarios(query: Mapping[str, Any]) -> Ids | None:
@@ -47,8 +56,8 @@ def of_chosen_scenarios(query: Mapping[str, Any]) -> Q:
 
 
 def words_in(words: str, *fields: str) -> Q:
-    """Each word is in one of the fields, in any case."""
-    wanted = words.replace("\x00", "␀").split()[:MOST_WORDS]
+    """Each word is in one of the fields, in any case. After very many, the rest counts as one."""
+    wanted = words.replace("\x00", "␀").strip().split(maxsplit=MOST_WORDS)
     return Q(*(reduce(or_, (Q((f"{field}__icontains", it)) for field in fields)) for it in wanted))
 
 
@@ -142,7 +151,7 @@ class TaskFilter(filters.FilterSet):
         fields: list[str] = []
 
     def search(self, tasks: QuerySet[Task], _: str, words: str) -> QuerySet[Task]:
-        return tasks.filter(words_in(words, "named_task__name", "named_task__label"))
+        return tasks.filter(words_in(words, "named_task__name", "named_task__label", "details__map_label"))
 
     def in_chip(self, tasks: QuerySet[Task], _: str, chip: str) -> QuerySet[Task]:
         return tasks.filter(state__in=CHIPS[chip])
@@ -177,12 +186,15 @@ class AttemptFilter(TeamFilter):
 
 
 class ActionFilter(TeamFilter):
-    run = IdFilter("run_id")
+    run = IdFilter(method="on_run")
     scenario = IdFilter("scenario_id")
 
     class Meta:
         model = Action
         fields = ("who", "action")
+
+    def on_run(self, actions: QuerySet[Action], _: str, run_id: int) -> QuerySet[Action]:
+        return actions.filter(about_run(run_id))
 
 
 class LimitFilter(TeamFilter):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -22,6 +22,7 @@ from monitor.models.runs import NEWEST_FIRST
 from monitor.store.teams import Team
 
 MOST_FAILURES = 50_000  # the latest are searched, since no index finds a part of a message
+MOST_RUN_WORDS = 5  # each takes a query
 LONGEST_EXCERPT, EXCERPT_LEAD = 160, 40
 SCENARIO_FIELDS = "name", "namespace", "owners", "tags"
 
@@ -46,7 +47,7 @@ class Found:
 
 
 def search(words: str, team: Team, kind: str, skip: int, most: int) -> Found:
-    words = " ".join(words.replace("\x00", "␀").split()[:MOST_WORDS])
+    words = " ".join(words.replace("\x00", "␀").split())
     hits = KINDS[kind](words, team, slice(skip, skip + most + 1)) if words else []
     return Found(kind, hits[:most], len(hits) > most, kind != "errors" or _oldest_failure() is None)
 
@@ -70,7 +71,7 @@ def _scenarios(words: str, team: Team, part: slice) -> list[Hit]:
 
 def _runs(words: str, team: Team, part: slice) -> list[Hit]:
     """By its id, its date, the beginning of its key, or its scenario with any part of its key."""
-    each = [_run_word(it) for it in words.replace("/", " ").split()[:MOST_WORDS] or [words]]
+    each = [_run_word(it) for it in words.replace("/", " ").split(maxsplit=MOST_RUN_WORDS) or [words]]
     anchored = reduce(or_, (anchor for anchor, _ in each), Q(key__startswith=words))
     matching = Q(key__startswith=words) | Q(*(anchor | loose for anchor, loose in each))
     runs = Run.objects.filter(team.having(), anchored, matching).select_related("scenario").defer("details")
@@ -103,16 +104,21 @@ def _run_word(word: str) -> tuple[Q, Q]:
         )
     ):
         anchor |= named.of("scenario_id")
-    with suppress(ValueError):
-        anchor |= Q(date=date.fromisoformat(word))
+    with suppress(ValueError, OverflowError):
+        midnight = datetime.combine(day := date.fromisoformat(word), time(), timezone.get_current_timezone())
+        anchor |= Q(date=day) | Q(listed_at__gte=midnight, listed_at__lt=midnight + timedelta(days=1))
     return anchor, Q(key__icontains=word)
 
 
 def _tasks(words: str, team: Team, part: slice) -> list[Hit]:
     """Each once, in the latest run that has it. A word may also name its scenario."""
-    own = reduce(or_, (words_in(it, "name", "label") for it in words.split()))
+    own = reduce(or_, (words_in(it, "name", "label") for it in words.split()[:MOST_WORDS]))
     stored = NamedTask.objects.filter(Exists(Task.objects.filter(named_task=OuterRef("id"))))
-    named = stored.filter(team.having(), own, words_in(words, "name", "label", "scenario__name"))
+    named = stored.filter(
+        team.having(),
+        own,
+        words_in(words.replace(":", " "), "name", "label", "scenario__name", "scenario__namespace"),
+    )
     exact = Case(When(Q(name__iexact=words) | Q(label__iexact=words), then=0), default=1)
     latest = Task.objects.filter(named_task=OuterRef("id")).order_by("-run__listed_at", "-run_id")
     shown = list(named.order_by(exact, Length("name"), "name", "id").values_list("id", flat=True)[part])
@@ -128,7 +134,7 @@ def _tasks(words: str, team: Team, part: slice) -> list[Hit]:
 def _errors(words: str, team: Team, part: slice) -> list[Hit]:
     """One for each task, with its latest failure that matches. A word may also name its task or scenario."""
     failures = Attempt.objects.filter(outcome__in=FAILURES, id__gt=_oldest_failure() or 0)
-    own = reduce(or_, (words_in(it, "message") for it in words.split()))
+    own = reduce(or_, (words_in(it, "message") for it in words.split()[:MOST_WORDS]))
     each = words_in(words, "message", "task__named_task__name", "task__named_task__scenario__name")
     failures = failures.filter(own, each if " " in words else Q(), team.having("task__run__scenario_id"))
     groups = failures.values_list("task__named_task_id").annotate(

@@ -55,7 +55,6 @@ class Cell(NamedTuple):
 class Column:
     cells: dict[int, Cell]  # by named task, parents before their children
     usual: float | None
-    noise: float = 0  # by how much the durations of its reference vary
     is_slow: bool = False
     late_start: float = 0  # after its planned start, where that is clearly more than usual
 
@@ -85,9 +84,7 @@ def _column(run: Run) -> Column:
         return Column(cells, None, late_start=late_start)
     usual = median(durations)
     noise = max(min(spread_of(durations, usual), ALWAYS_SLOW * usual), LEAST_SECONDS)
-    return Column(
-        cells, usual, noise, (run.elapsed or 0) > usual + max(noise, NEVER_SLOW * usual), late_start
-    )
+    return Column(cells, usual, (run.elapsed or 0) > usual + max(noise, NEVER_SLOW * usual), late_start)
 
 
 def _late_start(run: Run, reference: Reference) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from analytics.compare.comparing import compare, compare_durations
 from analytics.history.reference import ENOUGH_RUNS
 from analytics.runs.reference import nearest_reference, stored_day_of
-from analytics.scenarios.columns import KEPT_SECONDS, column_of
+from analytics.scenarios.columns import ALWAYS_SLOW, KEPT_SECONDS
 from analytics.whatif.parsing import goal_of
 from monitor.lib import cache
 from monitor.lib.refusals import Refusal
@@ -36,11 +36,11 @@ def blame_for(run: Run, milestone: str | None, history: str) -> Blame:
     """`history` changes when its scenario's ended runs do, but does not cover those upstream."""
     seconds = CACHED_SECONDS if link_map().is_fed(name_of(run.scenario)) else KEPT_SECONDS
     return cache.cached(
-        ("blame", run.id, run.revision, milestone, history), lambda: _blame(run, milestone, history), seconds
+        ("blame", run.id, run.revision, milestone, history), lambda: _blame(run, milestone), seconds
     )
 
 
-def _blame(run: Run, milestone: str | None, history: str) -> Blame:
+def _blame(run: Run, milestone: str | None) -> Blame:
     """A missed milestone counts from the planned start, and a slow run from its real one."""
     stored = cached_run(run)
     try:
@@ -52,7 +52,9 @@ def _blame(run: Run, milestone: str | None, history: str) -> Blame:
         return Blame([])
     if it.reference_runs < ENOUGH_RUNS:
         return Blame([])
-    if milestone and it.difference <= max(column_of(run, history).noise, NOTABLE * abs(it.other_seconds)):
+    if milestone and it.difference <= max(
+        min(it.spread, ALWAYS_SLOW * it.other_seconds), NOTABLE * it.other_seconds, 0
+    ):
         usually = f"{milestone} is usually reached {duration(it.other_seconds)} after the planned start"
         return Blame([f"It was no later than usual. {usually}."], query=it.goal.query)
     if it.difference <= 0:

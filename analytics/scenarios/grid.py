@@ -3,13 +3,15 @@
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from itertools import pairwise
 
+from django.db.models import Min
 from django.utils import timezone
 
 from analytics.deliveries.judging import status_of
 from analytics.models import Delivery
-from analytics.scenarios.columns import Cell, Column, column_of
+from analytics.scenarios.columns import LATE_START, Cell, Column, column_of
 from analytics.scenarios.culprits import Blame, blame_for, known_blame
 from analytics.scenarios.digests import basis_of
 from monitor.filters import words_in
@@ -55,6 +57,8 @@ class GridRun:
     def troubles(self) -> dict[str, bool]:
         return {
             "failed": self.run.state == "error",
+            "got cancelled": self.run.state == "cancelled",
+            "went silent": self.run.stale,
             "missed a deadline": bool(self.missed),
             "started late": bool(self.column.late_start),
             "took longer than usual": self.is_slow,
@@ -72,6 +76,7 @@ class Grid:
         self.scenario, self._history = scenario, basis_of(scenario)
         self.runs = [GridRun(it, column_of(it, self._history)) for it in reversed(runs)]
         self._add_deliveries()
+        self.absences = self._absences()
         self.is_complete = self._add_blames()
 
     @property
@@ -102,6 +107,10 @@ class Grid:
 
     @property
     def headline(self) -> str:
+        absent = f"{count(len(self.absences), 'scheduled run')} did not start. " if self.absences else ""
+        return absent + self._of_its_runs()
+
+    def _of_its_runs(self) -> str:
         kinds = {words: sum(it.troubles[words] for it in self.runs) for words in self.runs[0].troubles}
         parts, these = [f"{number:,} {words}" for words, number in kinds.items() if number], len(self.runs)
         if parts:
@@ -129,6 +138,25 @@ class Grid:
             found = [it for it in found if it in matching]
         culprits = self.culprits
         return sorted(found, key=lambda it: (-culprits[it], -delays[it])) if by_delay else found
+
+    def _absences(self) -> list[tuple[datetime, Delivery | None]]:
+        """The scheduled times that had no run, up to the next page. Each with a deadline that it missed."""
+        first, last = self.runs[0].run, self.runs[-1].run
+        if last.run_type == "backfill":
+            return []
+        later = self.scenario.runs.exclude(run_type="backfill").filter(listed_at__gt=last.listed_at)
+        span = first.listed_at, later.aggregate(at=Min("listed_at"))["at"] or timezone.now()
+        overdue = self.scenario.expected_runs.filter(planned_at__range=span, is_absent=True, is_due=True)
+        found: dict[datetime, Delivery | None] = dict.fromkeys(
+            overdue.filter(planned_at__lt=timezone.now() - timedelta(seconds=LATE_START)).values_list(
+                "planned_at", flat=True
+            )
+        )
+        unserved = self.scenario.deliveries.filter(
+            planned_at__range=span, deadline__gte=span[0], has_run=False, run_id=None
+        )
+        found |= {it.planned_at: it for it in unserved.filter(deadline__lt=timezone.now()).defer("card")}
+        return sorted(found.items(), key=lambda it: it[0], reverse=True)
 
     def _add_deliveries(self) -> None:
         by_id, now = {it.run.id: it for it in self.runs}, timezone.now()

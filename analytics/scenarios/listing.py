@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from analytics.deliveries.judging import status_of
 from analytics.models import Delivery
+from analytics.runs.reference import REGULAR
 from analytics.sla.period import Period
 from analytics.sla.report import Counts, attainment_expression, report
 from monitor.documents.states import ACTIVE_RUN_STATES
@@ -24,7 +25,9 @@ SELECT s.id, r.id, key,
     CASE WHEN state IN {ACTIVE_RUN_STATES} AND stale_at <= now() THEN 'stale' ELSE state END,
     started_at, duration, coalesce((SELECT name FROM monitor_source WHERE id = source_id), source_system, '')
 FROM unnest(%s::integer[]) s(id), LATERAL (
-    SELECT * FROM monitor_run WHERE scenario_id = s.id ORDER BY listed_at DESC, id DESC LIMIT {STRIP_RUNS}
+    SELECT * FROM monitor_run WHERE scenario_id = s.id
+        AND ({REGULAR} OR NOT EXISTS (SELECT FROM monitor_run WHERE scenario_id = s.id AND {REGULAR}))
+    ORDER BY listed_at DESC, id DESC LIMIT {STRIP_RUNS}
 ) r ORDER BY listed_at, r.id
 """
 SORTS = "name", "owner", "latest", "usual", "trend", "attainment", "deadline"

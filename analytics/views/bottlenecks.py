@@ -23,7 +23,7 @@ from analytics.functions.metrics import performance, trends
 from analytics.functions.scope import Scope
 from analytics.functions.slowest import SlowRun, slowest_runs
 from analytics.links.bottlenecks import across_runs
-from monitor.filters import NO_VERSION, scenarios_called
+from monitor.filters import NO_VERSION, one_scenario
 from monitor.functions.context import active_run_ids, execution_contexts
 from monitor.lib.urls import page_number
 from monitor.lib.wording import count
@@ -52,8 +52,7 @@ def bottlenecks_page(request: HttpRequest) -> HttpResponse:
     parameters, team = ScopeParameters(data=request.GET), Team.of(request.GET)
     scope = scope_of(parameters.validated_data) if parameters.is_valid() else Scope()
     if name := request.GET.get("scenario", "").replace("\x00", "␀"):
-        called = team.scenarios.filter(id__in=scenarios_called(name))
-        scenario = min(called, key=lambda it: name not in (it.full_name, str(it)), default=None)
+        scenario = one_scenario(request.GET)
         scope = (
             replace(scope, namespace=scenario.namespace, name=scenario.name)
             if scenario

@@ -39,7 +39,7 @@ def map_page(request: HttpRequest) -> HttpResponse:
             return redirect(
                 f"{request.path}?{urlencode(request.GET.dict() | {'scenario': ':'.join(centre)})}"
             )
-    elif (centre := _called(asked)) is None:
+    elif (centre := _called(asked, team)) is None:
         context["unknown"] = asked
     if centre:
         context |= _around(request, centre)
@@ -63,11 +63,12 @@ def _choices(names: list[ScenarioName], team: Team) -> dict[str, list[Standing]]
     }
 
 
-def _called(asked: str) -> ScenarioName | None:
+def _called(asked: str, team: Team) -> ScenarioName | None:
     """`NAMESPACE:NAME`, or a name that only one scenario has. A link may name one that is not stored."""
     stored = Scenario.objects.filter(id__in=scenarios_called(asked)).values_list("namespace", "name")
     ends = {name for it in link_map().edges for name in (it.upstream, it.downstream) if name[1] in asked}
     found = [it for it in {*stored, *ends} if asked in (":".join(it), it[1])]
+    found = [it for it in found if team and it in team.names] or found
     found = [it for it in found if ":".join(it) in (asked, f"{DEFAULT_NAMESPACE}:{asked}")] or found
     return found[0] if len(found) == 1 else None
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Q
+from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, render
 
@@ -76,15 +76,17 @@ def scenario_page(request: HttpRequest, scenario_id: int) -> HttpResponse:
     return render(request, "analytics/scenario.html", context)
 
 
-def _runs(scenario: Scenario, of_backfills: bool, number: int) -> tuple[Page, bool]:
-    """A backfill would crowd out the nights, so it is shown apart. Also tells whether one is left out."""
+def _runs(scenario: Scenario, of_backfills: bool, number: int) -> tuple[Page, dict[str, int]]:
+    """A backfill would crowd out the nights, so it is shown apart. Also counts those left out, by state."""
     regular, backfills = scenario.runs.exclude(run_type="backfill"), scenario.runs.filter(run_type="backfill")
     of_backfills = of_backfills or not regular.exists()
     newest = backfills.order_by("-date", *NEWEST_FIRST) if of_backfills else regular.order_by(*NEWEST_FIRST)
     is_large = max(newest.values_list("task_count", flat=True)[:RUNS], default=0) > LARGE
     page = Page.of(newest, number, RUNS_IF_LARGE if is_large else RUNS)
     since = Q(listed_at__gte=page.items[-1].listed_at) if page.has_next else Q()
-    return page, not of_backfills and backfills.filter(since).exists()
+    return page, {} if of_backfills else dict(
+        backfills.filter(since).values_list("state").annotate(Count("id"))
+    )
 
 
 def _grid(grid: Grid, query: QueryDict) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from analytics.stats.scenario import RunFigures, ScenarioStats, scenario_stats
 from analytics.stats.task import TaskInRun, TaskStats, task_stats
 from analytics.stats.window import DEFAULT_DAYS, MOST_DAYS
 from analytics.views.csv_export import as_csv
-from monitor.filters import scenarios_called
+from monitor.filters import one_scenario
 from monitor.lib.urls import ids
 from monitor.models import Run, Scenario, Task
 from monitor.models.runs import NEWEST_FIRST
@@ -71,9 +71,8 @@ def task_stats_page(request: HttpRequest, task_id: int) -> HttpResponse:
 
 
 def _chosen_scenario(query: QueryDict) -> Scenario | None:
-    if name := query.get("scenario", "").replace("\0", "␀"):
-        called = Scenario.objects.filter(id__in=scenarios_called(name)).order_by("namespace")
-        return min(called, key=lambda it: name not in (it.full_name, str(it)), default=None)
+    if query.get("scenario"):
+        return one_scenario(query)
     latest = Run.objects.filter(Team.of(query).having()).select_related("scenario").order_by(*NEWEST_FIRST)
     run = latest.filter(state="finished").first() or latest.first()
     return run.scenario if run else None

@@ -60,7 +60,7 @@ class ActionSerializer(serializers.ModelSerializer[Action]):
 
     class Meta:
         model = Action
-        fields = ("id", "at", "who", "action", "scenario", "run", "tasks", "text", "reason")
+        fields = ("id", "at", "who", "action", "scenario", "run", "run_ids", "tasks", "text", "reason")
 
 
 class LimitSerializer(serializers.ModelSerializer[Capacity]):

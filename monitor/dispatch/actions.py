@@ -106,7 +106,7 @@ def cancel_runs(
         f"the run {names[0]}" if len(names) == 1 else f"{len(names):,} runs, from {names[0]} to {names[-1]}"
     )
     text = f"cancelled {which}"
-    return audit_log.record(who, "cancel_runs", text, scenario.id, reason=reason)
+    return audit_log.record(who, "cancel_runs", text, scenario.id, reason=reason, run_ids=list(keys))
 
 
 def _cancel_all(stored: StoredRun) -> None:

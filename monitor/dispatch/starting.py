@@ -72,7 +72,7 @@ def start_runs(
         )
     else:
         text = f"started {count(days, 'run')}, from {wanted[0].key} to {wanted[-1].key}"
-        audit_log.record(who, "start", text, scenario.id, reason=reason)
+        audit_log.record(who, "start", text, scenario.id, reason=reason, run_ids=[it.id for it in receipts])
     return receipts
 
 
@@ -111,8 +111,6 @@ def create_runs(applied: AppliedScenario, wanted: list[Wanted], initiator: str) 
             "timezone": applied.timezone,
             "tasks": [plan.document(task) for task in plan.file.tasks],
         }
-        if plan.file.owners or plan.file.tags:
-            document["owners"], document["tags"] = plan.file.owners, plan.file.tags
         set_limits(document, limits)
         for name, awaited in plan.waits_for.items():
             document["tasks"][plan.position[name]]["waits_for"] = [

@@ -1,3 +1,4 @@
+import django.contrib.postgres.fields
 from django.db import migrations, models
 
 
@@ -37,6 +38,17 @@ class Migration(migrations.Migration):
             name="details",
             field=models.JSONField(
                 help_text="The rarer settings, holds, and the time of a resolution.", null=True
+            ),
+        ),
+        migrations.AddField(
+            model_name="action",
+            name="run_ids",
+            field=django.contrib.postgres.fields.ArrayField(
+                base_field=models.BigIntegerField(),
+                db_default=[],
+                default=list,
+                help_text="Of an action on several runs.",
+                size=None,
             ),
         ),
     ]

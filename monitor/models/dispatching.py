@@ -155,6 +155,9 @@ class Action(models.Model):
     action = models.TextField()
     scenario = models.ForeignKey(Scenario, models.CASCADE, null=True, related_name="actions")
     run_id = models.BigIntegerField(null=True, db_index=True)
+    run_ids = ArrayField(
+        models.BigIntegerField(), default=list, db_default=[], help_text="Of an action on several runs."
+    )
     tasks = ArrayField(models.TextField(), default=list)
     text = models.TextField(help_text="What was done.")
     reason = models.TextField(blank=True)

@@ -9,6 +9,29 @@ from monitor.lib.refusals import Refusal, quote
 from monitor.models import NamedTask, Scenario
 from monitor.store import bulk
 
+LATEST_RUNS = 50
+LABEL = f"""
+UPDATE monitor_scenario s SET
+    owners = CASE WHEN owners_set_by_admin THEN owners
+        ELSE array(SELECT jsonb_array_elements_text(found.labels -> 'owners')) END,
+    tags = array(SELECT jsonb_array_elements_text(found.labels -> 'tags'))
+FROM (
+    SELECT it.id, coalesce(
+        (
+            SELECT content FROM monitor_definition JOIN monitor_program USING (scenario_id, version)
+            WHERE scenario_id = it.id AND content ?| '{{owners,tags}}'
+        ),
+        (
+            SELECT details FROM (
+                SELECT details, listed_at, id FROM monitor_run WHERE scenario_id = it.id
+                ORDER BY listed_at DESC, id DESC LIMIT {LATEST_RUNS}
+            ) latest WHERE details ?| '{{owners,tags}}' ORDER BY listed_at DESC, id DESC LIMIT 1
+        ),
+        %s::jsonb
+    ) AS labels FROM unnest(%s::integer[]) it(id) OFFSET 0
+) found WHERE found.id = s.id AND labels IS NOT NULL
+"""
+
 
 class NamedTaskRow(NamedTuple):
     id: int
@@ -41,22 +64,14 @@ def _locked(wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Scenar
     return {(scenario.namespace, scenario.name): scenario for scenario in scenarios}
 
 
-def label_scenarios(ids: Collection[int]) -> None:
-    """A scenario has the owners and tags of its latest run, unless an admin has set its owners."""
+def label_scenarios(ids: Collection[int], afresh: bool = False) -> None:
+    """Gives each the owners and tags of its file, or else of its latest run that has any.
+
+    With neither, it keeps those that it has, unless `afresh`. An admin's owners always stay.
+    """
     if ids:
         with connection.cursor() as cursor:
-            cursor.execute(
-                """UPDATE monitor_scenario s SET (owners, tags) = (
-                    SELECT CASE WHEN s.owners_set_by_admin THEN s.owners
-                            ELSE array(SELECT jsonb_array_elements_text(details -> 'owners')) END,
-                        array(SELECT jsonb_array_elements_text(details -> 'tags'))
-                    FROM (SELECT (
-                        SELECT details FROM monitor_run
-                        WHERE scenario_id = s.id ORDER BY listed_at DESC, id DESC LIMIT 1
-                    )) latest
-                ) WHERE id = ANY (%s)""",
-                [list(ids)],
-            )
+            cursor.execute(LABEL, ["{}" if afresh else None, list(ids)])
 
 
 def name_tasks(labels: dict[int, dict[str, str | None]]) -> dict[int, dict[str, int]]:

@@ -10,6 +10,7 @@ from monitor.lib.refusals import Refusal, quote
 from monitor.models import Action, Execution, Job, NamedTask, Output, Run, RunLink, Scenario
 from monitor.store.announcing import announce, queue_removal, wake_dispatcher
 from monitor.store.links import write_links
+from monitor.store.names import label_scenarios
 
 
 @transaction.atomic
@@ -44,6 +45,7 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True, pruned: bool = Fa
     )
     NamedTask.objects.filter(scenario__in=emptied).delete()
     emptied.delete()
+    label_scenarios([] if pruned else scenario_ids, afresh=True)
     announce(run_ids, scenario_ids)
     wake_dispatcher([], settings=True)
     return len(run_ids)

@@ -92,7 +92,7 @@ def set_owners(scenario: Scenario, owners: Iterable[str] | None, who: str, reaso
     """No source overwrites these. With None, its source names them again."""
     names = list(dict.fromkeys(owners or ()))
     Scenario.objects.filter(id=scenario.id).update(owners=names, owners_set_by_admin=owners is not None)
-    label_scenarios([scenario.id])
+    label_scenarios([scenario.id], afresh=owners is None)
     scenario.refresh_from_db()
     given = f"set the owners to {plain(listing(names, len(names)))}" if names else "removed the owners"
     text = "gave the owners back to the source" if owners is None else given

@@ -108,6 +108,11 @@ def called(run: Any) -> str:
 
 
 @register.filter
+def called_in_full(run: Run) -> str:
+    return f"{run.scenario}/{called(run)}"
+
+
+@register.filter
 def ago(moment: datetime | None) -> str:
     if moment is None:
         return "Never"

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import template
 
+from monitor.filters import scenarios_called
 from monitor.store.teams import Team
 
 register = template.Library()
@@ -18,9 +19,10 @@ def scenario_field(
     """`empty` is what choosing none is called."""
     team, chosen = Team.of(context["request"].GET), chosen or ""
     scenarios = list(team.scenarios.values_list("namespace", "name")[: MOST_OFFERED + 1])
-    field = {"chosen": chosen.removeprefix("default:"), "empty": empty, "resets": resets, "team": team}
+    field = {"chosen": chosen, "empty": empty, "resets": resets, "team": team}
     if len(scenarios) > MOST_OFFERED:
-        return field | {"is_typed": True}
+        short = chosen.removeprefix("default:")
+        return field | {"is_typed": True, "chosen": short if len(scenarios_called(short)) == 1 else chosen}
     titles = {(name := ":".join(it)): name.removeprefix("default:") for it in sorted(scenarios)}
     options = [(value, title, chosen in (value, title)) for value, title in titles.items()]
     is_unknown = bool(chosen) and not any(selected for _, _, selected in options)

@@ -11,6 +11,7 @@ from monitor.dispatch.leadership import has_leader
 from monitor.dispatch.waits import queue_waits_of
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.models import Action, AppliedScenario, Execution, Output, Task
+from monitor.store.audit_log import about_run
 
 MOST_ACTIONS = 10
 SHOWN_OUTPUT = 20_000  # characters; the panel is sent again with every change
@@ -25,8 +26,8 @@ def operating(task: Task, stuck: bool, attempt_number: int | None) -> dict[str, 
         if task.state == "running"
         else None
     )
-    log = Action.objects.filter(run_id=task.run_id).filter(
-        Q(tasks__contains=[task.named_task.name]) | Q(action="cancel_run")
+    log = Action.objects.filter(about_run(task.run_id)).filter(
+        Q(tasks__contains=[task.named_task.name]) | Q(action__in=("cancel_run", "cancel_runs"))
     )
     applied = AppliedScenario.objects.filter(pk=task.run.scenario_id).first()
     return {

@@ -5,7 +5,9 @@ from django.shortcuts import render
 from django.utils.cache import patch_vary_headers
 from django.views.decorators.http import require_safe
 
+from monitor.documents.schema import DEFAULT_NAMESPACE
 from monitor.lib.urls import page_number
+from monitor.models import Scenario
 from monitor.search import KINDS, MOST_FAILURES, scenarios_like, search
 from monitor.store.teams import Team
 from monitor.views.teams import team_page
@@ -36,4 +38,6 @@ def search_page(request: HttpRequest) -> HttpResponse:
 @require_safe
 def scenario_names(request: HttpRequest) -> HttpResponse:
     found = scenarios_like(request.GET.get("q", ""), Team.of(request.GET))[:MOST_NAMES]
-    return JsonResponse({"names": list(map(str, found))})
+    shared = Scenario.objects.filter(name__in=[it.name for it in found]).exclude(namespace=DEFAULT_NAMESPACE)
+    elsewhere = set(shared.values_list("name", flat=True))
+    return JsonResponse({"names": [it.full_name if it.name in elsewhere else it.name for it in found]})

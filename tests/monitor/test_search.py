@@ -85,3 +85,9 @@ def test_every_hit_can_be_reached_by_paging(viewer):
     pages = [viewer.get(f"/search/?q=dag&kind=scenarios&page={it}").context["groups"][0] for it in (1, 2, 3)]
     assert len({hit.title for page in pages for hit in page.results}) == 60
     assert [it.has_more for it in pages] == [True, True, False]
+
+
+def test_no_word_of_a_pasted_message_is_dropped(viewer):
+    opening = " ".join(f"word{number}" for number in range(60))
+    save(failing(f"{opening} disk full"), scenario="full")
+    assert [len(found(viewer, f"{opening} {it}", "errors")) for it in ("disk full", "denied")] == [1, 0]

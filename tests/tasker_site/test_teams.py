@@ -187,3 +187,25 @@ def test_the_sla_command_takes_a_namespace(teams, capsys):
     call_command("sla", "--namespace", "books", "--from", "2020-01-01", "--to", "2099-01-01", "--json")
     printed = capsys.readouterr().out
     assert ("ledger" in printed, "campaign" in printed) == (True, False)
+
+
+def test_owners_survive_a_run_without_any_and_a_late_one_and_follow_a_removal(db):
+    def owners_after(key, **labels):
+        save(task("a", (key, key + 1)), key=str(key), **labels)
+        return Scenario.objects.get().owners
+
+    assert [owners_after(5, owners=["finance"]), owners_after(6), owners_after(1, owners=["old"])] == [
+        ["finance"]
+    ] * 3
+    assert owners_after(7, owners=["wrong"]) == ["wrong"]
+    remove_runs(Run.objects.filter(key="7"))
+    assert Scenario.objects.get().owners == ["finance"]
+
+
+def test_a_name_that_two_namespaces_have_means_the_teams(viewer):
+    for namespace in "default", "staging":
+        save(task("a", (0, 1)), namespace=namespace)
+    query = {"namespace": "staging", "scenario": "nightly"}
+    assert viewer.get("/stats/", query).context["scenario"].namespace == "staging"
+    assert viewer.get("/map/", query).context["centre"].name == ("staging", "nightly")
+    assert viewer.get("/search/scenarios/?q=night").json()["names"] == ["default:nightly", "staging:nightly"]

@@ -20,7 +20,7 @@ from monitor.lib.wording import count
 from monitor.models import AppliedScenario, Definition, Scenario
 from monitor.store import audit_log
 from monitor.store.announcing import announce, wake_dispatcher
-from monitor.store.names import lock_scenarios, name_tasks
+from monitor.store.names import label_scenarios, lock_scenarios, name_tasks
 from monitor.store.removal import check_none_is_going
 
 MOST_MISTAKES = 200
@@ -57,6 +57,7 @@ def apply_files(paths: list[Path], who: str, examples_in: str | None = None) -> 
         for it, (name, path) in zip(applied, names.items(), strict=True):
             lines = _lines_of_levers(trees[path], files[path])
             Definition.objects.filter(scenario_id=ids[name], version=it.version).update(lines=lines)
+        label_scenarios(list(ids.values()), afresh=True)
         capacities.drop_unused()
         announce([], ids.values(), [Topic.EVERYTHING])
         wake_dispatcher([], settings=True)

@@ -169,6 +169,33 @@ def test_a_task_that_only_waited_is_marked_as_that(viewer):
     assert page.text.count('class="usual waiter"') == 1
 
 
+def test_a_milestones_delay_is_not_hidden_by_a_variable_task_after_it(viewer):
+    def early(day):
+        load, due = 2400 if day == 8 else 600, [{"name": "Loaded", "tasks": ["load"], "deadline": "+15m"}]
+        rest = task("rest", (load, load + 5000 + day % 3 * 2000), after="load")
+        return on_day(day, task("load", (0, load)), rest, milestones=due, planned_at=at(0))
+
+    store([early(day) for day in range(9)])
+    assert culprits(home(viewer))["day 8"] == ["load"]
+
+
+def test_there_is_no_all_clear_after_nights_without_a_run_or_with_a_cancelled_one(viewer):
+    today = since_start() // (24 * 3600)
+    days = [it for it in range(today - 9, today + 1) if it not in (today - 2, today - 3)]
+    store([night(day, schedule="0 1 * * *", timezone="UTC", **DUE) for day in days])
+    assert home(viewer).context["grid"].headline.startswith("2 scheduled runs did not start.")
+    save(task("load", attempt(0, 1, "cancelled")), key="stopped")
+    assert "1 got cancelled" in home(viewer).context["grid"].headline
+
+
+def test_a_backfill_hides_no_failure_in_the_list_nor_its_own_at_home(viewer):
+    store(
+        [night(0, failed=True), *(night(day, run_type="backfill", failed=day == 3) for day in range(1, 16))]
+    )
+    assert [it.state for it in viewer.get("/scenarios/").context["lines"][0].runs] == ["error"]
+    assert "Show the backfills 1 failed" in text_of(home(viewer))
+
+
 def test_nothing_is_called_usual_without_a_history_and_an_imported_one_changes_that(viewer):
     store([night(10, load=900), night(11)])
     assert "too few finished runs" in text_of(page := home(viewer))

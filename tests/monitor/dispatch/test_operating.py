@@ -151,6 +151,8 @@ def test_a_backfill_is_one_line_of_the_log_and_is_cancelled_in_part_or_whole(ope
     assert "no active run of those dates" in post(operator, cancel, date="2026-02-03", to="2026-02-03").text
     assert post(operator, cancel).status_code == 200
     assert {it.state for it in Run.objects.all()} == {"cancelled"}
+    logged = operator.get("/api/v1/actions/", {"run": Run.objects.get(key="2026-02-09").id}).json()["results"]
+    assert [it["text"].split()[:2] for it in logged] == [["cancelled", "28"], ["started", "60"]]
     assert list(Action.objects.exclude(action="apply").order_by("id").values_list("text", flat=True)) == [
         "started 60 runs, from 2026-01-01 to 2026-03-01",
         "cancelled 28 runs, from 2026-02-01 to 2026-02-28",
@@ -202,6 +204,9 @@ def test_a_paused_scenario_shows_no_next_start_and_a_retired_one_no_actions(oper
 
 def test_a_file_names_its_owners_and_tags(tmp_path):
     scenario = applied(tmp_path, step("a"), owners="finance", tags=["daily", "gold"])
-    started(scenario)
     scenario.refresh_from_db()
     assert (scenario.owners, scenario.tags) == (["finance"], ["daily", "gold"])
+    started(scenario)
+    applied(tmp_path, step("a"))
+    scenario.refresh_from_db()
+    assert (scenario.owners, scenario.tags) == ([], [])
