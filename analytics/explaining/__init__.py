@@ -1,1 +1,1 @@
-"""Says where one run's time went. Only `explanation` imports Django."""
+"""Says where one run's time went."""

@@ -1,1 +1,1 @@
-"""Running scenarios. `admission` and `levers` are pure, and the simulator shares them."""
+"""Runs this console's own scenarios. `monitor.admission` decides which tasks may start."""

@@ -108,16 +108,10 @@ class Schedule(Reply):
     schedule: Rule
 
 
-class Limit(Reply):
-    limit: int
-
-
 class Deployment(Flow):
     flow_id: str
     paused: bool = False
     schedules: list[Schedule] = []
-    tags: list[str] = []
-    global_concurrency_limit: Limit | None = None
 
 
 class Event(Reply):
@@ -142,4 +136,3 @@ class LogLine(Reply):
     timestamp: AwareDatetime
     level: int
     message: str
-    task_run_id: str | None = None
