@@ -92,6 +92,13 @@ def _settle_times(record: Any, keys: tuple[str, ...], zone: Callable[[], tzinfo]
     check_span(record.get("started_at"), record.get("finished_at"))
 
 
+def in_our_years(moment: datetime) -> datetime:
+    """As a validator of pydantic's."""
+    if moment.year not in YEARS:
+        raise ValueError("should lie between 1970 and 2199")
+    return moment
+
+
 def check_span(start: datetime | None, end: datetime | None) -> None:
     if start and end and end < start:
         raise Refusal(f"the end, {end.isoformat()}, is before its start, {start.isoformat()}")

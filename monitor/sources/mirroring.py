@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, ClassVar, Generic, TypeVar
 
 from django.db import connection
@@ -20,10 +20,12 @@ from monitor.sources import status
 from monitor.sources.base import Follower, NotSignedIn, Pause, Stored, Unavailable
 from monitor.sources.credentials import credentials_for, origin
 from monitor.sources.http import Api
+from monitor.sources.logs import Logs
 from monitor.store.write import store
 
 FIRST_RETRY, LONGEST_RETRY = 5, 3600
 SWEEP_SECONDS, REMEMBERED_SECONDS = 60, 60
+SWEEP_OVERLAP = timedelta(minutes=10)  # a row is stamped before it is committed, by another machine's clock
 PAGE_SECONDS = 15  # that someone waits for a log
 
 RunId = tuple[str, str]  # a scenario and a key
@@ -108,6 +110,15 @@ class Mirror(Follower, Generic[Client]):
         return Run.objects.filter(
             source_id__in=sources, scenario__namespace=self.source.namespace, source_system=self.system
         )
+
+
+class MirroredLogs(Logs):
+    """Of the runs that a follower has read."""
+
+    system: ClassVar[str]
+
+    def are_kept_of(self, run: Run) -> bool:
+        return run.source_system == self.system and run.source_id is not None
 
 
 def client_for_logs(client_type: type[Client], run: Run) -> Client:

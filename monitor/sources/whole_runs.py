@@ -3,7 +3,7 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db import transaction
@@ -17,11 +17,10 @@ from monitor.documents.values import given, valid_schedule, valid_zone
 from monitor.models import Scenario, Source
 from monitor.sources import status
 from monitor.sources.base import Pause, Stored
-from monitor.sources.mirroring import REMEMBERED_SECONDS, SWEEP_SECONDS, Client, Mirror, RunId
+from monitor.sources.mirroring import REMEMBERED_SECONDS, SWEEP_OVERLAP, SWEEP_SECONDS, Client, Mirror, RunId
 from monitor.store.expectations import state_schedule
 from monitor.store.write import keep_alive, store
 
-SWEEP_OVERLAP = timedelta(minutes=10)  # a row is stamped before it is committed, by another machine's clock
 NO_NAME = "(unknown)"  # of a run whose row cannot be read
 
 Json = dict[str, Any]

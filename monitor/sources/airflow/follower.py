@@ -29,13 +29,13 @@ from monitor.sources.airflow.settings import AirflowForm
 from monitor.sources.airflow.zones import as_named, is_an_offset
 from monitor.sources.base import Pause, Stored
 from monitor.sources.http import NotFound
-from monitor.sources.mirroring import REMEMBERED_SECONDS, SWEEP_SECONDS, Mirror
+from monitor.sources.mirroring import REMEMBERED_SECONDS, SWEEP_OVERLAP, SWEEP_SECONDS, Mirror
 from monitor.store.expectations import state_schedule
 from monitor.store.read import revisions
 from monitor.store.write import Receipt, keep_alive, store, store_tasks
 
 # A row is stamped before it is committed, and by another machine's clock.
-OVERLAP, SWEEP_OVERLAP = timedelta(seconds=10), timedelta(minutes=10)
+OVERLAP = timedelta(seconds=10)
 NOTES_SECONDS, NOTES_LOOK_BACK = 600, timedelta(days=3)
 MOST_LISTS = 20  # with more DAGs than this, one list of all their runs is cheaper
 

@@ -9,13 +9,13 @@ from pydantic import ValidationError
 from monitor.documents.mapped import instance_of
 from monitor.documents.states import FAILURES
 from monitor.lib.refusals import Refusal
-from monitor.models import Attempt, Run
+from monitor.models import Attempt
 from monitor.sources.airflow import replies, version_2
 from monitor.sources.airflow.client import Client, api
 from monitor.sources.airflow.naming import BY_REST
 from monitor.sources.http import Forbidden, NotFound
-from monitor.sources.logs import Log, Logs, error_text, find_error
-from monitor.sources.mirroring import PAGE_SECONDS, client_for_logs
+from monitor.sources.logs import Log, error_text, find_error
+from monitor.sources.mirroring import PAGE_SECONDS, MirroredLogs, client_for_logs
 
 ONLY_A_STATUS = re.compile(
     r"non-zero exit|exit (code|status)\W+\d|return(ed a| code)\W+(failure|\d)|container failed|StatusCode"
@@ -34,9 +34,8 @@ class Reading(NamedTuple):
     is_cut: bool
 
 
-class AirflowLogs(Logs):
-    def are_kept_of(self, run: Run) -> bool:
-        return run.source_system == BY_REST and run.source_id is not None
+class AirflowLogs(MirroredLogs):
+    system = BY_REST
 
     def read(self, attempt: Attempt) -> Log:
         run, (task, index) = attempt.task.run, instance_of(attempt.task.named_task.name)

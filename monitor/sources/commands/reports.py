@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, Validati
 
 from monitor.documents.schema import DEFAULT_NAMESPACE, Container, Count, Label, ShortName
 from monitor.documents.states import Outcome
-from monitor.documents.validation import YEARS
+from monitor.documents.validation import in_our_years
 from monitor.lib.postgres import fetch_prepared
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.topics import SERVICES, Topic, publish
@@ -50,13 +50,7 @@ def _storable(text: object) -> object:
 Storable = BeforeValidator(_storable)
 
 
-def _in_our_years(moment: datetime) -> datetime:
-    if moment.year not in YEARS:
-        raise ValueError("should lie between 1970 and 2199")
-    return moment
-
-
-Moment = Annotated[Time, AfterValidator(_in_our_years)]
+Moment = Annotated[Time, AfterValidator(in_our_years)]
 
 
 class Report(BaseModel):

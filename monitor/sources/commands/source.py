@@ -5,7 +5,7 @@ from monitor.models import Attempt, Job, Run
 from monitor.sources.base import SourceType, Way
 from monitor.sources.commands.folding import ReportFolder
 from monitor.sources.commands.steps import SOURCE_SYSTEM
-from monitor.sources.logs import Log, Logs, find_error
+from monitor.sources.logs import Log, Logs, find_error, line_with
 
 
 class Outputs(Logs):
@@ -20,9 +20,8 @@ class Outputs(Logs):
         if attempt.outcome not in FAILURES:
             return Log.of(lines, None)
         # A dbt node has the output of its whole build, where others may have failed too.
-        said = (attempt.message or "").partition("\n")[0].strip()
-        own = [at for at, line in enumerate(lines) if said and said in line]
-        return Log.of(lines, own[-1] if own else find_error(lines) if attempt.outcome == "error" else None)
+        own = line_with(attempt.message, lines)
+        return Log.of(lines, find_error(lines) if own is None and attempt.outcome == "error" else own)
 
 
 def ways() -> list[Way]:

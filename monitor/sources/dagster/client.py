@@ -6,7 +6,7 @@ from typing import Any
 from monitor.lib.refusals import Refusal
 from monitor.sources.base import NotSignedIn, Unavailable
 from monitor.sources.dagster import queries
-from monitor.sources.dagster.replies import Events
+from monitor.sources.dagster.replies import Events, Run, Runs
 from monitor.sources.http import Api
 
 PAGE = 100
@@ -51,6 +51,11 @@ class Client(Api):
             rows = self._page(wanted, last["id"]) or self._page(
                 wanted | {"createdBefore": last["creationTime"]}, None
             )
+
+    def runs_in(self, query: str, **variables: object) -> list[Run]:
+        """Those of all the query's lists, each once."""
+        lists = (self.parsed(Runs, it).results for it in self.ask(query, **variables).values())
+        return list({run.id: run for runs in lists for run in runs}.values())
 
     def events(self, run: str, cursor: str | None) -> Iterator[Events]:
         while True:

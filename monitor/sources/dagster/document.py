@@ -128,14 +128,13 @@ def _tries(step: str, family: Sequence[Execution], around: Surroundings) -> Json
 
 def _did_without(step: str, again: Execution) -> bool:
     """A later execution has skipped it, or its dynamic output no longer had that key."""
-    steps = again.plan.executionPlan.steps if again.plan.executionPlan else ()
-    was_planned = any(it.key in (step, op_of(step) + UNRESOLVED) for it in steps)
+    was_planned = any(it.key in (step, op_of(step) + UNRESOLVED) for it in again.plan.steps)
     return step in again.skipped or (was_planned and again.run.status == "SUCCESS")
 
 
 def _will_run(step: str, again: Execution) -> bool:
-    steps = again.plan.executionPlan.steps if again.plan.executionPlan else ()
-    return not (step in again.tries or step in again.skipped) and any(it.key == step for it in steps)
+    is_settled = step in again.tries or step in again.skipped
+    return not is_settled and any(it.key == step for it in again.plan.steps)
 
 
 def _attempt(it: Try, number: int, step: str, execution: Execution, around: Surroundings) -> Json:
@@ -195,7 +194,7 @@ def _failures_of_the_run(family: Sequence[Execution]) -> list[Json]:
 
 def _priorities(it: Execution) -> dict[str, int]:
     found: dict[str, int] = {}
-    for step in it.plan.executionPlan.steps if it.plan.executionPlan else ():
+    for step in it.plan.steps:
         with suppress(ValueError):
             found |= {
                 op_of(step.key): int(one.value) for one in step.metadata if one.key == "dagster/priority"

@@ -20,7 +20,7 @@ from monitor.sources.dagster.causes import Cause, Causes
 from monitor.sources.dagster.client import Client
 from monitor.sources.dagster.document import Surroundings, keep_what_was_deleted, run_document, tags_of
 from monitor.sources.dagster.execution import Execution, Try
-from monitor.sources.dagster.replies import Plan, Run, Runs
+from monitor.sources.dagster.replies import Plan, Run
 from monitor.sources.dagster.settings import SYSTEM, DagsterForm
 from monitor.sources.dagster.steps import op_of
 from monitor.sources.mirroring import RunId
@@ -129,9 +129,8 @@ class DagsterFollower(WholeRuns[Client]):
         key = run_id[1]
         tries = Attempt.objects.filter(task__run__in=self._ours().filter(key=key)).values_list("source_id")
         ids = {key, *self._untagged.get(key, ()), *(str(it).partition("/")[0] for (it,) in tries.distinct())}
-        answer = self.client.ask(queries.FAMILY, root=key, ids=sorted(ids))
-        found = {it.id: it for part in answer.values() for it in self.client.parsed(Runs, part).results}
-        if not (runs := sorted(found.values(), key=lambda it: it.creationTime)):
+        found = self.client.runs_in(queries.FAMILY, root=key, ids=sorted(ids))
+        if not (runs := sorted(found, key=lambda it: it.creationTime)):
             return None
         scenario = self._name_of(runs[0])
         if (known := self._known.get(run_id)) is None:
@@ -177,9 +176,8 @@ class DagsterFollower(WholeRuns[Client]):
 
     def _slots(self, pool: str, waiting: Run, since: datetime, until: datetime) -> Iterator[Held]:
         """Dagster names no holder, so they are the steps of that pool that were running."""
-        answer = self.client.ask(queries.BESIDE, since=since.timestamp(), until=until.timestamp())
-        runs = {it.id: it for part in answer.values() for it in self.client.parsed(Runs, part).results}
-        for run in (it for it in runs.values() if pool in (it.allPools or ())):
+        runs = self.client.runs_in(queries.BESIDE, since=since.timestamp(), until=until.timestamp())
+        for run in (it for it in runs if pool in (it.allPools or ())):
             pools = self._catalogue.pools_of(run.pipelineSnapshotId)
             for step in (it for it in run.stepStats if pools.get(op_of(it.stepKey)) == pool):
                 name = (

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from monitor.documents.states import FAILURES
 from monitor.lib.refusals import Refusal
-from monitor.models import Attempt, Run
+from monitor.models import Attempt
 from monitor.sources.base import Unavailable
 from monitor.sources.dagster import queries
 from monitor.sources.dagster.client import Client
@@ -13,13 +13,12 @@ from monitor.sources.dagster.document import ITSELF
 from monitor.sources.dagster.execution import ENDS, is_a_remark
 from monitor.sources.dagster.replies import Event
 from monitor.sources.dagster.settings import SYSTEM
-from monitor.sources.logs import Log, Logs, line_with
-from monitor.sources.mirroring import PAGE_SECONDS, client_for_logs
+from monitor.sources.logs import Log, line_with
+from monitor.sources.mirroring import PAGE_SECONDS, MirroredLogs, client_for_logs
 
 
-class DagsterLogs(Logs):
-    def are_kept_of(self, run: Run) -> bool:
-        return run.source_system == SYSTEM and run.source_id is not None
+class DagsterLogs(MirroredLogs):
+    system = SYSTEM
 
     def read(self, attempt: Attempt) -> Log:
         (run, _, number), step = (attempt.source_id or "").partition("/"), attempt.task.named_task.name

@@ -97,6 +97,10 @@ class Plan(Reply):
     runConfig: dict[str, Any] | None = None
     executionPlan: Steps | None = None
 
+    @property
+    def steps(self) -> list[Step]:
+        return self.executionPlan.steps if self.executionPlan else []
+
 
 class Raised(Reply):
     message: str

@@ -15,7 +15,7 @@ def op_of(step: str) -> str:
 def graph_of(family: Sequence[Execution], usual: Collection[str]) -> dict[str, list[str]]:
     """Each step's parents. `usual` are the steps of an earlier run, for what has yet to expand."""
     planned: dict[str, set[str]] = {}
-    for steps in (it.plan.executionPlan.steps for it in family if it.plan.executionPlan):
+    for steps in (it.plan.steps for it in family):
         for step in steps:  # a re-execution may name the dynamic steps one by one
             parents = planned.setdefault(_general(step.key), set())
             parents.update(_general(it.key) for one in step.inputs for it in one.dependsOn)

@@ -9,6 +9,7 @@ from monitor.sources.openlineage.facts import Heard
 
 OUTCOMES: dict[str, Outcome] = {"COMPLETE": "finished", "ABORT": "cancelled", "FAIL": "error"}
 GRAVITY = list(OUTCOMES)
+NO_ENDING = "Its run has ended, and no event has said how this did."
 
 
 def ending(heard: Collection[Heard]) -> Heard | None:

@@ -13,7 +13,7 @@ from monitor.sources.dbt.document import whole_reading_of
 from monitor.sources.dbt.graph import Graph, kind
 from monitor.sources.dbt.invocation import PENDING, RUNNING, Invocation, has_failed, itself, result_of
 from monitor.sources.dbt.naming import BY_EVENTS, full_scenario_name
-from monitor.sources.openlineage.attempts import attempt_of
+from monitor.sources.openlineage.attempts import NO_ENDING, attempt_of
 from monitor.sources.openlineage.dbt_facts import DbtFact
 from monitor.sources.openlineage.facts import Group, Heard
 from monitor.sources.stored import StoredRuns
@@ -116,8 +116,7 @@ class _Events:
             return Result(unique_id=name, status="skipped")
         if self._outcome is None:
             return result_of(name, RUNNING, start, None)
-        said = "Its run has ended, and no event has said how this did."
-        return result_of(name, "warn" if self._outcome == "finished" else "cancelled", start, None, said)
+        return result_of(name, "warn" if self._outcome == "finished" else "cancelled", start, None, NO_ENDING)
 
     def _graph(self, usual: Graph) -> tuple[Graph, bool]:
         """A node comes after those whose tables it reads. Also tells whether edges must be missing."""

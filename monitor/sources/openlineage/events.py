@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from monitor.documents.schema import Count, Message, Name, ShortName
-from monitor.documents.validation import YEARS
+from monitor.documents.validation import in_our_years
 from monitor.documents.values import valid_zone
 from monitor.sources.json_values import OR_NONE
 
@@ -16,8 +16,6 @@ EventType = Literal["START", "RUNNING", "COMPLETE", "ABORT", "FAIL", "OTHER"]
 
 
 def _in_utc(moment: datetime) -> datetime:
-    if moment.year not in YEARS:
-        raise ValueError("should lie between 1970 and 2199")
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -37,7 +35,7 @@ def _with_named_zone(value: object) -> object:
 
 
 Zoned = Annotated[datetime, BeforeValidator(_with_named_zone)]
-Moment = Annotated[Zoned, AfterValidator(_in_utc)]
+Moment = Annotated[Zoned, AfterValidator(in_our_years), AfterValidator(_in_utc)]
 Names = Annotated[list[ShortName], BeforeValidator(_listed)]
 Id = Annotated[ShortName | None, OR_NONE]
 

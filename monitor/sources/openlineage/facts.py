@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -154,6 +155,13 @@ class Notice(NamedTuple):
 FACT = TypeAdapter(Fact)
 EAGER_RULES = ("one_", "always")
 LOG_URL = re.compile(r"(https?://[!-~]{1,1000}?)/dags/")
+
+
+def by_run_id(heard: Iterable[Heard]) -> defaultdict[str, list[Heard]]:
+    found = defaultdict(list)
+    for it in heard:
+        found[it.run_id].append(it)
+    return found
 
 
 def read_events(data: bytes, namespace: str | None) -> Iterator[Notice]:

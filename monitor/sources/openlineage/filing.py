@@ -1,18 +1,14 @@
 """Settles which run an OpenLineage run belongs to, where its events name different ones."""
 
-from collections import defaultdict
 from dataclasses import replace
 
-from monitor.sources.openlineage.facts import Group, Heard
+from monitor.sources.openlineage.facts import Group, Heard, by_run_id
 
 
 def members_of(group: Group, heard: list[Heard]) -> list[Heard]:
     """`heard` has all the facts of each run id that the group has any of."""
-    by_run = defaultdict(list)
-    for it in heard:
-        by_run[it.run_id].append(it)
     members = []
-    for facts in by_run.values():
+    for facts in by_run_id(heard).values():
         best = home_of(facts)
         if best.fact.role != "job":
             # Airflow may use an id in two runs, and its own events always say which they mean.

@@ -8,8 +8,8 @@ from monitor.documents.defaults import BEFORE_ALL
 from monitor.documents.schema import AttemptDocument
 from monitor.documents.values import labels
 from monitor.lib.refusals import check_size
-from monitor.sources.openlineage.attempts import attempt_of, began
-from monitor.sources.openlineage.facts import Fact, Group, Heard, JobKey
+from monitor.sources.openlineage.attempts import NO_ENDING, attempt_of, began
+from monitor.sources.openlineage.facts import Fact, Group, Heard, JobKey, by_run_id
 
 SOURCE_SYSTEM = "openlineage"
 
@@ -109,12 +109,9 @@ def _tasks_of(group: Group, members: list[Heard]) -> list[JobTask]:
 
 def tasks_in(heard: list[Heard]) -> list[JobTask]:
     """In order of start. A job's run after one that failed is a retry, and any other is a task of its own."""
-    by_run = defaultdict(list)
-    for it in heard:
-        by_run[it.run_id].append(it)
     runs = [
         (attempt_of(run_id, its), its)
-        for run_id, its in by_run.items()
+        for run_id, its in by_run_id(heard).items()
         if not all(it.fact.by_hand for it in its)
     ]
     tasks: list[JobTask] = []
@@ -138,7 +135,7 @@ def _close_open_attempts(tasks: list[JobTask], run_state: str) -> None:
     for task in tasks if run_state != "running" else ():
         if "outcome" not in (last := task.attempts[-1]):
             last["outcome"] = "warning" if run_state == "finished" else "cancelled"
-            last["message"] = "Its run has ended, and no event has said how this did."
+            last["message"] = NO_ENDING
 
 
 def _order(attempt: AttemptDocument) -> tuple[Any, ...]:

@@ -1,6 +1,5 @@
 """Turns the jobs that a run's events name, as its parent or its cause, into references to our runs."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from monitor.sources.airflow.naming import BY_EVENTS, BY_REST
 from monitor.sources.airflow.references import distinct
 from monitor.sources.openlineage import jobs
 from monitor.sources.openlineage.dag_runs import of_this_life
-from monitor.sources.openlineage.facts import Group, Heard, Relative
+from monitor.sources.openlineage.facts import Group, Heard, Relative, by_run_id
 from monitor.sources.openlineage.filing import home_of, members_of
 
 DAG_TASKS = """
@@ -42,9 +41,7 @@ class Relatives:
         if not any(it.fact.causes for it in members):
             return []
         named = {cause for it in of_this_life(members) for cause in it.fact.causes}
-        of_run = defaultdict(list)
-        for it in heard:
-            of_run[it.run_id].append(it)
+        of_run = by_run_id(heard)
         found: list[Any] = []
         for cause in sorted(named, key=lambda it: (it.order, it.job, it.run_id, it.key)):
             facts = [it for it in of_run[cause.run_id] if cause.key in ("", it.group.key)]

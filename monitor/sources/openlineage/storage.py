@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from monitor.lib.postgres import as_tuple, fetch, fetch_prepared
 from monitor.models import LineageFact
-from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice
+from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice, by_run_id
 
 ROWS_PER_INSERT, RUNS_AT_ONCE = 5000, 200
 # In place of a fact: it files another run's id under a run, which is then worked out with that one's facts.
@@ -127,11 +127,7 @@ def heard_of(groups: list[Group]) -> list[list[Heard]]:
 
 
 def heard_under(run_ids: Collection[str]) -> defaultdict[str, list[Heard]]:
-    """By OpenLineage's run id."""
-    heard = defaultdict(list)
-    for it in fetch(_heard, FACTS_UNDER, list(run_ids)):
-        heard[it.run_id].append(it)
-    return heard
+    return by_run_id(fetch(_heard, FACTS_UNDER, list(run_ids)))
 
 
 def _heard(run_id: str, first_at: datetime, last_at: datetime, data: str, *group: str) -> Heard:

@@ -5,9 +5,9 @@ from contextlib import closing
 from itertools import chain, islice
 
 from monitor.documents.states import FAILURES
-from monitor.models import Attempt, Run
-from monitor.sources.logs import Log, Logs, line_with
-from monitor.sources.mirroring import client_for_logs
+from monitor.models import Attempt
+from monitor.sources.logs import Log, line_with
+from monitor.sources.mirroring import MirroredLogs, client_for_logs
 from monitor.sources.prefect.client import Client, any_of
 from monitor.sources.prefect.own_code import ITSELF
 from monitor.sources.prefect.replies import LogLine
@@ -17,9 +17,8 @@ from monitor.sources.prefect.tries import RETRIED
 MOST_LINES = 2000
 
 
-class PrefectLogs(Logs):
-    def are_kept_of(self, run: Run) -> bool:
-        return run.source_system == SYSTEM and run.source_id is not None
+class PrefectLogs(MirroredLogs):
+    system = SYSTEM
 
     def read(self, attempt: Attempt) -> Log:
         task, (own, _, number) = attempt.task, (attempt.source_id or "").partition("/")

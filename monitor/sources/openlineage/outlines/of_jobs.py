@@ -1,10 +1,10 @@
 """The outline of a run of jobs under one parent."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
 from monitor.sources.openlineage.attempts import began
-from monitor.sources.openlineage.facts import Group, Heard
+from monitor.sources.openlineage.facts import Group, Heard, by_run_id
 from monitor.sources.openlineage.jobs import FoldedJobs, JobTask, task_document, tasks_in
 from monitor.sources.openlineage.outlines.base import Outline
 from monitor.store.narrow.step import Update, require
@@ -27,13 +27,13 @@ class JobsOutline(Outline):
         self._dates = {None, *(it.fact.planned_at for it in heard if it.group == group)}
 
     def update(self, heard: list[Heard]) -> Update:
-        group, had_links, by_run = self.group, self._graph.has_links, defaultdict(list)
+        group, had_links, by_run = self.group, self._graph.has_links, by_run_id(heard)
         for it in heard:
             fact = it.fact
             require(it.group == group and it.run_id != group.key and fact.role == "job")
             require(not (fact.dbt or fact.by_hand))
             require(self._has_its_own_events or (fact.planned_at in self._dates and not fact.parent))
-            by_run[it.run_id].append(it)
+
         found = [task for its in by_run.values() for task in tasks_in(its)]
         require(len(found) == len(by_run))
         tasks = [self._taken(it) for it in sorted(found, key=_start)]
