@@ -36,6 +36,12 @@ def cutoff(days: float) -> datetime:
     return timezone.now() - timedelta(days=days)
 
 
+def check_setting() -> None:
+    """At the start, so that a wrong one is refused before the pruner meets it."""
+    if settings.TASKER_KEEP_DAYS:
+        cutoff(settings.TASKER_KEEP_DAYS)
+
+
 def due(before: datetime) -> dict[str, int]:
     found = dict.fromkeys(NOUNS, 0) | {"runs": _old_runs(before).count()}
     for kind, rows in _old_rows(before):

@@ -45,8 +45,7 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False, dispa
     )
     import_module("tasker_site.asgi")  # prepares the static files, before anyone is told to come
     apply_stale_setting()
-    if settings.TASKER_KEEP_DAYS:
-        retention.cutoff(settings.TASKER_KEEP_DAYS)  # refuses a wrong one now
+    retention.check_setting()
     host, port = listener.getsockname()[:2]
     address = f"http://{_in_address(LOOPBACK.get(host, host))}:{port}"
     with (

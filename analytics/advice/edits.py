@@ -13,6 +13,7 @@ from analytics.whatif.changes import Change
 from analytics.whatif.model import Model
 from monitor.admission.admit import Gate
 from monitor.admission.levers import INSTALLATION_LIMIT
+from monitor.dispatch.capacities import lever_text
 from monitor.lib.urls import path_of
 from monitor.models import AppliedScenario, Capacity, Definition, Run
 
@@ -66,13 +67,14 @@ class Places:
         page = path_of("admin:monitor_capacity_change", capacity.id)
         in_admin = Edit(f"{change.kind}: {change.value:.10g}", page=page)
         is_changed = now != self._model.capacity.get(change.gate)
-        since = f"It has been changed to {_said(now)} since." * is_changed
+        since = f"It has been changed to {lever_text(now)} since." * is_changed
         if capacity.scope == "installation":
             return in_admin, since
         if now != written:
             return (
                 in_admin,
-                since or f"An admin has set it to {_said(now)}, where the file says {_said(written)}.",
+                since
+                or f"An admin has set it to {lever_text(now)}, where the file says {lever_text(written)}.",
             )
         users = AppliedScenario.objects.filter(connections__has_key=capacity.name)
         if capacity.scope == "connection" and (sharing := users.count()) > 1:
@@ -99,10 +101,6 @@ def _written(change: Change, definition: Definition) -> Any:
     else:
         levers = next((it for it in content["tasks"] if it["name"] == change.subject), {})
     return levers.get(TASK_KEYS.get(change.kind, change.kind))
-
-
-def _said(value: float | None) -> str:
-    return "none" if value is None else f"{value:g}"
 
 
 def _in_file(change: Change, definition: Definition, is_a_setting: bool) -> Edit | None:

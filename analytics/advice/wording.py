@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from analytics.advice.candidates import Candidates
+from analytics.advice.candidates import HALF, Candidates
 from analytics.advice.report import Lever
 from analytics.advice.search import AS_GOOD, WORTH_SAYING, Findings, Saving
 from analytics.whatif.answer import unseen
@@ -209,7 +209,7 @@ class Wording:
 
     def _tuning_in_vain(self) -> Iterator[Sentence]:
         for name, _ in self.candidates.work.most_common(1):
-            saved = self.findings.tried.get(Change("scale", name, 0.5))
+            saved = self.findings.tried.get(Change("scale", name, HALF))
             if saved is not None and saved < WORTH_SAYING * self.findings.finish / 2:
                 yield [
                     "Speeding up ",

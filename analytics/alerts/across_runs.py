@@ -3,12 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
-from django.conf import settings
 from django.utils import timezone
 
-from analytics.alerts.conditions import Condition, clock
+from analytics.alerts.conditions import Condition, clock, zone_of
 from analytics.links.expecting import linked_runs
 from analytics.links.impact import impact
 from analytics.links.impact_text import hit_text, unexamined_text
@@ -58,14 +56,14 @@ def told_by_their_tasks(runs: Collection[Run]) -> set[int]:
 def with_cause_and_effects(condition: Condition, run: Run) -> Condition:
     """For a run that has failed."""
     condition = replace(condition, lists=[effect(f"run {run.id}", ALL)])
-    if not (link_map().is_fed(name_of(run.scenario)) or link_map().below(name_of(run.scenario))):
+    if not link_map().is_linked(name_of(run.scenario)):
         return condition
     stored = cached_run(run)
     condition = with_cause(condition, stored)
     found = impact(stored)
     if not (found.has_failed and (found.hits or found.unexamined)):
         return condition
-    zone, now = ZoneInfo(run.timezone or settings.TIME_ZONE), timezone.now()
+    zone, now = zone_of(run), timezone.now()
 
     def time(moment: datetime) -> str:
         return clock(moment, zone, seconds=abs((moment - now).total_seconds()) < 1200)

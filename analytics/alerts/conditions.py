@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from django.conf import settings
 from django.utils import timezone
 
-from monitor.models import Scenario
+from monitor.models import Run, Scenario
 
 QUIET = timedelta(minutes=15)
 
@@ -37,3 +38,7 @@ def clock(moment: datetime, zone: ZoneInfo, seconds: bool = False) -> str:
     local = moment.astimezone(zone)
     day = "" if local.date() == timezone.localdate(timezone=zone) else "%Y-%m-%d "
     return local.strftime(f"{day}%H:%M{':%S' * seconds} %Z")
+
+
+def zone_of(run: Run) -> ZoneInfo:
+    return ZoneInfo(run.timezone or settings.TIME_ZONE)

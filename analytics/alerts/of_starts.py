@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from analytics.alerts.across_runs import with_cause
-from analytics.alerts.conditions import QUIET, Condition, clock
+from analytics.alerts.conditions import QUIET, Condition, clock, zone_of
 from analytics.alerts.horizon import LONGEST_OUTAGE, is_recent, news_since
 from analytics.models import CountedRun, ExpectedRun, Tracking
 from analytics.runs.to_come import run_to_come
@@ -41,7 +41,7 @@ def not_started() -> Iterator[Condition]:
     for run in runs:
         assert run.planned_at
         cause = (
-            f"The run {run.key} was planned for {clock(run.planned_at, _zone(run))}, and is still waiting."
+            f"The run {run.key} was planned for {clock(run.planned_at, zone_of(run))}, and is still waiting."
         )
         title, page, is_news = (
             _title(run),
@@ -136,7 +136,7 @@ def _absent() -> Iterator[Condition]:
         if overdue and not (latest.source_id and latest.state == "running" and not latest.stale):
             tracking, zone = (
                 its[0].scenario.tracking,
-                ZoneInfo(its[0].scenario.tracking.timezone or _zone(latest).key),
+                ZoneInfo(its[0].scenario.tracking.timezone or zone_of(latest).key),
             )
             expected_at, last = clock(its[0].planned_at, zone), clock(latest.listed_at, zone)
             cause = f"A run was expected at {expected_at}. The last one began at {last}."
@@ -160,10 +160,6 @@ def _absent() -> Iterator[Condition]:
 
 def _title(run: Run) -> str:
     return f"{run.scenario} has not started"
-
-
-def _zone(run: Run) -> ZoneInfo:
-    return ZoneInfo(run.timezone or settings.TIME_ZONE)
 
 
 def _grace() -> timedelta:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing_extensions import TypedDict
 
 from analytics.advice.report import Advice
-from analytics.api.links_json import HitJson, LinkJson, impact_json, iso, links_json
+from analytics.api.links_json import HitJson, LinkJson, RunJson, impact_json, links_json, run_json
 from analytics.explaining.best_advice import ForCards
 from analytics.explaining.explanation import Explanation, looking_ahead
 from analytics.explaining.findings import load_note
@@ -18,6 +18,7 @@ from monitor.analysis.reasons import Reason
 from monitor.analysis.snapshot import Snapshot
 from monitor.documents.schema import WaitReason
 from monitor.documents.states import MilestoneStatus, RunState
+from monitor.documents.values import iso
 from monitor.lib.wording import plain
 
 MOST_HOLDERS = 10
@@ -66,11 +67,8 @@ class PathJson(TypedDict):
     tasks: list[PathTask]
 
 
-class FullPathTask(PathTask):
-    namespace: str
-    scenario: str
-    key: str | None  # null, like `run`, for a run that has yet to start
-    run: int | None
+class FullPathTask(PathTask, RunJson):
+    pass
 
 
 class FullPathJson(TypedDict):
@@ -238,10 +236,7 @@ def _full_path(explanation: Explanation) -> FullPathJson | None:
             **_path_task(named, link, path.is_predicted(link)),
             "name": link.step.counted.task.name,
             "label": link.step.counted.task.title.label,
-            "namespace": row.scenario.namespace,
-            "scenario": row.scenario.name,
-            "key": row.key if row.id else None,
-            "run": row.id or None,
+            **run_json(row),
         }
         for row, link in zip(rows, path.links, strict=True)
     ]

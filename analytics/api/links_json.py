@@ -1,20 +1,23 @@
 """The public JSON form of a run's links and of its impact."""
 
-from datetime import UTC, datetime
-
 from typing_extensions import TypedDict
 
 from analytics.links.chain import Chain, Member
 from analytics.links.impact import Impact
 from analytics.links.impact_text import hit_text
 from monitor.documents.references import Kind
+from monitor.documents.values import iso
+from monitor.models import Run
 
 
-class LinkEnd(TypedDict):
+class RunJson(TypedDict):
     namespace: str
     scenario: str
     key: str | None  # null, like `run`, for a run that has yet to start
     run: int | None
+
+
+class LinkEnd(RunJson):
     task: str | None
 
 
@@ -25,11 +28,7 @@ class LinkJson(TypedDict):
     inferred: bool
 
 
-class HitJson(TypedDict):
-    namespace: str
-    scenario: str
-    key: str | None
-    run: int | None
+class HitJson(RunJson):
     owners: list[str]
     milestone: str | None
     delivery: int | None
@@ -70,16 +69,14 @@ def impact_json(impact: Impact) -> list[HitJson]:
     ]
 
 
-def iso(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
-
-
-def _end(member: Member, task: str) -> LinkEnd:
-    row = member.stored.row
+def run_json(row: Run) -> RunJson:
     return {
         "namespace": row.scenario.namespace,
         "scenario": row.scenario.name,
         "key": row.key if row.id else None,
         "run": row.id or None,
-        "task": task or None,
     }
+
+
+def _end(member: Member, task: str) -> LinkEnd:
+    return {**run_json(member.stored.row), "task": task or None}

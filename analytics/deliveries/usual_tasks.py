@@ -25,7 +25,12 @@ def usual_tasks(run: Run) -> tuple[int | None, set[int]]:
     whole = [it.id for it in earlier if 2 * it.task_count > size][:USUAL_OF_RUNS]
     if not whole:
         return None, set()
-    return whole[0], set(reduce(np.intersect1d, [it["task"] for it in timings_of(whole)]).tolist())
+    return whole[0], tasks_in_all(whole)
+
+
+def tasks_in_all(run_ids: list[int]) -> set[int]:
+    """The named tasks that each of these ended runs has."""
+    return set(reduce(np.intersect1d, [it["task"] for it in timings_of(run_ids)]).tolist())
 
 
 def lacks_usual_tasks(run: Run) -> bool:

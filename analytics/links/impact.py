@@ -21,17 +21,13 @@ from analytics.runs.to_come import run_to_come
 from monitor.documents.states import ACTIVE_RUN_STATES, COMPLETED
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run, Scenario
-from monitor.store.link_map import link_map, name_of
+from monitor.store.link_map import ids_of, link_map, name_of
 from monitor.store.read import StoredRun, cached_run
 from monitor.store.versions import cached_result
 
 ON_A_PAGE, SECONDS, CACHED_SECONDS = 0.5, 3, 5
 LOADED_TOGETHER = 50
 LOOK_AHEAD = timedelta(days=1)  # from an earlier moment
-NAMED = """
-SELECT id FROM monitor_scenario
-JOIN unnest(%s::text[], %s::text[]) AS w(namespace, name) USING (namespace, name)
-"""
 LATEST = """
 SELECT s.id, r.id FROM unnest(%s::integer[]) AS s(id) CROSS JOIN LATERAL (
     SELECT id FROM monitor_run WHERE scenario_id = s.id AND state = 'finished' AND listed_at <= %s
@@ -90,7 +86,7 @@ def impact(
     if not (names and below) or run.details["state"] == "finished":
         return Impact()
     until, finder = time.monotonic() + seconds, Finder(at)
-    ids = fetch(int, NAMED, *map(list, zip(*below, strict=True)))
+    ids = ids_of(below)
     subjects = list(_subjects(stored.row, ids, at))
     latest: dict[int, int] = dict(fetch(as_tuple, LATEST, ids, at or timezone.now()))
     hits: list[Hit] = []

@@ -18,7 +18,7 @@ CACHED_WHILE_ACTIVE = 1  # seconds
 
 def links_of_task(task: Task) -> dict[str, Any]:
     row, name = task.run, task.named_task.name
-    if not (link_map().is_fed(name_of(row.scenario)) or link_map().below(name_of(row.scenario))):
+    if not link_map().is_linked(name_of(row.scenario)):
         return {}
     chain = cached_result(row, "chain", lambda: linked_runs(cached_run(row)), 3, CACHED_WHILE_ACTIVE)
     return {

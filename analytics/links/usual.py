@@ -14,7 +14,7 @@ from analytics.links.loading import chains_of
 from monitor.analysis.precedence import END, Node
 from monitor.analysis.slack import Replay
 from monitor.lib.cache import cached
-from monitor.lib.postgres import as_tuple, fetch
+from monitor.lib.postgres import as_columns, as_tuple, fetch
 from monitor.models import Run
 from monitor.models.runs import NEWEST_FIRST
 from monitor.store.read import revisions
@@ -190,5 +190,5 @@ def _task_count(chains: list[Chain]) -> int:
 def usual_times(tasks: list[tuple[Member, str]]) -> dict[tuple[Member, str], UsualTimes]:
     """The medians of each one's successes in the runs before its own, with one query."""
     ids = {(it.id, it.stored.named_ids[name]): (it, name) for it, name in tasks if it.id}
-    rows = fetch(as_tuple, USUAL_TIMES, *map(list, zip(*ids, strict=True))) if ids else []
+    rows = fetch(as_tuple, USUAL_TIMES, *as_columns(ids)) if ids else []
     return {ids[run_id, named_id]: UsualTimes(*times) for run_id, named_id, *times in rows}

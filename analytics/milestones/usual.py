@@ -3,11 +3,8 @@
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
-from functools import reduce
 
-import numpy as np
-
-from analytics.deliveries.usual_tasks import usual_tasks
+from analytics.deliveries.usual_tasks import tasks_in_all, usual_tasks
 from analytics.runs.reference import comparable_runs
 from monitor.documents.levels import levels
 from monitor.documents.mapped import UNMAPPED, instance_of, task_name
@@ -16,7 +13,6 @@ from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.refusals import Refusal
 from monitor.models import NamedTask, Run, Task
 from monitor.sources.registry import traits_of
-from monitor.store.history import timings_of
 from monitor.store.read import StoredRun
 
 RECENT_RUNS = 3
@@ -45,7 +41,7 @@ def with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:
     bare = _without(stored, own_code["name"]) if own_code and own_code["state"] != "error" else stored
     if not (recent := [run.id for run in comparable_runs(bare.row, at)[-RECENT_RUNS:]]):
         return stored
-    usual = set(reduce(np.intersect1d, [it["task"] for it in timings_of(recent)]).tolist())
+    usual = tasks_in_all(recent)
     missing = usual - set(stored.named_ids.values())
     if not own_code or not (missing or any(it["state"] == "running" for it in bare.document["tasks"])):
         return _with(stored, recent[-1], missing)

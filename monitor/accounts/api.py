@@ -88,3 +88,8 @@ class ViewersReadOperatorsWrite(BasePermission):
 def check_is_admin(request: Request) -> None:
     if not request.user.is_superuser:
         raise PermissionDenied("This needs the admin role.")
+
+
+def check_may_operate(request: Request) -> None:
+    if not may_operate(request.user):
+        raise PermissionDenied(ViewersReadOperatorsWrite.message)

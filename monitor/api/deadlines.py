@@ -5,10 +5,10 @@ from typing import Any
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import api_view
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from monitor.accounts.api import check_is_admin
 from monitor.api.parameters import Parameters
 from monitor.api.schemas import REFUSAL
 from monitor.documents.calendars import WEEKDAYS
@@ -17,7 +17,7 @@ from monitor.lib.locks import patiently
 from monitor.lib.refusals import Refusal, check_names, place, quote
 from monitor.models import Expectation, Scenario
 from monitor.models.expectations import DAYS_OF_MONTH
-from monitor.store.lookup import find_scenario
+from monitor.store.lookup import get_scenario
 from monitor.store.setting_deadlines import CHECKS, SETTINGS, as_set, checked, set_deadlines
 
 MOST_DATES = 2000
@@ -91,8 +91,8 @@ class Which(Parameters):
 @api_view(["GET", "PUT", "PATCH"])
 def deadlines(request: Request) -> Response:
     """What admins have set. Their PUT replaces all of it, and their PATCH changes only what it gives."""
-    if request.method != "GET" and not request.user.is_superuser:
-        raise PermissionDenied("This needs the admin role.")
+    if request.method != "GET":
+        check_is_admin(request)
     which = Which.of(request)
     scenarios = _chosen(**which) if which or request.method != "GET" else None
     if scenarios and request.method != "GET":
@@ -121,13 +121,8 @@ def deadlines(request: Request) -> Response:
 def _chosen(scenario: str = "", tag: str = "") -> list[Scenario]:
     if bool(scenario) == bool(tag):
         raise Refusal("give ?scenario= or ?tag=, but not both")
-    found = (
-        list(Scenario.objects.filter(tags__contains=[tag]))
-        if tag
-        else [it for it in [find_scenario(scenario)] if it]
-    )
-    if not found:
-        raise Refusal(
-            f"no scenario has the tag {quote(tag)}" if tag else f"there is no scenario {quote(scenario)}"
-        )
+    if scenario:
+        return [get_scenario(scenario)]
+    if not (found := list(Scenario.objects.filter(tags__contains=[tag]))):
+        raise Refusal(f"no scenario has the tag {quote(tag)}")
     return found

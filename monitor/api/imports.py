@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from monitor.api import schemas
-from monitor.api.operating import LOGGED, REASON, ActionSerializer
+from monitor.api.operating import LOGGED, REASON, logged_reply
 from monitor.api.paging import LatestFirst
 from monitor.api.parameters import Reasoned
 from monitor.importing import removing
@@ -85,6 +85,4 @@ class OneImport(generics.RetrieveAPIView[Import]):
     def delete(self, request: Request, id: int) -> Response:
         """Remove the runs that it made or replaced, for good. Those that it only added to stay."""
         given = Reasoned.of(request)
-        return Response(
-            ActionSerializer(patiently(lambda: removing.remove_import(self.get_object(), **given))).data
-        )
+        return logged_reply(patiently(lambda: removing.remove_import(self.get_object(), **given)))

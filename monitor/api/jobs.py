@@ -9,8 +9,7 @@ from rest_framework.exceptions import NotFound, PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from monitor.accounts.api import ReporterAuthentication, Scope, ViewersReadOperatorsWrite
-from monitor.accounts.roles import may_operate
+from monitor.accounts.api import ReporterAuthentication, Scope, check_may_operate
 from monitor.api import schemas
 from monitor.api.bodies import body_of
 from monitor.documents.schema import DEFAULT_NAMESPACE
@@ -38,8 +37,7 @@ class PingNames(serializers.Serializer[None]):
 @authentication_classes([ReporterAuthentication])
 def reports(request: Request) -> Response:
     """202 tells the wrapper that it has reached a console, and 422 that sending it again would not help."""
-    if not may_operate(request.user):
-        raise PermissionDenied(ViewersReadOperatorsWrite.message)
+    check_may_operate(request)
     if request.method == "POST":
         try:
             report = read_report(body_of(request))

@@ -12,16 +12,16 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from monitor.accounts.api import check_is_admin
-from monitor.api.operating import LOGGED, REASON, ActionSerializer
+from monitor.api.operating import LOGGED, REASON, logged_reply
 from monitor.api.paging import ById
 from monitor.api.parameters import Reasoned
 from monitor.api.schemas import REFUSAL
 from monitor.filters import TeamFilter
-from monitor.lib.refusals import Refusal, check_names, quote
-from monitor.models import Scenario, ScenarioLink
+from monitor.lib.refusals import check_names
+from monitor.models import ScenarioLink
 from monitor.models.links import KINDS, ORIGINS
 from monitor.store import stating_links
-from monitor.store.lookup import find_scenario
+from monitor.store.lookup import get_scenario
 from monitor.store.teams import Team
 
 
@@ -89,7 +89,7 @@ class Links(ChangedByAdmins, generics.ListAPIView[ScenarioLink]):
         check_names(request.data, list(body.fields))
         given = dict(body.validated_data)
         link = stating_links.checked_link(
-            _found(given.pop("upstream")), _found(given.pop("scenario")), **given
+            get_scenario(given.pop("upstream")), get_scenario(given.pop("scenario")), **given
         )
         if alike := stating_links.stated_alike(link):
             return Response(LinkSerializer(alike).data)
@@ -104,10 +104,4 @@ class OneLink(ChangedByAdmins, generics.RetrieveAPIView[ScenarioLink]):
     def delete(self, request: Request, id: int) -> Response:
         """For admins. Remove a link that an admin stated."""
         link = get_object_or_404(ScenarioLink, id=id)
-        return Response(ActionSerializer(stating_links.remove_link(link, **Reasoned.of(request))).data)
-
-
-def _found(name: str) -> Scenario:
-    if scenario := find_scenario(name):
-        return scenario
-    raise Refusal(f"there is no scenario {quote(name)}")
+        return logged_reply(stating_links.remove_link(link, **Reasoned.of(request)))

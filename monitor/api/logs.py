@@ -2,12 +2,10 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import api_view
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from monitor.accounts.api import ViewersReadOperatorsWrite
-from monitor.accounts.roles import may_operate
+from monitor.accounts.api import check_may_operate
 from monitor.api import schemas
 from monitor.models import Attempt
 from monitor.sources.logs import Log
@@ -26,6 +24,5 @@ class LogSerializer(serializers.Serializer[Log]):
 @api_view()
 def log(request: Request, id: int) -> Response:
     """For operators and admins: the attempt's log, fetched from its source now."""
-    if not may_operate(request.user):
-        raise PermissionDenied(ViewersReadOperatorsWrite.message)
+    check_may_operate(request)
     return Response(LogSerializer(log_of(get_object_or_404(Attempt, id=id))).data)

@@ -90,21 +90,23 @@ def start(request: Request, id: int) -> Response:
 @api_view(["POST"])
 def pause(request: Request, id: int, paused: bool) -> Response:
     """While a scenario is paused, none of its tasks starts, and its schedule makes no run."""
-    return _logged(actions.set_paused(get_object_or_404(Scenario, id=id), paused, **Reasoned.of(request)))
+    return logged_reply(
+        actions.set_paused(get_object_or_404(Scenario, id=id), paused, **Reasoned.of(request))
+    )
 
 
 @extend_schema(request=Reasoned, responses=LOGGED)
 @api_view(["POST"])
 def dismiss_missed(request: Request, id: int) -> Response:
     """Forget the runs that its schedule has missed."""
-    return _logged(actions.dismiss_missed(get_object_or_404(Scenario, id=id), **Reasoned.of(request)))
+    return logged_reply(actions.dismiss_missed(get_object_or_404(Scenario, id=id), **Reasoned.of(request)))
 
 
 @extend_schema(request=Reasoned, responses=LOGGED)
 @api_view(["POST"])
 def cancel(request: Request, id: int) -> Response:
     """Cancel every task of a run that has not completed, and stop those that are running."""
-    return _logged(actions.cancel_run(get_object_or_404(Run, id=id), **Reasoned.of(request)))
+    return logged_reply(actions.cancel_run(get_object_or_404(Run, id=id), **Reasoned.of(request)))
 
 
 @extend_schema(request=CancelRequest, responses=LOGGED)
@@ -113,7 +115,7 @@ def cancel_runs(request: Request, id: int) -> Response:
     """Cancel all the active runs of a scenario, such as a backfill, or those of a range of dates."""
     given = CancelRequest.of(request)
     dates = {"first": given.pop("date", None), "last": given.pop("to", None)}
-    return _logged(
+    return logged_reply(
         patiently(lambda: actions.cancel_runs(get_object_or_404(Scenario, id=id), **given, **dates))
     )
 
@@ -123,7 +125,7 @@ def cancel_runs(request: Request, id: int) -> Response:
 def resume_restored(request: Request) -> Response:
     """For admins. Let a restored copy run its scenarios and send its alerts."""
     check_is_admin(request)
-    return _logged(restored.resume(**Reasoned.of(request)))
+    return logged_reply(restored.resume(**Reasoned.of(request)))
 
 
 @extend_schema_view(get=extend_schema(description="The log, the latest first."))
@@ -199,5 +201,5 @@ def output(request: Request, id: int) -> Response:
     return Response({"text": texts.first() or ""})
 
 
-def _logged(action: Action) -> Response:
+def logged_reply(action: Action) -> Response:
     return Response(ActionSerializer(action).data)

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from monitor.accounts.api import check_is_admin
 from monitor.api import schemas
-from monitor.api.operating import LOGGED, REASON, ActionSerializer
+from monitor.api.operating import LOGGED, REASON, logged_reply
 from monitor.api.paging import ById, NewestFirst
 from monitor.api.parameters import Reasoned
 from monitor.api.serializers import (
@@ -86,7 +86,7 @@ class OneRun(generics.RetrieveAPIView[Run]):
     def delete(self, request: Request, id: int) -> Response:
         """Remove the run for good. One that this console is still running has to be cancelled first."""
         given = Reasoned.of(request)
-        return Response(ActionSerializer(patiently(lambda: remove_run(self.get_object(), **given))).data)
+        return logged_reply(patiently(lambda: remove_run(self.get_object(), **given)))
 
 
 @extend_schema(responses={(200, "application/json"): schemas.RUN_DOCUMENT}, operation_id="runs_export")

@@ -70,7 +70,7 @@ def change(capacity_id: int, values: dict[str, Any], who: str, reason: str) -> C
     for lever, value in values.items():
         if (before := getattr(row, lever)) != value:
             setattr(row, lever, value)
-            text = f"changed the {lever} of {row} from {_said(before)} to {_said(value)}"
+            text = f"changed the {lever} of {row} from {lever_text(before)} to {lever_text(value)}"
             audit_log.record(who, "limit", text, row.scenario_id, reason=reason)
     row.save()
     announce(
@@ -125,7 +125,7 @@ def _declared(file: ScenarioFile) -> dict[tuple[str, str], Levers]:
     }
 
 
-def _said(value: float | None) -> str:
+def lever_text(value: float | None) -> str:
     return "none" if value is None else f"{value:g}"
 
 

@@ -96,9 +96,7 @@ class Dispatcher:
         self._local.sweep()
         going = active.going_run_ids()
         self._changed_runs |= going ^ self._runs.by_id.keys()
-        self._changed_scenarios |= {
-            lane.run.plan.scenario_id for lane in self._queue.lanes.values() if lane.run
-        }
+        self._changed_scenarios |= self._queue.scenario_ids()
         self._reload_changed(timezone.now())
         self._runs.drop_unused_plans()
         self._runs.record_limits()
@@ -170,9 +168,7 @@ class Dispatcher:
         for verdict in active.readiness_of_runs(going):
             self._take([verdict], since.get(verdict.task_id, now))
         self._maybe_over |= going.keys()
-        self._changed_scenarios |= {
-            lane.run.plan.scenario_id for lane in self._queue.lanes.values() if lane.run
-        }
+        self._changed_scenarios |= self._queue.scenario_ids()
         self._cancelled = set(Execution.objects.filter(cancelled=True).values_list("token", flat=True))
         self._tend_at = 0 if self._cancelled else self._tend_at
 

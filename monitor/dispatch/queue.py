@@ -140,10 +140,7 @@ class Queue:
         """It takes the record of its wait along."""
         before, lane = ready.lane, self._lane(ready.run, ready.lane.task, to_backlog)
         if not (to_backlog or lane.spells or lane.open_spell):
-            lane.spells += [
-                *before.spells,
-                *([self._closed(before.open_spell, now)] if before.open_spell else []),
-            ]
+            lane.spells += self._spells_until(before, now)
         self.remove(ready)
         self._insert(ready._replace(lane=lane))
         return lane
@@ -200,6 +197,9 @@ class Queue:
         self._freed.clear()
         return admitted
 
+    def scenario_ids(self) -> set[int]:
+        return {lane.run.plan.scenario_id for lane in self.lanes.values() if lane.run}
+
     def queue_waits(self) -> list[QueueWait]:
         found = []
         for lane in self.lanes.values():
@@ -235,6 +235,9 @@ class Queue:
         if obstacle and not lane.open_spell:
             lane.open_spell = Spell(now, now, obstacle.gate, subject or "", [], None)
 
+    def _spells_until(self, lane: TaskLane, now: dt.datetime) -> list[Spell]:
+        return [*lane.spells, *([self._closed(lane.open_spell, now)] if lane.open_spell else [])]
+
     def _closed(self, spell: Spell, now: dt.datetime) -> Spell:
         freed_by = self._freed.get(spell.gate)
         holders = [
@@ -245,7 +248,7 @@ class Queue:
 
     def _waits(self, ready: Ready, now: dt.datetime) -> list[WaitDocument]:
         lane, waits = ready.lane, ready.run.waited.pop(ready.task_id, [])
-        for spell in [*lane.spells, *([self._closed(lane.open_spell, now)] if lane.open_spell else [])]:
+        for spell in self._spells_until(lane, now):
             if spell.until > ready.since:
                 wait: WaitDocument = {
                     "reason": _reason(spell.gate),

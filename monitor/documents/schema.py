@@ -34,6 +34,7 @@ Count = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1_000_000_000)]
 
+Load = Annotated[float, Field(gt=0, le=1_000_000_000)]
 RunType = Literal["scheduled", "triggered", "backfill"]
 Zone = Annotated[str, AfterValidator(valid_zone)]
 WaitReason = Literal[
@@ -128,13 +129,11 @@ class TaskDocument(TypedDict):
 @strict_keys
 class CapacityDocument(TypedDict, total=False):
     limit: Positive
-    load: Annotated[float, Field(gt=0, le=1_000_000_000)]
+    load: Load
 
 
 @strict_keys
-class LimitsDocument(TypedDict, total=False):
-    limit: Positive
-    load: Annotated[float, Field(gt=0, le=1_000_000_000)]
+class LimitsDocument(CapacityDocument, total=False):
     groups: dict[ShortName, CapacityDocument]
     connections: dict[ShortName, CapacityDocument]
 
@@ -184,7 +183,7 @@ class RunDocument(TypedDict):
     caveat: NotRequired[Annotated[str, StringConstraints(max_length=LONGEST_CAVEAT, pattern=NO_NUL)]]
     limit: NotRequired[Positive]
     limit_inferred: NotRequired[bool]
-    load: NotRequired[Annotated[float, Field(gt=0, le=1_000_000_000)]]
+    load: NotRequired[Load]
     groups: NotRequired[dict[ShortName, CapacityDocument]]
     connections: NotRequired[dict[ShortName, CapacityDocument]]
     milestones: NotRequired[Annotated[list[MilestoneDocument], Field(max_length=MAX_MILESTONES)]]

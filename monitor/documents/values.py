@@ -34,6 +34,10 @@ def valid_zone(name: str) -> str:
     return name
 
 
+def iso(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
 def valid_date(value: object) -> str:
     """A date, or an instant in UTC. It stays text, since it may be either."""
     text = value.isoformat() if isinstance(value, date) else str(value)
@@ -41,7 +45,7 @@ def valid_date(value: object) -> str:
         return date.fromisoformat(text).isoformat()
     with suppress(ValueError, OverflowError):
         if (moment := datetime.fromisoformat(text)).tzinfo:
-            return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+            return iso(moment)
     raise ValueError("should be a date such as 2026-03-14, or a logical date such as 2026-03-14T01:00:00Z")
 
 

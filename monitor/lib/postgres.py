@@ -1,6 +1,6 @@
 """Talks to PostgreSQL where the ORM would be too slow, or cannot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -79,3 +79,8 @@ def direct_connection(name: str) -> dict[str, Any]:
         "tcp_user_timeout": 15_000,
         "keepalives_idle": 10,
     }
+
+
+def as_columns(rows: Iterable[Iterable[Any]]) -> list[list[Any]]:
+    """As the arguments of `unnest`."""
+    return [list(column) for column in zip(*rows, strict=True)]

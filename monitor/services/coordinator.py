@@ -10,7 +10,7 @@ import psycopg
 
 from monitor.documents.values import clean_message
 from monitor.lib.locks import IN_USE_LOCK
-from monitor.lib.postgres import direct_connection
+from monitor.lib.postgres import as_columns, direct_connection
 from monitor.lib.topics import PAGES, SERVICES, Topic, name_of, topics_in
 from monitor.services.service import Service
 
@@ -113,7 +113,7 @@ class Coordinator(Service):
             for it in every
         ]
         rows += [(name, False, 0, "", 0.0, 0.0) for name in self._elsewhere]
-        database.execute(BEAT, [f"{socket.gethostname()}:{os.getpid()}", *map(list, zip(*rows, strict=True))])
+        database.execute(BEAT, [f"{socket.gethostname()}:{os.getpid()}", *as_columns(rows)])
         self._beat_at = now + BEAT_SECONDS
 
 

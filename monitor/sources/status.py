@@ -7,7 +7,7 @@ from django.db.models import Count, F, Prefetch, QuerySet
 from django.utils import timezone
 
 from monitor.documents.values import clean_message
-from monitor.lib.postgres import fetch
+from monitor.lib.postgres import as_columns, fetch
 from monitor.lib.topics import Topic, publish
 from monitor.models import Source, UnreadRun
 
@@ -54,5 +54,5 @@ def record_unread(source: Source, scenario: str, key: str, error: object) -> Non
 
 def record_read(sources: Collection[Source], runs: Collection[tuple[str, str]]) -> None:
     """`runs` are scenarios with keys."""
-    if fetch(int, NOW_READ, [it.id for it in sources], *map(list, zip(*runs, strict=True))):
+    if fetch(int, NOW_READ, [it.id for it in sources], *as_columns(runs)):
         publish(Topic.SOURCES)

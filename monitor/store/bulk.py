@@ -13,6 +13,8 @@ from psycopg.adapt import Dumper
 from psycopg.pq import Format
 from pydantic_core import to_json
 
+from monitor.lib.postgres import as_columns
+
 SHARP_GROWTH, ROWS_PER_UPDATE = 1000, 5000
 INTEGER = adapters.types["int4"]
 
@@ -72,7 +74,7 @@ def delete(model: type[Model], keys: Sequence[tuple[int, ...]], matching: Sequen
             cursor.execute(
                 f"DELETE FROM {model._meta.db_table}"
                 f" WHERE ({_listed(matching)}) IN (SELECT * FROM unnest({arrays}))",
-                [list(column) for column in zip(*keys, strict=True)],
+                as_columns(keys),
             )
 
 

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from monitor.documents.references import Kind
 from monitor.lib import cache
-from monitor.lib.postgres import as_tuple, fetch
+from monitor.lib.postgres import as_columns, as_tuple, fetch
 from monitor.models import Scenario
 
 CHECKED_EVERY, KEPT_FOR = 1, 3600  # seconds
@@ -53,6 +53,9 @@ class LinkMap:
     def is_fed(self, name: ScenarioName) -> bool:
         return name in self._feeds
 
+    def is_linked(self, name: ScenarioName) -> bool:
+        return name in self._feeds or name in self._fed
+
     def above(self, name: ScenarioName) -> list[ScenarioName]:
         """All that it depends on, the nearest first."""
         return _reached(name, self._feeds)
@@ -76,7 +79,7 @@ def name_of(scenario: Scenario) -> ScenarioName:
 
 def ids_of(names: Collection[ScenarioName]) -> list[int]:
     """Of those that exist."""
-    return fetch(int, f"SELECT id FROM {NAMED}", *map(list, zip(*names, strict=True))) if names else []
+    return fetch(int, f"SELECT id FROM {NAMED}", *as_columns(names)) if names else []
 
 
 def link_map() -> LinkMap:
@@ -103,7 +106,7 @@ def read_changes(scenarios: Iterable[Scenario]) -> None:
     links = link_map()
     above = [(it, links.above(name_of(it))) for it in scenarios if links.is_fed(name_of(it))]
     if wanted := {name for _, names in above for name in names}:
-        rows = fetch(as_tuple, CHANGED, *map(list, zip(*wanted, strict=True)))
+        rows = fetch(as_tuple, CHANGED, *as_columns(wanted))
         times = {(namespace, name): at for namespace, name, at in rows}
         for scenario, names in above:
             known = (times[name] for name in names if name in times)

@@ -46,6 +46,12 @@ def find_scenario(reference: str) -> Scenario | None:
     return scenarios[0] if scenarios else None
 
 
+def get_scenario(reference: str) -> Scenario:
+    if scenario := find_scenario(reference):
+        return scenario
+    raise Refusal(f"there is no scenario {quote(reference)}")
+
+
 def find_task(run: Snapshot, reference: str) -> str:
     """The full name of the task with that name or short name."""
     if reference in run.tasks:

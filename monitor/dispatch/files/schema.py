@@ -26,7 +26,7 @@ from monitor.documents.schema import (
     Zone,
 )
 from monitor.documents.states import DEFAULT_RETRY_LIMIT
-from monitor.documents.values import valid_date, valid_deadline, valid_schedule, valid_zone
+from monitor.documents.values import valid_date, valid_deadline, valid_schedule
 
 MAX_TASKS = 20_000
 MAX_BYTES = 10_000_000
@@ -139,7 +139,7 @@ class ScenarioFile(Levers):
     scenario: ShortName
     namespace: ShortName = DEFAULT_NAMESPACE
     schedule: Annotated[ShortName, AfterValidator(valid_schedule)] | None = None
-    timezone: Annotated[str, AfterValidator(valid_zone)] = "UTC"
+    timezone: Zone = "UTC"
     catch_up: bool = False
     owners: Annotated[Labels, ONE_OR_MORE] = []
     tags: Annotated[Labels, ONE_OR_MORE] = []

@@ -10,7 +10,7 @@ from typing import Any
 from monitor.documents.schema import TaskDocument
 from monitor.documents.states import DEFAULT_RETRY_LIMIT, FAILURES, OUTCOMES
 from monitor.documents.validation import validated
-from monitor.documents.values import given
+from monitor.documents.values import given, iso
 from monitor.lib.refusals import Refusal, check_size, place, quote
 from monitor.sources.context import Context, InputFile, Reading
 from monitor.sources.csv.dependencies import read_dependencies
@@ -106,7 +106,7 @@ def _runs(rows: list[Row], columns: dict[str, int], under_way: UnderWay | None, 
             first = its_rows[0].start or its_rows[0].end
             if first is None:
                 raise Refusal("no task has started, so the run has no key; add a `run` column, or pass --key")
-            runs[first.isoformat().replace("+00:00", "Z")] += its_rows
+            runs[iso(first)] += its_rows
     if chosen_key and len(runs) > 1:
         raise Refusal("it holds several runs, so --key cannot name them all")
     for its_rows in runs.values():

@@ -11,7 +11,7 @@ from django.db import transaction
 
 from monitor.documents.schema import TaskDocument
 from monitor.lib import cache
-from monitor.lib.postgres import as_tuple, fetch
+from monitor.lib.postgres import as_columns, as_tuple, fetch
 from monitor.models import DatasetUse, Scenario, ScenarioLink
 from monitor.sources.airflow.declaring import Link, restate
 from monitor.sources.openlineage.facts import Heard
@@ -114,7 +114,7 @@ def _keep(scenario_id: int, uses: set[Use], day: date) -> None:
         fetch(str, TAKE_TURN)
         if not Scenario.objects.filter(id=scenario_id).exists():
             return
-        stamped = fetch(as_tuple, STAMP, scenario_id, day, *map(list, zip(*uses, strict=True)))
+        stamped = fetch(as_tuple, STAMP, scenario_id, day, *as_columns(uses))
         if day != known.latest:  # or nothing has grown old since the last look
             dropped = fetch(Use, DROP, scenario_id, scenario_id, DROPPED_AFTER)
         if changed := {Use(*use) for *use, is_new in stamped if is_new} ^ set(dropped):

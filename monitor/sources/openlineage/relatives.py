@@ -6,7 +6,7 @@ from typing import Any
 from monitor.documents.mapped import task_name
 from monitor.documents.schema import Container, Reference
 from monitor.documents.values import given
-from monitor.lib.postgres import as_tuple, fetch
+from monitor.lib.postgres import as_columns, as_tuple, fetch
 from monitor.sources.airflow.naming import BY_EVENTS, BY_REST
 from monitor.sources.airflow.references import distinct
 from monitor.sources.openlineage import jobs
@@ -113,7 +113,7 @@ class Relatives:
     def _known(self, relative: Relative, splits: list[tuple[str, str]]) -> list[tuple[str, str]]:
         self.guesses += 1
         if (name := (relative.namespace, relative.job)) not in self._dag_tasks:
-            columns = map(list, zip(*splits, strict=True))
+            columns = as_columns(splits)
             self._dag_tasks[name] = fetch(as_tuple, DAG_TASKS, *columns, name[0], [BY_REST, BY_EVENTS])
         return self._dag_tasks[name]
 

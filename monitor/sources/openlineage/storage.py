@@ -8,7 +8,7 @@ from datetime import datetime
 from django.db import transaction
 from pydantic_core import to_json
 
-from monitor.lib.postgres import as_tuple, fetch, fetch_prepared
+from monitor.lib.postgres import as_columns, as_tuple, fetch, fetch_prepared
 from monitor.models import LineageFact
 from monitor.sources.openlineage.facts import FACT, Group, Heard, Notice, by_run_id
 
@@ -120,7 +120,7 @@ def forget(groups: Iterable[Group]) -> None:
 
 def heard_of(groups: list[Group]) -> list[list[Heard]]:
     heard: list[list[Heard]] = [[] for _ in groups]
-    columns = map(list, zip(*groups, strict=True))
+    columns = as_columns(groups)
     for at, *row in fetch(as_tuple, FACTS, *columns):
         heard[at].append(_heard(*row))
     return heard

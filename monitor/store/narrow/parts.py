@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from monitor.documents.schema import TaskDocument
 from monitor.documents.states import BLOCKING_STATES
-from monitor.lib.postgres import as_tuple, fetch
+from monitor.lib.postgres import as_columns, as_tuple, fetch
 from monitor.models import Run
 from monitor.store.read import ATTEMPT_FIELDS, TASK_FIELDS, attempts_by_task, task_document
 
@@ -55,7 +55,7 @@ def load_parts(wanted: Mapping[Run, Collection[str]]) -> list[Part]:
     """A name that its run does not have is left out. The caller holds the scenarios."""
     parts = {run.id: Part(run) for run in wanted}
     asked = [(run.id, run.scenario_id, name) for run, names in wanted.items() for name in names]
-    rows = fetch(as_tuple, TASKS, *map(list, zip(*asked, strict=True))) if asked else []
+    rows = fetch(as_tuple, TASKS, *as_columns(asked)) if asked else []
     attempts = attempts_by_task(ATTEMPTS, [row[0] for row in rows]) if rows else {}
     failed = {}
     for task_id, run_id, named_id, details, *values in rows:

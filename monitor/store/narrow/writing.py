@@ -7,6 +7,7 @@ from contextlib import suppress
 from django.db import connection, transaction
 from django.utils import timezone
 
+from monitor.lib.postgres import as_columns
 from monitor.lib.refusals import Refusal
 from monitor.models import Task
 from monitor.store import bulk
@@ -75,6 +76,6 @@ def _write(steps: dict[RunKey, Step]) -> dict[RunKey, Written]:
     writes.write()
     if neighbours:
         with connection.cursor() as cursor:
-            cursor.execute(NEIGHBOURS, list(map(list, zip(*neighbours, strict=True))))
+            cursor.execute(NEIGHBOURS, as_columns(neighbours))
     label_scenarios({key[0] for key, it in steps.items() if it.change.document.keys() & {"owners", "tags"}})
     return written

@@ -1,8 +1,6 @@
 import threading
 from typing import Any
 
-from django.conf import settings
-
 from monitor.lib import terminal
 from tasker_site import retention
 from tasker_site.background import services
@@ -13,8 +11,7 @@ class Command(terminal.Command):
     help = "Follow sources, forecast, advise, alert and prune, beside `serve --no-background`."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if settings.TASKER_KEEP_DAYS:
-            retention.cutoff(settings.TASKER_KEEP_DAYS)  # refuses a wrong one now
+        retention.check_setting()
         with services(*keepers(dispatching=False)):
             print("The background services are running (Ctrl-C stops them)", flush=True)
             threading.Event().wait()
