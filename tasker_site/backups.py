@@ -156,9 +156,9 @@ def _program(name: str) -> str:
 
 def _start(name: str, *options: str, **streams: IO[bytes] | int) -> subprocess.Popen[bytes]:
     """Any user of the machine can read a command line, so the password is not on it."""
-    address: dict[str, Any] = conninfo_to_dict(settings.TASKER_DIRECT_DATABASE_URL)
-    secret = {"PGPASSWORD": address.pop("password")} if "password" in address else {}
-    command = [_program(name), *options, "--no-password", "--dbname", make_conninfo(**address)]
+    conninfo: dict[str, Any] = conninfo_to_dict(settings.TASKER_DIRECT_DATABASE_URL)
+    secret = {"PGPASSWORD": conninfo.pop("password")} if "password" in conninfo else {}
+    command = [_program(name), *options, "--no-password", "--dbname", make_conninfo(**conninfo)]
     more: Any = {"stderr": subprocess.PIPE, **streams}
     return subprocess.Popen(command, cwd="/", env=os.environ | secret, **more)
 

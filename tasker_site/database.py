@@ -17,19 +17,19 @@ from monitor.lib.refusals import Refusal
 from tasker_site.cluster import Cluster
 
 
-def checked_address(address: str, setting: str) -> str:
+def checked_database_url(url: str, setting: str) -> str:
     """PostgreSQL's own library reads the URL, so whatever works with psql works here."""
     try:
-        psycopg.conninfo.conninfo_to_dict(address)
+        psycopg.conninfo.conninfo_to_dict(url)
     except psycopg.ProgrammingError:  # its message may quote the password
         raise ImproperlyConfigured(
             f"{setting} should look like postgresql://user:password@host/name"
         ) from None
-    return address
+    return url
 
 
-def connection_settings(address: str, pool_size: int, behind_pooler: bool = False) -> dict[str, Any]:
-    options: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(checked_address(address, "DATABASE_URL"))
+def connection_settings(url: str, pool_size: int, behind_pooler: bool = False) -> dict[str, Any]:
+    options: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(checked_database_url(url, "DATABASE_URL"))
     parts = {name.upper(): options.pop(name, "") for name in ("user", "password", "host", "port")}
     pool = {"min_size": 1, "max_size": pool_size, "timeout": 30}
     # A pooler would hand a prepared statement's name to a session that has never heard of it.

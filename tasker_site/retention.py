@@ -88,12 +88,12 @@ def _old_runs(before: datetime) -> QuerySet[Run]:
         .exclude(latest=None)
         .values_list("latest", flat=True)
     )
-    going = Run.objects.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).values("scenario_id")
+    active = Run.objects.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).values("scenario_id")
     ended = ~Q(state__in=ACTIVE_RUN_STATES) & (Q(finished_at=None) | Q(finished_at__lt=before))
     return (
         Run.objects.filter(ended | Q(stale_at__lt=timezone.now(), heard_at__lt=before), listed_at__lt=before)
         .exclude(id__in=list(kept))
-        .exclude(dispatched=True, state="error", scenario_id__in=going)
+        .exclude(dispatched=True, state="error", scenario_id__in=active)
     )
 
 

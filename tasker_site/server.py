@@ -13,7 +13,7 @@ from uvicorn.supervisors import ChangeReload, Multiprocess
 from monitor.accounts.roles import ensure_admin
 from monitor.dispatch.leadership import DispatcherService
 from monitor.dispatch.restored import is_paused
-from monitor.lib.console_url import address_noted
+from monitor.lib.console_url import url_noted
 from monitor.lib.refusals import Refusal
 from monitor.lib.terminal import command_name
 from monitor.services.coordinator import running
@@ -47,12 +47,12 @@ def serve(listener: socket.socket, workers: int = 1, reload: bool = False, dispa
     apply_stale_setting()
     retention.check_setting()
     host, port = listener.getsockname()[:2]
-    address = f"http://{_in_address(LOOPBACK.get(host, host))}:{port}"
+    url = f"http://{_as_in_a_url(LOOPBACK.get(host, host))}:{port}"
     with (
-        address_noted(address),
+        url_noted(url),
         running(*keepers(dispatching), elsewhere=[DispatcherService.name] * dispatching),
     ):
-        _greet(settings.TASKER_URL or address)
+        _greet(settings.TASKER_URL or url)
         if reload:
             ChangeReload(config, target=uvicorn.Server(config).run, sockets=[listener]).run()
         elif workers > 1:
@@ -71,11 +71,11 @@ def listen(host: str, port: int) -> socket.socket:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     listener.set_inheritable(True)
     for name in {host, listener.getsockname()[0]}:
-        _allow_host(_in_address(name))
+        _allow_host(_as_in_a_url(name))
     return listener
 
 
-def _in_address(host: str) -> str:
+def _as_in_a_url(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
@@ -84,7 +84,7 @@ def _allow_host(host: str) -> None:
     os.environ["TASKER_ALLOWED_HOSTS"] = ",".join(settings.ALLOWED_HOSTS)  # for worker processes
 
 
-def _greet(address: str) -> None:
+def _greet(url: str) -> None:
     if admin := ensure_admin():
         print("Sign in with these. The password is shown only this once.")
         print(f"  username: {admin[0]}\n  password: {admin[1]}")
@@ -93,4 +93,4 @@ def _greet(address: str) -> None:
     if is_paused():
         print(f"This restored copy runs and sends nothing until `{command_name()} resume`.")
     connection.close()
-    print(f"Tasker Console is at {address}/ (Ctrl-C stops it)", flush=True)
+    print(f"Tasker Console is at {url}/ (Ctrl-C stops it)", flush=True)

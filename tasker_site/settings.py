@@ -14,7 +14,7 @@ from monitor.lib.home import secret_key
 from monitor.lib.refusals import MAX_REQUEST_BYTES
 from monitor.lib.tasker_exec import home_folder
 from tasker_site.cluster import Cluster
-from tasker_site.database import checked_address, connection_settings
+from tasker_site.database import checked_database_url, connection_settings
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
@@ -63,7 +63,7 @@ SESSION_COOKIE_NAME = "tasker_session"
 TASKER_PRIVATE_CLUSTER = not env.str("DATABASE_URL", "")
 DATABASE_ADDRESS = env.str("DATABASE_URL", "") or Cluster(TASKER_HOME).conninfo
 TASKER_DIRECT_DATABASE_URL = (
-    checked_address(env.str("TASKER_DIRECT_DATABASE_URL", ""), "TASKER_DIRECT_DATABASE_URL")
+    checked_database_url(env.str("TASKER_DIRECT_DATABASE_URL", ""), "TASKER_DIRECT_DATABASE_URL")
     or DATABASE_ADDRESS
 )
 DATABASES = {

@@ -35,8 +35,8 @@ JUDGED_EVERY = timedelta(minutes=10)
 
 def failures() -> Iterator[Condition]:
     """Of every run that is running, or that ended in the last day, however many there are."""
-    going = Run.objects.filter(id__in=active_run_ids(), task_states__has_key="error")
-    runs = [*going.select_related("scenario").defer("details"), *_ended_with_a_failure()]
+    active = Run.objects.filter(id__in=active_run_ids(), task_states__has_key="error")
+    runs = [*active.select_related("scenario").defer("details"), *_ended_with_a_failure()]
     inner, stuck = told_by_their_tasks(runs), defaultdict(list)
     runs = [it for it in runs if it.id not in inner]
     for_good = Q(id__in=stuck_task_ids(run.id for run in runs)) | Q(

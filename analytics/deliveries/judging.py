@@ -55,15 +55,15 @@ class Standing:
         )
         self.expected, self.runs = expected, [run for run, _ in pairs]
         self.serving = [run for run, it in pairs if serves(run, it)]
-        self.going = [run for run in self.serving if run.is_going(now)]
+        self.active = [run for run in self.serving if run.is_going(now)]
         served = {run.expected_id for run in self.serving}
         absent = (it for it in expected if it.is_scheduled and it.id not in served)
         self.awaited = [it for it in absent if it.next_at is None or it.next_at > now]
 
     def nearest(self, chosen: int | None) -> CountedRun | None:
         """The run that speaks for a delivery that is not reached. The forecaster's choice stands."""
-        ranked = [*self.serving, *(it for it in self.serving if not it.is_backfill), *self.going]
-        ranked += [it for it in self.going if it.run_id == chosen]
+        ranked = [*self.serving, *(it for it in self.serving if not it.is_backfill), *self.active]
+        ranked += [it for it in self.active if it.run_id == chosen]
         return ranked[-1] if ranked else None
 
 
@@ -110,13 +110,13 @@ class Judge:
         delivery.run_id = nearest.run_id if nearest else None
         delivery.planned_at, delivery.has_run = it.expected[0].planned_at, bool(it.serving or by)
         delivery.is_stopped = (
-            bool(it.serving) and not it.going and all(one.planned_at > now for one in it.awaited)
+            bool(it.serving) and not it.active and all(one.planned_at > now for one in it.awaited)
         )
         delivery.missed = (delivery.reached_at or now) > delivery.deadline
-        is_given_up = delivery.missed and (was_missed or not (it.going or it.awaited))
+        is_given_up = delivery.missed and (was_missed or not (it.active or it.awaited))
         delivery.ended_at = (delivery.ended_at or now) if delivery.reached_at or is_given_up else None
         delivery.status, delivery.news_at = status_of(delivery, now), self._news_at(delivery, it)
-        moments = [delivery.deadline + JUST_AFTER, *(run.going_until for run in it.going)]
+        moments = [delivery.deadline + JUST_AFTER, *(run.going_until for run in it.active)]
         moments += [at for one in it.awaited for at in (one.planned_at, one.next_at)]
         ahead = [at for at in moments if at and at > now and not delivery.ended_at]
         delivery.judge_at = min(ahead, default=None)

@@ -129,8 +129,8 @@ class CardBuilder:
                 )
                 add_upstream(card, self.upstream, last)
         else:
-            going = [name for name in still_open if run.tasks[name].state == "running"]
-            card.blocker = self._ref((going or still_open)[0]) if self.it.started else None
+            running = [name for name in still_open if run.tasks[name].state == "running"]
+            card.blocker = self._ref((running or still_open)[0]) if self.it.started else None
             card.status = "on_track" if self.it.started and not card.deadline else "waiting"
             card.text = "No estimate yet" if self.it.started else "Not started yet"
             lacks = (

@@ -70,7 +70,7 @@ def post_cards(scenario_id: int) -> None:
             for card in map(CARD.validate_python, cards):
                 offered[card.delivery_id][run_id] = card
         counted = CountedRun.objects.filter(run_id__in={it for its in offered.values() for it in its})
-        going = set(counted.filter(going_until__gt=now).values_list("run_id", flat=True))
+        active = set(counted.filter(going_until__gt=now).values_list("run_id", flat=True))
         for delivery in deliveries:
             before = delivery.status, delivery.run_id, delivery.card
             its = {key: it for key, it in offered[delivery.id].items() if it.deadline == delivery.deadline}
@@ -78,7 +78,7 @@ def post_cards(scenario_id: int) -> None:
             if not (delivery.is_current or any(it.status in WARNINGS for it in its.values())):
                 continue
             delivery.is_current = True
-            _choose(delivery, its, going)
+            _choose(delivery, its, active)
             delivery.status = status_of(delivery, now)
             if before != (delivery.status, delivery.run_id, delivery.card):
                 delivery.save(update_fields=["status", "run_id", "card", "is_current"])
@@ -86,16 +86,16 @@ def post_cards(scenario_id: int) -> None:
                 publish(Topic.DELIVERIES, *scenario_topics([scenario_id], Topic.CARDS_OF))
 
 
-def _choose(delivery: Delivery, cards: dict[int, Card], going: set[int | None]) -> None:
+def _choose(delivery: Delivery, cards: dict[int, Card], active: set[int | None]) -> None:
     def outlook(run_id: int) -> tuple[bool, float, int]:
         chance = cards[run_id].miss_probability
         return cards[run_id].status == "blocked", 0.5 if chance is None else chance, -run_id
 
     is_open_to_runs = delivery.has_run and not delivery.reached_at
-    if is_open_to_runs and (best := min(going & cards.keys(), key=outlook, default=None)):  # type: ignore[arg-type]
+    if is_open_to_runs and (best := min(active & cards.keys(), key=outlook, default=None)):  # type: ignore[arg-type]
         delivery.run_id = best
     is_awaited = not (
-        delivery.has_run and (delivery.is_stopped or delivery.ended_at or delivery.run_id in going)
+        delivery.has_run and (delivery.is_stopped or delivery.ended_at or delivery.run_id in active)
     )
     chosen = min((it for it in cards if it < 0), default=0) if is_awaited else delivery.run_id or 0
     delivery.card = CARD.dump_python(cards[chosen], mode="json") if chosen in cards else None

@@ -1,4 +1,4 @@
-"""Adds to a going run the tasks that its source has yet to list, as the latest runs had them."""
+"""Adds to an active run the tasks that its source has yet to list, as the latest runs had them."""
 
 from copy import copy
 from dataclasses import replace
@@ -24,8 +24,8 @@ def as_unfinished(stored: StoredRun) -> StoredRun:
     row.state, row.finished_at, document["state"] = "running", None, "running"
     document.pop("finished_at", None)
     model, usual = usual_tasks(row)
-    going = replace(stored, row=row, document=document)
-    return _with(going, model, usual - set(stored.named_ids.values())) if model else going
+    unfinished = replace(stored, row=row, document=document)
+    return _with(unfinished, model, usual - set(stored.named_ids.values())) if model else unfinished
 
 
 def with_usual_tasks(stored: StoredRun, at: datetime | None) -> StoredRun:

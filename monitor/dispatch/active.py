@@ -67,7 +67,7 @@ def readiness_of_tasks(tasks: Collection[tuple[int, int]]) -> list[Verdict]:
     return [Verdict(*row) for row in fetch_prepared(OF_TASKS, columns)] if tasks else []
 
 
-def going_run_ids() -> set[int]:
+def dispatched_run_ids() -> set[int]:
     return set(Run.objects.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).values_list("id", flat=True))
 
 

@@ -41,7 +41,7 @@ class Dispatcher:
         self._only = None if only is None else set(only)
         self._runs, self._queue, self._upstream = active.ActiveRuns(), Queue(), Upstream()
         self._backoffs: list[tuple[float, int, int]] = []  # when, and which task of which run
-        self._changed_runs = active.going_run_ids()
+        self._changed_runs = active.dispatched_run_ids()
         self._changed_scenarios: set[int] = set()
         self._maybe_over: set[int] = set()
         self._cancelled: set[str] = set()
@@ -94,8 +94,7 @@ class Dispatcher:
             running.run.running -= 1
             self._remote.forget(token)
         self._local.sweep()
-        going = active.going_run_ids()
-        self._changed_runs |= going ^ self._runs.by_id.keys()
+        self._changed_runs |= active.dispatched_run_ids() ^ self._runs.by_id.keys()
         self._changed_scenarios |= self._queue.scenario_ids()
         self._reload_changed(timezone.now())
         self._runs.drop_unused_plans()
@@ -156,18 +155,18 @@ class Dispatcher:
         if not self._changed_runs:
             return
         changed, self._changed_runs = self._changed_runs, set()
-        going, since = {run.id: run for run in self._runs.reload(changed)}, {}
+        active_runs, since = {run.id: run for run in self._runs.reload(changed)}, {}
         for run in [self._runs.by_id[it] for it in changed if it in self._runs.by_id]:
             for ready in list(run.ready.values()):
                 since[ready.task_id] = ready.since
                 self._queue.remove(ready)
             run.backing_off.clear()
             self._upstream.forget(run, now)
-            if run.id not in going and not run.running:
+            if run.id not in active_runs and not run.running:
                 self._runs.drop(run)
-        for verdict in active.readiness_of_runs(going):
+        for verdict in active.readiness_of_runs(active_runs):
             self._take([verdict], since.get(verdict.task_id, now))
-        self._maybe_over |= going.keys()
+        self._maybe_over |= active_runs.keys()
         self._changed_scenarios |= self._queue.scenario_ids()
         self._cancelled = set(Execution.objects.filter(cancelled=True).values_list("token", flat=True))
         self._tend_at = 0 if self._cancelled else self._tend_at

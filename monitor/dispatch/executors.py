@@ -34,8 +34,8 @@ SELECT pg_notify('{PAGES}', '{Topic.OUTPUT}-' || task_id) FROM monitor_execution
 
 def own_spool(name: str) -> Path:
     """Each database has its own, since whoever sweeps a spool stops the attempts that its database lacks."""
-    address = conninfo_to_dict(settings.TASKER_DIRECT_DATABASE_URL)
-    database = hashlib.sha256(repr([address.get(it) for it in ("host", "port", "dbname")]).encode())
+    conninfo = conninfo_to_dict(settings.TASKER_DIRECT_DATABASE_URL)
+    database = hashlib.sha256(repr([conninfo.get(it) for it in ("host", "port", "dbname")]).encode())
     spool = Path(settings.TASKER_HOME, SPOOLS, f"{name}-{database.hexdigest()[:8]}")
     spool.mkdir(mode=0o700, parents=True, exist_ok=True)
     return spool

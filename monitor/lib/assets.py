@@ -1,4 +1,4 @@
-"""Static files: where they come from, and the versioned address that lets browsers keep them."""
+"""Static files: where they come from, and the versioned URL that lets browsers keep them."""
 
 import hashlib
 from importlib.metadata import distribution, version

@@ -12,14 +12,14 @@ from django.urls import reverse
 from monitor.lib.home import make_home
 from monitor.lib.terminal import command_name
 
-DEFAULT_ADDRESS = "http://127.0.0.1:8000"
+DEFAULT_URL = "http://127.0.0.1:8000"
 
 
-def console_address() -> str | None:
+def console_url() -> str | None:
     """Where the console answers, if we know that it does."""
     if settings.TASKER_URL:
         return str(settings.TASKER_URL)
-    with _address_file() as noted:
+    with _url_file() as noted:
         try:
             fcntl.flock(noted, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:  # a server holds it
@@ -29,24 +29,24 @@ def console_address() -> str | None:
 
 
 def link(page: str) -> str:
-    return (console_address() or DEFAULT_ADDRESS) + page
+    return (console_url() or DEFAULT_URL) + page
 
 
 def how_to_open(run_id: int) -> str:
     page = link(reverse(settings.RUN_PAGE, args=[run_id]))
-    start = "Open" if console_address() else f"Start `{command_name()} serve` and open"
+    start = "Open" if console_url() else f"Start `{command_name()} serve` and open"
     return f"{start} {page}, or run `{command_name()} explain {run_id}`."
 
 
 @contextmanager
-def address_noted(address: str) -> Iterator[None]:
-    with _address_file() as noted:
+def url_noted(url: str) -> Iterator[None]:
+    with _url_file() as noted:
         fcntl.flock(noted, fcntl.LOCK_SH)
         noted.truncate(0)
-        print(address, end="", file=noted, flush=True)
+        print(url, end="", file=noted, flush=True)
         yield
 
 
-def _address_file() -> TextIO:
+def _url_file() -> TextIO:
     make_home(settings.TASKER_HOME)
     return Path(settings.TASKER_HOME, "address").open("a+")

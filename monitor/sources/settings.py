@@ -80,10 +80,10 @@ class SettingsForm(forms.ModelForm[Source]):
         return source
 
     def clean_url(self) -> str:
-        return self._address("url")
+        return self._cleaned_url("url")
 
     def clean_public_url(self) -> str:
-        return self.cleaned_data["public_url"] and self._address("public_url")
+        return self.cleaned_data["public_url"] and self._cleaned_url("public_url")
 
     def clean(self) -> None:
         data, others = self.cleaned_data, Source.objects.filter(kind=self.system).exclude(id=self.instance.id)
@@ -104,7 +104,7 @@ class SettingsForm(forms.ModelForm[Source]):
         if source.poll_seconds >= 60 * source.silent_minutes:
             self.add_error("silent_minutes", "It would be stale between two polls.")
 
-    def _address(self, field: str) -> str:
+    def _cleaned_url(self, field: str) -> str:
         try:
             return self.checked_url(self.cleaned_data[field])
         except Refusal as refusal:

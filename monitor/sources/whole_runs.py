@@ -80,7 +80,7 @@ class WholeRuns(Mirror[Client]):
         """It may overlap with the last poll."""
 
     @abstractmethod
-    def _going_or_ended(self, since: datetime) -> Iterable[Listed]:
+    def _active_or_ended(self, since: datetime) -> Iterable[Listed]:
         """Finds whatever a poll could have missed, however long ago that was."""
 
     @abstractmethod
@@ -135,10 +135,10 @@ class WholeRuns(Mirror[Client]):
 
     def _swept(self, since: datetime) -> list[Listed]:
         """A run that has just ended is read once more, as its tasks may have been recorded late."""
-        found = list(self._going_or_ended(since - SWEEP_OVERLAP))
-        going = self._ours().filter(state__in=ACTIVE_RUN_STATES)
-        keep_alive(going.filter(key__in=[it.key for it in found]))
-        again = {*going.values_list("scenario__name", "key"), *self._documents}
+        found = list(self._active_or_ended(since - SWEEP_OVERLAP))
+        active = self._ours().filter(state__in=ACTIVE_RUN_STATES)
+        keep_alive(active.filter(key__in=[it.key for it in found]))
+        again = {*active.values_list("scenario__name", "key"), *self._documents}
         for run_id, (document, changed_at) in list(self._documents.items()):
             if (
                 document["state"] not in ACTIVE_RUN_STATES

@@ -22,7 +22,7 @@ def remove_runs(runs: QuerySet[Run], with_events: bool = True, pruned: bool = Fa
     scenarios = Scenario.objects.filter(id__in=runs.values("scenario_id")).order_by("id")
     scenario_ids = list(scenarios.select_for_update(no_key=True).values_list("id", flat=True))
     run_ids = list(runs.values_list("id", flat=True))
-    check_none_is_going(runs.filter(scenario__is_example=False))
+    check_none_is_active(runs.filter(scenario__is_example=False))
     if with_events:
         _forget_events(run_ids)
     queue_removal(run_ids, pruned)
@@ -58,9 +58,9 @@ def remove_named_runs(names: Collection[tuple[str, str, str]]) -> None:
         remove_runs(Run.objects.filter(scenario__namespace=namespace, scenario__name=scenario, key__in=keys))
 
 
-def check_none_is_going(runs: QuerySet[Run]) -> None:
-    if going := runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).first():
-        raise Refusal(f"the run {quote(str(going))} is still running; cancel it first")
+def check_none_is_active(runs: QuerySet[Run]) -> None:
+    if active := runs.filter(dispatched=True, state__in=ACTIVE_RUN_STATES).first():
+        raise Refusal(f"the run {quote(str(active))} is still running; cancel it first")
 
 
 def _forget_events(run_ids: list[int]) -> None:

@@ -78,9 +78,9 @@ def _stop_examples() -> None:
         schedule=""
     ):
         set_paused(applied.scenario, True, WHO, "It has stopped.")
-    going = list(Run.objects.filter(scenario__is_example=True, dispatched=True, state__in=ACTIVE_RUN_STATES))
-    for run in going:
+    active = list(Run.objects.filter(scenario__is_example=True, dispatched=True, state__in=ACTIVE_RUN_STATES))
+    for run in active:
         with suppress(Refusal):  # it has ended meanwhile
             cancel_run(run, WHO, "It has stopped.")
-    in_flight, until = Execution.objects.filter(run_id__in=[run.id for run in going]), time.monotonic() + 5
+    in_flight, until = Execution.objects.filter(run_id__in=[run.id for run in active]), time.monotonic() + 5
     dispatch(lambda: not in_flight.exists() or time.monotonic() > until, only=())

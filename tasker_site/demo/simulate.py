@@ -14,7 +14,7 @@ NAMESPACE = "examples"
 
 
 @dataclass
-class _Going:
+class _Running:
     job: Job
     attempt: dict[str, Any]
     work_left: float
@@ -26,11 +26,11 @@ def simulate(example: Example, key: str, start: datetime) -> RunDocument:
     pace = example.pace * chance.lognormvariate(0, 0.05)
     attempts: dict[str, list[dict[str, Any]]] = {job.name: [] for job in example.jobs}
     queue = {job: 0.0 for job in example.jobs if not job.after}  # each with the earliest time of its start
-    going: list[_Going] = []
+    running: list[_Running] = []
     done: set[str] = set()
     now = 60 * example.late_minutes + chance.uniform(4, 12)
 
-    def begin(job: Job) -> _Going:
+    def begin(job: Job) -> _Running:
         failed = chance.random() < job.fails or (job.fails_once and not attempts[job.name])
         message = re.sub(
             "#", lambda _: str(chance.randrange(100, 99_999)), job.failure if failed else job.warning
@@ -39,25 +39,25 @@ def simulate(example: Example, key: str, start: datetime) -> RunDocument:
         began = start + timedelta(seconds=now + chance.uniform(0.8, 2.2))
         attempts[job.name].append({"started_at": began, "outcome": outcome, "message": message})
         work = job.minutes * 60 * pace * chance.lognormvariate(0, 0.1) * (0.6 if failed else 1)
-        return _Going(job, attempts[job.name][-1], work)
+        return _Running(job, attempts[job.name][-1], work)
 
-    while queue or going:
+    while queue or running:
         for job in [job for job, since in queue.items() if since <= now]:
-            sharing = sum(it.job.connection == job.connection for it in going)
-            if len(going) < example.limit and sharing < example.connections.get(
+            sharing = sum(it.job.connection == job.connection for it in running)
+            if len(running) < example.limit and sharing < example.connections.get(
                 job.connection, example.limit
             ):
                 del queue[job]
-                going.append(begin(job))
-        crowding = max(len(going) / example.room, 1) ** 1.5
+                running.append(begin(job))
+        crowding = max(len(running) / example.room, 1) ** 1.5
         step = min(
-            [*(it.work_left * crowding for it in going), *(it - now for it in queue.values() if it > now)]
+            [*(it.work_left * crowding for it in running), *(it - now for it in queue.values() if it > now)]
         )
         now += step
-        for it in list(going):
+        for it in list(running):
             it.work_left -= step / crowding
             if it.work_left < 1e-6:
-                going.remove(it)
+                running.remove(it)
                 it.attempt["finished_at"] = start + timedelta(seconds=now)
                 if it.attempt["outcome"] != "error":
                     done.add(it.job.name)

@@ -21,7 +21,7 @@ from monitor.models import AppliedScenario, Definition, Scenario
 from monitor.store import audit_log
 from monitor.store.announcing import announce, wake_dispatcher
 from monitor.store.names import label_scenarios, lock_scenarios, name_tasks
-from monitor.store.removal import check_none_is_going
+from monitor.store.removal import check_none_is_active
 
 MOST_MISTAKES = 200
 LEVERS = ("limit", "load", "priority", "weight", "exclusive", "retry_limit")
@@ -70,7 +70,7 @@ def retire(scenario: Scenario, who: str, reason: str = "") -> None:
     take_turn(APPLY_LOCK)
     lock_scenarios([(scenario.namespace, scenario.name)], scenario.is_example)
     applied = applied_scenario(scenario)
-    check_none_is_going(scenario.runs.all())
+    check_none_is_active(scenario.runs.all())
     applied.delete()
     state_links(scenario.id, None)
     scenario.missed_ticks.all().delete()

@@ -12,15 +12,15 @@ from monitor.dispatch.running.job import MARKER, SQL_PARAMETER, SQL_PARAMETERS, 
 
 
 def run(url_env: str, statements: list[str]) -> None:
-    if not (address := os.environ.get(url_env)):
+    if not (url := os.environ.get(url_env)):
         sys.exit(f"{url_env} is not set where this task runs, and should hold the connection's URL")
     try:
-        psycopg.conninfo.conninfo_to_dict(address)
+        psycopg.conninfo.conninfo_to_dict(url)
     except psycopg.ProgrammingError:  # its message may quote the password
         sys.exit(f"{url_env} should look like postgresql://user:password@host/name")
     values: dict[str, object] = {name: os.environ[f"TASKER_{name.upper()}"] for name in SQL_PARAMETERS}
     values |= {"date": dt.date.fromisoformat(os.environ["TASKER_DATE"]), "try": int(os.environ["TASKER_TRY"])}
-    with psycopg.connect(address, autocommit=True, fallback_application_name="tasker task") as database:
+    with psycopg.connect(url, autocommit=True, fallback_application_name="tasker task") as database:
         database.add_notice_handler(_tell)
         # A query outlives a killed client. It must notice, and the next attempt must wait until it has.
         with suppress(psycopg.DatabaseError):  # older servers, those on Windows and look-alikes refuse it

@@ -10,7 +10,7 @@ from monitor.dispatch.running.job import MARKER, Job
 
 
 def processes_of(job: Job, last_try: int, session: int | None = None) -> list[psutil.Process]:
-    """Of its tries up to that one; a later try may be going. `session` adds those that dropped the mark."""
+    """Of its tries up to that one; a later try may be running. `session` adds those that dropped the mark."""
     tries = {(job.variables[MARKER], str(number)) for number in range(1, last_try + 1)}
     found = []
     for process in psutil.process_iter(["environ"]):

@@ -135,15 +135,15 @@ class AirflowFollower(Mirror[Client]):
 
     def _sweep(self) -> dict[RunId, DagRun | None]:
         """Finds what no poll shows: a run that has been queued all along, and one that was deleted."""
-        going = {run.id: run for run in self._listed("~", state=["queued", "running"]) if not run.ended}
+        active = {run.id: run for run in self._listed("~", state=["queued", "running"]) if not run.ended}
         ours = self._ours().filter(state__in=ACTIVE_RUN_STATES).values_list("id", "scenario__name", "key")
         stored = {(dag, key): row for row, dag, key in ours if self.catalogue.chosen(dag)}
-        keep_alive(Run.objects.filter(id__in=[row for run, row in stored.items() if run in going]))
-        for run_id in going.keys() & self._known.keys():
+        keep_alive(Run.objects.filter(id__in=[row for run, row in stored.items() if run in active]))
+        for run_id in active.keys() & self._known.keys():
             self._known[run_id].revision += 1  # that counts as a write
         recent = time.monotonic() - REMEMBERED_SECONDS
-        self._known = {run: it for run, it in self._known.items() if run in going or it.changed_at > recent}
-        return dict.fromkeys(stored) | self._with_other_notes() | going
+        self._known = {run: it for run, it in self._known.items() if run in active or it.changed_at > recent}
+        return dict.fromkeys(stored) | self._with_other_notes() | active
 
     def _with_other_notes(self) -> dict[RunId, DagRun | None]:
         """Writing a note does not count as a change of its run, so no poll shows it."""

@@ -94,10 +94,10 @@ def collect_and_fold() -> None:
 
 
 def sweep(may_give_up: bool) -> None:
-    going = Job.objects.filter(is_open=True).exclude(way="ping")
+    open_jobs = Job.objects.filter(is_open=True).exclude(way="ping")
     if may_give_up:
-        going.filter(heard_at__lt=Now() - LOST_AFTER).update(is_open=False, is_pending=True)
-    alive = going.filter(heard_at__gte=Now() - LOST_AFTER).values("run_id")
+        open_jobs.filter(heard_at__lt=Now() - LOST_AFTER).update(is_open=False, is_pending=True)
+    alive = open_jobs.filter(heard_at__gte=Now() - LOST_AFTER).values("run_id")
     keep_alive(Run.objects.filter(id__in=alive, heard_at__lt=Now() - ALIVE_EVERY))
     Job.objects.filter(run_id=None, heard_at__lt=Now() - UNUSED_AFTER).delete()
 

@@ -1,4 +1,4 @@
-"""Asks Dagster's GraphQL API. It sends only queries, though the same address takes mutations too."""
+"""Asks Dagster's GraphQL API. It sends only queries, though the same URL takes mutations too."""
 
 from collections.abc import Iterator
 from typing import Any

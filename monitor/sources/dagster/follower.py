@@ -29,7 +29,7 @@ from monitor.sources.slots import Held, holder_name, limit_wait
 from monitor.sources.whole_runs import NO_NAME, Json, Listed, Timetable, WholeRuns
 
 OVERLAP = timedelta(seconds=10)
-GOING = ["QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING"]
+ACTIVE_STATES = ["QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING"]
 ASKED_AT_ONCE = 200
 
 
@@ -80,8 +80,8 @@ class DagsterFollower(WholeRuns[Client]):
             *self._with_news(),
         ]
 
-    def _going_or_ended(self, since: datetime) -> Iterable[Listed]:
-        yield from self._listed(self.client.runs(statuses=GOING))
+    def _active_or_ended(self, since: datetime) -> Iterable[Listed]:
+        yield from self._listed(self.client.runs(statuses=ACTIVE_STATES))
         yield from self._listed(self.client.runs(updatedAfter=since.timestamp()))
 
     def _earlier(self, until: datetime | None) -> Iterator[Listed]:
@@ -107,14 +107,14 @@ class DagsterFollower(WholeRuns[Client]):
                 yield Listed(name, run.key, run.creationTime, run.ended_at)
 
     def _with_news(self) -> Iterator[Listed]:
-        going = [
+        active = [
             (key, it)
             for key, known in self._known.items()
             for it in known.executions.values()
             if not it.run.ended_at
         ]
-        for first in range(0, len(going), ASKED_AT_ONCE):
-            some, variables = going[first : first + ASKED_AT_ONCE], dict[str, object]()
+        for first in range(0, len(active), ASKED_AT_ONCE):
+            some, variables = active[first : first + ASKED_AT_ONCE], dict[str, object]()
             for number, (_, it) in enumerate(some):
                 variables |= {f"run{number}": it.run.id, f"cursor{number}": it.cursor}
             answers = self.client.ask(queries.news(len(some)), **variables)

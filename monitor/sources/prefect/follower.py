@@ -32,7 +32,7 @@ LONGEST_CATCH_UP = timedelta(
 )  # after a longer outage, the lists of runs are quicker than the events
 END_OF_TIME = datetime(2199, 1, 1, tzinfo=UTC)
 NOTABLE_DELAY = timedelta(seconds=10)
-GOING = ["SCHEDULED", "PENDING", "RUNNING", "PAUSED", "CANCELLING"]
+ACTIVE_STATES = ["SCHEDULED", "PENDING", "RUNNING", "PAUSED", "CANCELLING"]
 NEWS = {
     "prefix": ["prefect.flow-run.", "prefect.task-run.", ACQUIRED, RELEASED],
     "exclude_name": ["prefect.flow-run.heartbeat"],
@@ -68,7 +68,7 @@ class PrefectFollower(WholeRuns[Client]):
             self._known.clear()
             return [
                 it._replace(ended_at=None) if it[:2] in self._documents else it
-                for it in self._going_or_ended(since - OVERLAP)
+                for it in self._active_or_ended(since - OVERLAP)
             ]
         news = defaultdict[str, set[str]](set)
         # Its own clock is the end of the range unless we give one, and a worker's may be ahead of that.
@@ -88,11 +88,14 @@ class PrefectFollower(WholeRuns[Client]):
         self._swept_keys = set()
         return [it._replace(ended_at=None) for it in self._listed(rows)]
 
-    def _going_or_ended(self, since: datetime) -> Iterable[Listed]:
-        going = {"state": {"type": any_of(GOING)}, "expected_start_time": {"before_": self.client.clock}}
+    def _active_or_ended(self, since: datetime) -> Iterable[Listed]:
+        active = {
+            "state": {"type": any_of(ACTIVE_STATES)},
+            "expected_start_time": {"before_": self.client.clock},
+        }
         rows = [
             it
-            for wanted in (going, {"end_time": {"after_": since}})
+            for wanted in (active, {"end_time": {"after_": since}})
             for it in self.client.rows("flow_runs", flow_runs=wanted, sort="ID_DESC")
         ]
         self._swept_keys, self._news = {key for _, key in self._known}, {}

@@ -44,12 +44,12 @@ def write_narrowly(updates: Mapping[RunKey, Update]) -> dict[RunKey, Written]:
 
 
 def _parts(updates: Mapping[RunKey, Update]) -> list[Part]:
-    going_on = [
+    running = [
         key
         for key, it in updates.items()
         if it.document.get("state", "running") == "running" and "finished_at" not in it.document
     ]
-    run_ids = run_ids_of(going_on) if going_on else []
+    run_ids = run_ids_of(running) if running else []
     wanted = {}
     for run in run_rows(run_ids):
         it = updates[run.scenario_id, run.key]

@@ -13,7 +13,7 @@ from analytics.resources.sampler import Deliver, sample, to_console, to_database
 from monitor.lib import terminal
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import count, duration
-from tasker_site.database import checked_address, database
+from tasker_site.database import checked_database_url, database
 
 
 class Command(terminal.Command):
@@ -79,7 +79,7 @@ def _gauges(stack: ExitStack, options: dict[str, Any]) -> list[HostGauge | Postg
     if options["postgres"] is not None:
         try:
             server = PostgresGauge(
-                checked_address(options["postgres"], "--postgres"), options["postgres_name"]
+                checked_database_url(options["postgres"], "--postgres"), options["postgres_name"]
             )
         except psycopg.OperationalError as error:
             raise Refusal(f"--postgres: {error}") from None
