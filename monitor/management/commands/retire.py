@@ -4,8 +4,7 @@ from django.core.management.base import CommandParser
 
 from monitor.dispatch.files.applying import retire
 from monitor.lib import terminal
-from monitor.lib.refusals import Refusal, quote
-from monitor.store.lookup import find_scenario
+from monitor.store.lookup import get_scenario
 
 
 class Command(terminal.Command):
@@ -16,7 +15,6 @@ class Command(terminal.Command):
         parser.add_argument("--reason", default="", help="for the log")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if (scenario := find_scenario(options["scenario"])) is None:
-            raise Refusal(f"there is no scenario {quote(options['scenario'])}")
+        scenario = get_scenario(options["scenario"])
         retire(scenario, terminal.user_name(), options["reason"])
         self.stdout.write(terminal.printable(f"Retired {scenario}."))
