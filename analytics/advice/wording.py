@@ -180,10 +180,8 @@ class Wording:
         for limit, values in self.findings.ladders.items():
             if gate_of(limit) in together:
                 continue
-            higher, name = (
-                [it for it in values if (it.value or 0) > limit.value],
-                _any(limit),
-            )
+            higher = [it for it in values if (it.value or 0) > limit.value]
+            name = _any(limit)
             best = max(map(tried.__getitem__, higher), default=0)
             enough = next((it for it in higher if tried[it] >= best - AS_GOOD * finish), None)
             if higher and best < WORTH_SAYING * finish:

@@ -43,11 +43,9 @@ def not_started() -> Iterator[Condition]:
         cause = (
             f"The run {run.key} was planned for {clock(run.planned_at, zone_of(run))}, and is still waiting."
         )
-        title, page, is_news = (
-            _title(run),
-            run.get_absolute_url(),
-            is_recent(run.planned_at + _grace()) or has_left_the_queue(run),
-        )
+        title = _title(run)
+        page = run.get_absolute_url()
+        is_news = is_recent(run.planned_at + _grace()) or has_left_the_queue(run)
         yield Condition(
             "run_not_started",
             f"run {run.id}",
@@ -134,10 +132,8 @@ def _absent() -> Iterator[Condition]:
         overdue = [at for it in its if (at := start_overdue_at(it.planned_at, latest)[0]) < timezone.now()]
         # A scheduler that is at its limit of active runs makes the next one only when this has ended.
         if overdue and not (latest.source_id and latest.state == "running" and not latest.stale):
-            tracking, zone = (
-                its[0].scenario.tracking,
-                ZoneInfo(its[0].scenario.tracking.timezone or zone_of(latest).key),
-            )
+            tracking = its[0].scenario.tracking
+            zone = ZoneInfo(its[0].scenario.tracking.timezone or zone_of(latest).key)
             expected_at, last = clock(its[0].planned_at, zone), clock(latest.listed_at, zone)
             cause = f"A run was expected at {expected_at}. The last one began at {last}."
             is_news = any(it.is_promised and is_recent(at) for it, at in zip(its, overdue, strict=False))

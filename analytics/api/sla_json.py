@@ -78,15 +78,13 @@ def deliveries_json(deliveries: Sequence[Delivery]) -> list[DeliveryJson]:
     rows: list[Any] = list(deliveries)
     return [
         DeliveryJson(
-            *(
-                it.id,
-                it.scenario.namespace,
-                it.scenario.name,
-                it.milestone,
-                it.date,
-                it.deadline,
-                it.timezone,
-            ),
+            it.id,
+            it.scenario.namespace,
+            it.scenario.name,
+            it.milestone,
+            it.date,
+            it.deadline,
+            it.timezone,
             *(it.status, it.planned_at, it.reached_at, it.margin, it.run_id, it.cause, it.cause_kind),
             excused_by=it.excused_by or None,
             excuse=it.excuse or None,

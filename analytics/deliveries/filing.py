@@ -212,10 +212,8 @@ def _describe(counted: CountedRun, run: Run, earlier: list[Run], now: datetime) 
     lists_all = run.dispatched or traits_of(run).maps_tasks
     counted.is_small = not lists_all and is_small(run, earlier)
     counted.date, counted.ended_at, counted.heard_at = run.date, run.finished_at, run.heard_at
-    counted.has_failed, counted.note = (
-        run.state in ("error", "cancelled"),
-        (run.details or {}).get("note", ""),
-    )
+    counted.has_failed = run.state in ("error", "cancelled")
+    counted.note = (run.details or {}).get("note", "")
     if counted.completed_at and not _has_only_run_again(run, counted.completed_at):
         counted.completed_at = None
     counted.successes = {WHOLE_RUN: counted.completed_at.isoformat()} if counted.completed_at else {}

@@ -104,10 +104,8 @@ class Calibration:
     def estimate(self, opinion: Opinion, simulated: Estimate) -> Estimate:
         """The simulated runs, moved and stretched to the verdict. They still give the shape of the tails."""
         verdict, off = self.verdict(opinion), simulated.finishes - opinion.guesses.simulated
-        below, above = (
-            opinion.guesses.simulated - opinion.earliest,
-            opinion.latest - opinion.guesses.simulated,
-        )
+        below = opinion.guesses.simulated - opinion.earliest
+        above = opinion.latest - opinion.guesses.simulated
         if min(below, above) <= 0:
             off, below, above = NORMAL, *[Estimate(NORMAL).band[1]] * 2
         scale = np.where(

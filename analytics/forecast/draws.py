@@ -117,11 +117,9 @@ def _time_left(
 ) -> Numbers:
     chance, count = np.random.default_rng(column), len(paces)
     shape = count * CANDIDATES, 1
-    repeated, picks, jitter = (
-        np.repeat(paces, CANDIDATES)[:, None],
-        chance.random(shape),
-        chance.standard_normal(shape),
-    )
+    repeated = np.repeat(paces, CANDIDATES)[:, None]
+    picks = chance.random(shape)
+    jitter = chance.standard_normal(shape)
     drawn, _ = _from_history(past, model, np.array([column]), repeated, picks, jitter)
     left = drawn.reshape(count, CANDIDATES) - ran
     overdue = _outlasting(past, column, ran, typical, chance.random(count)) - ran

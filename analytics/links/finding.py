@@ -160,10 +160,8 @@ class Finder:
         named = {it.target[:2] for it in stated}
         for edge in link_map().into(name_of(row.scenario)):
             if edge.origin in ("admin", "dataset") and edge.upstream not in named:
-                target, task = (
-                    Target(*edge.upstream, task=edge.upstream_task),
-                    edge.task * (edge.kind == "wait"),
-                )
+                target = Target(*edge.upstream, task=edge.upstream_task)
+                task = edge.task * (edge.kind == "wait")
                 if not task or task in tasks:
                     link = Found(edge.kind, None, target.task, row.id, task, target, edge.origin)
                     yield link, self._wanted(run, link, tasks.get(task))

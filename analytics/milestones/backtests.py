@@ -48,10 +48,8 @@ class Backtests:
 def _try_one(scenario_id: int, basis: str) -> bool:
     """Tells whether more are left."""
     runs = Run.objects.filter(id__in=[it.id for it in runs_to_try(scenario_id, REMEMBERED_RUNS + 1)])
-    by_id, trials = (
-        runs.select_related("scenario").in_bulk(),
-        StoredTrial.objects.filter(scenario_id=scenario_id),
-    )
+    by_id = runs.select_related("scenario").in_bulk()
+    trials = StoredTrial.objects.filter(scenario_id=scenario_id)
     made = {(it.run_id, it.at_percent): it for it in trials.defer("trials")}
     outdated = [
         it.id

@@ -43,9 +43,8 @@ class CardBuilder:
     ) -> None:
         self.it, self.run, self.forecast, self.upstream = situation, situation.run, forecast, upstream
         self._calibration = calibration
-        self._moved: dict[
-            float, float
-        ] = {}  # from the simulated end of each card's last task to its estimate
+        # From the simulated end of each card's last task to its estimate.
+        self._moved: dict[float, float] = {}
 
     def prediction(self) -> Prediction | None:
         """Once the cards are made. Each task's times move with theirs, so that the two agree."""

@@ -40,10 +40,8 @@ def add_upstream(card: Card, upstream: Upstream, last_target: str) -> None:
         member, name = upstream.chain.members[ahead[0][0].name], ahead[0][1].counted.task.name
         card.blocker, task = _ref(member, name), member.run.tasks[name]
         card.cause = f"run {member.id}" if member.id else ""
-        ran, usual = (
-            task.attempts[-1].seconds if task.state == "running" else 0,
-            upstream.usual_work(member, name),
-        )
+        ran = task.attempts[-1].seconds if task.state == "running" else 0
+        usual = upstream.usual_work(member, name)
         if ran and usual is not None and is_overrun(ran, usual):
             notes.append(
                 f"{member.title(name)} has run for {roughly(ran)}, against a usual {roughly(usual)}."

@@ -46,10 +46,8 @@ def load_situation(
     stopped = {name for it in in_the_way if it.needs_a_person for name in it.tasks}
     stored = replace(stored, stuck=stored.stuck | stopped)
     chain = linked_runs(stored, at) if at or stored.row.state != "finished" else None
-    run, blockers = (
-        chain.root.run if chain else stored.snapshot(at),
-        blocked_from_outside(chain) if chain else {},
-    )
+    run = chain.root.run if chain else stored.snapshot(at)
+    blockers = blocked_from_outside(chain) if chain else {}
     run = replace(run, stuck={*run.stuck, *blockers}) if blockers else run
     expectation = Expectation.objects.filter(scenario_id=row.scenario_id).first()
     scheduling = Scheduling(Precedence(run))

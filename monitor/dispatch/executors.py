@@ -151,10 +151,8 @@ class RemoteAttempts:
             if result:
                 end = END.validate_json(result)
                 # A worker's clock may be ahead, and a child must not seem to start before its parent's end.
-                end.finished_at, end.started_at = (
-                    min(end.finished_at, now),
-                    end.started_at and min(end.started_at, now),
-                )
+                end.finished_at = min(end.finished_at, now)
+                end.started_at = end.started_at and min(end.started_at, now)
                 ends.append(end)
             elif not host and (cancelled or not self._send) and self._withdraw(token):
                 ends.append(End(token, "lost", now, now, "No worker took it."))

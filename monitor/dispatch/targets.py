@@ -83,10 +83,8 @@ def _moment_of(run: Wanted, zone: ZoneInfo) -> dt.datetime | None:
 
 def _tick_for(schedule: Schedule, date: dt.date, moment: dt.datetime | None, any_day: bool) -> dt.datetime:
     """The latest by that moment. Unless `any_day`, it is one of that date."""
-    first, last = (
-        next(_ticks_on(schedule, date)),
-        schedule.around(_midnight(schedule, date + DAY) - SECOND)[0],
-    )
+    first = next(_ticks_on(schedule, date))
+    last = schedule.around(_midnight(schedule, date + DAY) - SECOND)[0]
     assert last
     if moment is None:
         return last

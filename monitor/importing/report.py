@@ -46,9 +46,8 @@ class Report:
     notes: list[Remark] = field(default_factory=list)
     passed_over: list[Remark] = field(default_factory=list)
     tables: list[TablePreview] = field(default_factory=list)
-    shown: list[tuple[ImportedRun, Run]] = field(
-        default_factory=list
-    )  # of a preview, as they would be stored
+    # Of a preview, as they would be stored.
+    shown: list[tuple[ImportedRun, Run]] = field(default_factory=list)
 
     @property
     def counts(self) -> dict[Status, int]:

@@ -49,15 +49,13 @@ def user_name() -> str:
 class Command(BaseCommand):
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
-        *(
-            "--version",
-            "--verbosity",
-            "--settings",
-            "--pythonpath",
-            "--traceback",
-            "--no-color",
-            "--force-color",
-        )
+        "--version",
+        "--verbosity",
+        "--settings",
+        "--pythonpath",
+        "--traceback",
+        "--no-color",
+        "--force-color",
     }
 
     def add_json_option(self, parser: CommandParser) -> None:

@@ -92,11 +92,9 @@ def _join(scenario: Scenario, who: str, newest: int) -> Joined | None:
         set_owners(new, scenario.owners, who)
     links = ScenarioLink.objects.filter(origin="admin")
     for link in links.filter(upstream_namespace=scenario.namespace, upstream=scenario.name):
-        link.upstream_namespace, link.upstream, link.upstream_task = (
-            new.namespace,
-            new.name,
-            _name_of(link.upstream_task),
-        )
+        link.upstream_namespace = new.namespace
+        link.upstream = new.name
+        link.upstream_task = _name_of(link.upstream_task)
         link.save()
     for link in links.filter(namespace=scenario.namespace, scenario=scenario.name):
         link.namespace, link.scenario, link.task = new.namespace, new.name, _name_of(link.task)
@@ -169,10 +167,8 @@ def _move_deadlines(old: Scenario, new: Scenario, who: str) -> None:
     """They hold for the new name from now on, and what was due before stays under the old."""
     if (expectation := Expectation.objects.filter(scenario=old).first()) is None:
         return
-    settings, has_its_own = (
-        as_set(expectation),
-        new != old and Expectation.objects.filter(scenario=new).exists(),
-    )
+    settings = as_set(expectation)
+    has_its_own = new != old and Expectation.objects.filter(scenario=new).exists()
     taken = set(new.expectation.milestones.values_list("name", flat=True)) if has_its_own else set()
     milestones = [
         it

@@ -45,10 +45,8 @@ def admins_milestones(expectation: Expectation) -> list[AdminsMilestone]:
 @contextmanager
 def changing(expectation: Expectation, history: bool = True) -> Iterator[None]:
     """Put around every change to a stored one. `history` applies a first deadline to past runs too."""
-    before, now = (
-        admins_milestones(Expectation.objects.select_for_update().get(id=expectation.id)),
-        timezone.now(),
-    )
+    before = admins_milestones(Expectation.objects.select_for_update().get(id=expectation.id))
+    now = timezone.now()
     yield
     expectation.save()
     renamed = _renamed(before, admins_milestones(expectation))

@@ -169,9 +169,8 @@ class KnownRun:
                 run_id=it.dag_run_id,
                 event="running",
                 order_by="when",
-                after=min(
-                    self.run.run_after, it.start_date or self.run.run_after
-                ),  # the log outlives a deleted run
+                # The log outlives a deleted run.
+                after=min(self.run.run_after, it.start_date or self.run.run_after),
                 limit=1,
             )
             for entry in (parsed(LogEntry, row) for row in page.get("event_logs", ())):

@@ -155,10 +155,8 @@ def replacing(stored: RunDocument, incoming: RunDocument) -> RunDocument:
         and is_an_offset(incoming["timezone"])
         and "date" in stored
     ):
-        incoming["timezone"], incoming["date"] = (
-            stored["timezone"],
-            stored["date"],
-        )  # events name the real one
+        # Events name the real zone.
+        incoming["timezone"], incoming["date"] = stored["timezone"], stored["date"]
     if _first_start(stored) is not None and _first_start(stored) == _first_start(incoming):
         # A clear overwrites the run's start, and Airflow keeps no history of its limits.
         incoming["started_at"] = min(stored["started_at"], incoming.get("started_at", stored["started_at"]))

@@ -173,10 +173,8 @@ class AirflowFollower(Mirror[Client]):
         if (latest := runs.order_by(*NEWEST_FIRST).first()) is None:
             return
         dag = self.catalogue.dags.get(name) or Dag(dag_id=name, is_stale=True)
-        reading, is_on = (
-            self.catalogue.schedule_of(name, latest.timezone),
-            not (dag.is_paused or dag.is_stale),
-        )
+        reading = self.catalogue.schedule_of(name, latest.timezone)
+        is_on = not (dag.is_paused or dag.is_stale)
         upcoming = dag.next_dagrun_run_after if is_on else None
         is_named = not reading.is_known and latest.timezone and not is_an_offset(latest.timezone)
         if is_named and latest.timezone and latest.timezone != self.catalogue.servers_zone(name):

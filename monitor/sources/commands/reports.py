@@ -119,12 +119,10 @@ def keep(report: Report) -> bool:
     found = fetch_prepared(
         KEEP,
         [
-            *(
-                report.id,
-                report.way if report.dbt is None else "dbt",
-                report.namespace,
-                report.scenario or "",
-            ),
+            report.id,
+            report.way if report.dbt is None else "dbt",
+            report.namespace,
+            report.scenario or "",
             *(report.task or "", report.after, report.began, report.number, _as_json(news)),
             *(_as_json(report.manifest) if report.manifest else "", report.output, report.at),
             report.finished_at is None,

@@ -116,10 +116,8 @@ def read_duration(text: str, mark: str | None = "", unit: float = 1) -> float:
     while (part := AMOUNT_WITH_UNIT.match(rest)) and part[2] in UNITS:
         seconds, rest = seconds + float(part[1].replace(",", ".")) * UNITS[part[2]], rest[part.end() :]
     if clock := HOURS_MINUTES_SECONDS.fullmatch(rest):
-        seconds, rest = (
-            seconds + float(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", ".")),
-            "",
-        )
+        seconds = seconds + float(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+        rest = ""
     if rest or seconds > LONGEST:
         raise Refusal(f"{quote(text)} is not a duration that can be read, such as 318, 5m 18s or 0:05:18")
     return seconds

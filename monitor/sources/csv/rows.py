@@ -120,10 +120,8 @@ def _row(line: int, cells: dict[str, str], times: TimeReader, mark: str | None, 
         ) from None
     queued = times.moment(cells["queued_at"], day) if start and "queued_at" in cells else None
     if start and end and "realtime" in cells:
-        queued, start = (
-            start,
-            max(start, end - dt.timedelta(seconds=read_duration(cells["realtime"], mark, unit or 1))),
-        )
+        queued = start
+        start = max(start, end - dt.timedelta(seconds=read_duration(cells["realtime"], mark, unit or 1)))
     if state in NEVER_RAN and (start == end or state != "skipped"):
         start = end = None  # such times say when the scheduler decided, not when the task ran
     return Row(

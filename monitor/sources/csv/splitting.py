@@ -110,10 +110,8 @@ def _usual_pause(timed: Timed) -> timedelta:
 def _add_untimed(rows: list[Row], runs: list[list[Row]], note: Callable[[str], None]) -> None:
     """Such a row joins the run of the row above it or, if that has its task already, of the row below."""
     run_of = {row.line: number for number, its_rows in enumerate(runs) for row in its_rows}
-    lines, last_rows = (
-        sorted(it for it in run_of if it > 0),
-        [{row.task: row for row in its_rows} for its_rows in runs],
-    )
+    lines = sorted(it for it in run_of if it > 0)
+    last_rows = [{row.task: row for row in its_rows} for its_rows in runs]
     searched: dict[tuple[str, range], int] = {}
     for row in (it for it in rows if it.line not in run_of):
         at = bisect(lines, row.line)

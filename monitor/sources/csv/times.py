@@ -131,9 +131,8 @@ def is_time_of_day(text: str) -> bool:
 
 def _from_number(text: str) -> datetime:
     whole = text.partition(".")[0]
-    if (
-        len(whole) == 5 and whole >= "25569"
-    ):  # a spreadsheet counts days, in a float that is exact to well under a millisecond
+    # A spreadsheet counts days, in a float that is exact to well under a millisecond.
+    if len(whole) == 5 and whole >= "25569":
         return SPREADSHEET_EPOCH + timedelta(milliseconds=round(float(text) * 86_400_000))
     if len(text) in (8, 12, 14) and text == whole:
         return datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")

@@ -42,10 +42,8 @@ class Catalogue:
 
     def name_of(self, run: replies.Run) -> str:
         """A part of a job that someone has chosen is no run of the whole, and meets none of its deadlines."""
-        assets, schedule = (
-            sorted("/".join(it.path) for it in run.assetSelection or ()),
-            run.tag.get("dagster/schedule_name"),
-        )
+        assets = sorted("/".join(it.path) for it in run.assetSelection or ())
+        schedule = run.tag.get("dagster/schedule_name")
         name = self._name(
             run.jobName, run.location, schedule or (f"assets {_some(assets)}" if assets else "asset checks")
         )

@@ -41,10 +41,8 @@ def run_document(family: Sequence[Execution], around: Surroundings) -> Json:
     family = [family[0], *(it for it in family[1:] if it.tries or it.run.status != "CANCELED")]
     first, last, catalogue = family[0].run, family[-1].run, around.catalogue
     graph = graph_of(family, () if last.ended_at else around.usual_steps)
-    pools, groups = (
-        catalogue.pools_of(first.pipelineSnapshotId if first.allPools else None),
-        catalogue.groups_of(first),
-    )
+    pools = catalogue.pools_of(first.pipelineSnapshotId if first.allPools else None)
+    groups = catalogue.groups_of(first)
     priorities = _priorities(family[0])
     tasks = [
         given(

@@ -51,9 +51,7 @@ class DagsterFollower(WholeRuns[Client]):
         self._catalogue = Catalogue(self.client)
         self._causes = Causes(self.client, self._catalogue, self._name_of)
         self._known: dict[RunId, Known] = {}
-        self._untagged: defaultdict[str, set[str]] = defaultdict(
-            set
-        )  # re-executions that no list by tag finds
+        self._untagged = defaultdict[str, set[str]](set)  # re-executions that no list by tag finds
 
     def _read_timetables(self) -> dict[str, Timetable]:
         names = Scenario.objects.filter(namespace=self.source.namespace, name__endswith=")")

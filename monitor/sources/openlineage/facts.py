@@ -213,11 +213,9 @@ def notice(event: Event, namespace: str | None) -> Notice:
 
 def _of_invocation(event: Event, namespace: str | None) -> Group:
     """For the event of the invocation, or of one of its nodes."""
-    job, run_id, parent = (
-        JobId(namespace=event.job.namespace, name=event.job.name),
-        event.run.runId,
-        event.run.facets.parent,
-    )
+    job = JobId(namespace=event.job.namespace, name=event.job.name)
+    run_id = event.run.runId
+    parent = event.run.facets.parent
     outer = parent and (parent.root.job if parent.root else parent.job)
     if parent and event.job.facets.jobType.jobType != "JOB":
         job, run_id = parent.job, parent.run.runId
@@ -267,12 +265,10 @@ def _of_job(fact: Fact, event: Event) -> None:
 def _of_task(fact: Fact, event: Event) -> None:
     assert event.run.facets.airflow
     task, instance = event.run.facets.airflow.task, event.run.facets.airflow.taskInstance
-    fact.role, fact.task, fact.index, fact.number = (
-        "task",
-        task.task_id,
-        instance.map_index,
-        instance.try_number,
-    )
+    fact.role = "task"
+    fact.task = task.task_id
+    fact.index = instance.map_index
+    fact.number = instance.try_number
     fact.map_label = naming.map_label(instance.map_index, instance.rendered_map_index)
     fact.retries, fact.group, fact.mapped = task.retries, task.task_group.group_id or "", task.mapped
     fact.sensor, fact.deferrable = naming.is_sensor(task.operator_class_path), task.deferrable

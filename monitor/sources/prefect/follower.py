@@ -27,9 +27,8 @@ from monitor.sources.slots import holder_name
 from monitor.sources.whole_runs import NO_NAME, Listed, Timetable, WholeRuns
 
 OVERLAP = timedelta(seconds=5)  # a row is written a moment after its event
-LONGEST_CATCH_UP = timedelta(
-    minutes=5
-)  # after a longer outage, the lists of runs are quicker than the events
+# After a longer outage, the lists of runs are quicker than the events.
+LONGEST_CATCH_UP = timedelta(minutes=5)
 END_OF_TIME = datetime(2199, 1, 1, tzinfo=UTC)
 NOTABLE_DELAY = timedelta(seconds=10)
 ACTIVE_STATES = ["SCHEDULED", "PENDING", "RUNNING", "PAUSED", "CANCELLING"]
@@ -106,10 +105,8 @@ class PrefectFollower(WholeRuns[Client]):
         until = until or END_OF_TIME  # a run may have been started before it was due
         while True:
             wanted = {"expected_start_time": {"before_": until, "after_": self.source.since}}
-            rows, first = (
-                self.client.rows("flow_runs", flow_runs=wanted, sort="EXPECTED_START_TIME_DESC"),
-                until,
-            )
+            rows = self.client.rows("flow_runs", flow_runs=wanted, sort="EXPECTED_START_TIME_DESC")
+            first = until
             for number, row in enumerate(rows, 1):
                 yield from self._listed([row])
                 until = min(
@@ -223,11 +220,9 @@ class PrefectFollower(WholeRuns[Client]):
             "start_time": {"before_": start},
             "end_time": {"after_": since},
         }
-        ahead = [it["name"] for it in self.client.rows("flow_runs", flow_runs=beside) if it["id"] != run.id][
-            :3
-        ]
+        ahead = [it["name"] for it in self.client.rows("flow_runs", flow_runs=beside) if it["id"] != run.id]
         waited = duration((start - since).total_seconds())
-        behind = f", behind {', '.join(ahead)}" * bool(ahead)
+        behind = f", behind {', '.join(ahead[:3])}" * bool(ahead)
         return f"It waited {waited} for its deployment's concurrency limit{behind}."
 
 

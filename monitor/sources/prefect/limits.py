@@ -106,10 +106,8 @@ class Limits:
         )
         given_back: dict[tuple[str, str], tuple[float, int]] = {}
         for event in islice(events, MOST_EVENTS):
-            who, at = (
-                (event.id_of("flow-run") or "", event.id_of("task-run") or ""),
-                event.occurred.timestamp(),
-            )
+            who = (event.id_of("flow-run") or "", event.id_of("task-run") or "")
+            at = event.occurred.timestamp()
             if event.event == RELEASED:
                 given_back[who] = at, Slot.of(event).cost
             else:
