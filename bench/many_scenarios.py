@@ -7,7 +7,7 @@ from django.test import Client
 
 from analytics.alerts.watcher import checks
 from analytics.scenarios.digests import renew_digests
-from analytics.scenarios.listing import SORTS
+from analytics.scenarios.listing import SORTS, recent_period
 from bench.harness import seconds, sql, verdict
 from monitor.lib import cache
 from monitor.models import Run, Scenario
@@ -16,6 +16,19 @@ from tests.forecasting import refresh_all_outlooks
 from tests.large_estate import FAMILY, Family, families_of, store_days
 
 FEW, MANY, DAYS, ROUNDS, TARGET = 200, 2000, 10, 15, 2
+# Copies each scenario's first delivery to the days before it. One in twenty is missed.
+A_MONTH = """
+INSERT INTO analytics_delivery (
+    scenario_id, milestone, tasks, timezone, date, deadline, planned_at, ended_at, reached_at, status, missed,
+    cause, excused_by, excuse, has_run, is_stopped, is_current
+)
+SELECT scenario_id, milestone, tasks, timezone, date - days, due, due, due, due,
+    CASE WHEN is_missed THEN 'missed' ELSE 'met' END, is_missed, '', '', '', true, false, false
+FROM (SELECT DISTINCT ON (scenario_id) * FROM analytics_delivery ORDER BY scenario_id, deadline) d,
+    generate_series(1, 28) days,
+    LATERAL (SELECT deadline - days * interval '1 day' AS due, mod(id + days, 20) = 0 AS is_missed) its
+WHERE date > current_date - 7
+"""
 
 
 def pages() -> dict[str, str]:
@@ -37,7 +50,7 @@ def pages() -> dict[str, str]:
         "Map, a scenario": "/map/?scenario=report_0000",
         "Stats": "/stats/?scenario=report_0000",
         "Bottlenecks": "/stats/bottlenecks/",
-        "SLA": "/sla/",
+        "SLA, 30 days": f"/sla/?from={recent_period().first}",
         "Alerts": "/alerts/",
         "Dispatcher": "/dispatcher/",
         "Sources": "/sources/",
@@ -48,6 +61,7 @@ def add(families: list[Family]) -> None:
     store_days(families, range(DAYS, -1, -1))
     sql("VACUUM ANALYZE")
     refresh_all_outlooks()
+    sql(A_MONTH)
     renew_digests(Scenario.objects.all(), float("inf"))
     for check in checks():
         check.run()

@@ -100,7 +100,9 @@ class Report:
 def report(deliveries: QuerySet[Delivery], period: Period) -> Report:
     deliveries = deliveries.filter(date__range=(period.first, period.last))
     by_milestone = counted(deliveries, "scenario_id", "milestone")
-    scenarios = Scenario.objects.in_bulk({scenario_id for scenario_id, _ in by_milestone})
+    scenarios = (
+        Scenario.objects.filter(Ids({it for it, _ in by_milestone}).of("id")).defer("changed_at").in_bulk()
+    )
     own_targets = (
         Milestone.objects.filter(Ids(scenarios).of("expectation__scenario_id"))
         .exclude(target=None)

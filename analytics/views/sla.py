@@ -68,7 +68,9 @@ def sla_page(request: HttpRequest) -> HttpResponse:
         return as_csv(f"sla-{period.first}-to-{period.last}", CsvRow, _csv_rows(scope, period))
     found, everything = report(scope, period), query.get("all") == "1"
     lines = Paginator(found.milestones, ALL_ON_PAPER if everything else LINES).get_page(query.get("lines"))
-    misses = Paginator(found.misses, ALL_ON_PAPER if everything else MISSES).get_page(query.get("misses"))
+    every_miss = Paginator(found.misses, ALL_ON_PAPER if everything else MISSES)
+    every_miss.count = found.total.missed + found.total.excused  # or it would read the period once more
+    misses = every_miss.get_page(query.get("misses"))
     notes, charted = reading.notes_on(list(misses)), next(iter(found.milestones), None)
     context = {
         "report": found,

@@ -34,7 +34,7 @@ def console(request: HttpRequest, predict: Predictor, links: Links) -> HttpRespo
         "chosen_ids": scope.chosen_ids,
         "scope_ids": [run.id for run in scope.runs],
         "panel": task and task_panel(task, query, predict, links),
-        "anything_going": any(
+        "anything_active": any(
             run.state in ACTIVE_RUN_STATES and not run.stale
             for run in (*runs["runs"].items, *scope.runs, *([task.run] if task else ()))
         ),
