@@ -28,14 +28,15 @@ LEVEL = 1.1
 PAGES = "/", "/", "/monitor/", "/monitor/?scenario=load:load-0", "/monitor/?state=running"
 # Notes the moment at which an event's run is written, as its transaction commits.
 STOPWATCH = """
-CREATE TABLE folded (happened_at timestamptz, at timestamptz DEFAULT clock_timestamp());
+CREATE TABLE folded (happened_at timestamptz, scenario text, at timestamptz DEFAULT clock_timestamp());
 CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
-    AS 'BEGIN INSERT INTO folded VALUES (old.happened_at); RETURN NULL; END';
+    AS 'BEGIN INSERT INTO folded VALUES (old.happened_at, old.scenario); RETURN NULL; END';
 CREATE CONSTRAINT TRIGGER note AFTER DELETE ON monitor_lineagenews
     INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();
 """
 FOLDED = """
-SELECT date_part('epoch', happened_at), date_part('epoch', min(at)) FROM folded GROUP BY 1 ORDER BY 1
+SELECT date_part('epoch', happened_at), date_part('epoch', min(at)), min(scenario)
+FROM folded GROUP BY 1 ORDER BY 1
 """
 STORED = """
 WITH runs AS (
@@ -104,10 +105,12 @@ async def measure(
     return acknowledged, viewers, sizes
 
 
-def delays(viewer: Viewer, folded: list[tuple[float, float]]) -> list[float]:
+def delays(viewer: Viewer, folded: list[tuple[float, float, str]]) -> list[float]:
+    """Of the changes that its page can show."""
     moments = [as_of for _, as_of in viewer.seen]
     shown = [*(at for at, _ in viewer.seen), float("inf")]
-    return [shown[bisect_left(moments, stored_at)] - happened_at for happened_at, stored_at in folded]
+    own = [it for it in folded if "scenario=" not in viewer.address or viewer.address.endswith(f":{it[2]}")]
+    return [shown[bisect_left(moments, stored_at)] - happened_at for happened_at, stored_at, _ in own]
 
 
 def report(acknowledged: int, viewers: list[Viewer], sizes: list[float]) -> None:
@@ -115,7 +118,7 @@ def report(acknowledged: int, viewers: list[Viewer], sizes: list[float]) -> None
     lost = acknowledged - sql(STORED)[0][0]
     print(f"{acknowledged:,} changes acknowledged, {lost} lost {verdict(lost, 0)}")
     folded = sql(FOLDED)
-    print(f"Stored after a median of {median(at - happened for happened, at in folded):.2f} s")
+    print(f"Stored after a median of {median(at - happened for happened, at, _ in folded):.2f} s")
     for address in [*dict.fromkeys(PAGES), None]:
         waits = [it for one in viewers if address in (None, one.address) for it in delays(one, folded[::7])]
         p95, prompt = quantiles(waits, n=20)[-1], sum(it <= 1 for it in waits) / len(waits)

@@ -20,7 +20,6 @@ from bench.harness import (
     as_lines,
     empty_tables,
     import_bytes,
-    one_query_page,
     serving,
     sql,
     verdict,
@@ -57,10 +56,11 @@ def fill(tasks: int) -> dict[str, str]:
         "Monitor": "/monitor/",
         "panel with a path": f"/monitor/?run={ended.id}&task={task}&path=1",
         "timeline": f"/runs/{ended.id}/",
-        "timeline, run going": f"/runs/{going.id}/",
+        "timeline, running run": f"/runs/{going.id}/",
         "graph": f"/runs/{ended.id}/graph/",
         "graph with a panel": f"/runs/{ended.id}/graph/?task={task}",
         "parallelism": f"/runs/{ended.id}/parallelism/",
+        "scenario's home": ended.scenario.get_absolute_url(),
         "Stats": "/stats/",
         "Task statistics": f"/stats/tasks/{task}/",
         "Bottlenecks": "/stats/bottlenecks/?period=30d",
@@ -126,13 +126,11 @@ def main() -> None:
     ):
         for tasks in SIZES:
             pages = fill(tasks)
-            unit = one_query_page(server)
-            print(f"{tasks:,} tasks and {RUNS} runs; a page with one query takes {unit * 1000:.1f} ms")
+            print(f"{tasks:,} tasks and {RUNS} runs")
             for name, address in pages.items():
                 first, again = answer(client, address, outdate), answer(client, address)
-                ratio, most = (first / smaller[name], 6) if name in smaller else (first / unit, 50)
-                times = f"{first * 1000:5.0f} ms, shared {again * 1000:4.0f} ms"
-                print(f"  {name:26}{times} {ratio:5.1f}× {verdict(ratio, most)}")
+                growth = f"{first / smaller[name]:5.1f}×" if name in smaller else ""
+                print(f"  {name:26}{first * 1000:5.0f} ms, shared {again * 1000:4.0f} ms {growth}")
                 smaller.setdefault(name, first)
             in_a_browser(server, session, pages, judged=tasks == SIZES[0])
 

@@ -22,7 +22,7 @@ from monitor.models.runs import NEWEST_FIRST
 from monitor.store.teams import Team
 
 MOST_FAILURES = 50_000  # the latest are searched, since no index finds a part of a message
-MOST_RUN_WORDS = 5  # each takes a query
+MOST_RUN_WORDS = 12  # each takes a query
 LONGEST_EXCERPT, EXCERPT_LEAD = 160, 40
 SCENARIO_FIELDS = "name", "namespace", "owners", "tags"
 
@@ -135,7 +135,9 @@ def _errors(words: str, team: Team, part: slice) -> list[Hit]:
     """One for each task, with its latest failure that matches. A word may also name its task or scenario."""
     failures = Attempt.objects.filter(outcome__in=FAILURES, id__gt=_oldest_failure() or 0)
     own = reduce(or_, (words_in(it, "message") for it in words.split()[:MOST_WORDS]))
-    each = words_in(words, "message", "task__named_task__name", "task__named_task__scenario__name")
+    scenario = "task__named_task__scenario"
+    fields = "message", "task__named_task__name", f"{scenario}__name", f"{scenario}__namespace"
+    each = words_in(words.replace(":", " "), *fields)
     failures = failures.filter(own, each if " " in words else Q(), team.having("task__run__scenario_id"))
     groups = failures.values_list("task__named_task_id").annotate(
         times=Count("*"), at=Max("task__run__listed_at")

@@ -7,7 +7,6 @@ from statistics import fmean
 from analytics.compare.causes import Account, Cause, TaskDifference, account_of, causes, task_differences
 from analytics.compare.differences import Difference, graph_changed, settings_changed
 from analytics.compare.effects import Effect, effect_of_the_last_change
-from analytics.compare.verdict import spread_of
 from analytics.links.chain import Chain
 from analytics.links.finding import Finder
 from analytics.runs.reference import Reference, day_of, load_reference
@@ -38,7 +37,6 @@ class Comparison:
     goal: Goal
     seconds: float  # from the planned start to the goal
     other_seconds: float
-    spread: float  # of that time, among the runs that it is compared with
     causes: list[Cause]
     tasks: list[TaskDifference]
     settings: list[Difference]
@@ -135,8 +133,7 @@ def _compared(
     return Comparison(
         *(stored, this, others[0], theirs[0], 0 if other else len(reference.runs), goal),
         seconds=own.total,
-        other_seconds=(usual := fmean(it.total for it in accounts)),
-        spread=spread_of([it.total for it in accounts], usual),
+        other_seconds=fmean(it.total for it in accounts),
         causes=causes(own, accounts, named),
         tasks=task_differences(own, accounts)[:MOST_TASKS],
         settings=settings_changed(theirs[0].run, this.run, traits_of(stored.row)),

@@ -5,18 +5,21 @@ from copy import copy
 from math import inf
 from statistics import median
 
+import numpy as np
 from django.utils import timezone
 
 from analytics.compare.comparing import Comparison, compare_durations
 from analytics.compare.shared_tasks import SharedTasks, shared_tasks
 from analytics.compare.verdict import Verdict, verdict_of
-from analytics.history.kinds import ALIKE, Day
+from analytics.history.kinds import Day
 from analytics.runs.reference import Reference, nearest_reference
 from analytics.whatif.parsing import seconds_of
 from monitor.lib.refusals import Refusal, quote
 from monitor.models import Run, Scenario, Task
 from monitor.store.history import timings_of
 from monitor.store.lookup import find_scenario
+
+MOST_LEFT_OUT = 0.1  # of the work, or of that on the critical path
 
 
 def gate(
@@ -29,23 +32,32 @@ def gate(
     day, reference = _reference_in(scenario, row, tasks)
     if not reference.runs:
         raise Refusal(f"{scenario} has no earlier finished run with any of this run's tasks")
-    it: Comparison | SharedTasks
-    if median(day.distances(timings_of([run.id for run in reference.runs]))) > ALIKE:
-        it = shared_tasks(tasks, reference)
-        if not it.tasks:
-            raise Refusal(f"no task that ran in {row} has succeeded in an earlier run of {scenario}")
-        seconds, usual = sum(one.work for one in it.tasks), sum(one.other or 0 for one in it.tasks)
-        durations, subject = it.totals, it.subject
-    else:
-        it = compare_durations(row, reference)
-        seconds, usual, durations, subject = (
-            it.seconds,
-            it.other_seconds,
-            [one.duration for one in reference.runs],
-            "It",
-        )
-    return it, None if allowance is None else verdict_of(
-        seconds, usual, durations, _allowed(allowance, usual), subject
+    whole = compare_durations(row, reference)
+    verdict = _judged(whole.seconds, whole.other_seconds, [it.duration for it in reference.runs], allowance)
+    if (verdict and verdict.outcome == "failed") or not _is_partial(day, reference):
+        return whole, verdict
+    shared = shared_tasks(tasks, reference)
+    if not shared.tasks:
+        raise Refusal(f"no task that ran in {row} has succeeded in an earlier run of {scenario}")
+    seconds, usual = sum(it.work for it in shared.tasks), sum(it.other or 0 for it in shared.tasks)
+    return shared, _judged(seconds, usual, shared.totals, allowance, shared.subject)
+
+
+def _is_partial(day: Day, reference: Reference) -> bool:
+    """It left out work of its reference, so that a short duration proves nothing."""
+    ran, shares = day.ids[day.works], []
+    for timings in timings_of([it.id for it in reference.runs]):
+        work, is_left_out = np.nan_to_num(timings["work"]), ~np.isin(timings["task"], ran)
+        on_path = work * timings["critical"]
+        shares.append(max(float(it[is_left_out].sum() / (it.sum() or 1)) for it in (work, on_path)))
+    return median(shares) > MOST_LEFT_OUT
+
+
+def _judged(
+    seconds: float, usual: float, others: list[float], allowance: str | None, subject: str = "It"
+) -> Verdict | None:
+    return (
+        None if allowance is None else verdict_of(seconds, usual, others, _allowed(allowance, usual), subject)
     )
 
 

@@ -88,9 +88,10 @@ def _column(run: Run) -> Column:
 
 
 def _late_start(run: Run, reference: Reference) -> float:
-    if not run.planned_at or run.run_type == "backfill":
+    delays = [reference.start_delay(it) for it in reference.runs if it.run_type != "backfill"]
+    if not run.planned_at or run.run_type == "backfill" or len(delays) < ENOUGH_RUNS:
         return 0
-    delay, delays = reference.start_delay(run), [reference.start_delay(it) for it in reference.runs] or [0]
+    delay = reference.start_delay(run)
     usual = max(median(delays), 0)
     return delay if delay > usual + max(spread_of(delays, usual), LATE_START) else 0
 

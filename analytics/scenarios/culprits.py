@@ -1,10 +1,14 @@
 """Why a run of the grid was late, as Compare tells it."""
 
 from dataclasses import dataclass, replace
+from statistics import median
 
-from analytics.compare.comparing import compare, compare_durations
+import numpy as np
+
+from analytics.compare.comparing import Comparison, compare, compare_durations
+from analytics.compare.verdict import spread_of
 from analytics.history.reference import ENOUGH_RUNS
-from analytics.runs.reference import nearest_reference, stored_day_of
+from analytics.runs.reference import day_of, load_reference, nearest_reference, stored_day_of
 from analytics.scenarios.columns import ALWAYS_SLOW, KEPT_SECONDS
 from analytics.whatif.parsing import goal_of
 from monitor.lib import cache
@@ -52,9 +56,7 @@ def _blame(run: Run, milestone: str | None) -> Blame:
         return Blame([])
     if it.reference_runs < ENOUGH_RUNS:
         return Blame([])
-    if milestone and it.difference <= max(
-        min(it.spread, ALWAYS_SLOW * it.other_seconds), NOTABLE * it.other_seconds, 0
-    ):
+    if milestone and it.difference <= _noise(it):
         usually = f"{milestone} is usually reached {duration(it.other_seconds)} after the planned start"
         return Blame([f"It was no later than usual. {usually}."], query=it.goal.query)
     if it.difference <= 0:
@@ -70,3 +72,17 @@ def _blame(run: Run, milestone: str | None) -> Blame:
     return Blame(
         sentence, stored.named_ids.get(main.culprit or ""), stored.named_ids.get(waiter), it.goal.query
     )
+
+
+def _noise(it: Comparison) -> float:
+    """By how much the time to its milestone varies, over the whole reference."""
+    run = it.stored.snapshot()
+    reference = load_reference(it.stored.row, day_of(it.stored, run))
+    ends = np.nan_to_num(reference.timings["end"][:, [name in it.goal.tasks for name in run.tasks]]).max(
+        axis=1
+    )
+    times = [
+        end + reference.start_delay(past) for end, past in zip(ends.tolist(), reference.runs, strict=True)
+    ]
+    spread = spread_of(times, median(times))
+    return max(min(spread, ALWAYS_SLOW * it.other_seconds), NOTABLE * it.other_seconds, 0)

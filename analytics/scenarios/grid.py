@@ -107,7 +107,10 @@ class Grid:
 
     @property
     def headline(self) -> str:
-        absent = f"{count(len(self.absences), 'scheduled run')} did not start. " if self.absences else ""
+        # Only a deadline makes the record keep every scheduled time.
+        missed = sum(bool(delivery) for _, delivery in self.absences)
+        absent = f"{count(missed, 'scheduled run')} did not start. " if missed else ""
+        absent = absent or "A scheduled run has not started. " * bool(self.absences)
         return absent + self._of_its_runs()
 
     def _of_its_runs(self) -> str:
@@ -156,7 +159,8 @@ class Grid:
             planned_at__range=span, deadline__gte=span[0], has_run=False, run_id=None
         )
         found |= {it.planned_at: it for it in unserved.filter(deadline__lt=timezone.now()).defer("card")}
-        return sorted(found.items(), key=lambda it: it[0], reverse=True)
+        owed = [(at, it) for at, it in found.items() if not (it and it.excused_by)]
+        return sorted(owed, key=lambda it: it[0], reverse=True)
 
     def _add_deliveries(self) -> None:
         by_id, now = {it.run.id: it for it in self.runs}, timezone.now()

@@ -10,26 +10,31 @@ from monitor.models import NamedTask, Scenario
 from monitor.store import bulk
 
 LATEST_RUNS = 50
+# The file or the run that last named one of these keys.
+NAMING = """coalesce(
+    (
+        SELECT content FROM monitor_definition JOIN monitor_program USING (scenario_id, version)
+        WHERE scenario_id = it.id AND content ?| {keys}
+    ),
+    (
+        SELECT details FROM (
+            SELECT details FROM monitor_run WHERE scenario_id = it.id
+            ORDER BY listed_at DESC, id DESC LIMIT %(runs)s
+        ) latest WHERE details ?| {keys} LIMIT 1
+    )
+)"""
+# A run that has owners but no tags has lost its tags. One with no owner may just not have been told.
 LABEL = f"""
 UPDATE monitor_scenario s SET
-    owners = CASE WHEN owners_set_by_admin THEN owners
-        ELSE array(SELECT jsonb_array_elements_text(found.labels -> 'owners')) END,
-    tags = array(SELECT jsonb_array_elements_text(found.labels -> 'tags'))
+    owners = CASE WHEN owners_set_by_admin OR (owned IS NULL AND NOT %(afresh)s) THEN owners
+        ELSE array(SELECT jsonb_array_elements_text(owned -> 'owners')) END,
+    tags = CASE WHEN tagged IS NULL AND NOT %(afresh)s THEN tags
+        ELSE array(SELECT jsonb_array_elements_text(tagged -> 'tags')) END
 FROM (
-    SELECT it.id, coalesce(
-        (
-            SELECT content FROM monitor_definition JOIN monitor_program USING (scenario_id, version)
-            WHERE scenario_id = it.id AND content ?| '{{owners,tags}}'
-        ),
-        (
-            SELECT details FROM (
-                SELECT details, listed_at, id FROM monitor_run WHERE scenario_id = it.id
-                ORDER BY listed_at DESC, id DESC LIMIT {LATEST_RUNS}
-            ) latest WHERE details ?| '{{owners,tags}}' ORDER BY listed_at DESC, id DESC LIMIT 1
-        ),
-        %s::jsonb
-    ) AS labels FROM unnest(%s::integer[]) it(id) OFFSET 0
-) found WHERE found.id = s.id AND labels IS NOT NULL
+    SELECT it.id, {NAMING.format(keys="ARRAY['owners']")} AS owned,
+        {NAMING.format(keys="ARRAY['owners', 'tags']")} AS tagged
+    FROM unnest(%(ids)s::integer[]) it(id) OFFSET 0
+) found WHERE found.id = s.id
 """
 
 
@@ -67,11 +72,14 @@ def _locked(wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Scenar
 def label_scenarios(ids: Collection[int], afresh: bool = False) -> None:
     """Gives each the owners and tags of its file, or else of its latest run that has any.
 
-    With neither, it keeps those that it has, unless `afresh`. An admin's owners always stay.
+    If its recent runs have none, it keeps its own; `afresh` reads all its runs instead.
+    An admin's owners always stay.
     """
     if ids:
         with connection.cursor() as cursor:
-            cursor.execute(LABEL, ["{}" if afresh else None, list(ids)])
+            cursor.execute(
+                LABEL, {"ids": list(ids), "afresh": afresh, "runs": None if afresh else LATEST_RUNS}
+            )
 
 
 def name_tasks(labels: dict[int, dict[str, str | None]]) -> dict[int, dict[str, int]]:

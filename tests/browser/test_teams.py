@@ -90,7 +90,7 @@ def test_the_list_is_paged_sorted_and_searched_by_keyboard(console):
 def test_the_grid_shows_which_task_made_a_night_late_and_is_walked_with_the_arrow_keys(console, home):
     console.goto(home)
     expect(console.locator("#headline")).to_contain_text(
-        "Of these 30 runs, 1 failed and 1 missed a deadline."
+        "Of these 30 runs, 1 failed, 2 missed a deadline and 1 took longer than usual."
     )
     expect(console.locator("#cells .culprit:not(.error)")).to_have_count(1)
     console.get_by_role("link", name="Earlier runs").focus()

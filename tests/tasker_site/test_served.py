@@ -45,6 +45,7 @@ def server(tasker):
 
 
 FOR_ADMINS = ("PATCH", "/api/v1/limits/1/"), ("POST", "/api/v1/resume/"), ("PATCH", "/api/v1/deadlines/")
+FOR_ADMINS += (("PATCH", "/api/v1/scenarios/1/"),)
 FOR_TOKENS_ONLY = "/api/v1/ping/", "/api/v1/reports/"
 
 

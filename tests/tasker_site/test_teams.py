@@ -198,6 +198,8 @@ def test_owners_survive_a_run_without_any_and_a_late_one_and_follow_a_removal(db
         ["finance"]
     ] * 3
     assert owners_after(7, owners=["wrong"]) == ["wrong"]
+    for key in range(10, 65):
+        assert owners_after(key, tags=["daily"]) == ["wrong"]
     remove_runs(Run.objects.filter(key="7"))
     assert Scenario.objects.get().owners == ["finance"]
 

@@ -108,3 +108,14 @@ def test_a_backfill_does_not_become_the_reference(capsys):
     for number in range(25):
         stored(-2, task("a", (number, number + 10)), key=f"backfill {number}", run_type="backfill")
     assert judged(capsys, stored(0, task("a", (0, 101))), "--fail-over", "20%")[0] == 0
+
+
+def test_neither_a_renamed_task_nor_a_missing_first_one_lets_a_slow_build_pass(capsys):
+    def wide(start, length):
+        return [task(f"m{number}", (start, start + length), after="a" * bool(start)) for number in range(6)]
+
+    for day in range(-5, 0):
+        stored(day, task("a", (0, 900)), *wide(900, 600), namespace="prod")
+    renamed = stored(0, task("a", (0, 900)), task("new", (900, 9000), after="a"), namespace="pr-1")
+    for run in renamed, stored(0, *wide(0, 1200), namespace="pr-2"):
+        assert judged(capsys, run, "--fail-over", "20%", "--reference", "prod:nightly")[0] == 3

@@ -1,3 +1,4 @@
+from random import Random
 from statistics import median
 
 import numpy as np
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analytics.history.lateness import Parts, lateness, usual_lengths
+from analytics.models import Delivery
 from analytics.sla.keeper import bring_up_to_date
 from monitor.analysis.summary import TIMING
 from monitor.lib.wording import plain
@@ -129,7 +131,7 @@ def test_no_task_is_blamed_where_the_deadline_is_too_tight_for_a_usual_run(viewe
 def test_a_late_start_is_told_without_a_deadline_but_a_usual_delay_is_not(viewer):
     store([night(day, late=3 * 3600 if day == 6 else 600, planned_at=at(0)) for day in range(1, 8)])
     page = home(viewer)
-    assert ("day 6" in culprits(page), "day 7" in culprits(page)) == (True, False)
+    assert list(culprits(page)) == ["day 6"]
     assert "It started 3 h 00 min later than planned." in text_of(page)
 
 
@@ -184,6 +186,8 @@ def test_there_is_no_all_clear_after_nights_without_a_run_or_with_a_cancelled_on
     days = [it for it in range(today - 9, today + 1) if it not in (today - 2, today - 3)]
     store([night(day, schedule="0 1 * * *", timezone="UTC", **DUE) for day in days])
     assert home(viewer).context["grid"].headline.startswith("2 scheduled runs did not start.")
+    Delivery.objects.filter(has_run=False).update(excused_by="admin")
+    assert "did not start" not in home(viewer).context["grid"].headline
     save(task("load", attempt(0, 1, "cancelled")), key="stopped")
     assert "1 got cancelled" in home(viewer).context["grid"].headline
 
@@ -194,6 +198,12 @@ def test_a_backfill_hides_no_failure_in_the_list_nor_its_own_at_home(viewer):
     )
     assert [it.state for it in viewer.get("/scenarios/").context["lines"][0].runs] == ["error"]
     assert "Show the backfills 1 failed" in text_of(home(viewer))
+
+
+def test_ordinary_noise_is_seldom_blamed_for_a_tight_deadline(viewer):
+    dice = Random(1)
+    store([night(day, load=round(dice.gauss(600, 60)), **DUE) for day in range(50)])
+    assert sum(map(bool, culprits(home(viewer)).values())) <= 1
 
 
 def test_nothing_is_called_usual_without_a_history_and_an_imported_one_changes_that(viewer):
