@@ -9,7 +9,7 @@ from analytics.compare.comparing import Comparison, compare, compare_durations
 from analytics.compare.verdict import spread_of
 from analytics.history.reference import ENOUGH_RUNS
 from analytics.runs.reference import day_of, load_reference, nearest_reference, stored_day_of
-from analytics.scenarios.columns import ALWAYS_SLOW, KEPT_SECONDS
+from analytics.scenarios.columns import ALWAYS_SLOW, KEPT_SECONDS, NEVER_SLOW
 from analytics.whatif.parsing import goal_of
 from monitor.lib import cache
 from monitor.lib.refusals import Refusal
@@ -20,6 +20,7 @@ from monitor.store.read import cached_run
 from monitor.store.versions import CACHED_SECONDS
 
 NOTABLE = 0.03  # of the usual time to a milestone
+ENOUGH_FOR_A_SPREAD = 10  # runs; fewer can be alike by chance
 WAITS = "limit", "exclusive", "earlier_date", "unexplained"
 
 
@@ -58,7 +59,9 @@ def _blame(run: Run, milestone: str | None) -> Blame:
         return Blame([])
     if milestone and it.difference <= _noise(it):
         usually = f"{milestone} is usually reached {duration(it.other_seconds)} after the planned start"
-        return Blame([f"It was no later than usual. {usually}."], query=it.goal.query)
+        later = f"It was {duration(it.difference)} later than usual, which is within its normal variation"
+        how = later if it.difference > NOTABLE * it.other_seconds else "It was no later than usual"
+        return Blame([f"{how}. {usually}."], query=it.goal.query)
     if it.difference <= 0:
         return Blame([])
     main = next(cause for cause in it.causes if cause.seconds > 0)
@@ -85,4 +88,5 @@ def _noise(it: Comparison) -> float:
         end + reference.start_delay(past) for end, past in zip(ends.tolist(), reference.runs, strict=True)
     ]
     spread = spread_of(times, median(times))
-    return max(min(spread, ALWAYS_SLOW * it.other_seconds), NOTABLE * it.other_seconds, 0)
+    least = NOTABLE if len(times) >= ENOUGH_FOR_A_SPREAD else NEVER_SLOW
+    return max(min(spread, ALWAYS_SLOW * it.other_seconds), least * it.other_seconds, 0)
