@@ -18,7 +18,7 @@ from monitor.filters import words_in
 from monitor.lib.wording import count, listing, plain
 from monitor.models import Run, Scenario
 
-BLAMING_SECONDS = 0.3
+BLAMING_SECONDS, QUICK_TASKS = 0.3, 500
 HOURLY = 3  # runs a day
 MISSED = "late", "missed", "excused"
 
@@ -71,13 +71,13 @@ class GridRun:
 
 
 class Grid:
-    def __init__(self, scenario: Scenario, runs: list[Run]) -> None:
-        """The runs come the newest first."""
+    def __init__(self, scenario: Scenario, runs: list[Run], may_wait: bool = True) -> None:
+        """The runs come the newest first. Unless it `may_wait`, it compares no large run."""
         self.scenario, self._history = scenario, basis_of(scenario)
         self.runs = [GridRun(it, column_of(it, self._history)) for it in reversed(runs)]
         self._add_deliveries()
         self.absences = self._absences()
-        self.is_complete = self._add_blames()
+        self.is_complete = self._add_blames(may_wait)
 
     @property
     def troubled(self) -> list[GridRun]:
@@ -168,11 +168,12 @@ class Grid:
             delivery.status = status_of(delivery, now)
             by_id[delivery.run_id or 0].deliveries.append(delivery)
 
-    def _add_blames(self) -> bool:
+    def _add_blames(self, may_wait: bool) -> bool:
         """Each takes a comparison, so a page that lacks some comes at once and asks again."""
         until, is_complete = time.monotonic() + BLAMING_SECONDS, True
         for it in (it for it in self.troubled if it.run.state == "finished" and (it.missed or it.is_slow)):
             about = it.run, it.missed.milestone if it.missed else None, self._history
-            it.blame = blame_for(*about) if time.monotonic() < until else known_blame(*about)
+            has_time = time.monotonic() < until and (may_wait or it.run.task_count <= QUICK_TASKS)
+            it.blame = blame_for(*about) if has_time else known_blame(*about)
             is_complete &= it.blame is not None
         return is_complete

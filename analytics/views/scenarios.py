@@ -13,7 +13,7 @@ from analytics.scenarios.digests import renew_digests
 from analytics.scenarios.grid import Grid
 from analytics.scenarios.listing import SORTS, in_order, lines_of, recent_period
 from monitor.lib.urls import page_number
-from monitor.live.pages import live_page
+from monitor.live.pages import is_refresh, live_page
 from monitor.models import NamedTask, Scenario
 from monitor.models.runs import NEWEST_FIRST
 from monitor.search import scenarios_like
@@ -71,7 +71,7 @@ def scenario_page(request: HttpRequest, scenario_id: int) -> HttpResponse:
         "period": recent_period(),
         "deliveries": deliveries.order_by("-deadline")[:MOST_DELIVERIES],
         "links": _links(scenario),
-        **(_grid(Grid(scenario, runs.items), request.GET) if runs.items else {}),
+        **(_grid(Grid(scenario, runs.items, is_refresh(request)), request.GET) if runs.items else {}),
     }
     return render(request, "analytics/scenario.html", context)
 

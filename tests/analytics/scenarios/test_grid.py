@@ -261,3 +261,12 @@ def test_a_cell_is_slower_exactly_where_task_statistics_says_so(history, seconds
         return
     verdict = lateness(Parts(0, 0, 0, 0, seconds), [Parts(0, 0, 0, 0, it) for it in worked], False).verdict
     assert (usual, seconds - usual > noise) == (median(worked), verdict == "slower")
+
+
+def test_a_page_does_not_wait_for_the_comparison_of_a_large_run(viewer, monkeypatch):
+    monkeypatch.setattr("analytics.scenarios.grid.QUICK_TASKS", 2)
+    store([night(day, load=900 if day == 6 else 100) for day in range(7)])
+    url = Scenario.objects.get().get_absolute_url()
+    assert ((page := viewer.get(url)).context["pending"], "Comparing…" in page.text) == (True, True)
+    refreshed = viewer.get(url, headers={"HX-Request": "true", "Tasker-As-Of": "0"})
+    assert (refreshed.context["pending"], culprits(refreshed)) == (False, {"day 6": ["load"]})
