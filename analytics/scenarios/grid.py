@@ -111,7 +111,9 @@ class Grid:
         missed = sum(bool(delivery) for _, delivery in self.absences)
         absent = f"{count(missed, 'scheduled run')} did not start. " if missed else ""
         absent = absent or "A scheduled run has not started. " * bool(self.absences)
-        return absent + self._of_its_runs()
+        failing = sum(it.state == "running" and "error" in it.run.task_states for it in self.runs)
+        at_present = f"A task is in error in {count(failing, 'running run')}. " if failing else ""
+        return absent + at_present + self._of_its_runs()
 
     def _of_its_runs(self) -> str:
         kinds = {words: sum(it.troubles[words] for it in self.runs) for words in self.runs[0].troubles}

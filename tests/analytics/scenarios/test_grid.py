@@ -10,6 +10,7 @@ from analytics.history.lateness import Parts, lateness, usual_lengths
 from analytics.models import Delivery
 from analytics.sla.keeper import bring_up_to_date
 from monitor.analysis.summary import TIMING
+from monitor.lib import cache
 from monitor.lib.wording import plain
 from monitor.models import Run, Scenario
 from monitor.store.write import store
@@ -270,3 +271,28 @@ def test_a_page_does_not_wait_for_the_comparison_of_a_large_run(viewer, monkeypa
     assert ((page := viewer.get(url)).context["pending"], "Comparing…" in page.text) == (True, True)
     refreshed = viewer.get(url, headers={"HX-Request": "true", "Tasker-As-Of": "0"})
     assert (refreshed.context["pending"], culprits(refreshed)) == (False, {"day 6": ["load"]})
+
+
+def test_a_failure_in_a_running_run_leads_until_a_rerun_has_fixed_it(viewer):
+    store([night(day) for day in range(5)])
+    start = since_start(seconds=50)
+    failed = attempt(start, start + 5, "error")
+    save(
+        task("load", failed, retry_limit=1),
+        task("side", (start,)),
+        task("report", after="load side"),
+        key="now",
+    )
+    assert home(viewer).context["grid"].headline.startswith("A task is in error in 1 running run.")
+    save(task("load", failed, (start + 10,)), key="now")
+    assert "in error" not in home(viewer).context["grid"].headline
+
+
+def test_its_verdict_follows_a_late_message_a_second_run_of_the_day_and_a_restart(viewer):
+    store([*(night(day) for day in range(6)), night(6, load=400)])
+    assert culprits(home(viewer)) == {"day 6": ["load"]}
+    store([night(6, late=7200, key="again")])
+    store([on_day(6, task("load", (0,)))])
+    assert culprits(home(viewer)) == {"day 6": ["load"]}
+    cache.clear()
+    assert culprits(home(viewer)) == {"day 6": ["load"]}
