@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -101,3 +102,22 @@ def test_select_all_is_cleared_after_an_action_and_an_expired_session_leads_to_s
     console.context.clear_cookies(name="tasker_session")
     console.keyboard.press("Enter")
     console.wait_for_url(lambda url: url.endswith("/accounts/login/?next=/dispatcher/"))
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_button_keeps_its_purpose_and_place_while_the_page_changes(console, tasker, tmp_path, width):
+    name = f"pressed{width}"
+    (tmp_path / "s.yaml").write_text(json.dumps({"scenario": name, "tasks": [step("a", "sleep 600")]}))
+    tasker.json("apply", tmp_path / "s.yaml")
+    console.set_viewport_size({"width": width, "height": 800})
+    console.goto("/dispatcher/")
+    line = console.locator(".scenarios li", has_text=name)
+    line.get_by_role("button", name="Start a run").hover()
+    console.mouse.down()
+    tasker.json("run", name)
+    expect(line.get_by_role("button", name="Cancel runs")).to_be_visible()
+    console.mouse.up()
+    expect(console.get_by_role("dialog").get_by_role("heading")).to_have_text("Start a run")
+    console.keyboard.press("Escape")
+    confirm(console, line.get_by_role("button", name="Cancel runs"))
+    expect(line).to_contain_text("Cancelled")

@@ -9,7 +9,14 @@ export function morph(element, fresh) {
 }
 
 const identity = (node) => (node.getAttribute?.("id") ?? "") + (node.getAttribute?.("data-key") ?? "");
-const key = (node) => `${node.nodeName} ${identity(node) || (node.classList?.[0] ?? "")}`;
+const key = (node) => `${node.nodeName} ${identity(node) || purpose(node) || (node.classList?.[0] ?? "")}`;
+
+// A control may have the focus, a tick or half a click, so it must never turn into one that does something else.
+function purpose(node) {
+  if (node.type === "checkbox") return `${node.name} ${node.value}`;
+  const { post, method, action, task, alert, date, iteration } = node.dataset ?? {};
+  return post && [post, method, action, task, alert, date, iteration].join();
+}
 
 function update(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
