@@ -1,6 +1,7 @@
 import os
 from math import inf
 
+import psycopg
 import pytest
 from django.conf import settings
 from django.db import connection
@@ -36,7 +37,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings():
-    with Cluster(settings.TASKER_HOME).in_use():
+    with (cluster := Cluster(settings.TASKER_HOME)).in_use():
+        with psycopg.connect(cluster.conninfo, autocommit=True) as database:
+            database.execute("ALTER SYSTEM SET fsync = off")  # it need not outlast the machine
+            database.execute("SELECT pg_reload_conf()")
         yield
 
 

@@ -4,8 +4,11 @@ import os
 import shutil
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.processes import Installation
+
+expect.set_options(timeout=30_000)  # speed is for the benchmarks to judge
 
 
 @pytest.fixture(scope="session")

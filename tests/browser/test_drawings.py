@@ -104,5 +104,5 @@ def test_a_failure_stays_visible_among_thousands(console, store):
     console.goto(f"/runs/{run}/?rows=all")
     expect(console.locator(".timeline-labels a")).to_have_text("t2850")
     dot = console.locator(".scatterlayer .point")
-    expect(dot).to_have_css("fill", "rgb(201, 42, 50)", timeout=15_000)
+    expect(dot).to_have_css("fill", "rgb(201, 42, 50)")
     assert dot.bounding_box()["height"] >= 8

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 def test_from_a_diagnosis_to_its_advice_a_change_of_ones_own_and_a_comparison(console, tasker):
     run = tasker.json("explain", "log_rollups", "--at", "2199-01-01T00:00:00Z")["run"]["id"]
     console.goto(f"/runs/{run}/")
-    expect(console.locator("#diagnosis")).to_contain_text("Lower the limit from 12 to", timeout=30_000)
+    expect(console.locator("#diagnosis")).to_contain_text("Lower the limit from 12 to")
     console.locator("#best-advice").click()
     console.get_by_role("link", name="Try it").first.click()
     expect(console.locator("#predicted")).to_contain_text(" less.")

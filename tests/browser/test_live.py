@@ -104,8 +104,8 @@ def test_a_lost_socket_is_shown_and_caught_up_on_return(console, tasker):
     tasker.store(task("meanwhile", (1, 2)), scenario="live outage")
     expect(console.locator("#task-rows")).not_to_contain_text("meanwhile")
     state["down"] = False
-    expect(console.locator("#task-rows")).to_contain_text("meanwhile", timeout=15_000)
-    expect(console.locator("#live-status")).to_have_text("Live", timeout=15_000)
+    expect(console.locator("#task-rows")).to_contain_text("meanwhile")
+    expect(console.locator("#live-status")).to_have_text("Live")
 
 
 def test_a_page_whose_sign_in_has_ended_goes_to_sign_in(console, tasker):
@@ -148,4 +148,4 @@ def test_a_change_of_zone_in_another_tab_reaches_the_whole_page(console, tasker)
         with other.expect_navigation():
             other.locator("form:has(select) button").click()
         tasker.sql("NOTIFY tasker_runs, '*'")
-        expect(console.locator("#zone")).to_have_text(f"Times in {zone}", timeout=15_000)
+        expect(console.locator("#zone")).to_have_text(f"Times in {zone}")

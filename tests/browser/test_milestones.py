@@ -8,7 +8,7 @@ from tests.processes import until
 
 def test_the_demo_has_cards_at_risk_blocked_and_met_that_lead_to_their_tasks(console):
     console.goto("/?cards=all")
-    expect(console.get_by_role("article", name="Scores published")).to_contain_text("At risk", timeout=20_000)
+    expect(console.get_by_role("article", name="Scores published")).to_contain_text("At risk")
     expect(console.get_by_role("article", name="Sales ready")).to_contain_text("before its deadline")
     expect(console.get_by_role("article", name="Partner file delivered")).to_contain_text("Not started")
     blocked = console.get_by_role("article", name="Invoices sent")
@@ -30,7 +30,7 @@ def test_a_card_changes_as_the_clock_passes_its_deadline(console, tasker):
     console.goto(f"/?run={run}")
     card = console.get_by_role("article", name="Due")
     expect(card).to_contain_text("Needs a person: gate is held")
-    expect(card).to_contain_text("Past its deadline: gate is held", timeout=15_000)
+    expect(card).to_contain_text("Past its deadline: gate is held")
 
 
 def test_the_slider_shows_the_run_its_path_and_its_cards_as_they_stood(console, tasker):
@@ -40,7 +40,7 @@ def test_the_slider_shows_the_run_its_path_and_its_cards_as_they_stood(console, 
     expect(card).to_contain_text("Met")
     console.get_by_label("As it stood at").fill("300")
     expect(console.locator("#diagnosis")).to_contain_text("Running for")
-    expect(card).to_contain_text("On track", timeout=15_000)
+    expect(card).to_contain_text("On track")
     expect(console.locator(".step.predicted").last).to_contain_text("refresh_dashboards")
     console.wait_for_function(
         "() => document.querySelector('.timeline-chart').data?.some(it => it.name === 'path predicted')"

@@ -190,7 +190,7 @@ def test_no_screen_has_a_serious_accessibility_fault(console, latest, scheme):
     faults = []
     for address in addresses:
         console.goto(address)
-        expect(console.get_by_text("Drawing…")).to_have_count(0, timeout=15_000)
+        expect(console.get_by_text("Drawing…")).to_have_count(0)
         for violation in Axe().run(console).response["violations"]:
             if violation["impact"] in ("serious", "critical"):
                 faults += [(address, violation["id"], node["html"][:120]) for node in violation["nodes"][:2]]

@@ -15,9 +15,7 @@ def test_a_deadline_that_is_set_on_a_card_is_missed_and_explained_in_the_report(
     console.get_by_label("Deadline").first.fill("+15s")
     console.get_by_role("button", name="Set the deadline").click()
     console.goto("/alerts/")
-    expect(console.locator("#open-alerts")).to_contain_text(
-        "parcels <i>: “Run complete” missed", timeout=15_000
-    )
+    expect(console.locator("#open-alerts")).to_contain_text("parcels <i>: “Run complete” missed")
 
     console.goto("/sla/?scenario=parcels <i>&from=2020-01-01&to=2199-01-01")
     expect(console.locator("#headline")).to_contain_text("1 of 2 deadlines was met: 50%.")

@@ -33,19 +33,19 @@ def test_an_admin_saves_a_source_and_its_runs_follow_live(console):
         console.get_by_label("Name:", exact=True).fill("Production")
         console.get_by_label("URL:").fill(airflow.url)
         console.get_by_role("button", name="Save", exact=True).click()
-        expect(console.locator("#headline")).to_have_text("1 source is current.", timeout=20_000)
+        expect(console.locator("#headline")).to_have_text("1 source is current.")
 
         console.goto(f"/monitor/?key_prefix={RUN_1}")
         expect(console.locator("#run-rows")).to_contain_text("Running")
         airflow.show_end(RUN_1)
-        expect(console.locator("#run-rows")).to_contain_text("Finished", timeout=20_000)
+        expect(console.locator("#run-rows")).to_contain_text("Finished")
 
         console.goto("/sources/")
         airflow.fault = lambda path: (503, {})
-        expect(console.locator("#sources")).to_contain_text("Airflow answers 503", timeout=20_000)
+        expect(console.locator("#sources")).to_contain_text("Airflow answers 503")
         assert PASSWORD not in console.content()
         airflow.fault = lambda path: None
-        expect(console.locator("#headline")).to_have_text("1 source is current.", timeout=20_000)
+        expect(console.locator("#headline")).to_have_text("1 source is current.")
 
 
 @pytest.mark.parametrize("compression", [{}, {"compression": "gzip"}], ids=["plain", "gzip"])
