@@ -1,5 +1,6 @@
 """The `tasker` command, which is also `manage.py`. A job waits for `exec`, so that loads no Django."""
 
+import gc
 import os
 import sys
 
@@ -10,6 +11,7 @@ def main() -> None:
 
         collector = [sys.executable, "-m", "tasker_site", "collect"]
         tasker_exec.main(sys.argv[2:], collector if os.environ.get("DATABASE_URL") else None)
+    gc.disable()  # until the code is loaded, none of which is garbage
     from tasker_site import command_line
 
     command_line.main()

@@ -1,5 +1,7 @@
 """Runs a command of the console, with its database ready."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -61,6 +63,8 @@ WITHOUT_DATABASE = {
     "spectacular",
 }
 STORING_RUNS, RECORDING_SECONDS = {"import", "sync", "remove", "collect", "join-dbt"}, 5
+# They load a run and keep it to their end, so the collector would take a fifth of their time to find nothing.
+OF_ONE_RUN = {"explain", "whatif"}
 OF_ANY_RELEASE = {"backup", "restore", "dbshell", "showmigrations"}
 WITHOUT_MIGRATING = {"migrate", "makemigrations", "sqlmigrate", *OF_ANY_RELEASE}
 
@@ -73,6 +77,7 @@ def main() -> None:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) is not signal.SIG_IGN:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    atexit.register(gc.freeze)  # the system frees the memory sooner than a last collection would
     try:
         _dispatch(["tasker", *sys.argv[1:]])
     except KeyboardInterrupt:
@@ -96,16 +101,25 @@ def _dispatch(argv: list[str]) -> None:
     if argv[1:] in ([], ["help"], ["--help"], ["-h"]):
         print(_help())
     elif is_help or argv[1] in WITHOUT_DATABASE or argv[1] not in get_commands():
+        _collect_garbage_from_now_on()
         ManagementUtility(argv).execute()
     else:
+        command = load_command_class(get_commands()[argv[1]], argv[1])
+        if argv[1] not in OF_ONE_RUN:
+            _collect_garbage_from_now_on()
         with database(migrate=argv[1] not in WITHOUT_MIGRATING, any_release=argv[1] in OF_ANY_RELEASE):
             has_collected = argv[1] not in WITHOUT_MIGRATING and _collect_reports()
             # Not through ManagementUtility, which would start Django's own reloader for `runserver`.
-            load_command_class(get_commands()[argv[1]], argv[1]).run_from_argv(argv)
+            command.run_from_argv(argv)
             has_collected |= argv[1] == "run" and _collect_reports()
             # SQL may read their deliveries next, with no server to make them.
             if argv[1] in STORING_RUNS or has_collected:
                 import_module("analytics.sla.keeper").bring_up_to_date(RECORDING_SECONDS)
+
+
+def _collect_garbage_from_now_on() -> None:
+    gc.freeze()
+    gc.enable()
 
 
 def _collect_reports() -> bool:
