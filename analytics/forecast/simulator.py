@@ -31,13 +31,33 @@ class Plan:
     outside: Sequence[tuple[float, Gate, float]] = ()  # other runs take this much more of a gate
     foreign: Container[int] = ()  # tasks of other runs, which neither slow the rest nor are slowed
 
+    @property
+    def slots(self) -> float | None:
+        """Where all that can hold a task up is one number of slots, such as dbt's threads."""
+        limits = {it.limits for it in self.needs} - {()}
+        if (
+            self.slowdown
+            or self.outside
+            or len(limits) > 1
+            or any(it.loads or it.avoids for it in self.needs)
+        ):
+            return None
+        return min((self.capacity[gate] for its in limits for gate in its), default=inf)
+
 
 def simulate(
     plan: Plan, lengths: list[float], delays: list[float], handovers: list[float] | None = None
 ) -> tuple[list[float], list[float]]:
     """Gives starts and ends. A delay follows readiness; a running task's length is what it has left."""
+    handovers = handovers or [plan.handover] * len(lengths)
+    play = through_admission if plan.slots is None else _through_one_queue
+    return play(plan, lengths, delays, handovers)
+
+
+def through_admission(
+    plan: Plan, lengths: list[float], delays: list[float], handovers: list[float]
+) -> tuple[list[float], list[float]]:
     count, capacity, children = len(lengths), plan.capacity, plan.children
-    handovers = handovers or [plan.handover] * count
     starts, ends, open_parents = [nan] * count, [nan] * count, plan.open_parents.copy()
     lanes, passive = [Lane(needs) for needs in plan.needs], plan.passive
     lane_of = [lanes[at] for at in plan.lane]
@@ -90,6 +110,48 @@ def simulate(
                 del queued[lane]
             task = ticket % count
             begin(task, now + handovers[task])
+    return starts, ends
+
+
+def _through_one_queue(
+    plan: Plan, lengths: list[float], delays: list[float], handovers: list[float]
+) -> tuple[list[float], list[float]]:
+    """Gives what `through_admission` would, in a third of the time."""
+    count, children, passive, now = len(lengths), plan.children, plan.passive, plan.now
+    starts, ends, open_parents = [nan] * count, [nan] * count, plan.open_parents.copy()
+    takes = list(map([bool(it.limits) for it in plan.needs].__getitem__, plan.lane))
+    free = (plan.slots or 0) - sum(takes[it] for it in plan.running)
+    events = [(since + delays[task], ~task) for task, since in plan.ready_since.items()]
+    for task in plan.running:
+        starts[task] = now
+        events.append((max(now + lengths[task], passive.get(task, -inf)), task))
+    events.sort()
+    queue: list[int] = []
+    slotless: list[int] = []
+    place, step = 0, count * plan.first_come
+    while events:
+        if events[0][0] > now:
+            now = events[0][0]
+        place += step
+        while events and events[0][0] <= now:
+            if (task := heappop(events)[1]) < 0:
+                heappush(queue if takes[~task] else slotless, place + ~task)
+                continue
+            ends[task] = now
+            free += takes[task]
+            for child in children[task]:
+                open_parents[child] -= 1
+                if not open_parents[child]:
+                    if delays[child]:
+                        heappush(events, (now + delays[child], ~child))
+                    else:
+                        heappush(queue if takes[child] else slotless, place + child)
+        while slotless or (queue and free > 0):
+            task = heappop(slotless or queue) % count
+            free -= takes[task]
+            starts[task] = start = now + handovers[task]
+            end = start + lengths[task]
+            heappush(events, (max(end, passive[task]) if task in passive else end, task))
     return starts, ends
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
-from analytics.forecast.simulator import simulate
+from analytics.forecast.simulator import Plan, simulate, through_admission
 from analytics.forecast.unqueued import simulate_each
+from monitor.admission.admit import Gate, Needs
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import snapshot_of
@@ -99,3 +100,24 @@ def test_simulating_all_runs_at_once_gives_what_each_gives_alone(run, limit, mom
     lengths, delays = (chance.choice(it, (8, len(plan.lane))) for it in ([0, 1, 2.5, 7], [0, 0, 1.5]))
     alone = [simulate(plan, *map(list, row)) for row in zip(lengths, delays, strict=True)]
     np.testing.assert_array_equal(np.stack(simulate_each(plan, lengths, delays), axis=1), alone)
+
+
+@given(st.data(), st.integers(1, 12), st.booleans())
+def test_one_queue_gives_what_admission_gives(data, count, first_come):
+    def each(kind):
+        return data.draw(st.lists(kind, min_size=count, max_size=count))
+
+    gates = {Gate("limit", it): data.draw(st.integers(1, 4)) for it in ("scenario", "installation")}
+    parents = [{it for it in its if it < at} for at, its in enumerate(each(st.sets(st.integers(0, 11))))]
+    children = [[it for it in range(count) if at in parents[it]] for at in range(count)]
+    roots = [at for at in range(count) if not parents[at]]
+    running = [it for it in roots if data.draw(st.booleans())]
+    ready = {it: data.draw(st.integers(0, 4)) for it in roots if it not in running}
+    plan = Plan(
+        *(2, 0, gates, [Needs(), Needs(tuple(gates))], each(st.sampled_from([1, 1, 0]))),
+        *(children, list(map(len, parents)), ready, running, first_come),
+        passive=data.draw(st.dictionaries(st.integers(0, 11), st.integers(0, 9), max_size=2)),
+    )
+    times = [each(st.sampled_from(it)) for it in ([0, 1, 2, 3.5], [0, 0, 1], [0, 0.5])]
+    assert plan.slots == min(gates.values())
+    assert simulate(plan, *times) == through_admission(plan, *times)
