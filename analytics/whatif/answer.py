@@ -10,11 +10,10 @@ from analytics.links.chain import ROOT, Chain, Member
 from analytics.links.full_path import FullPath, full_path
 from analytics.whatif.changes import INSTALLATION, Change, changed
 from analytics.whatif.loading import Replay, cached_replay
-from analytics.whatif.outcome import installation_in, snapshot_of_played
+from analytics.whatif.outcome import installation_in, near_the_path, running_in, snapshot_of_played
 from analytics.whatif.parsing import Goal, Refused, changes_of, milestone_goals
 from analytics.whatif.replay import Played, as_it_was, play
 from monitor.analysis.critical import CriticalPath, critical_path
-from monitor.analysis.limits import running_curve
 from monitor.analysis.path import PathEnd, Step, path_end, walk_back
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.scheduling import Scheduling
@@ -67,7 +66,7 @@ class WhatIf:
 
     @cached_property
     def running(self) -> Curve:
-        return running_curve(list(self.graph.run.tasks.values()))
+        return running_in(self._predicted)
 
     @cached_property
     def outcome(self) -> tuple[Scheduling, StoredRun]:
@@ -79,8 +78,10 @@ class WhatIf:
     @property
     def steps(self) -> list[Step]:
         """Of its critical path as it would be. Unlike `paths`, they cost no reasons, gain or slack."""
-        last = path_end(self.graph, _last_of(self.graph, self.goal)).node
-        return walk_back(self.graph, last) if last else []
+        near = near_the_path(self._predicted, self.goal.tasks)
+        graph = Precedence(snapshot_of_played(self._predicted, self.run, near))
+        last = path_end(graph, _last_of(graph, self.goal)).node
+        return walk_back(graph, last) if last else []
 
     @cached_property
     def paths(self) -> list[CriticalPath | PathEnd]:

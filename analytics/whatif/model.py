@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from analytics.history.clashes import Clash
@@ -168,7 +168,7 @@ def model_of(
         else run.duration - max((it.end for it in graph.nodes if not _is_cut_off(it)), default=0),
         now=now,
         chains=levers.remaining_chains({it: typical.get(it, 0) for it in after}, after) if typical else {},
-        positions={task["name"]: at for at, task in enumerate(run.details["tasks"])},
+        positions={it["name"]: at for at, it in enumerate(run.details["tasks"])} if pieces.is_ours else {},
         slowdown=slowdown,
         clashes=clashes,
         is_cancelled=run.details["state"] == "cancelled",
@@ -195,40 +195,43 @@ class _Pieces:
         self.follows_dates = bool(beside.dates) and all(it.endswith(beside.dates) for it in dates)
 
     def piece(self, node: Node) -> Piece:
-        holders = self.graph.could_hold(node)
-        piece = partial(Piece, node.task.name, tuple([it.position for it in holders]), node.start, node.end)
-        is_cut_off, holder = _is_cut_off(node), self.graph.holder(node)
-        ready = min(holder.end if holder else 0, node.start)
+        after, is_cut_off = tuple([it.position for it in node.holders]), _is_cut_off(node)
+        was, ready = (
+            (node.task.name, after, node.start, node.end),
+            min(node.holder.end if node.holder else 0, node.start),
+        )
         if node.attempt is None:
-            return piece(delay=node.start - ready, is_cut_off=is_cut_off)
+            return Piece(*was, delay=node.start - ready, is_cut_off=is_cut_off)
         if node.task.details.get("sensor"):
-            return piece(attempt=True, failed=node.attempt.failed, until=node.end, is_cut_off=is_cut_off)
+            return Piece(
+                *was, attempt=True, failed=node.attempt.failed, until=node.end, is_cut_off=is_cut_off
+            )
         work = self._work_until(node.end) - self._work_until(min(max(node.start, self.now), node.end))
         # A delay that the forecast expects of our dispatcher was other runs', and those are replayed.
         if 0 < self.now <= node.start and self.is_ours and not node.previous:
             delay, lead = max(self.now - ready, 0), self.scheduling.handover
         else:
             delay, lead = self._before(node, ready)
-        return piece(work, delay, lead, True, node.attempt.failed, None, is_cut_off)
+        return Piece(*was, work, delay, lead, True, node.attempt.failed, None, is_cut_off)
 
     def _before(self, node: Node, ready: float) -> tuple[float, float]:
         """What no lever explains, such as start-up, a backoff or a hold; and its own hand-over."""
         assert node.attempt
         usual, longest = self.scheduling.handover, self.scheduling.longest_handover
-        waits = list(filter(self._by_a_lever, node.attempt.details.get("waits", ())))
-        up = min([self.scheduling.first_start - usual, *(self._span(it)[0] for it in waits)])
+        up, freed = self.scheduling.first_start - usual, self._slot_freed[node.position]
+        recorded = node.attempt.details.get("waits")
+        waits = [self._span(it) for it in recorded if self._by_a_lever(it)] if recorded else []
+        for since, until in waits:
+            up, freed = min(up, since), max(freed, until - usual)
         begins = min(max(ready, self.now, up), node.start)
         if waits and self._beside.tasks and not self.is_ours:  # another run's task may just have come first
-            since, until = self._span(waits[0])
+            since, until = waits[0]
             begins = min(max(begins, min(since + JITTER, until)), node.start)
-        gap = node.start - begins
-        freed = max([begins, self._slot_freed.get(node, 0), *(self._span(it)[1] - usual for it in waits)])
-        lead = node.start - min(freed, node.start)
+        gap, lead = node.start - begins, node.start - min(max(begins, freed), node.start)
         if gap <= longest:
             return begins - ready, lead
-        if node.attempt.details.get("waits"):
-            spans = joined(map(self._span, waits))
-            unexplained = gap - total(common([(begins, node.start)], spans))
+        if recorded:
+            unexplained = gap - total(common([(begins, node.start)], joined(waits)))
         elif node.previous and node.previous.end >= ready:
             unexplained = gap
         elif lead < gap <= LONGEST_LEAD * longest:
@@ -240,14 +243,14 @@ class _Pieces:
         return begins - ready, lead if lead <= LONGEST_LEAD * longest and lead < gap else usual
 
     @cached_property
-    def _slot_freed(self) -> dict[Node, float]:
+    def _slot_freed(self) -> list[float]:
         """Under a limit of n, each start takes the slot of the attempt that ended n places before it."""
-        freed: dict[Node, float] = {}
+        freed = [0.0] * len(self.graph.nodes)
         for limit in (it for it in self.scheduling.limits if it.lever == "limit"):
             nodes = [it for task in limit.tasks for it in self.graph.of_task.get(task.name, ()) if it.attempt]
             later = sorted(nodes, key=lambda it: it.start)[int(limit.value) :]
             for node, end in zip(later, sorted(it.end for it in nodes), strict=False):
-                freed[node] = max(freed.get(node, 0), end)
+                freed[node.position] = max(freed[node.position], end)
         return freed
 
     def _held_up(self, node: Node, since: float) -> float:

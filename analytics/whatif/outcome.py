@@ -1,14 +1,18 @@
 """A played model as a run, so that the same analyses give its path, its waits and its curve."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from math import inf
 from typing import Any
+
+import numpy as np
 
 from analytics.whatif.model import Model
 from analytics.whatif.replay import Played
 from monitor.admission.admit import Gate
 from monitor.analysis.snapshot import Attempt, Snapshot, Task
+from monitor.analysis.spans import Curve
 from monitor.documents.limits import set_limits
 from monitor.documents.schema import AttemptDocument, CapacityDocument, LimitsDocument
 from monitor.documents.states import Outcome
@@ -16,8 +20,8 @@ from monitor.documents.states import Outcome
 NO_DETAILS: AttemptDocument = {}
 
 
-def snapshot_of_played(played: Played, run: Snapshot) -> Snapshot:
-    """A part of a split task is named as in "load (2 of 4)"."""
+def snapshot_of_played(played: Played, run: Snapshot, only: Collection[str] | None = None) -> Snapshot:
+    """A part of a split task is named as in "load (2 of 4)". `only` leaves out all other tasks."""
     model, attempts, parts = (
         played.model,
         defaultdict[str, list[Attempt]](list),
@@ -25,6 +29,8 @@ def snapshot_of_played(played: Played, run: Snapshot) -> Snapshot:
     )
     resolved = {}
     for piece, start, end in zip(model.pieces, played.starts, played.ends, strict=True):
+        if only is not None and piece.task not in only:
+            continue
         outcome: Outcome = "error" if piece.failed else "finished"
         attempt = Attempt(start, end, outcome, False, NO_DETAILS)
         if piece.attempt:
@@ -33,12 +39,14 @@ def snapshot_of_played(played: Played, run: Snapshot) -> Snapshot:
             resolved[piece.task] = run.moment(end)
     tasks: dict[str, Task] = {}
     for name, task in run.tasks.items():
+        if only is not None and name not in only:
+            continue
         details = model.tasks[name] | {"holds": []} if "holds" in task.details else model.tasks[name]
         if name in resolved:
             details = details | {"resolved_at": resolved[name]}
         failed = bool(attempts[name]) and attempts[name][-1].failed and name not in parts
         state = "finished" if attempts[name] and not failed and task.state != "warning" else task.state
-        parents = details["after"]
+        parents = details["after"] if only is None else [it for it in details["after"] if it in only]
         if name in parts:
             # The task itself is left as a join, and its first part has its earlier attempts.
             pieces = {
@@ -56,6 +64,33 @@ def snapshot_of_played(played: Played, run: Snapshot) -> Snapshot:
     document["state"] = "finished" if run.active else document["state"]
     set_limits(document, limits_in(model.capacity))
     return replace(run, duration=played.finish(), active=False, tasks=tasks, details=document)
+
+
+def running_in(played: Played) -> Curve:
+    is_work = np.array([it.attempt for it in played.model.pieces], bool)
+    return Curve.of_arrays(np.array(played.starts)[is_work], np.array(played.ends)[is_work])
+
+
+def near_the_path(played: Played, goal: Collection[str]) -> set[str]:
+    """The tasks that the critical path to the goal might pass through. In a large run they are few."""
+    pieces, tasks = played.model.pieces, played.model.tasks
+    # The piece of each task that ran once and succeeded. Any other is kept, with all of its parents.
+    plain: dict[str, int | None] = {}
+    for at, it in enumerate(pieces):
+        plain[it.task] = at if it.attempt and not (it.failed or it.part or it.task in plain) else None
+
+    def candidates(names: Collection[str], by: float) -> list[str]:
+        ends = {it: played.ends[at] for it in names if (at := plain.get(it)) is not None}
+        last = max((it for it in ends.values() if it <= by), default=-inf)
+        return [it for it in names if ends.get(it, inf) >= last]
+
+    found, pending = set[str](), [*(it for it in goal if it in tasks), *candidates(tasks, inf)]
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            own = plain.get(name)
+            pending += candidates(tasks[name]["after"], -inf if own is None else played.starts[own])
+    return found
 
 
 def limits_in(capacity: Mapping[Gate, float]) -> LimitsDocument:

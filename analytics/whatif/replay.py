@@ -106,7 +106,9 @@ def _play_alone(model: Model) -> Played:
     left = [at for at, it in enumerate(pieces) if not now or it.end > now]
     left.sort(key=cast.ranks.__getitem__)
     ahead = [pieces[at] for at in left]
-    number = {at: place for place, at in enumerate(left)}
+    number = [-1] * len(pieces)  # by piece, its place among those that are left
+    for place, at in enumerate(left):
+        number[at] = place
     children: list[list[int]] = [[] for _ in left]
     open_parents, ready_since, running, passive = [0] * len(left), {}, [], {}
     for place, at in enumerate(left):
@@ -117,7 +119,7 @@ def _play_alone(model: Model) -> Played:
             running.append(place)
             continue
         for parent in piece.after:
-            if parent in number:
+            if number[parent] >= 0:
                 children[number[parent]].append(place)
                 open_parents[place] += 1
         if not open_parents[place]:

@@ -19,7 +19,7 @@ class Node:
     start: float
     end: float
     position: int  # everything that could hold it comes earlier
-    holds_from: float = 0  # the earliest start of a child that it can have held
+    overlap: float = 0  # by how much a child that it held can seem to have started before its end
     attempt: Attempt | None = None
     previous: "Node | None" = None
     joins: "list[Node] | None" = None
@@ -31,6 +31,10 @@ class Node:
     def real(self) -> "Node":
         return self.latest or self
 
+    @property
+    def holds_from(self) -> float:
+        return self.end - self.overlap
+
 
 END = attrgetter("end")
 
@@ -40,7 +44,7 @@ class Precedence:
         self.run = run
         self.nodes: list[Node] = []
         self.of_task: dict[str, list[Node]] = {}
-        self._releasing: dict[str, list[Node]] = {}  # those that can hold children, by `holds_from`
+        self._releasing: dict[str, list[Node]] = {}  # those that can hold children, unless all can
         self._joins: dict[str, Node] = {}
         for task in run.tasks.values():
             self._add_attempts(task)
@@ -78,9 +82,9 @@ class Precedence:
         pending, seen = [task], {task.name}
         while pending:
             for parent in pending.pop().parents:
-                if releasing := self._releasing.get(parent):
-                    if releasing[-1].holds_from <= start:
-                        ended.append(releasing[-1])
+                if releasing := self._releasing.get(parent, self.of_task.get(parent)):
+                    if (last := releasing[-1]).end - last.overlap <= start:
+                        ended.append(last)
                     elif count := bisect_right(releasing, start, key=attrgetter("holds_from")):
                         ended.append(releasing[count - 1])
                 elif join := self._joins.get(parent):
@@ -103,23 +107,24 @@ class Precedence:
             if start is None:
                 continue
             end = start if attempt.end is None else attempt.end
-            node = self._add(Node(task, start, end, len(self.nodes), end, attempt, node))
+            node = self._add(Node(task, start, end, len(self.nodes), 0, attempt, node))
             nodes.append(node)
             if attempt.outcome in SUCCESSES:
-                node.holds_from = end - CLOCK_SKEW
+                node.overlap = CLOCK_SKEW
                 releasing.append(node)
             elif attempt.outcome and attempt is task.attempts[-1] and not resolved_at:
                 releasing.append(node)
         if resolved_at:
             moment = max([self.run.offset(resolved_at), *map(END, nodes)])
-            node = self._add(Node(task, moment, moment, len(self.nodes), moment, previous=node))
+            node = self._add(Node(task, moment, moment, len(self.nodes), previous=node))
             nodes.append(node)
             releasing.append(node)
         if nodes:
             if len(releasing) > 1:
                 releasing.sort(key=attrgetter("holds_from"))
             self.of_task[task.name] = nodes
-            self._releasing[task.name] = nodes if releasing == nodes else releasing
+            if releasing != nodes:
+                self._releasing[task.name] = releasing
 
     def _add(self, node: Node) -> Node:
         holders = self._ended_parents(node.task, node.start)

@@ -1,6 +1,6 @@
 """Talks to PostgreSQL where the ORM would be too slow, or cannot."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ Row = TypeVar("Row")
 # Django's own loader parses times in Python, five times slower.
 NATIVE_TIME_LOADER = adapters.get_loader(adapters.types["timestamptz"].oid, Format.TEXT)
 FLOAT_LOADER = adapters.get_loader(adapters.types["float8"].oid, Format.TEXT)
+ROWS_AT_ONCE = 2000
 
 
 class Ids(tuple[int, ...]):
@@ -34,11 +35,17 @@ class _IsAmong(Func):
 
 def fetch(row: Callable[..., Row], statement: str, *arguments: Any) -> list[Row]:
     """Gives each row's columns to `row`, in their order. A numeric arrives as a float, and jsonb as text."""
+    return [row(*values) for values in each_row(statement, *arguments)]
+
+
+def each_row(statement: str, *arguments: Any) -> Iterator[tuple[Any, ...]]:
+    """As `fetch`, without holding all the rows as Python objects at once."""
     with connection.cursor() as cursor:
         cursor.adapters.register_loader("timestamptz", NATIVE_TIME_LOADER)
         cursor.adapters.register_loader("numeric", FLOAT_LOADER)
         cursor.execute(statement, [it.text if isinstance(it, Ids) else it for it in arguments])
-        return [row(*values) for values in cursor.fetchall()]
+        for _ in range(0, cursor.rowcount, ROWS_AT_ONCE):
+            yield from cursor.fetchmany(ROWS_AT_ONCE)
 
 
 def fetch_rows(row: Callable[..., Row], rows: QuerySet[Any, Any]) -> list[Row]:

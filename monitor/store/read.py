@@ -24,7 +24,7 @@ from monitor.documents.schema import (
 )
 from monitor.functions.readiness import stuck_task_ids
 from monitor.lib import cache
-from monitor.lib.postgres import Ids, as_tuple, fetch
+from monitor.lib.postgres import Ids, as_tuple, each_row, fetch
 from monitor.models import Run, Scenario
 from monitor.store.versions import CACHED_SECONDS, version_of
 
@@ -152,19 +152,20 @@ def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
         return []
     with _one_view_of_the_database():
         runs = run_rows(run_ids)
-        task_rows = fetch(as_tuple, TASKS, list(run_ids))
+        stored = {run.id: StoredRun(run, run_document(run), {}, {}, set()) for run in runs}
         attempts = attempts_by_task(ATTEMPTS, list(run_ids))
         stuck = stuck_task_ids(run.id for run in runs if run.troubled)
-
-    name_of = {row[2]: row[5] for row in task_rows}.__getitem__
-    stored = {run.id: StoredRun(run, run_document(run), {}, {}, set()) for run in runs}
-    for task_id, run_id, named_id, parents, details, *values in task_rows:
-        task = task_document(details, values, list(map(name_of, parents)), attempts[task_id])
-        stored[run_id].document["tasks"].append(task)
-        stored[run_id].task_ids[task["name"]] = task_id
-        stored[run_id].named_ids[task["name"]] = named_id
-        if task_id in stuck:
-            stored[run_id].stuck.add(task["name"])
+        names = {}
+        for task_id, run_id, named_id, parents, details, *values in each_row(TASKS, list(run_ids)):
+            task, run = task_document(details, values, parents, attempts.pop(task_id, [])), stored[run_id]
+            run.document["tasks"].append(task)
+            name = names[named_id] = task["name"]
+            run.task_ids[name], run.named_ids[name] = task_id, named_id
+            if task_id in stuck:
+                run.stuck.add(name)
+    # A parent may be listed after its child, so it is known by its id until all are loaded.
+    for task in (it for run in stored.values() for it in run.document["tasks"]):
+        task["after"] = list(map(names.__getitem__, task["after"]))
     return list(stored.values())
 
 
@@ -199,8 +200,10 @@ def task_document(
 def attempts_by_task(query: str, ids: list[int]) -> defaultdict[int, list[AttemptDocument]]:
     found: defaultdict[int, list[AttemptDocument]] = defaultdict(list)
     keys = "id", *ATTEMPT_FIELDS
-    for task_id, *values in fetch(as_tuple, query, ids):
+    for task_id, *values in each_row(query, ids):
         attempt = {key: value for key, value in zip(keys, values, strict=True) if value is not None}
+        if "outcome" in attempt:
+            attempt["outcome"] = intern(attempt["outcome"])
         if "waits" in attempt:
             attempt["waits"] = WAITS.validate_json(attempt["waits"])
         found[task_id].append(cast(AttemptDocument, attempt))

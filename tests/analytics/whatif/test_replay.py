@@ -7,7 +7,11 @@ from hypothesis import strategies as st
 
 from analytics.whatif.changes import Change, changed
 from analytics.whatif.model import model_of
+from analytics.whatif.outcome import near_the_path, running_in, snapshot_of_played
 from analytics.whatif.replay import play
+from monitor.analysis.limits import running_curve
+from monitor.analysis.path import path_end, walk_back
+from monitor.analysis.precedence import Precedence
 from monitor.analysis.traits import Traits
 from monitor.models import Run
 from tests.analytics.worlds import asked, loaded_history, played, refusal, run_of, stored, thrashing
@@ -60,6 +64,24 @@ def test_with_no_limit_and_no_change_any_run_replays_as_it_went(run):
         if (holders := [it for it in scheduling.graph.could_hold(node) if it.end > node.start])
     )
     assert -1e-6 <= replayed - scheduling.run.duration <= overlaps + 1e-6  # clock skew is not replayed
+
+
+@settings(max_examples=300)
+@given(runs(12), st.integers(1, 4), st.sampled_from(["split", "tries", "scale"]), st.data())
+def test_the_tasks_near_the_path_give_the_path_of_the_whole_run(run, limit, kind, data):
+    scheduling = scheduling_of(*run["tasks"], started_at=at(0), finished_at=at(0), limit=99)
+    names = st.sampled_from(list(scheduling.run.tasks))
+    changes = [Change("limit", "", limit), Change(kind, data.draw(names), 2)]
+    found, goal = play(changed(model_of(scheduling, Traits()), changes)), data.draw(st.none() | names)
+    whole = snapshot_of_played(found, scheduling.run)
+    near = snapshot_of_played(found, scheduling.run, near_the_path(found, [goal] if goal else []))
+
+    def path_in(graph):
+        last = path_end(graph, goal if goal in graph.of_task else None).node
+        return last and [(it.task.name, it.ready, it.start, it.end) for it in walk_back(graph, last)]
+
+    assert path_in(Precedence(near)) == path_in(Precedence(whole))
+    assert running_in(found) == running_curve(list(whole.tasks.values()))
 
 
 @pytest.mark.parametrize(
