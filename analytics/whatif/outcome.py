@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from analytics.whatif.model import Model
+from analytics.whatif.model import INSTANT, Model
 from analytics.whatif.replay import Played
 from monitor.admission.admit import Gate
 from monitor.analysis.snapshot import Attempt, Snapshot, Task
@@ -84,7 +84,10 @@ def near_the_path(played: Played, goal: Collection[str]) -> set[str]:
         last = max((it for it in ends.values() if it <= by), default=-inf)
         return [it for it in names if ends.get(it, inf) >= last]
 
-    found, pending = set[str](), [*(it for it in goal if it in tasks), *candidates(tasks, inf)]
+    latest = max((played.ends[at] for at in plain.values() if at is not None), default=-inf) - INSTANT
+    pending = [it.task for it, end in zip(pieces, played.ends, strict=True) if end >= latest]
+    pending += [it for it in goal if it in tasks]
+    found = set[str]()
     while pending:
         if (name := pending.pop()) not in found:
             found.add(name)
