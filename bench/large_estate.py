@@ -37,13 +37,15 @@ from tests.large_estate import WITH_DEADLINES, Family, families_of, store_days
 SEED_DAYS, TEAMS, FAILS_EVERY = 10, 5, 5
 WARM_UP = 150  # seconds, in which a server that has just started loads the history of all that is running
 # Notes when a run is written, when cards of a run to come are, and when a delivery turns blocked.
+# Those cards are withdrawn once nothing above them is running, which is the answer to a run's last change.
 STOPWATCH = """
 CREATE TABLE noted (
     what text, scenario_id integer, as_of timestamptz, at timestamptz DEFAULT clock_timestamp()
 );
 CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
     INSERT INTO noted VALUES (
-        TG_ARGV[0], new.scenario_id, coalesce((to_jsonb(new) ->> TG_ARGV[1])::timestamptz, clock_timestamp())
+        TG_ARGV[0], coalesce(new.scenario_id, old.scenario_id),
+        coalesce((to_jsonb(new) ->> TG_ARGV[1])::timestamptz, clock_timestamp())
     );
     RETURN NULL;
 END$$;
@@ -51,6 +53,8 @@ CREATE CONSTRAINT TRIGGER note AFTER UPDATE ON monitor_run INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION note('run', 'heard_at');
 CREATE TRIGGER note AFTER INSERT OR UPDATE OF as_of ON analytics_storedoutlook
     FOR EACH ROW WHEN (new.run_id < 0) EXECUTE FUNCTION note('cards', 'as_of');
+CREATE TRIGGER note_withdrawal AFTER DELETE ON analytics_storedoutlook
+    FOR EACH ROW WHEN (old.run_id < 0) EXECUTE FUNCTION note('withdrawn');
 CREATE CONSTRAINT TRIGGER note AFTER UPDATE ON analytics_delivery INITIALLY DEFERRED FOR EACH ROW
     WHEN (new.status = 'blocked' AND old.status <> 'blocked') EXECUTE FUNCTION note('blocked');
 """
@@ -64,7 +68,8 @@ class Change(NamedTuple):
     at: float
     family: Family
     document: dict
-    is_a_failure: bool
+    is_a_failure: bool = False
+    is_its_last: bool = False  # of a run that succeeds
 
 
 def role_of(family: Family) -> str:
@@ -83,13 +88,13 @@ def changes_of(family: Family, since: float) -> list[Change]:
                 "key": run["key"],
                 "tasks": [{"name": task["name"], "attempts": [told]}],
             }
-            found.append(Change(at, family, news, False))
+            found.append(Change(at, family, news))
     found.sort(key=lambda it: it.at)
     for place, it in enumerate(found if family.number // 10 % FAILS_EVERY == 0 else ()):
         if it.at > since and "outcome" in (attempt := it.document["tasks"][0]["attempts"][0]):
             attempt["outcome"] = "error"
             return [*found[:place], it._replace(is_a_failure=True)]
-    return found
+    return [*found[:-1], found[-1]._replace(is_its_last=True)]
 
 
 async def send(link: Connection, change: Change) -> None:
@@ -130,19 +135,24 @@ def report(viewers: list[tuple[str, Viewer, set[int]]], changes: list[Change]) -
     def first(what: str, name: str, since: float) -> float:
         return next((at for as_of, at in noted[what, name] if as_of >= since), inf)
 
-    waits, cards, blocked, dashboard = defaultdict(list), [], [], viewers[0][1]
+    waits, cards, blocked, withdrawn, dashboard = defaultdict(list), [], [], [], viewers[0][1]
     for it in changes:
         stored_at = first("run", it.document["scenario"], it.at)
         for page, viewer, families in viewers:
             waits[page] += [shown_at(viewer, stored_at) - it.at] * (it.family.number in families)
         for name in map(it.family.name, ("report", "export")):
-            cards.append(shown_at(dashboard, first("cards", name, stored_at)) - it.at)
+            if it.is_its_last:
+                withdrawn.append(shown_at(dashboard, first("withdrawn", name, it.at)) - it.at)
+            else:
+                cards.append(shown_at(dashboard, first("cards", name, stored_at)) - it.at)
             blocked += [shown_at(dashboard, first("blocked", name, it.at)) - it.at] * it.is_a_failure
     for page, its in waits.items():
         tell(f"A change, until {page} shows it", its, 1)
     tell("A change, until any of them shows it", [it for its in waits.values() for it in its], 1)
     tell("A change, until the deliveries below follow", cards, 5)
     tell("A failure, until they show as blocked", blocked, 5)
+    if withdrawn:
+        tell("A run's end, until their cards are withdrawn", withdrawn, 5)
 
 
 def viewers_of(server: str, families: list[Family]) -> list[tuple[str, Viewer, set[int]]]:

@@ -92,10 +92,10 @@ class Lanes:
     def of(self, task: TaskDocument) -> int:
         name = task["name"] in self._partners and task["name"]
         alike = task.get("group"), task.get("connection"), task.get("weight"), task.get("slotless"), name
-        if alike not in self._numbers:
+        if (number := self._numbers.get(alike)) is None:
             needs = needs_of(task, self._capacity, self._partners.get(task["name"], ()), (), self._scenario)
-            self._numbers[alike] = self.number_of(needs)
-        return self._numbers[alike]
+            number = self._numbers[alike] = self.number_of(needs)
+        return number
 
     def number_of(self, needs: Needs) -> int:
         if needs not in self._numbers:
