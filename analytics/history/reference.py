@@ -31,8 +31,9 @@ def comparable(earlier: Sequence[PastRun], iteration: str | None, date: dt.date,
     return [run for run, is_alike in zip(runs, alike, strict=True) if is_alike] or runs
 
 
-def has_most_tasks(timings: Records, named_ids: NDArray[np.int64]) -> bool:
-    return bool(np.isin(named_ids, timings["task"]).sum() >= SHARED_TASKS * len(named_ids))
+def have_most_tasks(table: Records) -> NDArray[np.bool_]:
+    """For each row of aligned timings."""
+    return np.asarray(np.count_nonzero(table["task"], axis=1) >= SHARED_TASKS * table.shape[1])
 
 
 def usual_start(earlier: Sequence[dt.datetime], start: dt.datetime, zone: dt.tzinfo) -> dt.datetime | None:

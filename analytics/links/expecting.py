@@ -8,7 +8,6 @@ from itertools import pairwise
 from statistics import median
 
 from django.db.models import QuerySet
-from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from analytics.deliveries.terms import Terms
@@ -19,12 +18,23 @@ from analytics.links.overdue import mark_overdue, ticks_near, withheld
 from analytics.links.usual import Usual, due_of, usual_chains
 from analytics.runs.to_come import run_to_come
 from monitor.documents.states import COMPLETED
+from monitor.lib.cache import once_a_round
+from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
 from monitor.store.read import StoredRun
 from monitor.store.resolving import SKEW
 
 NEIGHBOURS = 6
 DAY = timedelta(days=1)
+TIMED = """
+SELECT coalesce(scheduled_for, planned_at, listed_at), id, state FROM monitor_run
+WHERE scenario_id = %s AND id <> %s AND listed_at <= coalesce(%s::timestamptz, 'infinity')
+    AND run_type IS DISTINCT FROM 'backfill' AND run_type IS NOT DISTINCT FROM coalesce(%s, run_type)
+"""
+DUE_NEAR = f"""
+({TIMED} AND listed_at <= %s ORDER BY listed_at DESC LIMIT {NEIGHBOURS})
+UNION ALL ({TIMED} AND listed_at > %s ORDER BY listed_at LIMIT {NEIGHBOURS})
+"""
 
 
 def linked_runs(
@@ -194,15 +204,14 @@ class _Expectation:
 
     def _due_at(self, due: datetime, model: Member) -> StoredRun | None:
         """The run that is nearer to that time than to its scenario's one before or after."""
-        runs = self._runs_of(model).exclude(run_type="backfill")
-        runs = runs.filter(run_type=run_type) if (run_type := model.regular.row.run_type) else runs
-        timed = runs.annotate(due=Coalesce("scheduled_for", "planned_at", "listed_at")).values_list(
-            "due", "id", "state"
+        given = (
+            model.stored.row.scenario_id,
+            self.root.id,
+            self.builder.at,
+            model.regular.row.run_type or None,
+            due,
         )
-        near = [
-            *timed.filter(listed_at__lte=due).order_by("-listed_at")[:NEIGHBOURS],
-            *timed.filter(listed_at__gt=due).order_by("listed_at")[:NEIGHBOURS],
-        ]
+        near = once_a_round(("due near", *given), lambda: fetch(as_tuple, DUE_NEAR, *given, *given))
         gaps = [after - before for before, after in pairwise(sorted({it[0] for it in near}))]
         reach = (
             min(timedelta(seconds=median(it.total_seconds() for it in gaps)) if gaps else DAY, 7 * DAY) / 2

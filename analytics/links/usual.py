@@ -16,11 +16,17 @@ from monitor.analysis.slack import Replay
 from monitor.lib.cache import cached
 from monitor.lib.postgres import as_columns, as_tuple, fetch
 from monitor.models import Run
-from monitor.models.runs import NEWEST_FIRST
 from monitor.store.read import revisions
 
 CHAINS, HABIT, ENOUGH_TASKS = 7, 3, 5000  # large chains are fewer, but never fewer than make a habit
 KEPT_SECONDS, CHECKED_EVERY, RUNS_COMPARED = 900, 60, 20
+EARLIER = f"""
+SELECT id FROM monitor_run
+WHERE scenario_id = %s AND state = 'finished' AND listed_at < %s
+    AND coalesce(finished_at, 'infinity') <= coalesce(%s::timestamptz, 'infinity')
+    AND CASE WHEN %s THEN run_type IS NOT DISTINCT FROM %s ELSE run_type IS DISTINCT FROM 'backfill' END
+ORDER BY listed_at DESC, id DESC LIMIT {CHAINS}
+"""
 USUAL_TIMES = f"""
 SELECT w.run_id, w.named_id, percentile_cont(0.5) WITHIN GROUP (ORDER BY t.last_duration),
     percentile_cont(0.5) WITHIN GROUP (ORDER BY date_part('epoch', t.started_at - r.started_at))
@@ -152,11 +158,10 @@ def _was_retried(node: Node) -> bool:
 
 def usual_chains(row: Run, at: datetime | None, finder: Finder | None = None) -> Usual:
     """Of the runs that were started in the same way. A backfill follows no usual timing."""
-    earlier = Run.objects.filter(scenario_id=row.scenario_id, state="finished", listed_at__lt=row.listed_at)
-    earlier = earlier.filter(finished_at__lte=at) if at else earlier
-    earlier = earlier.filter(run_type=row.run_type) if row.id else earlier.exclude(run_type="backfill")
-    ids = tuple(
-        earlier.order_by(*NEWEST_FIRST).values_list("id", flat=True)[: CHAINS * (row.run_type != "backfill")]
+    ids = (
+        ()
+        if row.run_type == "backfill"
+        else tuple(fetch(int, EARLIER, row.scenario_id, row.listed_at, at, bool(row.id), row.run_type))
     )
 
     def load() -> Usual:

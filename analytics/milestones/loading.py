@@ -20,6 +20,7 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import PastRun, aligned
 from monitor.dispatch.waits import obstructions
 from monitor.documents.schedules import EARLY
+from monitor.lib.cache import once_a_round
 from monitor.models import Expectation, Run
 from monitor.sources.registry import traits_of
 from monitor.store.expectations import milestones_of
@@ -95,7 +96,8 @@ def _planned(row: Run, reference: Reference) -> datetime | None:
 
 
 def _past(scheduling: Scheduling, reference: Reference) -> Past:
-    by_run = activity_of([run.id for run in reference.runs[-RECENT_RUNS:]])
+    ids = [run.id for run in reference.runs[-RECENT_RUNS:]]
+    by_run = once_a_round(("activity", *ids), lambda: activity_of(ids))
     todays = {(*it.part, it.value) for it in scheduling.limits if it.lever == "limit" and not it.inferred}
 
     def had_todays_limits(run: PastRun) -> bool:

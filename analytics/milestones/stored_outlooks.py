@@ -19,6 +19,7 @@ from analytics.milestones.subjects import Key, Subject, subjects_of
 from analytics.models import Delivery, StoredOutlook, StoredTrial
 from analytics.runs.to_come import run_to_come
 from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.cache import one_round
 from monitor.lib.topics import Topic, publish, scenario_topics
 from monitor.lib.wording import duration
 from monitor.models import Run
@@ -63,24 +64,29 @@ def refresh(scenario_ids: Collection[int], ranks: Collection[Rank], seconds: flo
         catch_up(seconds, scenario_ids)
     done, until = Round(), time.monotonic() + seconds
     with_news: list[Key] = []
-    for job in _jobs(scenario_ids, done):
-        began, scenario_id = time.monotonic(), job.key[0]
-        if job.rank not in ranks or (done.seconds and began > until):
-            done.left.setdefault(scenario_id, (job.rank, job.since))
-            continue
-        due_at, statuses = _refresh(job.subject)
-        _note(done.due_at, scenario_id, due_at)
-        done.seconds[scenario_id] = done.seconds.get(scenario_id, 0) + time.monotonic() - began
-        # Pages follow the clock by themselves, and a run that is not due shows only by its deliveries.
-        is_by_the_clock = job.rank == Rank.ROUTINE and not job.subject.run.finished_at
-        is_quiet = statuses == job.statuses and (is_by_the_clock or job.subject.is_early(timezone.now()))
-        with_news += [] if is_quiet else [job.key]
+    jobs = _jobs(scenario_ids, done)
+    with one_round():  # runs below the same one need the same histories
+        for job in jobs:
+            began, scenario_id = time.monotonic(), job.key[0]
+            if job.rank not in ranks or (done.seconds and began > until):
+                done.left.setdefault(scenario_id, (job.rank, job.since))
+                continue
+            due_at, statuses = _refresh(job.subject)
+            _note(done.due_at, scenario_id, due_at)
+            done.seconds[scenario_id] = done.seconds.get(scenario_id, 0) + time.monotonic() - began
+            with_news += [] if _is_quiet(job, statuses) else [job.key]
     if done.seconds:
         with_deliveries = Delivery.objects.filter(OPEN_OR_CURRENT, scenario_id__in=done.seconds)
         for scenario_id in set(with_deliveries.values_list("scenario_id", flat=True)):
             post_cards(scenario_id)
     _announce(with_news)
     return done
+
+
+def _is_quiet(job: Job, statuses: object) -> bool:
+    """Pages follow the clock by themselves, and a run that is not due shows only by its deliveries."""
+    is_by_the_clock = job.rank == Rank.ROUTINE and not job.subject.run.finished_at
+    return statuses == job.statuses and (is_by_the_clock or job.subject.is_early(timezone.now()))
 
 
 def _announce(keys: list[Key]) -> None:

@@ -1,7 +1,8 @@
 """Loads the earlier runs that a run is held against."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from itertools import compress
 from zoneinfo import ZoneInfo
 
@@ -10,11 +11,11 @@ from django.db.models import QuerySet
 
 from analytics.history.kinds import ALIKE, Day, of_its_kind
 from analytics.history.overload import HISTORY_RUNS, LoadCurve, load_curve
-from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS, comparable, has_most_tasks, usual_start
+from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS, comparable, have_most_tasks, usual_start
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import PastRun, Records, aligned
 from monitor.documents.states import ACTIVE_RUN_STATES, SUCCESSES
-from monitor.lib.cache import cached
+from monitor.lib.cache import cached, once_a_round
 from monitor.lib.postgres import fetch
 from monitor.models import Run, Task
 from monitor.store.history import past_runs, timings_of
@@ -61,14 +62,25 @@ class Reference:
 
 
 def comparable_runs(run: Run, known_at: datetime | None = None) -> list[PastRun]:
-    return comparable(
-        _candidates(run, known_at), run.iteration, run.date or run.listed_at.date(), run.task_count
+    return once_a_round(
+        ("comparable runs", *_standpoint(run, known_at)),
+        lambda: comparable(_candidates(run, known_at), run.iteration, _date_of(run), run.task_count),
     )
 
 
 def _candidates(run: Run, known_at: datetime | None = None) -> list[PastRun]:
     given = run.scenario_id, run.listed_at, run.id, known_at, run.run_type == "backfill"
     return fetch(PastRun, FINISHED_BEFORE, *given)[::-1]
+
+
+def _date_of(run: Run) -> date:
+    return run.date or run.listed_at.date()
+
+
+def _standpoint(run: Run, known_at: datetime | None) -> tuple[Hashable, ...]:
+    """All that decides which runs it is compared with. A run that is to come has no id, and is listed now."""
+    kind = run.run_type, run.iteration, run.timezone, run.task_count
+    return run.scenario_id, run.id, known_at, _date_of(run), *kind
 
 
 def day_of(stored: StoredRun, run: Snapshot) -> Day:
@@ -83,6 +95,12 @@ def stored_day_of(row: Run) -> Day:
 
 def load_reference(row: Run, day: Day, known_at: datetime | None = None) -> Reference:
     """Its columns are the day's tasks."""
+    tasks = day.ids.tobytes(), day.works.tobytes(), day.is_skipped.tobytes()
+    key = "reference", *_standpoint(row, known_at), *tasks
+    return once_a_round(key, lambda: _load_reference(row, day, known_at))
+
+
+def _load_reference(row: Run, day: Day, known_at: datetime | None) -> Reference:
     candidates = comparable_runs(row, known_at)
     found = _with_most_tasks(candidates[-REFERENCE_RUNS:], day)
     if len(found) < len(candidates[-REFERENCE_RUNS:]) or not _are_all_alike(found, day):
@@ -96,7 +114,7 @@ def nearest_reference(row: Run, day: Day) -> Reference:
     """Its reference. If too few runs had most of its tasks, as after a wide fan-out, those that had any."""
     if len((reference := load_reference(row, day)).runs) >= ENOUGH_RUNS:
         return reference
-    candidates = comparable(_candidates(row), row.iteration, row.date or row.listed_at.date(), 0)
+    candidates = comparable(_candidates(row), row.iteration, _date_of(row), 0)
     latest = candidates[-REFERENCE_RUNS:]
     pairs = zip(latest, timings_of([it.id for it in latest]), strict=True)
     found = [pair for pair in pairs if np.isin(day.ids, pair[1]["task"]).any()]
@@ -129,8 +147,8 @@ def longer_durations(run: Run, named_id: int, seconds: float, known_at: datetime
 
 
 def _with_most_tasks(runs: list[PastRun], day: Day) -> Found:
-    pairs = zip(runs, timings_of([it.id for it in runs]), strict=True)
-    return [pair for pair in pairs if has_most_tasks(pair[1], day.ids)]
+    timings = timings_of([it.id for it in runs])
+    return list(compress(zip(runs, timings, strict=True), have_most_tasks(aligned(timings, day.ids))))
 
 
 def _are_all_alike(found: Found, day: Day) -> bool:

@@ -132,12 +132,22 @@ def aligned(runs: list[Records], named_ids: NDArray[np.int64]) -> Records:
     """The timings as a table: a row for each run, a column for each task. An absent task has the id 0."""
     absent = np.array([(0, nan, nan, nan, nan, nan, nan, False, False)], TIMING)
     table = np.empty((len(runs), len(named_ids)), TIMING)
+    listed = places = np.empty(0, np.int64)
     for row, timings in enumerate(runs):
-        known = np.concatenate([absent, timings])
-        order = np.argsort(known["task"], kind="stable")
-        found = order[np.searchsorted(known["task"], named_ids, "right", order) - 1]
-        table[row] = known.take(np.where(known["task"][found] == named_ids, found, 0))
+        # Most runs list the same tasks as the one before.
+        if not row or not np.array_equal(timings["task"], listed):
+            listed, places = timings["task"], _places(named_ids, timings["task"])
+            lacks_any = (places == len(listed)).any()
+        table[row] = (np.concatenate([timings, absent]) if lacks_any else timings).take(places)
     return table
+
+
+def _places(wanted: NDArray[np.int64], listed: NDArray[np.int64]) -> NDArray[np.intp]:
+    """One that is not listed gets the place after the last."""
+    known = np.append(listed, 0)
+    order = np.argsort(known, kind="stable")
+    found = order[np.searchsorted(known, wanted, "right", order) - 1]
+    return np.where(known[found] == wanted, found, len(listed))
 
 
 def column_medians(table: NDArray[np.floating[Any]]) -> Numbers:

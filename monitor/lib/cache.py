@@ -1,7 +1,9 @@
 """The one in-memory cache of a process. Unlike Django's it copies nothing, so never change what it gives."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -24,6 +26,7 @@ _entries: TLRUCache[Hashable, _Entry] = TLRUCache(
 )
 _key_locks: WeakValueDictionary[Hashable, threading.Semaphore] = WeakValueDictionary()
 _lock = threading.Lock()
+_of_the_round: ContextVar[dict[Hashable, Any] | None] = ContextVar("round", default=None)
 
 
 def cached(
@@ -40,6 +43,25 @@ def cached(
                 put(key, value := compute(), seconds, size(value))
                 return value
     return entry.value  # type: ignore[no-any-return]
+
+
+@contextmanager
+def one_round() -> Iterator[None]:
+    """Note the versions of its results before it begins. Then none is newer than what it was made from."""
+    token = _of_the_round.set({})
+    try:
+        yield
+    finally:
+        _of_the_round.reset(token)
+
+
+def once_a_round(key: Hashable, compute: Callable[[], Value]) -> Value:
+    """Outside `one_round`, it computes each time."""
+    if (known := _of_the_round.get()) is None:
+        return compute()
+    if key not in known:
+        known[key] = compute()
+    return known[key]  # type: ignore[no-any-return]
 
 
 def get(key: Hashable) -> Any:
