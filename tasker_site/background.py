@@ -40,10 +40,10 @@ NO_BACKGROUND = "TASKER_NO_BACKGROUND"  # how `serve` tells its workers
 
 
 def services(*more: Service, movable: bool = True) -> AbstractContextManager[None]:
-    # A large run is many small objects, so collections are rare, and leave out all that is loaded by now.
-    # Each second one also takes what has outlived the last, or expired results would pile up for hours.
+    # Each request leaves its template's context in a cycle. Freeing a few at a time holds no page up.
+    # The rarer collections walk all that is cached, but leave out what is loaded by now.
     gc.freeze()
-    gc.set_threshold(200_000, 1, 1)
+    gc.set_threshold(20_000, 10, 5)
     # After each wait for the database, a thread waits this long for any other that computes.
     sys.setswitchinterval(0.001)
     here = [it() for it in IN_EVERY_PROCESS + MOVABLE * movable]
