@@ -27,6 +27,7 @@ from monitor.views.chips import Chip, chips_of
 # The order of the list, and how the headline counts each status.
 STATUSES = {
     "blocked": ("is blocked", "are blocked"),
+    "failing": ("has a failed task", "have a failed task"),
     "error": ("failed", "failed"),
     "late": ("is taking longer than usual", "are taking longer than usual"),
     "stale": ("has gone silent", "have gone silent"),
@@ -36,7 +37,7 @@ STATUSES = {
     "finished": ("finished", "finished"),
 }
 LONGER_THAN_USUAL = 1.25
-MOST_COMPARED = 30  # runs that are running; the longest are set against their history
+FURTHEST_ALONG = 30  # running runs that are set against their own history, besides all that look long
 MOST_EXPLAINED, MOST_TASKS_EXPLAINED = 12, 2000
 EXPLAINING_SECONDS, LONGEST_LAG = 0.02, 2
 OLD = timedelta(days=7)
@@ -47,23 +48,29 @@ SELECT {STATUS}, count(*),
     coalesce(array_agg(id) FILTER (WHERE task_states ?| %s), '{{}}')
 FROM monitor_run WHERE id = ANY (%s) GROUP BY 1
 """
-# The first, and all that only Python can give theirs.
+# The first, and all that only Python can give their status. Each says whether to compare it with its history.
 FIRST = f"""
 WITH runs AS (
-    SELECT id, listed_at, state IN {ACTIVE_RUN_STATES} AS is_active, {STATUS} AS status,
+    SELECT id, scenario_id, listed_at, state IN {ACTIVE_RUN_STATES} AS is_active, {STATUS} AS status,
         task_states ?| ARRAY['error', 'cancelled', 'held'] AS is_troubled, id = ANY (%s) AS is_late,
+        date_part('epoch', now() - started_at) AS elapsed,
         coalesce(finished_at, CASE WHEN stale_at <= now() THEN heard_at ELSE now() END)
             < now() - interval '{OLD.days} days' AS is_old
     FROM monitor_run WHERE id = ANY (%s)
+), running AS (
+    SELECT id, share, row_number() OVER (ORDER BY share DESC NULLS LAST, listed_at) AS place
+    FROM runs LEFT JOIN analytics_storeddigest USING (scenario_id),
+        LATERAL (SELECT elapsed / (usual_seconds + 1) AS share) of_its_usual_time
+    WHERE status = 'running' AND NOT is_troubled
 )
-SELECT id FROM runs WHERE is_active AND is_troubled
-UNION (
-    SELECT id FROM runs WHERE status = 'running' AND NOT is_troubled ORDER BY listed_at LIMIT {MOST_COMPARED}
-)
-UNION (
-    SELECT id FROM runs
-    ORDER BY is_old, NOT is_late, array_position(ARRAY{list(STATUSES)}, status), listed_at DESC LIMIT %s
-)
+SELECT id, bool_or(is_compared) FROM (
+    SELECT id, true AS is_compared FROM runs WHERE is_active AND is_troubled
+    UNION ALL SELECT id, true FROM running WHERE place <= {FURTHEST_ALONG} OR share > {LONGER_THAN_USUAL}
+    UNION ALL (
+        SELECT id, false FROM runs
+        ORDER BY is_old, NOT is_late, array_position(ARRAY{list(STATUSES)}, status), listed_at DESC LIMIT %s
+    )
+) found GROUP BY id
 """
 
 
@@ -89,32 +96,27 @@ class RunLine:
 
 def lines_of(run_ids: Ids, late: Collection[int], most: int) -> list[RunLine]:
     """At least the first `most`. `late` are those with a milestone that is late or at risk."""
-    runs = run_rows(fetch(int, FIRST, Ids(late), run_ids, most))
+    is_compared = dict(fetch(as_tuple, FIRST, Ids(late), run_ids, most))
+    runs = run_rows(is_compared)
     going = [run for run in runs if run.state in ACTIVE_RUN_STATES and not run.stale]
     troubled = [run.id for run in going if run.troubled]
     blocked = {it.run_id for it in execution_contexts(troubled) if it.health_status == "blocked"}
     blocked |= {run.id for run in going if "held" in run.task_states and "running" not in run.task_states}
-    lines = [
-        RunLine(run, "blocked" if run.id in blocked else "stale" if run.stale else run.state) for run in runs
-    ]
-    running = sorted((line for line in lines if line.status == "running"), key=lambda it: it.run.listed_at)
-    for line in running[:MOST_COMPARED]:
+    # Its other tasks go on, but this one needs a person as much as in a run that is blocked.
+    failed = Task.objects.filter(id__in=stuck_task_ids(set(troubled) - blocked), state="error")
+    special = dict.fromkeys(failed.values_list("run_id", flat=True), "failing") | dict.fromkeys(
+        blocked, "blocked"
+    )
+    lines = [RunLine(run, special.get(run.id) or ("stale" if run.stale else run.state)) for run in runs]
+    for line in (it for it in lines if it.status == "running" and is_compared[it.run.id]):
         line.usual = usual_duration(line.run)
         line.status = "late" if line.is_long else "running"
     order, long_ago = list(STATUSES), timezone.now() - OLD
-    # Its other tasks go on, but this one needs a person as much as in a run that is blocked.
-    failing = Task.objects.filter(id__in=stuck_task_ids(set(troubled) - blocked), state="error")
-    blocked |= set(failing.values_list("run_id", flat=True))
 
     def rank(line: RunLine) -> tuple[bool, bool, int, float]:
         run = line.run
         old = (run.finished_at or run.known_until) < long_ago
-        return (
-            old,
-            run.id not in late,
-            order.index("blocked" if run.id in blocked else line.status),
-            -run.listed_at.timestamp(),
-        )
+        return old, run.id not in late, order.index(line.status), -run.listed_at.timestamp()
 
     return sorted(lines, key=rank)
 

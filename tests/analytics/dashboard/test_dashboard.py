@@ -1,4 +1,5 @@
 from datetime import timedelta
+from math import inf
 
 import numpy as np
 import pytest
@@ -7,9 +8,10 @@ from django.utils import timezone
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from analytics.scenarios.digests import renew_digests
 from monitor.analysis.spans import Curve
 from monitor.documents.validation import validated
-from monitor.models import Run
+from monitor.models import Run, Scenario
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
 from tests.builders import HOUR, START, at, attempt, document, on_day, save, since_start, task, text_of
@@ -293,7 +295,27 @@ def test_a_running_run_with_a_final_failure_leads_the_healthy_ones(viewer):
     failed = task("bad", (start, start + 1, "error"), retry_limit=1)
     save(failed, task("kid", after="bad"), task("going", (start,)), task("ready"), scenario="failing")
     store([validated(document(task("a", (start + 60,)), scenario=str(n))) for n in range(20)])
-    assert viewer.get("/").context["lines"][0].run.scenario.name == "failing"
+    assert listed(viewer)[0] == ("failing", "failing")
+    text = text_of(viewer.get("/"))
+    assert "1 run has a failed task and 20 are running." in text
+    assert "Task failed failing" in text
+
+
+def test_a_task_that_will_be_retried_leaves_its_run_running(viewer):
+    start = since_start(minutes=1)
+    save(
+        task("bad", (start, start + 1, "error"), retry_limit=3), task("going", (start,)), scenario="retrying"
+    )
+    assert listed(viewer) == [("retrying", "running")]
+
+
+def test_every_run_that_takes_long_is_counted_however_many_are_older(viewer):
+    usual = {f"short {n}": 60 for n in range(35)} | {f"long {n}": 5 * HOUR for n in range(35)}
+    store([on_day(day, task("a", (0, usual[it])), scenario=it) for it in usual for day in range(-3, 0)])
+    began = {it: since_start(minutes=10 if seconds == 60 else 60) for it, seconds in usual.items()}
+    store([validated(document(task("a", (start,)), scenario=it)) for it, start in began.items()])
+    renew_digests(Scenario.objects.all(), inf)
+    assert "35 runs are taking longer than usual and 35 are running." in text_of(viewer.get("/"))
 
 
 def test_a_team_is_carried_to_the_monitor_and_named_where_it_has_no_run(viewer):
