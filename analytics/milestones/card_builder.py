@@ -40,9 +40,11 @@ class CardBuilder:
         forecast: Forecast | None,
         upstream: Upstream | None = None,
         calibration: Callable[[str], Calibration] = lambda _: Calibration(),
+        alerting_risk: float = AT_RISK,
     ) -> None:
         self.it, self.run, self.forecast, self.upstream = situation, situation.run, forecast, upstream
         self._calibration = calibration
+        self._risk = min(alerting_risk, AT_RISK)  # no card is on track while its alert says that it may miss
         # From the simulated end of each card's last task to its estimate.
         self._moved: dict[float, float] = {}
 
@@ -216,7 +218,7 @@ class CardBuilder:
             card.text = f"About {roughly(spare)} to spare"
             if spare < 0:
                 card.status, card.text = "late", f"About {roughly(-spare)} late"
-            elif card.miss_probability >= AT_RISK:
+            elif card.miss_probability >= self._risk:
                 card.status, card.text = "at_risk", f"Only about {roughly(spare)} to spare"
         if self.it.started:
             card.blocker = self._head_of_path(forecast, targets)

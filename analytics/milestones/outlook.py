@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from math import inf
 
+from django.conf import settings
 from django.db.models import Max, TextField
 from django.db.models.functions import Cast
 from pydantic import TypeAdapter
@@ -48,7 +49,7 @@ def outlook(
     it = load_situation(stored, at, absent)
     found, upstream = forecast_of(it, simulator)
     record = track_record(stored.row, it.now)
-    builder = CardBuilder(it, found, upstream, record.calibration)
+    builder = CardBuilder(it, found, upstream, record.calibration, settings.TASKER_ALERT_RISK)
     cards, scores = builder.cards(), record.scores(RUNS_ON_A_CARD)
     for card in cards:
         card.backtest, card.expected_at = backtest_line(scores, card), absent.planned_at if absent else None

@@ -69,6 +69,18 @@ def test_a_task_that_outlasts_its_history_does_not_end_this_instant_and_is_where
     assert late["actual_progress"] == pytest.approx(0.65, abs=0.03)
 
 
+@pytest.mark.parametrize(("risk", "status"), [(0.2, "on_track"), (0.03, "at_risk")])
+def test_a_card_is_at_risk_no_later_than_its_alert_is_raised(viewer, settings, risk, status):
+    def flaky(day):
+        tries = [(0, 600, "error"), (900, 1500)] if day % 10 == 3 else [(0, 600)]
+        return on_day(day, task("a", *tries), milestones=[{"name": "A", "tasks": ["a"], "deadline": "+15m"}])
+
+    settings.TASKER_ALERT_RISK = risk
+    store([flaky(day) for day in range(-20, 1)])
+    found = card(viewer, "day 0", 10)
+    assert (found["status"], found["miss_probability"]) == (status, pytest.approx(0.1, abs=0.06))
+
+
 def test_a_retry_in_a_third_of_the_nights_puts_it_at_risk(viewer):
     def flaky(day):
         tries = [(0, 600, "error"), (900, 1500)] if day % 3 == 0 else [(0, 600)]
