@@ -24,6 +24,10 @@ from monitor.sources.dbt.naming import full_scenario_name, project_name
 from monitor.sources.dbt.selection import about_to_run, never_reported
 
 RETRIED = ("error", "fail", "skipped", "runtime error", "partial success")
+OUT_OF_SIGHT = (
+    "dbt's log and artifacts were not found, so the whole command is one task."
+    " To see its nodes, run `tasker exec` where dbt writes its files, such as inside its container."
+)
 
 
 class Account(BaseModel):
@@ -90,6 +94,7 @@ def watched_invocation(
         _close(results, end._replace(outcome="cancelled") if was_stopped else end, bool(unreported))
     elif not account.invocation_id:  # its files are out of sight, as in a container
         results.results = [result_of(itself(results), "success", spawned_at, end.at)]
+        caveat = OUT_OF_SIGHT
     if not (results.results or unreported):
         return None
     is_final = end is not None and end.outcome != "lost"

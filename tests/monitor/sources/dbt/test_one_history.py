@@ -182,6 +182,14 @@ def test_a_dbt_that_is_killed_fails_at_the_node_that_was_running(replay, how, ou
     assert states(run)[REVENUE] == "waiting"
 
 
+def test_a_dbt_whose_files_are_out_of_sight_is_one_task_and_says_why(replay):
+    live = replay("good")
+    live.at = live.log[-1]["info"]["ts"]
+    run = live.end(exit_status=0)
+    assert ([it["name"] for it in run["tasks"]], run["state"]) == (["dbt build"], "finished")
+    assert "log and artifacts were not found" in run["caveat"]
+
+
 def test_a_dbt_that_cannot_parse_its_project_is_a_failed_run(replay, tmp_path):
     (tmp_path / "dbt_project.yml").write_text("name: 'shop' # ours\n")
     live = replay("good")
