@@ -58,6 +58,10 @@ CREATE TRIGGER note_withdrawal AFTER DELETE ON analytics_storedoutlook
 CREATE CONSTRAINT TRIGGER note AFTER UPDATE ON analytics_delivery INITIALLY DEFERRED FOR EACH ROW
     WHEN (new.status = 'blocked' AND old.status <> 'blocked') EXECUTE FUNCTION note('blocked');
 """
+BEHIND_THE_CLOCK = """
+SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY seconds), max(seconds)
+FROM analytics_storedoutlook, greatest(date_part('epoch', now() - due_at), 0) seconds WHERE due_at IS NOT NULL
+"""
 NOTED = """
 SELECT what, name, date_part('epoch', as_of), date_part('epoch', at)
 FROM noted JOIN monitor_scenario ON id = scenario_id ORDER BY at
@@ -102,6 +106,7 @@ async def send(link: Connection, change: Change) -> None:
     await asyncio.sleep(change.at - time.time())
     status, said = await link.request("POST /api/v1/runs/", json.dumps(change.document, default=str).encode())
     assert status == 200, said
+    link.streams[1].close()
 
 
 async def measure(server: str, token: str, viewers: list[Viewer], changes: list[Change]) -> None:
@@ -203,6 +208,10 @@ def main(scenarios: int, running: int, days: int, seconds: int) -> None:
         print(f"{rate:.1f} changes a second. The server took {ours:.0%} of a core", end=" ")
         print(f"and {memory(processes[0]):.0f} MiB, and PostgreSQL {its:.0%}.")
         report(viewers, [it for it in changes if it.at >= began])
+        typical, longest = sql(BEHIND_THE_CLOCK)[0]
+        print(
+            f"Cards that only the clock has changed are {typical:.0f} s behind it, and {longest:.0f} s at most"
+        )
     print("The database holds", sql("SELECT pg_size_pretty(pg_database_size(current_database()))")[0][0])
 
 
