@@ -209,9 +209,7 @@ def main(scenarios: int, running: int, days: int, seconds: int) -> None:
         print(f"and {memory(processes[0]):.0f} MiB, and PostgreSQL {its:.0%}.")
         report(viewers, [it for it in changes if it.at >= began])
         typical, longest = sql(BEHIND_THE_CLOCK)[0]
-        print(
-            f"Cards that only the clock has changed are {typical:.0f} s behind it, and {longest:.0f} s at most"
-        )
+        print(f"Where no change comes, cards trail the clock by {typical:.0f} s, and {longest:.0f} s at most")
     print("The database holds", sql("SELECT pg_size_pretty(pg_database_size(current_database()))")[0][0])
 
 

@@ -83,8 +83,8 @@ def prediction_of(run: Run) -> Prediction | None:
 
 def _key(row: Run, at: datetime | None) -> Hashable:
     """A past moment's is kept for longer, and each new backtest may correct it."""
-    trials = StoredTrial.objects.filter(scenario_id=row.scenario_id)
-    return "outlook", at, at and trials.aggregate(last=Max("id"))["last"]
+    last = at and StoredTrial.objects.filter(scenario_id=row.scenario_id).aggregate(last=Max("id"))["last"]
+    return "outlook", at, last
 
 
 def _read(run_id: int) -> Outlook | None:

@@ -15,7 +15,7 @@ from analytics.models.deliveries import STATUSES
 from analytics.sla.report import Counts
 from monitor.lib.wording import plain
 from monitor.models import Run
-from monitor.templatetags.console import NOTHING, clock, icon
+from monitor.templatetags.console import NOTHING, icon, is_today
 
 register = template.Library()
 register.filter("chance", chance_text)
@@ -49,9 +49,9 @@ def on_card(moment: datetime | None, card: Card) -> str:
     """With its day, unless that is today."""
     if moment is None:
         return NOTHING
-    day = timezone.localdate(moment)
-    time = clock(moment, "%H:%M:%S" if card.span < SHORT_RUN_SECONDS else "%H:%M")
-    return time if day == timezone.localdate() else f"{day.day} {day:%b} {time}"
+    local = timezone.localtime(moment)
+    time = local.strftime("%H:%M:%S" if card.span < SHORT_RUN_SECONDS else "%H:%M")
+    return time if is_today(local) else f"{local.day} {local:%b} {time}"
 
 
 @register.filter

@@ -8,7 +8,7 @@ from typing import Any
 
 from django import template
 from django.utils import timezone
-from django.utils.html import escape, format_html, format_html_join
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from pydantic_core import to_json
 
@@ -97,7 +97,12 @@ def clock(moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
 @register.filter
 def when(moment: datetime) -> str:
     """With its date, unless that is today's."""
-    return clock(moment, "%H:%M" if timezone.localdate(moment) == timezone.localdate() else "%Y-%m-%d %H:%M")
+    local = timezone.localtime(moment)
+    return local.strftime("%H:%M" if is_today(local) else "%Y-%m-%d %H:%M")
+
+
+def is_today(local: datetime) -> bool:
+    return local.date() == timezone.now().astimezone(local.tzinfo).date()
 
 
 @register.filter
@@ -213,10 +218,9 @@ def progress(task_states: dict[str, int]) -> SafeString:
     states = [state for chip in ("success", "manual", "error", "running", "waiting") for state in CHIPS[chip]]
     parts = [(state, task_states[state]) for state in states if state in task_states]
     label = ", ".join(f"{number:,} {state}" for state, number in parts)
-    bars = format_html_join("", '<i class="{}" style="flex-grow:{}"></i>', parts)
-    return format_html(
-        '<span class="progress" role="img" aria-label="{0}" title="{0}">{1}</span>', label, bars
-    )
+    # Only our own words and numbers, so nothing needs escaping.
+    bars = "".join(f'<i class="{state}" style="flex-grow:{number:d}"></i>' for state, number in parts)
+    return mark_safe(f'<span class="progress" role="img" aria-label="{label}" title="{label}">{bars}</span>')
 
 
 register.filter("traits", traits_of)
