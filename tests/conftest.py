@@ -15,6 +15,12 @@ from tests.builders import signed_in
 
 # Playwright keeps an event loop running in the tests' thread.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
+PATIENCES = (
+    "analytics.views.scenarios.WAITED_SECONDS",
+    "analytics.views.sla.WAITED_SECONDS",
+    "analytics.api.deliveries.WAITED_SECONDS",
+    "analytics.scenarios.grid.BLAMING_SECONDS",
+)
 SLOW_FIXTURES = {"tasker", "transactional_db"}  # they go with real processes
 
 hypothesis_settings.register_profile(
@@ -58,6 +64,18 @@ def empty_cache():
 def never_busy(monkeypatch):
     """A process of the pool would see neither the tests' database nor a test's transaction."""
     monkeypatch.setattr("monitor.services.pool.MANY_RUNS", inf)
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """Sets how long a page works before it answers with what it has. A busy machine must not decide that."""
+
+    def set_to(seconds):
+        for name in PATIENCES:
+            monkeypatch.setattr(name, seconds)
+
+    set_to(60)
+    return set_to
 
 
 @pytest.fixture

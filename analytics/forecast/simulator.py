@@ -33,7 +33,7 @@ class Plan:
 
     @property
     def slots(self) -> float | None:
-        """Where all that can hold a task up is one number of slots, such as dbt's threads."""
+        """Where all that can hold a task up is one number of slots, such as a build's threads."""
         limits = {it.limits for it in self.needs} - {()}
         if (
             self.slowdown

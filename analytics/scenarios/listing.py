@@ -66,6 +66,11 @@ class ScenarioLine:
         return next((it.source for it in reversed(self.runs) if it.source), "")
 
     @property
+    def usual_seconds(self) -> float | None:
+        """A new scenario has no digest until there has been time to work it out."""
+        return self.scenario.digest.usual_seconds if hasattr(self.scenario, "digest") else None
+
+    @property
     def bars(self) -> list[tuple[LastRun, int]]:
         """Each with its height, in percent."""
         longest = max((it.duration or 0 for it in self.runs), default=0) or 1

@@ -9,7 +9,7 @@ from monitor.documents.validation import validated
 from monitor.models import Run
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
-from tests.builders import document, on_day, save, saved_source, since_start, task, text_of
+from tests.builders import document, every_address, on_day, save, saved_source, since_start, task, text_of
 from tests.scenarios import applied, step
 
 pytestmark = pytest.mark.django_db
@@ -43,6 +43,32 @@ def test_it_lists_every_scenario_whoever_runs_it(viewer, tmp_path):
     assert "mirrored finance production 30 2 * * * Finished 1 min Steady" in text_of(page)
     assert "ours this console 0 1 * * * No run yet" in text_of(page)
     assert [it.key for it in page.context["lines"][0].runs] == [f"day {it}" for it in range(6, 20)]
+
+
+@pytest.mark.parametrize("sort", ["name", "usual"])
+def test_scenarios_that_there_was_no_time_for_are_listed_without_their_figures(viewer, patience, sort):
+    patience(0)
+    for name in "abcd":
+        nights(name, [60] * 5)
+    page = viewer.get("/scenarios/", {"sort": sort})
+    usual = [it.usual_seconds for it in page.context["lines"]]
+    assert (set(usual), page.context["pending"]) == ({60, None}, True)
+    assert text_of(page).count("1 min") == usual.count(60)
+    patience(60)
+    page = viewer.get("/scenarios/", {"sort": sort})
+    assert (text_of(page).count("1 min"), page.context["pending"]) == (4, False)
+
+
+def test_every_page_answers_when_there_is_no_time_to_work_anything_out(admin, patience):
+    patience(0)
+    for name in "abcd":
+        milestone = {"name": "Ready", "tasks": ["a"], "deadline": "+100s"}
+        nights(name, [60] * 6 + [200, 300], milestones=[milestone])
+    run = Run.objects.latest("id")
+    for address in every_address():
+        own = address.replace("/runs/1/", f"/runs/{run.id}/").replace("/1/", f"/{run.scenario_id}/")
+        StoredDigest.objects.all().delete()
+        assert admin.get(own).status_code < 500, own
 
 
 @pytest.mark.parametrize(
