@@ -67,8 +67,9 @@ need_redis() {
 }
 
 need_chromium() {
-    [ -n "${TASKER_CHROMIUM:-}" ] || have chromium || have chromium-browser || have google-chrome ||
-        install_package "Chromium" chromium chromium chromium
+    [ -n "${TASKER_CHROMIUM:-}" ] || have chromium-headless-shell || have chromium ||
+        have chromium-browser || have google-chrome ||
+        install_package "Chromium" chromium-headless-shell chromium chromium
 }
 
 need_curl() {

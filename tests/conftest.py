@@ -46,6 +46,7 @@ def django_db_modify_db_settings():
     with (cluster := Cluster(settings.TASKER_HOME)).in_use():
         with psycopg.connect(cluster.conninfo, autocommit=True) as database:
             database.execute("ALTER SYSTEM SET fsync = off")  # it need not outlast the machine
+            database.execute("ALTER SYSTEM SET autovacuum = off")  # see `vacuumed`
             database.execute("SELECT pg_reload_conf()")
         yield
 
@@ -53,6 +54,15 @@ def django_db_modify_db_settings():
 @pytest.fixture(scope="session")
 def django_db_keepdb():
     return True  # the whole cluster is thrown away
+
+
+@pytest.fixture(scope="module", autouse=True)
+def vacuumed(django_db_blocker):
+    """Autovacuum would find only rolled-back rows, and later queries would be planned for empty tables."""
+    yield
+    if connection.connection is not None:
+        with django_db_blocker.unblock(), connection.cursor() as cursor:
+            cursor.execute("VACUUM")
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,8 @@ expect.set_options(timeout=30_000)  # speed is for the benchmarks to judge
 
 @pytest.fixture(scope="session")
 def browser_type_launch_args(browser_type_launch_args):
-    names = (os.environ.get("TASKER_CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    lightest = os.environ.get("TASKER_CHROMIUM", "chromium-headless-shell")
+    names = lightest, "chromium", "chromium-browser", "google-chrome"
     path = next(filter(None, map(shutil.which, names)), None)
     assert path, "Install Chromium, or name it in TASKER_CHROMIUM."
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
