@@ -61,15 +61,16 @@ def pages() -> None:
 
 def what_if(checkout: Path) -> tuple[float, float]:
     """The command's processor seconds and peak MiB, on a database of its own."""
+    python = checkout.absolute() / ".venv/bin/python"  # another release has other dependencies
     with TemporaryDirectory() as home:
         (file := Path(home, "run.json")).write_bytes(as_lines([run := run_document(SIZES[1])]))
         options = {"cwd": checkout, "env": os.environ | {"TASKER_HOME": home}, "stdout": subprocess.DEVNULL}
-        subprocess.run([sys.executable, "-m", "compileall", "tasker_site", "monitor", "analytics"], **options)
-        subprocess.run([sys.executable, "-m", "tasker_site", "import", file], check=True, **options)
+        subprocess.run([python, "-m", "compileall", "tasker_site", "monitor", "analytics"], **options)
+        subprocess.run([python, "-m", "tasker_site", "import", file], check=True, **options)
         used = []
         for _ in range(LOADS):
             asked = "whatif", run["scenario"], "--limit", "64"
-            child = subprocess.Popen([sys.executable, "-m", "tasker_site", *asked], **options)
+            child = subprocess.Popen([python, "-m", "tasker_site", *asked], **options)
             _, status, it = os.wait4(child.pid, 0)
             assert not status
             used.append((it.ru_utime + it.ru_stime, it.ru_maxrss / 1024))
