@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections import Counter
+from typing import Final
 from zoneinfo import ZoneInfo
 
 from monitor.documents.levels import levels
@@ -17,6 +18,7 @@ from monitor.documents.states import (
 from monitor.lib.refusals import Refusal, check_size, quote
 
 BEFORE_ALL = dt.datetime.min.replace(tzinfo=dt.UTC)
+STATES_OF_A_LAST_ATTEMPT: Final = "error", "warning", "cancelled"  # they are outcomes too
 
 
 def spell_out(document: RunDocument) -> None:
@@ -26,7 +28,7 @@ def spell_out(document: RunDocument) -> None:
         if observed_at:
             task.setdefault("observed_at", observed_at)
         if len(task.get("attempts", ())) > 1:
-            task["attempts"] = _in_order(_without_repeats(task["attempts"]))
+            task["attempts"] = in_order(_without_repeats(task["attempts"]))
 
 
 def use_up_tries(run: RunDocument, spelt_out: set[str]) -> None:
@@ -77,7 +79,7 @@ def _settle_task(task: TaskDocument) -> None:
         task["after"] = list(dict.fromkeys(after))
     attempts = task.setdefault("attempts", [])
     if len(attempts) > 1:
-        attempts = task["attempts"] = _in_order(attempts)
+        attempts = task["attempts"] = in_order(attempts)
     settle_outcomes(attempts, task.get("state"))
     if "state" not in task:
         task["state"] = task_state(task)
@@ -86,7 +88,7 @@ def _settle_task(task: TaskDocument) -> None:
 def settle_outcomes(attempts: list[AttemptDocument], state: TaskState | None) -> None:
     if attempts and "outcome" not in attempts[-1] and "finished_at" in attempts[-1]:
         # A task said to have failed did not succeed at its last attempt.
-        attempts[-1]["outcome"] = state if state in ("error", "warning", "cancelled") else "finished"
+        attempts[-1]["outcome"] = state if state in STATES_OF_A_LAST_ATTEMPT else "finished"
     for attempt in attempts[:-1]:
         if "finished_at" in attempt:
             attempt.setdefault("outcome", "finished")
@@ -114,7 +116,7 @@ def _without_repeats(attempts: list[AttemptDocument]) -> list[AttemptDocument]:
     return list(kept.values())
 
 
-def _in_order(attempts: list[AttemptDocument]) -> list[AttemptDocument]:
+def in_order(attempts: list[AttemptDocument]) -> list[AttemptDocument]:
     """By time. An attempt with no times stays behind the one that it was listed after."""
     keyed = []
     key = (BEFORE_ALL, BEFORE_ALL)

@@ -6,8 +6,10 @@ from datetime import datetime
 from itertools import chain
 from typing import Any
 
+from monitor.documents.defaults import STATES_OF_A_LAST_ATTEMPT, in_order, settle_outcomes
+from monitor.documents.halves import is_a_half, overlap, paired_by_time
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
-from monitor.documents.states import CHIPS
+from monitor.documents.states import CHIPS, TaskState
 from monitor.documents.validation import check_span
 from monitor.lib.refusals import place, quote
 
@@ -37,7 +39,7 @@ def merged(stored: RunDocument, incoming: RunDocument, fits: Fits = ids_agree) -
         incoming.pop("state", None)
         incoming.pop("finished_at", None)
 
-    outdated = _is_before(incoming.get("observed_at"), stored.get("observed_at"))
+    outdated = is_outdated(incoming, stored)
     run: RunDocument = {**incoming, **stored} if outdated else {**stored, **incoming}
     run["tasks"] = list(tasks.values())
     if "limit" in incoming and "limit_inferred" not in incoming and not outdated:
@@ -55,6 +57,10 @@ def merged(stored: RunDocument, incoming: RunDocument, fits: Fits = ids_agree) -
         if progressed and "finished_at" not in incoming:
             run.pop("finished_at", None)
     return run
+
+
+def is_outdated(incoming: RunDocument | TaskDocument, stored: RunDocument | TaskDocument) -> bool:
+    return _is_before(incoming.get("observed_at"), stored.get("observed_at"))
 
 
 def keep_milestones(stored: RunDocument, whole: RunDocument) -> None:
@@ -138,19 +144,10 @@ def _is_before(moment: datetime | None, other: datetime | None) -> bool:
 
 def _merged_task(stored: TaskDocument, incoming: TaskDocument, fits: Fits) -> tuple[TaskDocument, bool]:
     """Also tells whether the attempts show that `incoming` is the older of the two."""
-    outdated = _is_before(incoming.get("observed_at"), stored.get("observed_at"))
+    outdated = is_outdated(incoming, stored)
     pairs = matched(stored["attempts"], incoming.get("attempts", []), fits)
-    attempts = list(stored["attempts"])
-    for position, attempt in pairs:
-        if position is None:
-            attempts.append(attempt)
-            continue
-        before = attempts[position]
-        attempt = _over(attempt, before) if outdated or _reopens(before, attempt) else _over(before, attempt)
-        check_span(attempt.get("started_at"), attempt.get("finished_at"))
-        attempts[position] = attempt
-
-    behind = not outdated and _is_behind(stored, incoming, pairs)
+    attempts = _merged_attempts(stored["attempts"], pairs, incoming.get("state"), outdated)
+    behind = not outdated and _is_behind(stored, incoming, pairs, attempts)
     task: TaskDocument = {**incoming, **stored} if outdated else {**stored, **incoming}
     task["attempts"] = attempts
     if "holds" in stored and "holds" in incoming:
@@ -166,6 +163,28 @@ def _merged_task(stored: TaskDocument, incoming: TaskDocument, fits: Fits) -> tu
     return task, behind
 
 
+def _merged_attempts(
+    stored: list[AttemptDocument], pairs: Pairs, state: TaskState | None, outdated: bool
+) -> list[AttemptDocument]:
+    attempts = list(stored)
+    for number, (position, attempt) in enumerate(pairs, 1):
+        if position is not None:
+            before = attempts[position]
+            is_older = outdated or _reopens(before, attempt)
+            attempt = _over(attempt, before) if is_older else _over(before, attempt)
+            check_span(attempt.get("started_at"), attempt.get("finished_at"))
+        if number == len(pairs) and state in STATES_OF_A_LAST_ATTEMPT:
+            # That is so even if the state itself turns out to be out of date.
+            settle_outcomes([attempt := attempt.copy()], state)
+        if position is None:
+            attempts.append(attempt)
+        else:
+            attempts[position] = attempt
+    given = [it for _, it in pairs]
+    is_in_halves = any(map(is_a_half, given)) and not (overlap(stored) or overlap(given))
+    return paired_by_time(attempts) if is_in_halves else attempts
+
+
 def _over(older: AttemptDocument, newer: AttemptDocument) -> AttemptDocument:
     """A message goes with the outcome that it explains."""
     attempt: AttemptDocument = {**older, **newer}
@@ -178,8 +197,10 @@ def _reopens(stored: AttemptDocument, incoming: AttemptDocument) -> bool:
     return "outcome" in stored and "outcome" not in incoming and "finished_at" not in incoming
 
 
-def _is_behind(stored: TaskDocument, incoming: TaskDocument, pairs: Pairs) -> bool:
-    """It shows an ended attempt as open, or has not heard of the latest attempt."""
+def _is_behind(
+    stored: TaskDocument, incoming: TaskDocument, pairs: Pairs, attempts: list[AttemptDocument]
+) -> bool:
+    """It shows an ended attempt as open, or has not heard of the last of the merged `attempts`."""
     if _is_before(stored.get("observed_at"), incoming.get("observed_at")):
         return False
     known = stored["attempts"]
@@ -189,7 +210,14 @@ def _is_behind(stored: TaskDocument, incoming: TaskDocument, pairs: Pairs) -> bo
         return False
     if not pairs:
         return incoming.get("state") == "waiting"
-    return all(position is not None and position < len(known) - 1 for position, _ in pairs)
+    last = in_order(attempts)[-1]
+    return not any(_tells_of(it, last) and not _reopens(last, it) for _, it in pairs)
+
+
+def _tells_of(incoming: AttemptDocument, attempt: AttemptDocument) -> bool:
+    return all(
+        incoming.get(key) == attempt.get(key) for key in incoming.keys() & {"id", "started_at", "finished_at"}
+    )
 
 
 def matched(stored: list[AttemptDocument], incoming: list[AttemptDocument], fits: Fits) -> Pairs:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from monitor.documents.defaults import settle, spell_out, use_up_tries
+from monitor.documents.merge import is_outdated
 from monitor.documents.schema import RunDocument
 from monitor.lib.refusals import Refusal
 from monitor.store.deriving import rows_of
@@ -43,12 +44,17 @@ def change_of(
         document, heard_at = combine(earlier.document, incoming), max(heard_at, earlier.heard_at)
     elif before:
         document, heard_at = combine(before.document, incoming), max(heard_at, before.row.heard_at)
+    was_inferred = earlier.end_inferred if earlier else bool(before and before.row.end_inferred)
+    if was_inferred and is_outdated(incoming, document) and document.get("state") != "cancelled":
+        # The newer document stated nothing of the run, so its state follows from what is known now.
+        document.pop("state", None)
+        document.pop("finished_at", None)
+        state_given = end_reported = False
     derived = "state" not in document or bool(earlier and earlier.state_derived and not state_given)
     levels = settle(document)
     if document["state"] == "error" and end_reported:
         use_up_tries(
             document, {it["name"] for it in incoming["tasks"] if it.keys() & {"retry_limit", "retryable"}}
         )
-    was_inferred = earlier.end_inferred if earlier else bool(before and before.row.end_inferred)
     inferred = not end_reported and (derived or was_inferred)
     return Change(document, levels, before, heard_at, derived, before.stuck if before else set(), inferred)
