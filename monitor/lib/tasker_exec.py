@@ -725,7 +725,7 @@ class Dbt:
     """Follows one invocation through dbt's JSON log, and tells of it in the shape of run_results.json."""
 
     EVENTS = (
-        *("ArtifactWritten", "ConcurrencyLine", "EndOfRunSummary"),
+        *("MainReportVersion", "ArtifactWritten", "ConcurrencyLine", "EndOfRunSummary"),
         *("NodeStart", "NodeFinished", "LogHookStartLine", "LogHookEndLine"),
     )
     LISTS = {  # by their names in run_results.json

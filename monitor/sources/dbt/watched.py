@@ -26,7 +26,7 @@ from monitor.sources.dbt.selection import about_to_run, never_reported
 RETRIED = ("error", "fail", "skipped", "runtime error", "partial success")
 OUT_OF_SIGHT = (
     "dbt's log and artifacts were not found, so the whole command is one task."
-    " To see its nodes, run `tasker exec` where dbt writes its files, such as inside its container."
+    " If dbt did start, run `tasker exec` where dbt writes its files, such as inside its container."
 )
 
 
@@ -78,7 +78,8 @@ def watched_invocation(
     if account.artifact:
         results.results = _with_those_cut_off(results.results, started, end.at if end else heard_at)
     missing = sorted((selected or set()) - {it.unique_id for it in results.results})
-    caveat, unreported = "", list[str]()
+    is_out_of_sight = not (account.invocation_id or account.artifact)  # as in a container
+    caveat, unreported = OUT_OF_SIGHT if end and is_out_of_sight else "", list[str]()
     if end is None:
         hooks = {it for it in (manifest.nodes if manifest else ()) if kind(it) == "operation"}
         missing += sorted(hooks - {it.unique_id for it in results.results}) if selected else []
@@ -92,9 +93,8 @@ def watched_invocation(
         else:
             results.results += [Result(unique_id=it, status=PENDING) for it in missing]
         _close(results, end._replace(outcome="cancelled") if was_stopped else end, bool(unreported))
-    elif not account.invocation_id:  # its files are out of sight, as in a container
+    elif is_out_of_sight:
         results.results = [result_of(itself(results), "success", spawned_at, end.at)]
-        caveat = OUT_OF_SIGHT
     if not (results.results or unreported):
         return None
     is_final = end is not None and end.outcome != "lost"

@@ -182,11 +182,12 @@ def test_a_dbt_that_is_killed_fails_at_the_node_that_was_running(replay, how, ou
     assert states(run)[REVENUE] == "waiting"
 
 
-def test_a_dbt_whose_files_are_out_of_sight_is_one_task_and_says_why(replay):
+@pytest.mark.parametrize(("status", "state"), [(0, "finished"), (1, "error")])
+def test_a_dbt_whose_files_are_out_of_sight_is_one_task_and_says_why(replay, status, state):
     live = replay("good")
     live.at = live.log[-1]["info"]["ts"]
-    run = live.end(exit_status=0)
-    assert ([it["name"] for it in run["tasks"]], run["state"]) == (["dbt build"], "finished")
+    run = live.end(exit_status=status)
+    assert ([it["name"] for it in run["tasks"]], run["state"]) == (["dbt build"], state)
     assert "log and artifacts were not found" in run["caveat"]
 
 
@@ -197,7 +198,7 @@ def test_a_dbt_that_cannot_parse_its_project_is_a_failed_run(replay, tmp_path):
     run = live.end(
         exit_status=2, output="Encountered an error:\nCompilation Error\n  Model 'x' was not found\n"
     )
-    assert (run["scenario"], run["state"]) == ("shop", "error")
+    assert (run["scenario"], run["state"], run.get("caveat")) == ("shop", "error", None)
     assert "Model 'x' was not found" in run["tasks"][0]["attempts"][0]["message"]
 
 
