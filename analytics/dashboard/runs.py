@@ -37,7 +37,6 @@ STATUSES = {
     "finished": ("finished", "finished"),
 }
 LONGER_THAN_USUAL = 1.25
-FURTHEST_ALONG = 30  # running runs that are set against their own history, besides all that look long
 MOST_EXPLAINED, MOST_TASKS_EXPLAINED = 12, 2000
 EXPLAINING_SECONDS, LONGEST_LAG = 0.02, 2
 OLD = timedelta(days=7)
@@ -57,15 +56,12 @@ WITH runs AS (
         coalesce(finished_at, CASE WHEN stale_at <= now() THEN heard_at ELSE now() END)
             < now() - interval '{OLD.days} days' AS is_old
     FROM monitor_run WHERE id = ANY (%s)
-), running AS (
-    SELECT id, share, row_number() OVER (ORDER BY share DESC NULLS LAST, listed_at) AS place
-    FROM runs LEFT JOIN analytics_storeddigest USING (scenario_id),
-        LATERAL (SELECT elapsed / (usual_seconds + 1) AS share) of_its_usual_time
-    WHERE status = 'running' AND NOT is_troubled
 )
 SELECT id, bool_or(is_compared) FROM (
     SELECT id, true AS is_compared FROM runs WHERE is_active AND is_troubled
-    UNION ALL SELECT id, true FROM running WHERE place <= {FURTHEST_ALONG} OR share > {LONGER_THAN_USUAL}
+    -- Whichever runs it is compared with, none of them is shorter than its scenario's shortest.
+    UNION ALL SELECT id, true FROM runs LEFT JOIN analytics_storeddigest digest USING (scenario_id)
+    WHERE status = 'running' AND (digest IS NULL OR elapsed > {LONGER_THAN_USUAL} * shortest_seconds)
     UNION ALL (
         SELECT id, false FROM runs
         ORDER BY is_old, NOT is_late, array_position(ARRAY{list(STATUSES)}, status), listed_at DESC LIMIT %s

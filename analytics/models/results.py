@@ -84,6 +84,7 @@ class StoredDigest(models.Model):
     scenario_changed_at = models.DateTimeField()
     basis = models.TextField(help_text="Changes when its ended runs do.")
     usual_seconds = models.FloatField(null=True)
+    shortest_seconds = models.FloatField(null=True, help_text="Of the runs that a new one is compared with.")
     trend = models.TextField(help_text="In a few words; empty with too little history.")
     change = models.FloatField(null=True, help_text="0.38 where it has become 38% slower.")
 

@@ -5,10 +5,11 @@ import time
 from django.db.models import F, QuerySet
 
 from analytics.models import StoredDigest
+from analytics.runs.reference import CANDIDATES, REGULAR
 from analytics.stats.scenario import trend_in_short
 from analytics.stats.window import DEFAULT_DAYS
 from monitor.lib.locks import DIGESTS_LOCK
-from monitor.lib.postgres import fetch
+from monitor.lib.postgres import as_tuple, fetch
 from monitor.lib.topics import Topic
 from monitor.models import Scenario
 from monitor.services.service import Service
@@ -20,6 +21,12 @@ BASIS = f"""
 SELECT concat_ws(' ', count(*), sum(id), sum(revision)) FROM {ENDED} AND listed_at > (
     SELECT listed_at FROM {ENDED} ORDER BY listed_at DESC LIMIT 1
 ) - interval '{DEFAULT_DAYS} days'
+"""
+SHORTEST = f"""
+SELECT min(duration) FROM unnest(ARRAY[true, false]) is_regular, LATERAL (
+    SELECT duration FROM {ENDED} AND state = 'finished' AND ({REGULAR} OR NOT is_regular)
+    ORDER BY listed_at DESC LIMIT {CANDIDATES}
+) candidates
 """
 
 
@@ -54,6 +61,7 @@ def basis_of(scenario: Scenario) -> str:
 
 def _renew(scenario: Scenario) -> None:
     seen = {"scenario_changed_at": scenario.changed_at, "basis": basis_of(scenario)}
+    seen["shortest_seconds"] = fetch(as_tuple, SHORTEST, scenario.id)[0][0]
     if hasattr(scenario, "digest") and scenario.digest.basis == seen["basis"]:
         StoredDigest.objects.filter(scenario=scenario, basis=seen["basis"]).update(**seen)
         return

@@ -309,6 +309,18 @@ def test_a_task_that_will_be_retried_leaves_its_run_running(viewer):
     assert listed(viewer) == [("retrying", "running")]
 
 
+@pytest.mark.parametrize("has_a_digest", [True, False])
+def test_a_long_run_of_a_short_kind_is_found_among_many(viewer, has_a_digest):
+    store([on_day(day, task("a", (0, 600)), scenario=f"s{n}") for n in range(35) for day in range(-3, 0)])
+    for kind, seconds in ("full", 5 * HOUR), ("delta", 300):
+        same = {"scenario": "two kinds", "iteration": kind}
+        store([on_day(day, task("a", (0, seconds)), key=f"{kind}{day}", **same) for day in range(-12, 0)])
+    store([validated(document(task("a", (since_start(minutes=5),)), scenario=f"s{n}")) for n in range(35)])
+    save(task("a", (since_start(minutes=60),)), scenario="two kinds", iteration="delta")
+    renew_digests(Scenario.objects.exclude(name="" if has_a_digest else "two kinds"), inf)
+    assert "1 run is taking longer than usual and 35 are running." in text_of(viewer.get("/"))
+
+
 def test_every_run_that_takes_long_is_counted_however_many_are_older(viewer):
     usual = {f"short {n}": 60 for n in range(35)} | {f"long {n}": 5 * HOUR for n in range(35)}
     store([on_day(day, task("a", (0, usual[it])), scenario=it) for it in usual for day in range(-3, 0)])
