@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from analytics.api.explain_json import ExplanationJson, MilestoneJson, as_json, milestone_json
 from analytics.api.parameters import OfScenarios
 from analytics.dashboard.cards import every_card
-from analytics.explaining.best_advice import advised, for_cards
+from analytics.explaining.best_advice import advised, for_cards, key_of
 from analytics.explaining.explanation import cached_explanation
 from analytics.links.impact import cached_impact
 from analytics.milestones.outlook import cached_outlook
@@ -77,7 +77,7 @@ def current_milestones(request: Request) -> Response:
             "scenario": it.run.scenario.name,
             "run": None if it.expected_at else it.run.id,
             "expected_at": it.expected_at,
-            **milestone_json(it.card, advice.get((it.run.id, it.card.name))),
+            **milestone_json(it.card, advice.get(key_of(it.run, it.card))),
         }
         for it in cards
     ]

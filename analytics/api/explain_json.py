@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from analytics.advice.report import Advice
 from analytics.api.links_json import HitJson, LinkJson, RunJson, impact_json, links_json, run_json
-from analytics.explaining.best_advice import ForCards
+from analytics.explaining.best_advice import ForCards, key_of
 from analytics.explaining.explanation import Explanation, looking_ahead
 from analytics.explaining.findings import load_note
 from analytics.links.impact import Impact
@@ -156,7 +156,7 @@ def as_json(explanation: Explanation, outlook: Outlook, advice: ForCards, impact
         "slack": {name: _seconds(slack) for name, slack in sorted(path.slack.items())} if path else {},
         "parallelism": _parallelism(explanation),
         "milestones": [
-            milestone_json(it, advice.get((explanation.stored.row.id, it.name))) for it in outlook.cards
+            milestone_json(it, advice.get(key_of(explanation.stored.row, it))) for it in outlook.cards
         ],
         "estimates": _estimates(explanation.run, outlook),
     }

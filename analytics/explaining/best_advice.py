@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 
 from analytics.advice.adviser import advice_at_hand, advice_for
 from analytics.advice.report import Advice, Report
@@ -17,7 +18,8 @@ from monitor.store.read import cached_run
 LATE = ("late", "at_risk", "missed")
 MOST_WAITED_FOR, MOST_UNASKED = 5000, 20_000  # tasks; a larger run's advice has to be asked for
 
-ForCards = dict[tuple[int, str], Advice]  # by run and milestone
+CardKey = tuple[int, str, datetime | None]
+ForCards = dict[CardKey, Advice]
 
 
 def advised(explanation: Explanation, wait: bool = False, attempt: Try | None = None) -> Explanation:
@@ -37,15 +39,22 @@ def advised(explanation: Explanation, wait: bool = False, attempt: Try | None = 
     return replace(explanation, diagnosis=[*kept, advice[0].sentence], advice=advice[0])
 
 
+def key_of(row: Run, card: Card) -> CardKey:
+    return row.id, card.name, card.deadline
+
+
 def for_cards(cards: Iterable[tuple[Run, Card]], wait: bool = False, attempt: Try | None = None) -> ForCards:
+    """The card of a run that has not come is shown with an earlier run, whose advice is not its own."""
     late = [
         (row, it)
         for row, it in cards
-        if it.status in LATE and _is_advisable(row) and not it.cause.startswith(("overdue", "absent"))
+        if it.status in LATE
+        and _is_advisable(row)
+        and not (it.expected_at or it.cause.startswith(("overdue", "absent")))
     ]
     reports = _reports([(row, Goal("milestone", it.name)) for row, it in late], wait, attempt)
     return {
-        (row.id, card.name): _for_card(report.advice, card)
+        key_of(row, card): _for_card(report.advice, card)
         for (row, card), report in zip(late, reports, strict=True)
         if report and report.advice and not report.is_rough
     }

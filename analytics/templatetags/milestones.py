@@ -8,7 +8,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from analytics.advice.report import Advice
-from analytics.explaining.best_advice import LATE, ForCards
+from analytics.explaining.best_advice import LATE, ForCards, key_of
 from analytics.milestones.card import SHORT_RUN_SECONDS, Card, chance_text
 from analytics.models import Delivery
 from analytics.models.deliveries import STATUSES
@@ -41,7 +41,7 @@ def status_badge(card: Card) -> SafeString:
 @register.simple_tag(takes_context=True)
 def advice_on(context: template.Context, run: Run, card: Card) -> Advice | None:
     advice: ForCards = context.get("card_advice") or {}
-    return advice.get((run.id, card.name)) if card.status in LATE else None
+    return advice.get(key_of(run, card)) if card.status in LATE else None
 
 
 @register.filter

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from analytics.advice.search import finishes
 from analytics.api.explain_json import as_json
-from analytics.explaining.best_advice import advised, for_cards
+from analytics.explaining.best_advice import advised, for_cards, key_of
 from analytics.explaining.explanation import Explanation, explain, looking_ahead
 from analytics.forecast.unqueued import simulate_each
 from analytics.links.impact import impact
@@ -57,7 +57,7 @@ class Command(terminal.Command):
             console.print(styled(sentence))
         for card in ahead.cards:
             console.print("", *_card(card), sep="\n")
-            if best := advice.get((stored.row.id, card.name)):
+            if best := advice.get(key_of(stored.row, card)):
                 console.print(styled(["  ", *best.sentence]))
         if hits.hits:
             console.print(

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 from random import Random
 
@@ -6,7 +7,9 @@ import pytest
 from django.utils import timezone
 
 from analytics.advice import adviser
+from analytics.explaining.best_advice import for_cards, key_of
 from analytics.history.clashes import Failure, clashes
+from analytics.milestones.outlook import cached_outlook
 from analytics.models import StoredAdvice
 from analytics.whatif.parsing import Goal
 from monitor.analysis.summary import TIMING
@@ -88,6 +91,20 @@ def test_priority_is_for_the_chosen_milestone_and_cannot_help_one_that_needs_all
     assert early["advice"] in text_of(
         viewer.get(f"/runs/{run.id}/", headers={"HX-Request": "true", "Tasker-As-Of": "0"})
     )
+
+
+def test_a_card_gets_neither_another_deadlines_margin_nor_another_runs_advice(db):
+    milestones = [{"name": "Early", "tasks": ["d"], "deadline": "+30s"}]
+    run = run_of(dict.fromkeys("abcd", 10), 1, {}, planned_at=at(0), milestones=milestones)
+    row = Run.objects.get(id=run.id)
+    (missed,) = cached_outlook(row).cards
+    tighter = replace(missed, deadline=missed.deadline - timedelta(seconds=5))
+    to_come = replace(missed, status="late", deadline=timezone.now(), expected_at=timezone.now())
+    advice = for_cards([(row, missed), (row, tighter), (row, to_come)], wait=True)
+    assert {key: it.outcome for key, it in advice.items()} == {
+        key_of(row, missed): "It would have met its deadline, with 20 s to spare.",
+        key_of(row, tighter): "It would have met its deadline, with 15 s to spare.",
+    }
 
 
 def test_weights_splits_and_a_long_task_that_does_not_matter(viewer):
