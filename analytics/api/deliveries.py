@@ -15,7 +15,7 @@ from analytics.api.sla_json import DeliveryJson, NoteJson, SlaJson, deliveries_j
 from analytics.deliveries import reading, remarks
 from analytics.models import Delivery
 from analytics.models.deliveries import STATUSES
-from analytics.sla.keeper import bring_up_to_date
+from analytics.sla.keeper import require_record
 from analytics.sla.period import asked_period
 from analytics.sla.report import report
 from monitor.api.parameters import Reasoned
@@ -61,7 +61,7 @@ class NoteRequest(serializers.Serializer[None]):
 def deliveries(request: Request) -> Response:
     """Each milestone of each scenario at each of its deadlines, whether or not a run came."""
     given = DeliveryParameters.of(request)
-    bring_up_to_date(WAITED_SECONDS)
+    require_record(given, WAITED_SECONDS)
     lookups = {"status": "status", "milestone": "milestone", "from": "date__gte", "to": "date__lte"}
     found = reading.chosen(given).filter(**{lookups[it]: given[it] for it in lookups.keys() & given.keys()})
     match given.get("cursor"):
@@ -107,7 +107,7 @@ def sla(request: Request) -> Response:
     if "scenario" in given and not scenarios_called(given["scenario"]):
         raise Refusal(f"there is no scenario {quote(given['scenario'])}")
     period = asked_period(given.get("month"), given.get("from"), given.get("to"))
-    bring_up_to_date(WAITED_SECONDS)
+    require_record(given, WAITED_SECONDS)
     return Response(sla_json(report(reading.chosen(given), period)))
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -55,6 +56,11 @@ SELECT scenario_id FROM (
     )
 ) behind GROUP BY scenario_id ORDER BY min(turn)
 """
+# Leaves out the changes of a moment ago, of which a busy console always has some.
+BACKLOG = """
+SELECT p.scenario_id FROM monitor_pendingchange p JOIN monitor_run r ON r.id = p.run_id
+WHERE finished_at IS NOT NULL GROUP BY 1 HAVING count(*) > 1 OR min(heard_at) < now() - interval '5 seconds'
+"""
 # One that is being written again, or has been since it was read, stays.
 DONE = """
 DELETE FROM monitor_pendingchange WHERE id = ANY (array(
@@ -79,9 +85,28 @@ def catch_up(seconds: float = inf, scenario_ids: Collection[int] | None = None) 
     return stalled.isdisjoint(faults)
 
 
+def left_unrecorded(seconds: float, scenario_ids: Collection[int] | None = None) -> list[int]:
+    """Takes in what was stored before the call, for as long as that. Gives the scenarios that are left."""
+    until, owed = time.monotonic() + seconds, deque(scenarios_behind(scenario_ids))
+    failed = []
+    while owed and time.monotonic() < until:
+        if update(scenario_id := owed.popleft()):
+            owed.append(scenario_id)
+        elif scenario_id in faults:
+            failed.append(scenario_id)
+    return scenarios_behind([*failed, *owed]) if failed or owed else []
+
+
 def scenarios_behind(among: Collection[int] | None = None) -> list[int]:
     scope = "true" if among is None else f"scenario_id = ANY ('{{{','.join(map(str, among))}}}')"
     return fetch(int, BEHIND.format(among=scope), timezone.now())
+
+
+def backlog(among: Collection[int] | None) -> list[int]:
+    """The scenarios with ended runs that the record has yet to take in, as after an import."""
+    found = set(fetch(int, BACKLOG))
+    found = found if among is None else found.intersection(among)
+    return scenarios_behind(found) if found else []
 
 
 def take_in(run: Run) -> None:
@@ -137,4 +162,6 @@ def _update(scenario_id: int, first: int) -> bool:
         publish(
             *scenario_topics([scenario_id]), channel=PAGES if tracking.changed_at == terms.now else SERVICES
         )
-    return is_left or (len(done) == len(changes) and tracking.is_behind)
+    # A change that is being written again cannot be finished now, but the rest of a long history can.
+    has_advanced = len(done) == len(changes) or (len(changes) >= AT_ONCE and bool(done))
+    return is_left or (has_advanced and tracking.is_behind)

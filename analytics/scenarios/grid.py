@@ -19,6 +19,8 @@ from monitor.lib.wording import count, listing, plain
 from monitor.models import Run, Scenario
 
 BLAMING_SECONDS, QUICK_TASKS = 0.3, 500
+MOST_NAMED = 2
+STILL_RECORDING = "Its runs are still being checked against their schedule and deadlines."
 HOURLY = 3  # runs a day
 MISSED = "late", "missed", "excused"
 
@@ -45,9 +47,13 @@ class GridRun:
         return self.missed or next(unmet, None) or next(iter(self.deliveries), None)
 
     @property
-    def failed(self) -> dict[int, Cell]:
-        cells = self.column.cells if self.run.state == "error" else {}
+    def errors(self) -> dict[int, Cell]:
+        cells = self.column.cells if "error" in self.run.task_states else {}
         return {named_id: it for named_id, it in cells.items() if it.state == "error"}
+
+    @property
+    def failed(self) -> dict[int, Cell]:
+        return self.errors if self.run.state == "error" else {}
 
     @property
     def is_slow(self) -> bool:
@@ -71,13 +77,16 @@ class GridRun:
 
 
 class Grid:
-    def __init__(self, scenario: Scenario, runs: list[Run], may_wait: bool = True) -> None:
+    def __init__(
+        self, scenario: Scenario, runs: list[Run], may_wait: bool = True, is_recorded: bool = True
+    ) -> None:
         """The runs come the newest first. Unless it `may_wait`, it compares no large run."""
         self.scenario, self._history = scenario, basis_of(scenario)
         self.runs = [GridRun(it, column_of(it, self._history)) for it in reversed(runs)]
         self._add_deliveries()
         self.absences = self._absences()
-        self.is_complete = self._add_blames(may_wait)
+        self._is_recorded = is_recorded  # or some of its deliveries may be lacking
+        self.is_complete = self._add_blames(may_wait) and is_recorded
 
     @property
     def troubled(self) -> list[GridRun]:
@@ -106,14 +115,25 @@ class Grid:
         return Counter(named_id for it in self.troubled for named_id in it.culprits)
 
     @property
+    def in_error(self) -> list[int]:
+        """Named tasks of the runs that are running."""
+        return list({key: None for it in self.runs if it.state == "running" for key in it.errors})
+
+    @property
     def headline(self) -> str:
         # Only a deadline makes the record keep every scheduled time.
         missed = sum(bool(delivery) for _, delivery in self.absences)
         absent = f"{count(missed, 'scheduled run')} did not start. " if missed else ""
         absent = absent or "A scheduled run has not started. " * bool(self.absences)
-        failing = sum(it.state == "running" and "error" in it.run.task_states for it in self.runs)
-        at_present = f"A task is in error in {count(failing, 'running run')}. " if failing else ""
-        return absent + at_present + self._of_its_runs()
+        return absent + self._at_present() + (self._of_its_runs() if self._is_recorded else STILL_RECORDING)
+
+    def _at_present(self) -> str:
+        if not (ids := self.in_error):
+            return ""
+        names = [str(it) for it in self.scenario.named_tasks.filter(id__in=ids[:MOST_NAMED]).order_by("name")]
+        which = f"{plain(listing(names, MOST_NAMED, len(ids)))} {'is' if len(ids) == 1 else 'are'}"
+        runs = sum(it.state == "running" and bool(it.errors) for it in self.runs)
+        return f"{which} in error in {count(runs, 'running run')}. "
 
     def _of_its_runs(self) -> str:
         kinds = {words: sum(it.troubles[words] for it in self.runs) for words in self.runs[0].troubles}
@@ -141,8 +161,10 @@ class Grid:
             named = self.scenario.named_tasks.filter(words_in(words, "name", "label"))
             matching = set(named.values_list("id", flat=True))
             found = [it for it in found if it in matching]
-        culprits = self.culprits
-        return sorted(found, key=lambda it: (-culprits[it], -delays[it])) if by_delay else found
+        culprits, in_error = self.culprits, set(self.in_error)
+        if by_delay:
+            found.sort(key=lambda it: (it not in in_error, -culprits[it], -delays[it]))
+        return found
 
     def _absences(self) -> list[tuple[datetime, Delivery | None]]:
         """The scheduled times that had no run, up to the next page. Each with a deadline that it missed."""

@@ -119,8 +119,8 @@ def in_order(scenarios: QuerySet[Scenario], sort: str) -> QuerySet[Scenario]:
     return scenarios.order_by(order, "name", "namespace")
 
 
-def lines_of(scenario_ids: Collection[int]) -> list[ScenarioLine]:
-    """In the order given."""
+def lines_of(scenario_ids: Collection[int], unrecorded: Collection[int] = ()) -> list[ScenarioLine]:
+    """In the order given. The `unrecorded` get no attainment, since it would be that of a part."""
     ids, now = Ids(scenario_ids), timezone.now()
     scenarios = Scenario.objects.select_related("applied", "source_schedule", "tracking", "digest").in_bulk(
         ids
@@ -129,7 +129,8 @@ def lines_of(scenario_ids: Collection[int]) -> list[ScenarioLine]:
     deliveries = Delivery.objects.filter(Ids(lines).of("scenario_id"))
     for run in fetch(LastRun, LAST_RUNS, Ids(lines)):
         lines[run.scenario_id].runs.append(run)
-    for scenario_id, (counts, is_below) in report(deliveries, recent_period()).by_scenario.items():
+    recorded = deliveries.exclude(scenario_id__in=unrecorded)
+    for scenario_id, (counts, is_below) in report(recorded, recent_period()).by_scenario.items():
         lines[scenario_id].counts, lines[scenario_id].is_below_target = counts, is_below
     for delivery in _ahead(deliveries).order_by("scenario_id", "deadline").distinct("scenario_id"):
         delivery.status = status_of(delivery, now)

@@ -1,21 +1,27 @@
 """Keeps the record of deliveries current: as a service, and for a command that has no server beside it."""
 
 import time
+from collections.abc import Mapping
 from math import inf
+from typing import Any
 
 from django.db.models import Min
 from django.utils import timezone
 
-from analytics.deliveries.record import catch_up, faults, scenarios_behind
+from analytics.deliveries.record import catch_up, faults, left_unrecorded, scenarios_behind
 from analytics.models import Tracking
 from analytics.sla.causes import add_causes
+from monitor.filters import chosen_scenarios, of_chosen_scenarios
 from monitor.lib.locks import KEEPER_LOCK
-from monitor.lib.refusals import Refusal
+from monitor.lib.refusals import Overloaded, Refusal
 from monitor.lib.topics import Topic
+from monitor.lib.wording import listing, plain
+from monitor.models import Scenario
 from monitor.services.pool import in_pool_if_busy
 from monitor.services.service import Service
 
 STEP_SECONDS, PAUSE_SECONDS, LONGEST_SLEEP = 0.5, 0.25, 5
+NAMED = 3
 
 
 class Keeper(Service):
@@ -47,3 +53,23 @@ def bring_up_to_date(seconds: float = inf) -> bool:
         if time.monotonic() > until:
             return False
     return is_done
+
+
+def not_yet_recorded(query: Mapping[str, Any], seconds: float) -> list[int]:
+    """Works for as long as that on the scenarios that the query names. Gives those that are left."""
+    until, left = time.monotonic() + seconds, left_unrecorded(seconds, chosen_scenarios(query))
+    while time.monotonic() < until and add_causes(5, of_chosen_scenarios(query)):
+        pass
+    return left
+
+
+def require_record(query: Mapping[str, Any], seconds: float) -> None:
+    """A program would take a part of the record for the whole."""
+    if left := not_yet_recorded(query, seconds):
+        raise Overloaded(f"{still_recording(left)}. Try again shortly, or ask for one scenario or team")
+
+
+def still_recording(scenario_ids: list[int]) -> str:
+    names = Scenario.objects.filter(id__in=scenario_ids[:NAMED]).order_by("name")
+    which = plain(listing([it.full_name for it in names], NAMED, len(scenario_ids)))
+    return f"the deadlines of {which} are still being recorded"

@@ -7,7 +7,9 @@ from django.shortcuts import redirect, render
 
 from analytics.charts import parallelism
 from analytics.dashboard import cards, errors, runs
+from analytics.deliveries.record import backlog
 from analytics.explaining.best_advice import for_cards
+from analytics.sla.keeper import still_recording
 from analytics.views.run import cards_context
 from analytics.views.sla import lacking_a_zone
 from monitor.documents.states import CHIPS
@@ -60,6 +62,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         "chosen": chosen,
         "followed": team.scenario_ids or None,
         "without_a_zone": lacking_a_zone(team),
+        "unfinished": not chosen and (left := backlog(team.scenario_ids)) and still_recording(left),
         "stale_sources": stale_sources(),
         "problem": "that run is no longer there" if query.get("run") and not chosen else None,
         "headline": runs.headline(unfiltered, totals),

@@ -3,10 +3,11 @@
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, render
 
+from analytics.deliveries.record import left_unrecorded
 from analytics.map.standings import links_around, standings
 from analytics.models import Delivery
 from analytics.scenarios.digests import renew_digests
@@ -35,21 +36,20 @@ def scenarios_page(request: HttpRequest) -> HttpResponse:
     query = request.GET
     sort = str(query["sort"]) if query.get("sort", "").removeprefix("-") in SORTS else "name"
     matching = scenarios_like(query.get("q", ""), Team.of(query))
-    # The background renews them within a minute of a change, but a new scenario has none yet.
-    is_in_order = sort.removeprefix("-") not in ("usual", "trend") or renew_digests(
-        matching.filter(digest=None), WAITED_SECONDS
-    )
+    is_in_order = _prepare_order(matching, sort.removeprefix("-"))
     page = Paginator(in_order(matching, sort).values_list("id", flat=True), SCENARIOS_PER_PAGE).get_page(
         query.get("page")
     )
     is_complete = renew_digests(Scenario.objects.filter(id__in=list(page)), WAITED_SECONDS)
+    unrecorded = left_unrecorded(WAITED_SECONDS, list(page))
     context = {
         "page": page,
-        "lines": lines_of(list(page)),
+        "lines": lines_of(list(page), unrecorded),
         "followed": list(page) or None,
         "sort": sort,
         "is_in_order": is_in_order,
-        "pending": not (is_complete and is_in_order),
+        "unrecorded": unrecorded,
+        "pending": bool(unrecorded) or not (is_complete and is_in_order),
         "period": recent_period(),
     }
     return render(request, "analytics/scenarios.html", context)
@@ -58,22 +58,34 @@ def scenarios_page(request: HttpRequest) -> HttpResponse:
 @live_page
 def scenario_page(request: HttpRequest, scenario_id: int) -> HttpResponse:
     renew_digests(Scenario.objects.filter(id=get_object_or_404(Scenario, id=scenario_id).id), 0)
-    (line,) = lines_of([scenario_id])
+    unrecorded = left_unrecorded(WAITED_SECONDS, [scenario_id])
+    (line,) = lines_of([scenario_id], unrecorded)
     scenario = line.scenario
     runs, backfills = _runs(scenario, bool(request.GET.get("backfills")), page_number(request.GET, "runs"))
     deliveries = Delivery.objects.filter(scenario=scenario).exclude(ended_at=None).defer("card")
+    grid = Grid(scenario, runs.items, is_refresh(request), not unrecorded) if runs.items else None
     context = {
         "line": line,
         "scenario": scenario,
         "controls": controls_of([scenario.applied])[0] if hasattr(scenario, "applied") else None,
         "runs": runs,
         "backfills": backfills,
+        "unrecorded": unrecorded,
         "period": recent_period(),
         "deliveries": deliveries.order_by("-deadline")[:MOST_DELIVERIES],
         "links": _links(scenario),
-        **(_grid(Grid(scenario, runs.items, is_refresh(request)), request.GET) if runs.items else {}),
+        **(_grid(grid, request.GET) if grid else {}),
     }
     return render(request, "analytics/scenario.html", context)
+
+
+def _prepare_order(scenarios: QuerySet[Scenario], column: str) -> bool:
+    """Tells whether all have the figure. The background keeps them current, but may not have begun."""
+    if column in ("usual", "trend"):
+        return renew_digests(scenarios.filter(digest=None), WAITED_SECONDS)
+    if column in ("attainment", "deadline"):
+        return not left_unrecorded(WAITED_SECONDS, list(scenarios.values_list("id", flat=True)))
+    return True
 
 
 def _runs(scenario: Scenario, of_backfills: bool, number: int) -> tuple[Page, dict[str, int]]:

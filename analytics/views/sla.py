@@ -15,7 +15,7 @@ from analytics.deliveries import reading
 from analytics.milestones.delivery_cards import card_of
 from analytics.models import Alert, CountedRun, Delivery, Tracking
 from analytics.models.deliveries import CAUSES
-from analytics.sla.keeper import bring_up_to_date
+from analytics.sla.keeper import not_yet_recorded, still_recording
 from analytics.sla.margins import margins
 from analytics.sla.period import Period, asked_period, month_of
 from analytics.sla.report import Counts, MilestoneLine, Report, by_day, counted, report
@@ -61,10 +61,10 @@ def sla_page(request: HttpRequest) -> HttpResponse:
         period, problem = month_of(timezone.localdate()), str(refusal)
     if query.get("scenario") and not scenarios_called(query["scenario"]):
         raise Http404
-    is_complete = bring_up_to_date(0 if is_refresh(request) else WAITED_SECONDS)
+    left = not_yet_recorded(query, WAITED_SECONDS / 5 if is_refresh(request) else WAITED_SECONDS)
     scope = reading.chosen(query)
     scope = scope.filter(milestone=query["milestone"]) if query.get("milestone") else scope
-    if query.get("format") == "csv" and not problem:
+    if (is_export := query.get("format") == "csv") and not (problem or left):
         return as_csv(f"sla-{period.first}-to-{period.last}", CsvRow, _csv_rows(scope, period))
     found, everything = report(scope, period), query.get("all") == "1"
     lines = Paginator(found.milestones, ALL_ON_PAPER if everything else LINES).get_page(query.get("lines"))
@@ -75,7 +75,7 @@ def sla_page(request: HttpRequest) -> HttpResponse:
     context = {
         "report": found,
         "problem": problem,
-        "is_complete": is_complete,
+        "unfinished": left and still_recording(left),
         "lines": lines,
         "strips": _strips(found, list(lines)),
         "months": _months(found),
@@ -87,7 +87,8 @@ def sla_page(request: HttpRequest) -> HttpResponse:
         "latest": None if found.milestones else scope.exclude(ended_at=None).order_by("-deadline").first(),
         "without_a_zone": lacking_a_zone(Team.of(query)),
     }
-    return render(request, "analytics/sla.html", context, status=400 if problem else 200)
+    status = 400 if problem else 503 if is_export else 200
+    return render(request, "analytics/sla.html", context, status=status)
 
 
 @live_page

@@ -31,6 +31,16 @@ for role in "viewer", "operator", "admin":
     print(client.cookies["tasker_session"].value)
 """
 
+FUZZING = """
+[parameters]
+"path.id" = 1
+
+# They refuse to answer while deadlines are still being recorded.
+[[operations]]
+include-path = ["/api/v1/sla/", "/api/v1/deliveries/"]
+checks.not_a_server_error.expected-statuses = ["2xx", "4xx", "503"]
+"""
+
 
 @pytest.fixture(scope="module")
 def tasker(tmp_path_factory):
@@ -161,7 +171,7 @@ def test_background_does_the_work_of_web_processes_that_leave_it_and_its_end_is_
 
 def test_schemathesis_finds_no_server_error(tasker, server, tmp_path):
     token = tasker.run("token", "fuzz", "--role", "admin").stdout.strip()
-    (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.id" = 1\n')
+    (tmp_path / "schemathesis.toml").write_text(FUZZING)
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.address}/api/schema/"]
     command += ["--header", f"Authorization: Bearer {token}", "--checks", "not_a_server_error"]
     command += ["--phases", "coverage,fuzzing", "--seed", "1", "--suppress-health-check", "all"]

@@ -1,3 +1,4 @@
+from math import inf
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -7,7 +8,7 @@ from rich.text import Text
 
 from analytics.api.sla_json import sla_json
 from analytics.deliveries import reading
-from analytics.sla.keeper import bring_up_to_date
+from analytics.sla.keeper import require_record
 from analytics.sla.period import asked_period
 from analytics.sla.report import Counts, Report, report
 from monitor.lib import terminal
@@ -34,13 +35,14 @@ class Command(terminal.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         period = asked_period(options["month"], options["from"], options["to"])
-        scope = reading.chosen(Team.of(options).parts)
+        query = Team.of(options).parts
         if options["scenario"]:
             if (scenario := find_scenario(options["scenario"])) is None:
                 raise Refusal(f"there is no scenario {quote(options['scenario'])}")
-            scope = scope.filter(scenario=scenario)
+            query = query | {"scenario": scenario.full_name}
         with self.console(errors=True).status("Bringing the record up to date"):
-            bring_up_to_date()
+            require_record(query, inf)
+        scope = reading.chosen(query)
         found = report(scope, period)
         if options["json"]:
             return self.print_json(sla_json(found))

@@ -283,7 +283,9 @@ def test_a_failure_in_a_running_run_leads_until_a_rerun_has_fixed_it(viewer):
         task("report", after="load side"),
         key="now",
     )
-    assert home(viewer).context["grid"].headline.startswith("A task is in error in 1 running run.")
+    page = viewer.get(Scenario.objects.get().get_absolute_url(), {"order": "delay"}).context
+    assert page["grid"].headline.startswith("load is in error in 1 running run.")
+    assert page["rows"][0].name == "load"
     save(task("load", failed, (start + 10,)), key="now")
     assert "in error" not in home(viewer).context["grid"].headline
 
