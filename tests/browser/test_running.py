@@ -101,7 +101,8 @@ def test_select_all_is_cleared_after_an_action_and_an_expired_session_leads_to_s
     console.locator(".scenarios li", has_text="backfilled").get_by_role("button", name="Resume").click()
     console.context.clear_cookies(name="tasker_session")
     console.keyboard.press("Enter")
-    console.wait_for_url(lambda url: url.endswith("/accounts/login/?next=/dispatcher/"))
+    # The action and a live update may both lead there, and then the second cuts off the first.
+    expect(console).to_have_url("/accounts/login/?next=/dispatcher/")
 
 
 @pytest.mark.parametrize("width", [1280, 390])
