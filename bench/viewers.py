@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from random import Random
 
 from django.conf import settings
@@ -37,6 +37,10 @@ class Connection:
             self.streams = None
             return 0, b""
 
+    def close(self) -> None:
+        if self.streams:
+            self.streams[1].close()
+
 
 class Viewer:
     def __init__(self, server: str, session: str, address: str) -> None:
@@ -47,7 +51,8 @@ class Viewer:
         self._topics, self._wanted, self._behind = {"runs"}, 0.0, asyncio.Event()
 
     async def watch(self) -> None:
-        await asyncio.gather(self._listen(), self._catch_up())
+        with closing(Connection(self.server, Cookie=self.cookie, HX_Request="true")) as connection:
+            await asyncio.gather(self._listen(), self._catch_up(connection))
 
     async def _listen(self) -> None:
         address, headers = f"{self.server.replace('http', 'ws')}/live/", {"Cookie": self.cookie}
@@ -70,8 +75,7 @@ class Viewer:
     def _concerns_us(self, topic: str) -> bool:
         return topic == "*" or topic in self._topics or ("runs" in self._topics and topic[:1].isdigit())
 
-    async def _catch_up(self) -> None:
-        connection = Connection(self.server, Cookie=self.cookie, HX_Request="true")
+    async def _catch_up(self, connection: Connection) -> None:
         while await self._behind.wait():
             self._behind.clear()
             status, page = await connection.request(f"GET {self.address}", Tasker_As_Of=str(self._wanted))
