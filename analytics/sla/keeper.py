@@ -71,5 +71,5 @@ def require_record(query: Mapping[str, Any], seconds: float) -> None:
 
 def still_recording(scenario_ids: list[int]) -> str:
     names = Scenario.objects.filter(id__in=scenario_ids[:NAMED]).order_by("name")
-    which = plain(listing([it.full_name for it in names], NAMED, len(scenario_ids)))
+    which = plain(listing(list(map(str, names)), NAMED, len(scenario_ids)))
     return f"the deadlines of {which} are still being recorded"

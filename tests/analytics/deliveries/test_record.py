@@ -236,7 +236,7 @@ def test_a_scenario_that_cannot_be_recorded_holds_up_no_other_and_is_told_of(mon
     Run.objects.filter(id=broken).update(timezone="Nowhere")
     with pytest.raises(Refusal, match="cannot be recorded"):
         Keeper().step()
-    assert "The deadlines of default:2 are still being recorded" in text_of(viewer.get("/sla/"))
+    assert "The deadlines of 2 are still being recorded" in text_of(viewer.get("/sla/"))
     assert [viewer.get("/api/v1/sla/", {"scenario": it}).status_code for it in "12"] == [200, 503]
     assert record() == {-1: "met"}
     Run.objects.update(timezone="UTC")

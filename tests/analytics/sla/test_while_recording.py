@@ -36,7 +36,7 @@ def test_a_program_is_told_to_ask_again(viewer, late, patience, address):
     address += "from=2026-01-01"
     refused = viewer.get(address)
     assert refused.status_code == 503
-    assert "he deadlines of default:late are still being recorded" in refused.text
+    assert "he deadlines of late are still being recorded" in refused.text
     assert viewer.get(f"{address}&scenario=punctual").status_code == 200
     patience(60)
     assert (viewer.get(address).status_code, Delivery.objects.filter(status="missed").count()) == (200, 3)
@@ -72,7 +72,7 @@ def test_the_list_gives_no_attainment_for_half_a_history(viewer, patience):
 
 
 def test_the_dashboard_says_that_milestones_may_be_missing(viewer, late):
-    assert "The deadlines of default:late are still being recorded" in text_of(viewer.get("/"))
+    assert "The deadlines of late are still being recorded" in text_of(viewer.get("/"))
     assert "still being recorded" not in text_of(viewer.get("/?owner=others"))
     left_unrecorded(60)
     assert "still being recorded" not in text_of(viewer.get("/"))
