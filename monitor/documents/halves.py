@@ -13,31 +13,23 @@ def is_a_half(attempt: AttemptDocument) -> bool:
 
 
 def paired_by_time(attempts: list[AttemptDocument]) -> list[AttemptDocument]:
-    """Each end with the last start before it, whatever was joined while other halves were still to come."""
-    if not all(map(_is_known_by_time, attempts)):
-        return attempts
+    """Undoes what was joined while other halves were still to come, once starts and ends take turns.
+
+    Until then, the order of arrival is the better guess: a clock may be off, or an attempt abandoned.
+    """
     halves = [half for it in attempts for half in _halves(it)]
-    starts = sorted((it for it in halves if "started_at" in it), key=lambda it: it["started_at"])[::-1]
-    paired: list[AttemptDocument] = []
-    for end in sorted((it for it in halves if "finished_at" in it), key=lambda it: it["finished_at"]):
-        began: list[AttemptDocument] = []
-        # A retry may start at the very moment at which the attempt before it ends.
-        while starts and (
-            starts[-1]["started_at"] < end["finished_at"]
-            or (starts[-1]["started_at"] == end["finished_at"] and not began)
-        ):
-            began.append(starts.pop())
-        paired += [*began[:-1], {**began[-1], **end} if began else end]
-    return paired + starts[::-1]
-
-
-def overlap(attempts: list[AttemptDocument]) -> bool:
-    spans = sorted((it["started_at"], it["finished_at"]) for it in attempts if _is_whole(it))
-    return any(start < end for (_, end), (start, _) in pairwise(spans))
-
-
-def _is_whole(attempt: AttemptDocument) -> bool:
-    return "started_at" in attempt and "finished_at" in attempt
+    starts = sorted((it for it in halves if "started_at" in it), key=lambda it: it["started_at"])
+    ends = sorted((it for it in halves if "finished_at" in it), key=lambda it: it["finished_at"])
+    if len(starts) - len(ends) not in (0, 1) or not all(map(_is_known_by_time, attempts)):
+        return attempts
+    paired: list[AttemptDocument] = [{**start, **end} for start, end in zip(starts, ends, strict=False)]
+    running = starts[len(ends) :]
+    take_turns = (
+        all(it["started_at"] < it["finished_at"] for it in paired)
+        and all(one["finished_at"] <= retry["started_at"] for one, retry in pairwise(paired))
+        and all(one["finished_at"] < retry["started_at"] for one in paired[-1:] for retry in running)
+    )
+    return paired + running if take_turns else attempts
 
 
 def _is_known_by_time(attempt: AttemptDocument) -> bool:
@@ -46,7 +38,7 @@ def _is_known_by_time(attempt: AttemptDocument) -> bool:
 
 
 def _halves(attempt: AttemptDocument) -> list[AttemptDocument]:
-    if not _is_whole(attempt):
+    if not attempt.keys() >= {"started_at", "finished_at"}:
         return [attempt]
     start: Any = {key: value for key, value in attempt.items() if key in OF_THE_START}
     end: Any = {key: value for key, value in attempt.items() if key not in OF_THE_START}

@@ -2,18 +2,19 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any
 
 from monitor.documents.defaults import STATES_OF_A_LAST_ATTEMPT, in_order, settle_outcomes
-from monitor.documents.halves import is_a_half, overlap, paired_by_time
+from monitor.documents.halves import is_a_half, paired_by_time
 from monitor.documents.schema import AttemptDocument, RunDocument, TaskDocument
 from monitor.documents.states import CHIPS, TaskState
 from monitor.documents.validation import check_span
 from monitor.lib.refusals import place, quote
 
 STEPS: dict[str | None, int] = {"waiting": 0, "running": 1}  # and then it ends
+CLOCK_SKEW = timedelta(seconds=1)
 Pairs = list[tuple[int | None, AttemptDocument]]
 Fits = Callable[[AttemptDocument, AttemptDocument], bool]  # whether the two may be one attempt
 
@@ -180,9 +181,7 @@ def _merged_attempts(
             attempts.append(attempt)
         else:
             attempts[position] = attempt
-    given = [it for _, it in pairs]
-    is_in_halves = any(map(is_a_half, given)) and not (overlap(stored) or overlap(given))
-    return paired_by_time(attempts) if is_in_halves else attempts
+    return paired_by_time(attempts) if len(pairs) == 1 and is_a_half(pairs[0][1]) else attempts
 
 
 def _over(older: AttemptDocument, newer: AttemptDocument) -> AttemptDocument:
@@ -211,7 +210,21 @@ def _is_behind(
     if not pairs:
         return incoming.get("state") == "waiting"
     last = in_order(attempts)[-1]
-    return not any(_tells_of(it, last) and not _reopens(last, it) for _, it in pairs)
+    return all(
+        _reopens(last, it)
+        if _tells_of(it, last)
+        else _precedes(it, last) or (position is not None and position < len(known) - 1)
+        for position, it in pairs
+    )
+
+
+def _precedes(attempt: AttemptDocument, other: AttemptDocument) -> bool:
+    """Clearly so. One that overlaps the other may be a correction, or come from another clock."""
+    if not (begins := other.get("started_at") or other.get("finished_at")):
+        return False
+    if "finished_at" in attempt:
+        return attempt["finished_at"] <= begins and attempt["finished_at"] != other.get("finished_at")
+    return _is_before(attempt.get("started_at"), begins - CLOCK_SKEW)
 
 
 def _tells_of(incoming: AttemptDocument, attempt: AttemptDocument) -> bool:

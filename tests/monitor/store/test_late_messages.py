@@ -18,7 +18,7 @@ from tests.builders import START, at, attempt, document, save, settled, task
 def tries(draw):
     """All but the last have failed. The last may be running, since a moment that is not also an end."""
     steps = draw(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 3)), min_size=1, max_size=3))
-    moments = list(accumulate(it for step in steps for it in step))
+    moments = list(accumulate(10 * it for step in steps for it in step))
     found = [(start, end, "error") for start, end in zip(moments[::2], moments[1::2], strict=True)]
     start, end, _ = found.pop()
     return [
@@ -38,6 +38,13 @@ def messages(name, own, has_ids, has_states, is_dated):
             yield document(one, **({"observed_at": at(moment)} if is_dated else {}))
 
 
+def after(*documents):
+    change = None
+    for raw in documents:
+        change = change_of(validated(raw), None, change, START, merged)
+    return change.document
+
+
 def gist(run):
     tasks = {it["name"]: (it["state"], it["attempts"]) for it in run["tasks"]}
     return run["state"], run["started_at"], run.get("finished_at"), tasks
@@ -48,14 +55,12 @@ def gist(run):
 def test_halves_in_any_order_and_twice_give_the_whole_run(tasks, has_ids, has_states, is_dated, data):
     named = dict(zip("ab", tasks, strict=False))
     sent = [it for name, own in named.items() for it in messages(name, own, has_ids, has_states, is_dated)]
-    change = None
-    for raw in data.draw(st.permutations(sent + data.draw(st.lists(st.sampled_from(sent), max_size=2)))):
-        change = change_of(validated(raw), None, change, START, merged)
+    run = after(*data.draw(st.permutations(sent + data.draw(st.lists(st.sampled_from(sent), max_size=2)))))
     whole = [
         task(name, *(attempt(*it, **({"id": str(n)} if has_ids else {})) for n, it in enumerate(own)))
         for name, own in named.items()
     ]
-    assert gist(change.document) == gist(settled(document(*whole)))
+    assert gist(run) == gist(settled(document(*whole)))
 
 
 @pytest.mark.django_db
@@ -84,3 +89,35 @@ def test_an_older_document_does_not_end_a_run_that_a_newer_one_calls_running():
     save(task("a", (0,)), observed_at=at(0))
     save(task("b", (0, 10)), state="running", observed_at=at(10))
     assert save(task("a", (0, 9)), observed_at=at(9)).row.state == "running"
+
+
+SKEWED = [(0, 10, "error"), (9, 20, "finished")]
+
+
+@pytest.mark.parametrize(
+    ("sent", "state", "attempts"),
+    [
+        ([[(0,)], [(None, 10, "error")], [(9,)], [(None, 20)]], "finished", SKEWED),
+        ([[(0, 10, "error")], [(9,)], [(9, 20)]], "finished", SKEWED),
+        ([[(0, 30), (29,)]] * 2, "running", [(0, 30, "finished"), (29,)]),
+        ([[(0,), (10, 10)]] * 2, "finished", [(0,), (10, 10, "finished")]),
+        ([[(0,)], [(10,)], [(None, 10)]], "finished", [(0,), (10, 10, "finished")]),
+    ],
+)
+def test_skewed_clocks_and_abandoned_attempts_are_paired_as_they_came(sent, state, attempts):
+    run = after(*(document(task("a", *it)) for it in sent))
+    (expected,) = validated(document(task("a", *attempts)))["tasks"]
+    assert (run["state"], run["tasks"][0]["attempts"]) == (state, expected["attempts"])
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "state"),
+    [
+        (attempt(5, 10, "finished"), attempt(4, 10, "error"), "error"),
+        (attempt(5), attempt(4, 10), "finished"),
+        (attempt(5, 6, "error", id="1"), attempt(4, id="2"), "running"),
+    ],
+)
+def test_a_report_that_begins_a_little_earlier_is_not_taken_for_a_late_one(first, then, state):
+    run = after(document(task("a", first)), document(task("a", then, state=state), state=state))
+    assert (run["state"], run["tasks"][0]["state"]) == (state, state)
