@@ -88,13 +88,16 @@ def catch_up(seconds: float = inf, scenario_ids: Collection[int] | None = None) 
 def left_unrecorded(seconds: float, scenario_ids: Collection[int] | None = None) -> list[int]:
     """Takes in what was stored before the call, for as long as that. Gives the scenarios that are left."""
     until, owed = time.monotonic() + seconds, deque(scenarios_behind(scenario_ids))
-    failed = []
+    tried = []
     while owed and time.monotonic() < until:
         if update(scenario_id := owed.popleft()):
             owed.append(scenario_id)
-        elif scenario_id in faults:
-            failed.append(scenario_id)
-    return scenarios_behind([*failed, *owed]) if failed or owed else []
+        else:
+            tried.append(scenario_id)
+    left = [*owed, *faults.keys() & tried]
+    # It gets no further with runs that another transaction is writing again.
+    held_up = Tracking.objects.filter(pk__in=tried, is_behind=True).values_list("pk", flat=True)
+    return scenarios_behind([*left, *(backlog(held_up) if held_up else ())]) if left or held_up else []
 
 
 def scenarios_behind(among: Collection[int] | None = None) -> list[int]:

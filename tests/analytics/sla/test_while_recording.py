@@ -2,8 +2,10 @@
 
 import json
 
+import psycopg
 import pytest
 from django.core.management import call_command
+from django.db import connection
 
 from analytics.deliveries.record import left_unrecorded, update
 from analytics.models import Delivery
@@ -76,3 +78,12 @@ def test_the_dashboard_says_that_milestones_may_be_missing(viewer, late):
     assert "still being recorded" not in text_of(viewer.get("/?owner=others"))
     left_unrecorded(60)
     assert "still being recorded" not in text_of(viewer.get("/"))
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_history_is_not_complete_while_another_transaction_holds_its_latest_runs(viewer):
+    nights("long", 200, 102)
+    with psycopg.connect(**connection.get_connection_params()) as other:
+        other.execute("SELECT FROM monitor_pendingchange ORDER BY id DESC LIMIT 100 FOR UPDATE")
+        assert viewer.get("/api/v1/sla/?from=2026-01-01").status_code == 503
+    assert viewer.get("/api/v1/sla/?from=2026-01-01").json()["missed"] == 102
