@@ -120,6 +120,11 @@ def every_page(client, address):
         address = page["next"]
 
 
+def execute(statement):
+    with connection.cursor() as cursor:
+        cursor.execute(statement)
+
+
 def rows(query, *arguments):
     with connection.cursor() as cursor:
         cursor.execute(query, arguments or None)
@@ -172,3 +177,12 @@ def every_address(resolver=None, prefix="/"):
     for pattern in (resolver or get_resolver()).url_patterns:
         address = prefix + re.sub(r"\(\?P<\w+>[^)]*\)|<[^>]+>", "1", str(pattern.pattern)).strip("^$")
         yield from every_address(pattern, address) if isinstance(pattern, URLResolver) else [address]
+
+
+def rows_read_so_far():
+    """In this transaction, from tables and from indexes, by whatever plans its statements got."""
+    counter = (
+        "SELECT sum(pg_stat_get_xact_tuples_returned(oid) + pg_stat_get_xact_tuples_fetched(oid))"
+        " FROM pg_class WHERE relnamespace = 'public'::regnamespace"
+    )
+    return int(rows(counter)[0]["sum"])

@@ -89,7 +89,12 @@ WITH ready AS (
             run_id bigint, task_id bigint, token text, job jsonb, backoff_seconds integer,
             retry_limit integer, waits jsonb
         )
-    JOIN tasker_readiness r ON r.workflow_step_id = s.task_id WHERE r.ready_for_execution
+    -- OFFSET keeps the planner from starting at all the waiting tasks, which it may take to be few.
+    CROSS JOIN LATERAL (
+        SELECT current_state, ready_for_execution FROM tasker_readiness
+        WHERE workflow_step_id = s.task_id OFFSET 0
+    ) r
+    WHERE r.ready_for_execution
 ), task AS (
     UPDATE monitor_task t
     SET state = 'running', try_count = t.try_count + 1,

@@ -4,11 +4,11 @@ import re
 
 import pytest
 from django.core.management import call_command
-from django.db import connection, transaction
+from django.db import transaction
 
 from monitor.lib.postgres import as_tuple, fetch
 from monitor.models import Run
-from tests.builders import ROOT, rows
+from tests.builders import ROOT, execute, rows, rows_read_so_far
 from tests.history import repeat, store_last_day, store_old_runs
 
 pytestmark = pytest.mark.django_db
@@ -67,11 +67,6 @@ SIGNATURES = {
     ),
 }
 MANUAL = (ROOT / "docs/reference/sql.md").read_text()
-
-
-def execute(statement):
-    with connection.cursor() as cursor:
-        cursor.execute(statement)
 
 
 @pytest.fixture
@@ -166,15 +161,10 @@ def test_a_window_without_a_bound_is_all_history(calls, hours):
 
 
 def rows_read(call):
-    """From tables and from indexes, by whatever plan the function's statements get."""
-    counter = (
-        "SELECT sum(pg_stat_get_xact_tuples_returned(oid) + pg_stat_get_xact_tuples_fetched(oid))"
-        " FROM pg_class WHERE relnamespace = 'public'::regnamespace"
-    )
     rows(f"SELECT * FROM {call}")  # planning looks into the indexes too
-    before = rows(counter)[0]["sum"]
+    before = rows_read_so_far()
     rows(f"SELECT * FROM {call}")
-    return int(rows(counter)[0]["sum"] - before)
+    return rows_read_so_far() - before
 
 
 def test_a_long_history_adds_nothing_to_what_they_read(calls):
