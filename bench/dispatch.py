@@ -138,17 +138,23 @@ def backfill(folder: Path) -> None:
     print(f"in_order backfill: 100 dates {few:.2f} s, 1,000 {many:.2f} s, {ratio:.1f}× {verdict(ratio, 10)}")
 
 
+def trivial_rate(scenario: Scenario) -> float:
+    return median(TRIVIAL / run_to_its_end(scenario).duration for _ in range(3))
+
+
 def ours(folder: Path) -> tuple[tuple[float, float], float]:
     scenario = applied(folder, "chain", chain())
     say("hand-over", plain := handover(folder, scenario))
-    wide = applied(
-        folder, "wide", [{"name": f"t{n}", "shell": "/bin/true"} for n in range(TRIVIAL)], limit=32
+    rate, in_a_shell = (
+        trivial_rate(
+            applied(folder, name, [{"name": f"t{n}", "shell": it} for n in range(TRIVIAL)], limit=32)
+        )
+        for name, it in {"wide": "/bin/true", "scripted": "/bin/true $TASKER_DATE"}.items()
     )
-    rate = median(TRIVIAL / run_to_its_end(wide).duration for _ in range(3))
     bare = TRIVIAL / seconds(
         lambda: subprocess.run(["xargs", "-P32", "-n1", "/bin/true"], input=b"x\n" * TRIVIAL, check=True)
     )
-    print(f"trivial tasks a second: {rate:.0f}; xargs {bare:.0f}", flush=True)
+    print(f"trivial tasks a second: {rate:.0f}, or {in_a_shell:.0f} in a shell; xargs {bare:.0f}", flush=True)
     backfill(folder)
     if "--quick" not in sys.argv:
         with_a_queue(folder, plain[0])

@@ -17,6 +17,7 @@ OUR_SETTING = re.compile(
 SHELL_OPENING = (
     "read -r _ || exit; exec </dev/null; unset GROUPS; "  # bash would ignore a script's own GROUPS
 )
+PLAIN_COMMAND = re.compile(r"\s*[\w.-]*/[\w./-]+( +[\w./=:,@%+-]+)*\s*", re.ASCII)
 MARKER = "TASKER_TASK_MARK"  # every process of a task inherits it, whichever group it moves to
 
 
@@ -35,6 +36,12 @@ class Job:
     def number(self) -> int:
         return int(self.variables["TASKER_TRY"])
 
+    def plain_command(self) -> list[str] | None:
+        """The words of a script that is only a program's path and arguments, in which a shell has no part."""
+        if self.shell and PLAIN_COMMAND.fullmatch(self.shell) and "BASH_ENV" not in inherited_environment():
+            return self.shell.split()
+        return None
+
     def command(self) -> list[str]:
         """It waits for a line on its input, so that it can load while its start is being recorded."""
         if self.shell is not None:
@@ -48,7 +55,7 @@ class Job:
         return [*runner, f"{__package__}.call_sql", self.url_env or "", *(self.sql or ())]
 
     def environment(self, folder: Path) -> dict[str, str]:
-        places = {"TASKER_REPORT": f"{folder}/report", "TASKER_EXEC_FOLDER": f"{home_folder()}/reports"}
+        places = {"TASKER_REPORT": f"{folder}/report", "TASKER_EXEC_FOLDER": _reports(), "PWD": self.folder}
         return inherited_environment() | self.variables | places
 
 
@@ -72,6 +79,11 @@ def report(word: str, text: str) -> None:
 @cache
 def inherited_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not is_our_setting(name)}
+
+
+@cache
+def _reports() -> str:
+    return f"{home_folder()}/reports"
 
 
 @cache

@@ -32,45 +32,41 @@ class Supervised:
         self._programs: set[int] = set()  # that its shells were waiting for when it was stopped
         self._status: int | None = None
         self._stop_at = self._kill_at = float("inf")
-        (self.pipe, sink), (gate, self._latch) = os.pipe(), os.pipe()
+        self._child: subprocess.Popen[bytes] | None = None
+        # A pipe and not a file, which `>/dev/stderr` would open anew and empty.
+        self.pipe, self._sink = os.pipe()
         self.has_writers = True
         os.set_blocking(self.pipe, False)
-        try:
-            # A pipe and not a file, which `>/dev/stderr` would open anew and empty.
-            self._child: subprocess.Popen[bytes] | None = subprocess.Popen(
-                job.command(),
-                cwd=job.folder,
-                env=job.environment(folder),
-                stdin=gate,
-                stdout=sink,
-                stderr=sink,
-                start_new_session=True,
-            )
-        except (OSError, ValueError) as error:
-            self._child, self._status = None, NOT_STARTED
-            self._notes["report"] = f"error It could not be started: {error}"
-        finally:
-            os.close(sink)
-            os.close(gate)
+        self._latch = None if job.plain_command() else self._load()
 
-    def start(self) -> bool:
+    def claim(self) -> bool:
         """Only one supervisor can create `pid`, and none once the folder has gone, so it never runs twice."""
         try:
             claim = os.open(self._pid_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         except OSError:
             return False
-        with suppress(OSError):  # it may have ended already, of a mistake in its first line
-            os.write(self._latch, b"\n")
         with suppress(OSError):
             os.write(claim, b"%d" % os.getpid())
         os.close(claim)
-        os.close(self._latch)
-        self._stop_at = time.monotonic() + (self._job.timeout or float("inf"))
         return True
 
+    def start(self) -> None:
+        if self._latch is None:
+            try:
+                self._spawn(self._job.plain_command() or [], subprocess.DEVNULL)
+            except (OSError, ValueError):  # a shell runs a script that has no #! line, or says what is wrong
+                self._latch = self._load()
+        if self._latch is not None:
+            with suppress(OSError):  # it may have ended already, of a mistake in its first line
+                os.write(self._latch, b"\n")
+            os.close(self._latch)
+        os.close(self._sink)
+        self._stop_at = time.monotonic() + (self._job.timeout or float("inf"))
+
     def call_off(self) -> None:
-        os.close(self._latch)
-        os.close(self.pipe)
+        for it in self._latch, self._sink, self.pipe:
+            if it is not None:
+                os.close(it)
         if self._child:
             self._child.kill()
             self._child.wait()
@@ -118,6 +114,27 @@ class Supervised:
         except OSError:  # a full disk must not lose its end
             return not self._folder.exists()
         return True
+
+    def _load(self) -> int:
+        """Gives the pipe on which its shell or Python waits for the start."""
+        gate, latch = os.pipe()
+        try:
+            self._spawn(self._job.command(), gate)
+        except (OSError, ValueError) as error:
+            self._status, self._notes["report"] = NOT_STARTED, f"error It could not be started: {error}"
+        os.close(gate)
+        return latch
+
+    def _spawn(self, command: list[str], stdin: int) -> None:
+        self._child = subprocess.Popen(
+            command,
+            cwd=self._job.folder,
+            env=self._job.environment(self._folder),
+            stdin=stdin,
+            stdout=self._sink,
+            stderr=self._sink,
+            start_new_session=True,
+        )
 
     def _stop(self, outcome: str) -> None:
         assert self._child

@@ -88,10 +88,11 @@ class Supervisor:
     def _start(self, line: socket.socket, attempt: Supervised, go: bytes) -> None:
         self._loading.remove(attempt)
         self._selector.unregister(line)
-        if (go or _received(line)) and attempt.start():
+        if (go or _received(line)) and attempt.claim():
             self._attempts[attempt] = line
             with suppress(OSError):  # the sender may have died since
                 line.send(b".")
+            attempt.start()
             self._selector.register(attempt.pipe, selectors.EVENT_READ, partial(self._read, attempt))
         else:
             attempt.call_off()

@@ -33,6 +33,36 @@ def test_each_kind_of_task_gets_its_run_as_values_and_none_of_our_settings(rig):
     assert (run.state, output(run, "python")) == ("finished", "built 2026-03-14\n")
 
 
+def test_a_plain_command_ends_as_it_does_in_a_shell(rig):
+    scripts = {
+        "says": '#!/bin/sh\necho "$# $* $PWD $TASKER_TRY"; cat; echo warning few >"$TASKER_REPORT"',
+        "fails": "#!/bin/sh\necho disk full >&2; exit 3",
+        "killed": "#!/bin/sh\nkill -9 $$",
+        "bare": "echo no first line",
+    }
+    for name, text in scripts.items():
+        (rig.folder / name).write_text(text)
+        (rig.folder / name).chmod(0o700)
+    (rig.folder / "data").touch()
+    commands = [
+        *(f"./{it} --day=1  a,b" for it in [*scripts, "data", "missing"]),
+        "/usr/bin/printenv PWD\n",
+        "/bin/echo f* ~+ 'a  b'",
+        "A=/b ./says",
+        "/bin/echo a\n/bin/false",
+    ]
+    ways = {"plain": "", "shell": ": ; "}
+    run = rig.run(
+        *(step(f"{way} {n}", ways[way] + it, retry_limit=1) for n, it in enumerate(commands) for way in ways)
+    )
+    plain, in_a_shell = (
+        [(it.outcome, it.message, output(run, name)) for name in names for it in attempts(run, name)]
+        for names in ([f"{way} {n}" for n in range(len(commands))] for way in ways)
+    )
+    assert plain == in_a_shell
+    assert plain[0] == ("warning", "few", f"2 --day=1 a,b {rig.folder} 1\n")
+
+
 def test_the_ways_to_end(rig):
     (rig.folder / "jobs.py").write_text("def rows(): yield 1")
     once, warn = {"retry_limit": 1}, "do $$ begin raise warning 'no rows'; end $$"
