@@ -22,17 +22,18 @@ from monitor.services.service import OUTAGES
 
 AFTER_A_FAULT = 60  # seconds
 # Most scenarios have no deadline and no schedule, and their changes cost no more than this.
+# OFFSET 0 keeps each EXISTS a look-up. Without it, PostgreSQL may hash the whole table.
 BEHIND = """
 WITH irrelevant AS (
     SELECT id FROM monitor_pendingchange p WHERE {among} AND (
-        NOT EXISTS (SELECT FROM monitor_scenario WHERE id = scenario_id) OR NOT (
+        NOT EXISTS (SELECT FROM monitor_scenario WHERE id = scenario_id OFFSET 0) OR NOT (
             run_id = 0
-            OR EXISTS (SELECT FROM analytics_tracking WHERE scenario_id = p.scenario_id)
-            OR EXISTS (SELECT FROM monitor_expectation WHERE scenario_id = p.scenario_id)
-            OR EXISTS (SELECT FROM analytics_note WHERE run_id = p.run_id)
+            OR EXISTS (SELECT FROM analytics_tracking WHERE scenario_id = p.scenario_id OFFSET 0)
+            OR EXISTS (SELECT FROM monitor_expectation WHERE scenario_id = p.scenario_id OFFSET 0)
+            OR EXISTS (SELECT FROM analytics_note WHERE run_id = p.run_id OFFSET 0)
             OR EXISTS (
                 SELECT FROM monitor_run WHERE id = p.run_id
-                    AND (details ->> 'schedule' <> '' OR details @? '$.milestones[*].deadline')
+                    AND (details ->> 'schedule' <> '' OR details @? '$.milestones[*].deadline') OFFSET 0
             )
         )
     )

@@ -4,6 +4,7 @@ from datetime import date
 
 import pytest
 
+from analytics.deliveries.record import scenarios_behind
 from analytics.deliveries.remarks import add_note
 from analytics.models import Delivery, ExpectedRun, Tracking
 from analytics.sla.keeper import Keeper, bring_up_to_date
@@ -14,7 +15,8 @@ from monitor.store.setting_deadlines import set_deadlines
 from monitor.store.write import keep_alive
 from tasker_site import retention
 from tests.analytics.deliveries.days import expect, of_day, on, ran, record, told
-from tests.builders import file, imported, rows, text_of
+from tests.builders import execute, file, imported, rows, rows_read_so_far, text_of
+from tests.history import store_old_runs
 
 NIGHTLY = "0 1 * * *"
 
@@ -227,6 +229,17 @@ def test_a_scenario_without_deadlines_leaves_little_behind(watch):
         watch(on(day, "12:00"))
     assert (Tracking.objects.count(), PendingChange.objects.count()) == (1, 0)
     assert ExpectedRun.objects.count() < 60
+
+
+def test_after_an_import_one_change_does_not_read_the_history():
+    store_old_runs(500)
+    execute("ANALYZE")  # while the queue is long
+    execute("TRUNCATE monitor_pendingchange")
+    execute("UPDATE pg_class SET reltuples = 5000, relpages = 1 WHERE relname = 'monitor_pendingchange'")
+    ran(on(-1, "01:00"), scenario="plain")
+    before = rows_read_so_far()
+    assert scenarios_behind() == []
+    assert rows_read_so_far() - before < 100
 
 
 def test_a_scenario_that_cannot_be_recorded_holds_up_no_other_and_is_told_of(monkeypatch, viewer):
