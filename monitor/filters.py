@@ -13,12 +13,17 @@ from drf_spectacular.utils import extend_schema_field
 
 from monitor.documents.states import ACTIVE_RUN_STATES, CHIPS, OUTCOMES, RUN_STATES, TASK_STATES
 from monitor.functions.context import Health, active_run_ids, execution_contexts
-from monitor.lib.postgres import Ids
+from monitor.lib.postgres import Ids, fetch
 from monitor.models import Action, Attempt, Capacity, Import, Run, Scenario, Task, choices
 from monitor.store.audit_log import about_run
 from monitor.store.teams import Team
 
 NO_VERSION, MOST_WORDS = "(none)", 40
+CALLED = """
+SELECT id FROM monitor_scenario WHERE name = %s
+UNION SELECT id FROM monitor_scenario JOIN unnest(%s::text[], %s::text[]) AS it(namespace, name)
+USING (namespace, name)
+"""
 
 
 @extend_schema_field(int)
@@ -28,10 +33,8 @@ class IdFilter(filters.Filter):
 
 def scenarios_called(name: str) -> list[int]:
     """`NAME` or `NAMESPACE:NAME`. Ids as values, so that the planner can choose by them."""
-    splits = (
-        Q(namespace=name[:at], name=name[at + 1 :]) for at, sign in enumerate(name[:251]) if sign == ":"
-    )
-    return list(Scenario.objects.filter(reduce(or_, splits, Q(name=name))).values_list("id", flat=True))
+    splits = [(name[:at], name[at + 1 :]) for at, sign in enumerate(name[:251]) if sign == ":"]
+    return fetch(int, CALLED, name, [it for it, _ in splits], [it for _, it in splits])
 
 
 def one_scenario(query: Mapping[str, Any]) -> Scenario | None:

@@ -58,7 +58,7 @@ SECURE_HSTS_SECONDS = 365 * 86400 if SESSION_COOKIE_SECURE else 0
 TASKER_PROXY_ADDRESSES = env.list(
     "TASKER_PROXY_ADDRESSES", default=["127.0.0.1", "::1"] if TASKER_URL else []
 )
-SESSION_COOKIE_NAME = "tasker_session"
+SESSION_COOKIE_NAME, SESSION_ENGINE = "tasker_session", "monitor.accounts.sessions"
 
 TASKER_PRIVATE_CLUSTER = not env.str("DATABASE_URL", "")
 DATABASE_ADDRESS = env.str("DATABASE_URL", "") or Cluster(TASKER_HOME).conninfo

@@ -10,6 +10,7 @@ from hypothesis import settings as hypothesis_settings
 from psycopg.conninfo import make_conninfo
 
 from monitor.lib import cache
+from monitor.lib.composed import Statement
 from tasker_site.cluster import Cluster
 from tests.builders import signed_in
 
@@ -68,6 +69,20 @@ def vacuumed(django_db_blocker):
 @pytest.fixture(autouse=True)
 def empty_cache():
     cache.clear()
+
+
+@pytest.fixture(autouse=True)
+def composed_as_ever(monkeypatch):
+    """Whenever a query that was composed once is run, it must be what the ORM would write now."""
+    rows = Statement.rows
+
+    def checked(statement, arguments):
+        text, parameters = statement.query(*arguments).query.sql_with_params()
+        ours = [getattr(it, "text", it) for it in statement.parameters(arguments)]
+        assert (statement.text.replace("(%s)", "%s"), ours) == (text.replace("(%s)", "%s"), list(parameters))
+        return rows(statement, arguments)
+
+    monkeypatch.setattr(Statement, "rows", checked)
 
 
 @pytest.fixture(autouse=True)

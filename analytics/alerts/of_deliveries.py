@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Max, Q
+from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
 from analytics.alerts.across_runs import MOST_LISTED, effect
@@ -19,6 +19,7 @@ from analytics.milestones.card import SHORT_RUN_SECONDS, Card, chance_text
 from analytics.milestones.delivery_cards import card_of
 from analytics.models import Alert, Delivery
 from analytics.sla.causes import add_causes
+from monitor.lib.composed import composed_once
 from monitor.lib.wording import duration, listing, plain
 from monitor.models import PendingChange, Run, Source
 
@@ -34,8 +35,7 @@ class Deadlines:
 
     def is_due(self, since: datetime) -> bool:
         """A deadline has passed since then, so the next look should not wait for its turn."""
-        span = since - HEARD_IN_TIME, timezone.now() - HEARD_IN_TIME
-        return Delivery.objects.filter(deadline__range=span).exclude(status="met").exists()
+        return bool(_unmet_between(since - HEARD_IN_TIME, timezone.now() - HEARD_IN_TIME))
 
     def __call__(self) -> Iterator[Condition]:
         now = timezone.now()
@@ -214,3 +214,9 @@ def _cause(card: Card, delivery: Delivery) -> str:
 def _clock(moment: datetime, delivery: Delivery) -> str:
     is_short = (delivery.deadline - delivery.planned_at).total_seconds() < SHORT_RUN_SECONDS
     return clock(moment, delivery.zone, seconds=is_short and bool(moment.second))
+
+
+@composed_once
+def _unmet_between(first: datetime, last: datetime) -> QuerySet[Delivery, tuple[int]]:
+    due = Delivery.objects.filter(deadline__gte=first, deadline__lte=last)
+    return due.exclude(status="met").values_list("id")[:1]

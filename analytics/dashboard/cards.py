@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple, get_args
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from analytics.milestones.card import Card
@@ -12,6 +13,7 @@ from analytics.milestones.delivery_cards import card_of
 from analytics.milestones.outlook import CARDS
 from analytics.models import Delivery, StoredOutlook
 from monitor.documents.states import MilestoneStatus
+from monitor.lib.composed import composed_once
 from monitor.lib.postgres import Ids, fetch
 from monitor.models import Run
 from monitor.store.read import run_rows
@@ -154,12 +156,11 @@ def _entries(run_ids: Ids, with_others: bool, most: int | None) -> list[_Entry]:
 def _loaded(entries: list[_Entry]) -> list[ShownCard]:
     if not entries:
         return []
-    deliveries = Delivery.objects.in_bulk({it.id for it in entries if it.position < 0})
-    rows = StoredOutlook.objects.defer("prediction").in_bulk({it.id for it in entries if it.position >= 0})
-    cards = {row.id: CARDS.validate_python(row.cards) for row in rows.values()}
-    overdue = StoredOutlook.objects.filter(due_at__lt=timezone.now() - OUT_OF_DATE)
+    deliveries = {it.id: it for it in _deliveries(Ids({it.id for it in entries if it.position < 0}))}
+    stored = _stored_cards(Ids({it.id for it in entries if it.position >= 0}))
+    cards = {outlook_id: CARDS.validate_python(its) for outlook_id, its in stored}
     runs = {it.id: it for it in run_rows({it.run_id for it in entries})}
-    behind = dict(overdue.filter(Ids(runs).of("run_id")).values_list("run_id", "as_of"))
+    behind = dict(_overdue(Ids(runs), timezone.now() - OUT_OF_DATE))
     shown = []
     for it in (it for it in entries if it.run_id in runs):
         if it.position < 0 and it.id in deliveries:
@@ -174,3 +175,20 @@ def _loaded(entries: list[_Entry]) -> list[ShownCard]:
             )
         )
     return shown
+
+
+@composed_once
+def _deliveries(ids: Ids) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(ids.of("id"))
+
+
+@composed_once
+def _stored_cards(outlook_ids: Ids) -> QuerySet[StoredOutlook, tuple[int, object]]:
+    return StoredOutlook.objects.filter(outlook_ids.of("id")).values_list("id", "cards")
+
+
+@composed_once
+def _overdue(run_ids: Ids, due_by: datetime) -> QuerySet[StoredOutlook, tuple[int, datetime]]:
+    return StoredOutlook.objects.filter(run_ids.of("run_id"), due_at__lt=due_by).values_list(
+        "run_id", "as_of"
+    )

@@ -6,14 +6,15 @@ from typing import Any
 
 from django.core.exceptions import EmptyResultSet
 from django.db.models import Q, QuerySet
-from django.urls import reverse
 from django.utils import timezone
 
 from analytics.history.errors import Failure, RecurringError, recurring
 from monitor.documents.mapped import with_map_label
 from monitor.documents.states import FAILURES
 from monitor.lib.cache import cached
+from monitor.lib.composed import composed_once
 from monitor.lib.postgres import Ids, as_tuple, fetch
+from monitor.lib.urls import path_of
 from monitor.lib.wording import without_colours
 from monitor.models import Run, Task
 from monitor.models.runs import MAY_HAVE_FAILURES, NEWEST_FIRST
@@ -66,7 +67,7 @@ class RecentError:
 
     @property
     def task_address(self) -> str:
-        return f"{reverse('monitor')}?run={self.run_id}&task={self.task_id}"
+        return f"{path_of('monitor')}?run={self.run_id}&task={self.task_id}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,20 +116,19 @@ def _failures_in(run_ids: str | None) -> list[Failure]:
 
 def _described(groups: list[RecurringError], most: int, failures: list[Failure]) -> RecentErrors:
     shown = groups[:most]
-    rows = Task.objects.filter(id__in=[it.latest.task_id for it in shown]).values_list(
-        "id",
-        "run__scenario__namespace",
-        "run__scenario__name",
-        "run__key",
-        "named_task__name",
-        "named_task__label",
-        "details__map_label",
-    )
+    rows = _names_of(Ids(it.latest.task_id for it in shown))
     names: dict[int, list[Any]] = {task_id: rest for task_id, *rest in rows}
     results = [
         _error(group, *names[group.latest.task_id]) for group in shown if group.latest.task_id in names
     ]
     return RecentErrors(results, len(groups), complete=len(failures) < MOST_FAILURES)
+
+
+@composed_once
+def _names_of(task_ids: Ids) -> QuerySet[Task, Any]:
+    of_run = "run__scenario__namespace", "run__scenario__name", "run__key"
+    own = "named_task__name", "named_task__label", "details__map_label"
+    return Task.objects.filter(task_ids.of("id")).values_list("id", *of_run, *own)
 
 
 def _error(group: RecurringError, *names: str) -> RecentError:

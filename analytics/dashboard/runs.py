@@ -99,10 +99,11 @@ def lines_of(run_ids: Ids, late: Collection[int], most: int) -> list[RunLine]:
     blocked = {it.run_id for it in execution_contexts(troubled) if it.health_status == "blocked"}
     blocked |= {run.id for run in going if "held" in run.task_states and "running" not in run.task_states}
     # Its other tasks go on, but this one needs a person as much as in a run that is blocked.
-    failed = Task.objects.filter(id__in=stuck_task_ids(set(troubled) - blocked), state="error")
-    special = dict.fromkeys(failed.values_list("run_id", flat=True), "failing") | dict.fromkeys(
-        blocked, "blocked"
+    stuck = stuck_task_ids(set(troubled) - blocked)
+    failing = (
+        Task.objects.filter(id__in=stuck, state="error").values_list("run_id", flat=True) if stuck else ()
     )
+    special = dict.fromkeys(failing, "failing") | dict.fromkeys(blocked, "blocked")
     lines = [RunLine(run, special.get(run.id) or ("stale" if run.stale else run.state)) for run in runs]
     for line in (it for it in lines if it.status == "running" and is_compared[it.run.id]):
         line.usual = usual_duration(line.run)

@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import groupby
 from statistics import fmean
 
+from django.db.models import QuerySet
 from pydantic import TypeAdapter
 
 from analytics.forecast.calibration import REMEMBERED_RUNS, Calibration, Opinion, Verdict
@@ -21,6 +22,7 @@ from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import PastRun
 from monitor.documents.states import COMPLETED
 from monitor.lib.cache import cached
+from monitor.lib.composed import composed_once
 from monitor.lib.wording import count, duration
 from monitor.models import Run
 from monitor.store.history import past_runs
@@ -140,12 +142,7 @@ def scores(judged: Iterable[tuple[Trial, Verdict]]) -> list[Score]:
 
 def track_record(run: Run, now: datetime) -> TrackRecord:
     """From the trials that the forecaster has stored of the runs that had ended by then."""
-    tried = StoredTrial.objects.filter(
-        scenario_id=run.scenario_id, finished_at__lte=now, basis__startswith=SHAPE
-    ).exclude(run_id=run.id)
-    ids = tuple(
-        tried.order_by("-finished_at", "id").values_list("id", flat=True)[: REMEMBERED_RUNS * len(POINTS)]
-    )
+    ids = tuple(it for (it,) in _latest_trials(run.scenario_id, run.id or 0, now))
 
     def read() -> TrackRecord:
         record, rows = TrackRecord(), StoredTrial.objects.filter(id__in=ids).order_by("finished_at", "run_id")
@@ -154,6 +151,13 @@ def track_record(run: Run, now: datetime) -> TrackRecord:
         return record
 
     return cached(("track record", ids), read, CACHED_SECONDS, lambda _: len(ids)) if ids else TrackRecord()
+
+
+@composed_once
+def _latest_trials(scenario_id: int, but_of_run: int, now: datetime) -> QuerySet[StoredTrial, tuple[int]]:
+    tried = StoredTrial.objects.filter(scenario_id=scenario_id, finished_at__lte=now, basis__startswith=SHAPE)
+    latest = tried.exclude(run_id=but_of_run).order_by("-finished_at", "id")
+    return latest.values_list("id")[: REMEMBERED_RUNS * len(POINTS)]
 
 
 def backtest_line(found: list[Score], card: Card) -> str | None:

@@ -5,6 +5,7 @@ from datetime import datetime
 from statistics import median
 
 import numpy as np
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from analytics.deliveries.record import take_in
@@ -21,6 +22,7 @@ from monitor.analysis.summary import PastRun, aligned
 from monitor.dispatch.waits import obstructions
 from monitor.documents.schedules import EARLY
 from monitor.lib.cache import once_a_round
+from monitor.lib.composed import composed_once
 from monitor.models import Expectation, Run
 from monitor.sources.registry import traits_of
 from monitor.store.expectations import milestones_of
@@ -37,7 +39,7 @@ def load_situation(
     row, expected = stored.row, absent
     if absent is None:
         take_in(row)
-        counted = CountedRun.objects.filter(run_id=row.id).select_related("expected").first()
+        counted = next(iter(_counted(row.id)), None)
         expected = counted.expected if counted else None
         if counted and row.end_inferred and row.state == "finished" and counted.is_going(timezone.now()):
             stored = as_unfinished(stored)
@@ -50,7 +52,7 @@ def load_situation(
     run = chain.root.run if chain else stored.snapshot(at)
     blockers = blocked_from_outside(chain) if chain else {}
     run = replace(run, stuck={*run.stuck, *blockers}) if blockers else run
-    expectation = Expectation.objects.filter(scenario_id=row.scenario_id).first()
+    expectation = next(iter(_expectations(row.scenario_id)), None)
     scheduling = Scheduling(Precedence(run))
     named_ids = [stored.named_ids[name] for name in run.tasks]
     past, reference = load_past(stored, scheduling, at)
@@ -75,6 +77,16 @@ def load_situation(
         chain=chain,
         blockers=blockers,
     )
+
+
+@composed_once
+def _counted(run_id: int) -> QuerySet[CountedRun]:
+    return CountedRun.objects.filter(run_id=run_id).select_related("expected")
+
+
+@composed_once
+def _expectations(scenario_id: int) -> QuerySet[Expectation]:
+    return Expectation.objects.filter(scenario_id=scenario_id)
 
 
 def load_past(stored: StoredRun, scheduling: Scheduling, at: datetime | None) -> tuple[Past, Reference]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from math import inf
 
 from django.conf import settings
-from django.db.models import Max, TextField
+from django.db.models import Max, QuerySet, TextField
 from django.db.models.functions import Cast
 from pydantic import TypeAdapter
 
@@ -22,6 +22,7 @@ from analytics.models import ExpectedRun, StoredOutlook, StoredTrial
 from monitor.analysis.prediction import Prediction
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.cache import cached
+from monitor.lib.composed import composed_once
 from monitor.models import Run
 from monitor.store.read import StoredRun, cached_run
 from monitor.store.versions import Version, cached_result, last_result
@@ -70,10 +71,15 @@ def outlook_at_hand(row: Run, at: datetime | None = None) -> Outlook | None:
     last = last_result(row, _key(row, at))
     if last and last.is_fresh(row, inf if at else CACHED_WHILE_ACTIVE):
         return last.value  # type: ignore[no-any-return]
-    kept = None if at else StoredOutlook.objects.filter(run_id=row.id).only("as_of", *Version._fields).first()
+    kept = None if at else next(iter(_versions_stored(row.id)), None)
     if kept is None or not (row.state in ACTIVE_RUN_STATES or kept.version.has_run(row)):
         return None
     return cached(("stored outlook", row.id, kept.as_of), lambda: _read(row.id), 30, lambda _: row.task_count)
+
+
+@composed_once
+def _versions_stored(run_id: int) -> QuerySet[StoredOutlook]:
+    return StoredOutlook.objects.filter(run_id=run_id).only("as_of", *Version._fields)
 
 
 def prediction_of(run: Run) -> Prediction | None:

@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from django.db import DatabaseError
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from analytics.deliveries.record import catch_up
@@ -20,6 +21,8 @@ from analytics.models import Delivery, StoredOutlook, StoredTrial
 from analytics.runs.to_come import run_to_come
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.cache import one_round
+from monitor.lib.composed import composed_once
+from monitor.lib.postgres import Ids
 from monitor.lib.topics import Topic, publish, scenario_topics
 from monitor.lib.wording import duration
 from monitor.models import Run
@@ -76,11 +79,21 @@ def refresh(scenario_ids: Collection[int], ranks: Collection[Rank], seconds: flo
             done.seconds[scenario_id] = done.seconds.get(scenario_id, 0) + time.monotonic() - began
             with_news += [] if _is_quiet(job, statuses) else [job.key]
     if done.seconds:
-        with_deliveries = Delivery.objects.filter(OPEN_OR_CURRENT, scenario_id__in=done.seconds)
-        for scenario_id in set(with_deliveries.values_list("scenario_id", flat=True)):
+        for (scenario_id,) in _with_deliveries(Ids(done.seconds)):
             post_cards(scenario_id)
     _announce(with_news)
     return done
+
+
+@composed_once
+def _with_deliveries(scenario_ids: Ids) -> QuerySet[Delivery, tuple[int]]:
+    theirs = Delivery.objects.filter(OPEN_OR_CURRENT, scenario_ids.of("scenario_id"))
+    return theirs.values_list("scenario_id").distinct()
+
+
+@composed_once
+def _stored(scenario_ids: Ids) -> QuerySet[StoredOutlook]:
+    return StoredOutlook.objects.filter(scenario_ids.of("scenario_id")).defer("cards", "prediction")
 
 
 def _is_quiet(job: Job, statuses: object) -> bool:
@@ -98,8 +111,7 @@ def _announce(keys: list[Key]) -> None:
 def _jobs(scenario_ids: Collection[int], done: Round) -> list[Job]:
     """It also drops the cards that are no longer needed, and notes what the clock will bring."""
     subjects, jobs = {it.key: it for it in subjects_of(scenario_ids)}, []
-    stored = StoredOutlook.objects.filter(scenario_id__in=scenario_ids).defer("cards", "prediction")
-    kept, now = {(it.scenario_id, it.run_id): it for it in stored}, timezone.now()
+    kept, now = {(it.scenario_id, it.run_id): it for it in _stored(Ids(scenario_ids))}, timezone.now()
     if gone := kept.keys() - subjects.keys():
         StoredOutlook.objects.filter(id__in=[kept[it].id for it in gone]).delete()
         StoredTrial.objects.filter(

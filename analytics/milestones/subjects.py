@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from itertools import groupby, islice
+from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from analytics.models import Delivery, ExpectedRun, Tracking
 from monitor.documents.states import BLOCKING_STATES
+from monitor.lib.composed import composed_once
+from monitor.lib.postgres import Ids
 from monitor.models import Expectation, QueueWait, Run
 from monitor.store.current import current_runs
 from monitor.store.link_map import ScenarioName, changed_at, ids_of, link_map, name_of, read_changes
@@ -46,14 +49,10 @@ class Subject:
 
 
 def subjects_of(scenario_ids: Collection[int]) -> Iterator[Subject]:
-    theirs = Q(scenario_id__in=scenario_ids)
-    settings = dict(Expectation.objects.filter(theirs).values_list("scenario_id", "changed_at"))
-    tracking = list(Tracking.objects.filter(theirs).values_list("pk", "changed_at", "latest_run_id"))
+    settings, tracking = dict(_settings_of(Ids(scenario_ids))), _tracking_of(Ids(scenario_ids))
     tracked, latest_runs = {pk: at for pk, at, _ in tracking}, {pk: run for pk, _, run in tracking}
     runs = {it.id: it for it in current_runs(scenario_ids)}
-    owing = Delivery.objects.filter(theirs)
-    current = owing.filter(is_current=True).exclude(run_id=None).values_list("run_id", "ended_at")
-    of_deliveries = list(current) if tracked else []
+    of_deliveries = _current_deliveries(Ids(scenario_ids)) if tracked else []
     owed = {run_id for run_id, ended_at in of_deliveries if ended_at is None}
     above = _unfinished_above(runs.values())
 
@@ -74,6 +73,7 @@ def subjects_of(scenario_ids: Collection[int]) -> Iterator[Subject]:
         failures = sorted({it.id for it in near if not BLOCKING_STATES.isdisjoint(it.task_states)})
         return Subject(run, absent, basis, is_owed, failures)
 
+    owing = Delivery.objects.filter(scenario_id__in=scenario_ids)
     absent = {*_absent(list(tracked), owing), *_upcoming(above, owing)} if tracked else ()
     models = {it: latest_runs[it.scenario_id] for it in absent if it.scenario_id in tracked}
     more = {*models.values(), *(run_id for run_id, _ in of_deliveries)} - runs.keys()
@@ -81,6 +81,22 @@ def subjects_of(scenario_ids: Collection[int]) -> Iterator[Subject]:
     read_changes(it.scenario for it in known.values())
     yield from (subject(known[it]) for it in {*runs, *(run_id for run_id, _ in of_deliveries)} if it in known)
     yield from (subject(known[model], it) for it, model in models.items() if model in known)
+
+
+@composed_once
+def _settings_of(scenario_ids: Ids) -> QuerySet[Expectation, tuple[int, datetime]]:
+    return Expectation.objects.filter(scenario_ids.of("scenario_id")).values_list("scenario_id", "changed_at")
+
+
+@composed_once
+def _tracking_of(scenario_ids: Ids) -> QuerySet[Tracking, tuple[int, datetime | None, int | None]]:
+    return Tracking.objects.filter(scenario_ids.of("pk")).values_list("pk", "changed_at", "latest_run_id")
+
+
+@composed_once
+def _current_deliveries(scenario_ids: Ids) -> QuerySet[Delivery, tuple[Any, datetime | None]]:
+    current = Delivery.objects.filter(scenario_ids.of("scenario_id"), is_current=True)
+    return current.exclude(run_id=None).values_list("run_id", "ended_at")
 
 
 def _absent(scenario_ids: list[int], owing: QuerySet[Delivery]) -> list[ExpectedRun]:

@@ -3,19 +3,38 @@
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from analytics.deliveries.usual_tasks import tasks_in_all, usual_tasks
 from analytics.runs.reference import comparable_runs
 from monitor.documents.levels import levels
-from monitor.documents.mapped import UNMAPPED, instance_of, task_name
+from monitor.documents.mapped import UNMAPPED, instance_of, task_name, with_map_label
 from monitor.documents.schema import RunDocument, TaskDocument
 from monitor.documents.states import ACTIVE_RUN_STATES
+from monitor.lib.postgres import Ids, fetch
 from monitor.lib.refusals import Refusal
 from monitor.models import NamedTask, Run, Task
 from monitor.sources.registry import traits_of
 from monitor.store.read import StoredRun
 
 RECENT_RUNS = 3
+# Those that are missing, and their children.
+AROUND = """
+SELECT named_task_id, name, label, details ->> 'map_label', parents, "group", connection, weight
+FROM monitor_task JOIN monitor_namedtask n ON n.id = named_task_id
+WHERE run_id = %s AND (named_task_id = ANY (%s) OR parents && %s) ORDER BY position
+"""
+
+
+class _UsualTask(NamedTuple):
+    named_task_id: int
+    name: str
+    label: str | None
+    map_label: str | None
+    parents: list[int]
+    group: str | None
+    connection: str | None
+    weight: float
 
 
 def as_unfinished(stored: StoredRun) -> StoredRun:
@@ -88,14 +107,15 @@ def _with(stored: StoredRun, model: int, missing: set[int]) -> StoredRun:
     """Those named tasks, with the edges that they have in the model run."""
     if not missing:
         return stored
-    of_model = Task.objects.filter(run_id=model)
-    added = list(of_model.filter(named_task_id__in=missing).select_related("named_task").order_by("position"))
-    named_ids = stored.named_ids | {it.named_task.name: it.named_task_id for it in added}
+    of_model = fetch(_UsualTask, AROUND, model, *[Ids(missing)] * 2)
+    added = [it for it in of_model if it.named_task_id in missing]
+    named_ids = stored.named_ids | {it.name: it.named_task_id for it in added}
     name_of = (
         {named_id: name for name, named_id in named_ids.items()} if stored.row.dependencies_known else {}
     )
-    children = of_model.filter(parents__overlap=list(missing)).values_list("named_task_id", "parents")
-    more = {child: [name_of[it] for it in parents if it in missing] for child, parents in children if name_of}
+    more = {
+        it.named_task_id: [name_of[one] for one in it.parents if one in missing] for it in of_model if name_of
+    }
     tasks: list[TaskDocument] = [
         {**task, "after": task["after"] + more.get(named_ids[task["name"]], [])}
         if task["state"] == "waiting"
@@ -104,8 +124,8 @@ def _with(stored: StoredRun, model: int, missing: set[int]) -> StoredRun:
     ]
     tasks += [
         {
-            "name": it.named_task.name,
-            "label": str(it),
+            "name": it.name,
+            "label": with_map_label(it.label or it.name, it.map_label),
             "state": "waiting",
             "attempts": [],
             "after": [name_of[parent] for parent in it.parents if parent in name_of],

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from math import inf
 from typing import Any
 
-from django.db.models import Min
 from django.utils import timezone
 
 from analytics.deliveries.record import catch_up, faults, left_unrecorded, scenarios_behind
-from analytics.models import Tracking
 from analytics.sla.causes import add_causes
 from monitor.filters import chosen_scenarios, of_chosen_scenarios
 from monitor.lib.locks import KEEPER_LOCK
+from monitor.lib.postgres import as_tuple, fetch
 from monitor.lib.refusals import Overloaded, Refusal
 from monitor.lib.topics import Topic
 from monitor.lib.wording import listing, plain
@@ -33,7 +32,7 @@ class Keeper(Service):
         is_done = in_pool_if_busy(_record_for_a_while)
         # It leaves requests at least half of this process.
         self.least_rest = max(time.thread_time() - began, PAUSE_SECONDS * is_done)
-        wake_at = Tracking.objects.aggregate(at=Min("wake_at"))["at"]
+        ((wake_at,),) = fetch(as_tuple, "SELECT min(wake_at) FROM analytics_tracking")
         seconds = (wake_at - timezone.now()).total_seconds() if wake_at else inf
         return min(seconds, LONGEST_SLEEP) if is_done else 0
 

@@ -44,7 +44,7 @@ def home(request: HttpRequest) -> HttpResponse:
 @live_page
 def dashboard(request: HttpRequest) -> HttpResponse:
     query, team = request.GET, Team.of(request.GET)
-    chosen = Run.objects.filter(id__in=ids(query, "run")[:1]).select_related("scenario").first()
+    chosen = next(iter(run_rows(ids(query, "run")[:1])), None)
     in_view = Ids([chosen.id]) if chosen else current_run_ids(team.scenario_ids)
     if not in_view:
         nothing = {"stale_sources": stale_sources(), "followed": None}

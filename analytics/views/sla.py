@@ -21,6 +21,7 @@ from analytics.sla.period import Period, asked_period, month_of
 from analytics.sla.report import Counts, MilestoneLine, Report, by_day, counted, report
 from analytics.views.csv_export import as_csv
 from monitor.filters import scenarios_called
+from monitor.lib.composed import composed_once
 from monitor.lib.refusals import Refusal
 from monitor.live.pages import is_refresh, live_page
 from monitor.models import Run, Scenario
@@ -118,8 +119,13 @@ def delivery_page(request: HttpRequest, delivery_id: int) -> HttpResponse:
 
 
 def lacking_a_zone(team: Team) -> list[Scenario]:
-    lacking = Tracking.objects.filter(team.having(), lacks_a_zone=True)
-    return [it.scenario for it in lacking.select_related("scenario")]
+    ours = None if team.scenario_ids is None else set(team.scenario_ids)
+    return [it.scenario for it in _without_a_zone() if ours is None or it.scenario_id in ours]
+
+
+@composed_once
+def _without_a_zone() -> QuerySet[Tracking]:
+    return Tracking.objects.filter(lacks_a_zone=True).select_related("scenario")
 
 
 def _of(found: Report, lines: list[MilestoneLine]) -> QuerySet[Delivery]:

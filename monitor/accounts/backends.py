@@ -2,9 +2,17 @@ from typing import Any
 
 from django.contrib.auth.backends import ModelBackend, RemoteUserBackend
 from django.contrib.auth.models import User
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from monitor.accounts import throttle
+from monitor.lib.composed import composed_once
+
+
+@composed_once
+def _active_user(user_id: int) -> QuerySet[User]:
+    """With the profile, since every page needs its role and time zone."""
+    return User.objects.select_related("profile").filter(id=user_id, is_active=True)
 
 
 class ProfileBackend(ModelBackend):
@@ -19,8 +27,7 @@ class ProfileBackend(ModelBackend):
         return user
 
     def get_user(self, user_id: int) -> User | None:
-        """With the profile, since every page needs its role and time zone."""
-        return User.objects.select_related("profile").filter(id=user_id, is_active=True).first()
+        return next(iter(_active_user(user_id)), None)
 
 
 class ProxyBackend(RemoteUserBackend, ProfileBackend):  # type: ignore[misc]

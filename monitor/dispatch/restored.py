@@ -4,11 +4,13 @@ The log says which came last. It is the one table in which a restore can note it
 """
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
 from monitor.dispatch.executors import END, own_spool
 from monitor.documents.states import End
+from monitor.lib.composed import composed_once
 from monitor.lib.refusals import Refusal
 from monitor.lib.topics import Topic, publish
 from monitor.models import Action, Execution
@@ -18,8 +20,13 @@ RESTORE, RESUME = "restore", "resume_restored"
 
 
 def is_paused() -> bool:
-    latest = Action.objects.filter(scenario=None, action__in=(RESTORE, RESUME)).order_by("-id")
-    return latest.values_list("action", flat=True).first() == RESTORE
+    return _last_action() == [(RESTORE,)]
+
+
+@composed_once
+def _last_action() -> QuerySet[Action, tuple[str]]:
+    actions = Action.objects.filter(scenario=None, action__in=(RESTORE, RESUME))
+    return actions.order_by("-id").values_list("action")[:1]
 
 
 @transaction.atomic

@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from django.conf import settings
+from django.core.exceptions import EmptyResultSet
 from django.db import connection
-from django.db.models import BooleanField, F, Func, Q, QuerySet, Value
+from django.db.models import BooleanField, Expression, F, Func, Q, QuerySet, Value
 from psycopg import Cursor, adapters
 from psycopg.pq import Format
 
@@ -26,7 +27,11 @@ class Ids(tuple[int, ...]):
 
     def of(self, field: str) -> Q:
         """A condition for `filter`."""
-        return Q(_IsAmong(F(field), Value(self.text)))
+        return is_among(field, Value(self.text))
+
+
+def is_among(field: str, ids: Expression) -> Q:
+    return Q(_IsAmong(F(field), ids))
 
 
 class _IsAmong(Func):
@@ -52,6 +57,19 @@ def fetch_rows(row: Callable[..., Row], rows: QuerySet[Any, Any]) -> list[Row]:
     """As `fetch`, for a `values_list`."""
     statement, arguments = rows.query.sql_with_params()
     return fetch(row, statement, *arguments)
+
+
+def fetch_listed(row: Callable[..., Row], statement: str, listed: QuerySet[Any]) -> list[Row]:
+    """As `fetch`, in the order of `listed`. The statement reads the ids of that from `{listed}`.
+
+    The ORM then composes only what varies, and not the many columns.
+    """
+    try:
+        ids, arguments = listed.values("id").query.sql_with_params()
+    except EmptyResultSet:
+        return []
+    source = f"unnest(array({ids})) WITH ORDINALITY AS listed(id, place)"
+    return fetch(row, f"{statement.format(listed=source)} ORDER BY place", *arguments)
 
 
 def fetch_binary(statement: str, *arguments: Any) -> list[tuple[Any, ...]]:

@@ -7,6 +7,7 @@ from django.db.models import Count, F, Prefetch, QuerySet
 from django.utils import timezone
 
 from monitor.documents.values import clean_message
+from monitor.lib.composed import composed_once
 from monitor.lib.postgres import as_columns, fetch
 from monitor.lib.topics import Topic, publish
 from monitor.models import Source, UnreadRun
@@ -26,7 +27,12 @@ def sources() -> QuerySet[Source]:
 
 
 def stale_sources() -> list[Source]:
-    return [source for source in Source.objects.filter(active=True).order_by("name") if source.stale]
+    return [source for source in _active_sources() if source.stale]
+
+
+@composed_once
+def _active_sources() -> QuerySet[Source]:
+    return Source.objects.filter(active=True).order_by("name")
 
 
 def record(source: Source, **fields: Any) -> None:

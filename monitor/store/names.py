@@ -5,11 +5,17 @@ from typing import NamedTuple
 
 from django.db import connection
 
+from monitor.lib.postgres import fetch
 from monitor.lib.refusals import Refusal, quote
 from monitor.models import NamedTask, Scenario
 from monitor.store import bulk
 
 LATEST_RUNS = 50
+LOCK = """
+SELECT id, namespace, name, is_example FROM monitor_scenario s
+JOIN unnest(%s::text[], %s::text[]) AS wanted(namespace, name) USING (namespace, name)
+ORDER BY id FOR NO KEY UPDATE OF s
+"""
 # The file or the run that last named one of these keys.
 NAMING = """coalesce(
     (
@@ -61,12 +67,12 @@ def lock_scenarios(wanted: Collection[tuple[str, str]], examples: bool) -> dict[
 
 
 def _locked(wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Scenario]:
-    scenarios = Scenario.objects.raw(
-        "SELECT s.* FROM monitor_scenario s JOIN unnest(%s::text[], %s::text[]) AS w(namespace, name)"
-        " USING (namespace, name) ORDER BY s.id FOR NO KEY UPDATE OF s",
-        [[namespace for namespace, _ in wanted], [name for _, name in wanted]],
-    )
+    scenarios = fetch(_scenario, LOCK, [it for it, _ in wanted], [it for _, it in wanted])
     return {(scenario.namespace, scenario.name): scenario for scenario in scenarios}
+
+
+def _scenario(scenario_id: int, namespace: str, name: str, is_example: bool) -> Scenario:
+    return Scenario(id=scenario_id, namespace=namespace, name=name, is_example=is_example)
 
 
 def label_scenarios(ids: Collection[int], afresh: bool = False) -> None:

@@ -10,6 +10,7 @@ from sys import intern
 from typing import Any, cast
 
 from django.db import DEFAULT_DB_ALIAS, connection, transaction
+from django.db.models import QuerySet
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -24,8 +25,8 @@ from monitor.documents.schema import (
 )
 from monitor.functions.readiness import stuck_task_ids
 from monitor.lib import cache
-from monitor.lib.postgres import Ids, as_tuple, each_row, fetch
-from monitor.models import Run, Scenario
+from monitor.lib.postgres import Ids, as_tuple, each_row, fetch, fetch_listed
+from monitor.models import NamedTask, Run, Scenario, Task
 from monitor.store.versions import CACHED_SECONDS, version_of
 
 TASK = TypeAdapter(TaskDocument)
@@ -47,10 +48,16 @@ ATTEMPT_FIELDS = ("queued_at", "started_at", "finished_at", "outcome", "message"
 RUN_COLUMNS, SCENARIO_COLUMNS = (
     [it.attname for it in model._meta.concrete_fields] for model in (Run, Scenario)
 )
-RUNS = f"""
+OF_RUNS = f"""
     SELECT r.{", r.".join(RUN_COLUMNS)}, s.{", s.".join(SCENARIO_COLUMNS)}
     FROM monitor_run r JOIN monitor_scenario s ON s.id = scenario_id
-    WHERE r.id = ANY (%s) ORDER BY listed_at, r.id
+"""
+RUNS = f"{OF_RUNS} WHERE r.id = ANY (%s) ORDER BY listed_at, r.id"
+LISTED_RUNS = f"{OF_RUNS} JOIN {{listed}} ON listed.id = r.id"
+TASK_COLUMNS = [it.attname for it in Task._meta.concrete_fields if it.name not in ("parents", "children")]
+LISTED_TASKS = f"""
+    SELECT n.id, scenario_id, name, label, t."{'", t."'.join(TASK_COLUMNS)}"
+    FROM {{listed}} JOIN monitor_task t USING (id) JOIN monitor_namedtask n ON n.id = named_task_id
 """
 TASKS = f"""
     SELECT t.id, run_id, named_task_id, parents, details, "{'", "'.join(TASK_FIELDS)}"
@@ -136,6 +143,23 @@ def _run_row(*values: Any) -> Run:
     run.scenario = Scenario.from_db(DEFAULT_DB_ALIAS, SCENARIO_COLUMNS, values[len(RUN_COLUMNS) :])
     run.task_states, run.details = json.loads(run.task_states), run.details and json.loads(run.details)
     return run
+
+
+def listed_runs(runs: QuerySet[Run]) -> list[Run]:
+    """As `list(runs)`, with their scenarios."""
+    return fetch_listed(_run_row, LISTED_RUNS, runs)
+
+
+def listed_tasks(tasks: QuerySet[Task]) -> list[Task]:
+    """As `list(tasks)`, with their names and without their edges."""
+    return fetch_listed(_task_row, LISTED_TASKS, tasks)
+
+
+def _task_row(*values: Any) -> Task:
+    task = Task.from_db(DEFAULT_DB_ALIAS, TASK_COLUMNS, values[4:])
+    task.named_task = NamedTask.from_db(DEFAULT_DB_ALIAS, ["id", "scenario_id", "name", "label"], values[:4])
+    task.details = task.details and json.loads(task.details)
+    return task
 
 
 def run_ids_of(keys: Collection[RunKey]) -> list[int]:

@@ -1,7 +1,9 @@
 """The two lists of the Monitor: runs, and the tasks of the chosen ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from django.db.models import Case, Count, Expression, F, FloatField, OrderBy, QuerySet, When
@@ -21,7 +23,7 @@ from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.urls import ids, page_number
 from monitor.models import AppliedScenario, Run, Task
 from monitor.models.runs import NEWEST_FIRST
-from monitor.store.read import run_rows
+from monitor.store.read import listed_runs, listed_tasks, run_rows
 from monitor.store.teams import TEAM_PARAMETERS
 from monitor.views.chips import chips_of
 from monitor.views.panel import Predictor
@@ -64,9 +66,11 @@ class Page:
     has_next: bool
 
     @classmethod
-    def of(cls, rows: QuerySet[Any], number: int, size: int) -> "Page":
+    def of(
+        cls, rows: QuerySet[Any], number: int, size: int, load: Callable[[Any], list[Any]] = list
+    ) -> "Page":
         skipped = (number - 1) * size
-        items = list(rows[skipped : skipped + size + 1])
+        items = load(rows[skipped : skipped + size + 1])
         return cls(items[:size], number, skipped + 1, len(items) > size)
 
     @property
@@ -86,9 +90,10 @@ def chosen_task(query: QueryDict) -> Task | None:
 def run_list(query: QueryDict) -> dict[str, Any]:
     given = {name: query.get(name) for name in RunFilter.base_filters if name not in ("key", "state")}
     given["state"] = query.get("run_state")
-    runs, errors = _filtered(RunFilter, given, Run.objects.select_related("scenario"))
+    runs, errors = _filtered(RunFilter, given, Run.objects.all())
     sort = query["run_sort"] if query.get("run_sort") in RUN_ORDERS else "-start"
-    page = Page.of(runs.order_by(*RUN_ORDERS[str(sort)]), page_number(query, "run_page"), RUNS_PER_PAGE)
+    ordered = runs.order_by(*RUN_ORDERS[str(sort)])
+    page = Page.of(ordered, page_number(query, "run_page"), RUNS_PER_PAGE, listed_runs)
     has_own_filters = any(it for name, it in given.items() if name not in TEAM_PARAMETERS)
     total = runs[: MOST_COUNTED + 1].count() if has_own_filters and (page.has_next or page.number > 1) else 0
     return {
@@ -119,10 +124,16 @@ def _with_contexts(runs: list[Run]) -> list[tuple[Run, ExecutionContext | None, 
 def _filtered(
     kind: type[FilterSet], given: QueryDict | dict[str, Any], rows: QuerySet[Any]
 ) -> tuple[QuerySet[Any], Any]:
-    """With the errors. Setting up the filters takes longer than the query, and most pages have none."""
-    if not any(given.get(name) for name in kind.base_filters):
+    """With the errors."""
+    if not (used := frozenset(filter(given.get, kind.base_filters))):
         return rows, {}
-    return (filtered := kind(given, rows)).qs, filtered.errors
+    return (filtered := _with_only(kind, used)(given, rows)).qs, filtered.errors
+
+
+@cache
+def _with_only(kind: type[FilterSet], names: frozenset[str]) -> type[FilterSet]:
+    """Setting up all the filters takes longer than the query."""
+    return type(kind.__name__, (kind,), dict.fromkeys(kind.base_filters.keys() - names))
 
 
 def task_list(query: QueryDict, scope: Scope, predict: Predictor) -> dict[str, Any]:
@@ -141,8 +152,8 @@ def task_list(query: QueryDict, scope: Scope, predict: Predictor) -> dict[str, A
     column, is_descending = sort.removeprefix("-"), sort.startswith("-")
     # A run's time is never null, and its index is of use only if the order does not mention nulls.
     order = OrderBy(TASK_ORDERS[column], is_descending, nulls_last=None if column == "run" else True)
-    tasks = matching.select_related("named_task").defer("parents", "children")
-    page = Page.of(tasks.order_by(order, "started_at", "level", "id"), page_number(query), TASKS_PER_PAGE)
+    ordered = matching.order_by(order, "started_at", "level", "id")
+    page = Page.of(ordered, page_number(query), TASKS_PER_PAGE, listed_tasks)
     by_id = {run.id: run for run in scope.runs}
     by_id |= {run.id: run for run in run_rows({it.run_id for it in page.items} - by_id.keys())}
     for task in page.items:
@@ -171,7 +182,8 @@ def task_list(query: QueryDict, scope: Scope, predict: Predictor) -> dict[str, A
 
 def _allowed(tasks: list[Task]) -> dict[int, str]:
     """By task id, for those that this console runs."""
-    ours = [task for task in tasks if task.run.dispatched]
+    if not (ours := [task for task in tasks if task.run.dispatched]):
+        return {}
     applied = AppliedScenario.objects.filter(pk__in={it.run.scenario_id for it in ours}).in_bulk()
     ours = [task for task in ours if task.run.scenario_id in applied]
     stuck = (

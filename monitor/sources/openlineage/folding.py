@@ -9,10 +9,12 @@ from functools import partial
 from typing import NamedTuple, cast
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from monitor.documents.merge import recomputed
 from monitor.documents.schema import RunDocument
 from monitor.lib import cache
+from monitor.lib.composed import composed_once
 from monitor.lib.locks import FOLDER_LOCK
 from monitor.lib.postgres import fetch
 from monitor.lib.refusals import Refusal
@@ -39,7 +41,9 @@ FACTS_PER_RUN = 20  # what writing a run costs by itself
 WORK = f"""
 SELECT count(*) + {FACTS_PER_RUN} * count(DISTINCT key) FROM (
     SELECT key FROM (SELECT DISTINCT key, scenario FROM monitor_lineagenews) pending
-    LEFT JOIN monitor_lineagefact USING (key, scenario) LIMIT {MANY_FACTS}
+    LEFT JOIN LATERAL (
+        SELECT FROM monitor_lineagefact WHERE (key, scenario) = (pending.key, pending.scenario) OFFSET 0
+    ) its ON true LIMIT {MANY_FACTS}
 ) facts
 """
 SILENT_MINUTES = 25 * 60
@@ -86,8 +90,15 @@ def wake_folder() -> None:
 
 
 def source_of(sender: str) -> Source:
+    if known := _sources_called(sender):
+        return known[0]
     defaults = {"system": "openlineage", "silent_minutes": SILENT_MINUTES, "history_read": True}
     return Source.objects.get_or_create(kind="openlineage", name=sender, defaults=defaults)[0]
+
+
+@composed_once
+def _sources_called(sender: str) -> QuerySet[Source]:
+    return Source.objects.filter(kind="openlineage", name=sender)
 
 
 def fold_pending() -> None:

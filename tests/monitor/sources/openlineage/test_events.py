@@ -12,10 +12,22 @@ from monitor.accounts.models import Token
 from monitor.lib.refusals import Refusal
 from monitor.models import LineageFact, PendingEvent, Run, Scenario
 from monitor.sources.airflow.graph import Node, expand
-from monitor.sources.openlineage.folding import EventFolder, fold_pending
+from monitor.sources.openlineage.folding import WORK, EventFolder, fold_pending
 from monitor.store.removal import remove_runs
 from tests.airflow import RUN_1, RUN_2, RUN_3, moment, recorded_events
-from tests.builders import ROOT, START, at, by_name, file, imported, signed_in, text_of
+from tests.builders import (
+    ROOT,
+    START,
+    at,
+    by_name,
+    execute,
+    file,
+    imported,
+    rows,
+    rows_read_so_far,
+    signed_in,
+    text_of,
+)
 from tests.monitor.sources.mirroring import import_events, path, stored, tasks
 from tests.monitor.sources.openlineage.sending import after_sending, event, ran, send, shuffled
 
@@ -239,6 +251,15 @@ def test_nobody_else_waits_for_a_senders_events_and_the_folder_shows_them(operat
     other = Client(headers={"Authorization": f"Bearer {Token.issue(viewer.user)}"})
     assert other.get("/api/v1/runs/").json()["results"] == []
     assert ([EventFolder().step() for _ in range(2)], Run.objects.count()) == ([0, 1], 1)
+
+
+def test_sizing_up_the_waiting_events_does_not_read_all_that_are_kept(operator):
+    send(operator, [event("START", f"job {n}", n) for n in range(600)])
+    execute("ANALYZE")  # while many wait
+    PendingEvent.objects.exclude(id=PendingEvent.objects.latest("id").id).delete()
+    before = rows_read_so_far()
+    assert rows(WORK) == [{"?column?": 21}]
+    assert rows_read_so_far() - before < 100
 
 
 def test_taking_an_event_does_not_touch_its_run(operator, django_assert_max_num_queries):
