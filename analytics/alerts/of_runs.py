@@ -23,7 +23,7 @@ from monitor.functions.context import active_run_ids
 from monitor.functions.readiness import stuck_task_ids
 from monitor.lib.wording import count, duration, excerpt, listing, plain
 from monitor.models import Attempt, Run, Scenario, Task
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 from monitor.store.read import cached_run
 
 LONGEST_MESSAGE = 300

@@ -19,7 +19,7 @@ from analytics.runs.to_come import run_to_come
 from monitor.functions.context import active_run_ids
 from monitor.lib.wording import count
 from monitor.models import MissedTick, Run, Scenario
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 from monitor.store.link_map import link_map, name_of
 from monitor.store.read import cached_run
 

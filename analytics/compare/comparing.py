@@ -20,7 +20,7 @@ from monitor.analysis.summary import PastRun
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import Sentence, duration
 from monitor.models import Run
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 from monitor.store.read import StoredRun, cached_run, load_runs
 
 MIDDLE_RUNS, MOST_TASKS = 5, 20

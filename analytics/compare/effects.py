@@ -18,7 +18,7 @@ from monitor.lib.postgres import as_tuple, fetch
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import Sentence, count, duration
 from monitor.models import Run
-from monitor.sources.registry import TRAITS, traits_of
+from monitor.sources.traits import TRAITS, traits_of
 from monitor.store.history import runs_around, timings_of
 from monitor.store.read import StoredRun, load_runs
 

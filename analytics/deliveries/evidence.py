@@ -7,7 +7,7 @@ from analytics.deliveries.usual_tasks import lacks_usual_tasks
 from analytics.models import CountedRun
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.models import Run
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 from monitor.store.read import StoredRun, load_run
 
 

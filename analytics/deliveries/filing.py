@@ -15,7 +15,7 @@ from monitor.documents.schedules import EARLY, Schedule, is_early
 from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.documents.validation import YEARS
 from monitor.models import Attempt, Run
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 
 SENT_LIVE = timedelta(hours=1)  # a run that is heard of later than this after its end is history
 

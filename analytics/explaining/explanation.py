@@ -35,7 +35,7 @@ from monitor.documents.validation import YEARS
 from monitor.lib.refusals import Refusal, quote
 from monitor.lib.wording import Sentence
 from monitor.models import Run
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 from monitor.store.history import summary_so_far
 from monitor.store.lookup import find_task
 from monitor.store.read import StoredRun, cached_run

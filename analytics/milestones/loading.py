@@ -24,7 +24,7 @@ from monitor.documents.schedules import EARLY
 from monitor.lib.cache import once_a_round
 from monitor.lib.composed import composed_once
 from monitor.models import Expectation, Run
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 from monitor.store.expectations import milestones_of
 from monitor.store.history import activity_of, summary_so_far
 from monitor.store.read import StoredRun

@@ -21,7 +21,7 @@ from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.summary import Numbers
 from monitor.analysis.traits import Order
 from monitor.documents.states import COMPLETED
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 
 
 class Upstream:

@@ -14,7 +14,7 @@ from monitor.documents.states import ACTIVE_RUN_STATES
 from monitor.lib.postgres import Ids, fetch
 from monitor.lib.refusals import Refusal
 from monitor.models import NamedTask, Run, Task
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 from monitor.store.read import StoredRun
 
 RECENT_RUNS = 3

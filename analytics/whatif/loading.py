@@ -24,7 +24,7 @@ from monitor.analysis.summary import PastRun, Records, aligned
 from monitor.documents.states import FAILURES
 from monitor.lib.refusals import Refusal
 from monitor.models import Attempt, Run
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 from monitor.store.history import runs_around, timings_of
 from monitor.store.read import StoredRun, cached_run
 from monitor.store.versions import cached_result

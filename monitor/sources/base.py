@@ -1,8 +1,8 @@
 """What a source provides. The rest of the code knows a source only through this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from django.db.models import F
 
-from monitor.analysis.traits import Traits
 from monitor.lib.refusals import Refusal
 from monitor.models import Run, Source
 from monitor.models.runs import NEWEST_FIRST
@@ -115,7 +114,6 @@ def way_of_sources(system: str) -> list[Way]:
 class SourceType:
     name: str  # as in `--format`, `tasker sync` and `Source.system`
     title: str
-    traits: Mapping[str, Traits] = field(default_factory=dict)  # by each `source_system` that it writes
     reader: Reader | None = None
     follower: type[Follower] | None = None
     service: type[Service] | None = None  # for one that sends to us

@@ -11,9 +11,10 @@ from monitor.documents.schema import RunDocument, TaskDocument
 from monitor.documents.validation import validated
 from monitor.models import Attempt, Expectation, LineageFact, Run, Scenario, ScenarioLink
 from monitor.sources.dbt.graph import among, dbt_graph
-from monitor.sources.dbt.naming import BY_EVENTS, SOURCE_SYSTEMS, short_name
+from monitor.sources.dbt.naming import short_name
+from monitor.sources.dbt.traits import BY_EVENTS, SOURCE_SYSTEMS
 from monitor.sources.openlineage.dbt_facts import JOB_PREFIX, NODE_ID, PLAIN_NAME, names_of, of_plain_name
-from monitor.sources.openlineage.jobs import SOURCE_SYSTEM
+from monitor.sources.openlineage.traits import SOURCE_SYSTEM
 from monitor.store.link_map import forget_link_map
 from monitor.store.read import load_run
 from monitor.store.removal import remove_runs

@@ -1,6 +1,5 @@
 """Every source. A file goes to the first whose reader recognises it."""
 
-from monitor.analysis.traits import Traits
 from monitor.models import Run
 from monitor.sources.airflow.source import AIRFLOW
 from monitor.sources.commands.source import COMMANDS
@@ -10,17 +9,12 @@ from monitor.sources.dbt.source import DBT
 from monitor.sources.logs import Logs
 from monitor.sources.openlineage.source import OPENLINEAGE
 from monitor.sources.prefect.source import PREFECT
-from monitor.sources.run_documents.source import OUR_OWN, RUN_DOCUMENTS
+from monitor.sources.run_documents.source import RUN_DOCUMENTS
 
 SOURCES = {it.name: it for it in (AIRFLOW, DAGSTER, PREFECT, DBT, COMMANDS, OPENLINEAGE, RUN_DOCUMENTS, CSV)}
 
 READERS = {name: it.reader for name, it in SOURCES.items() if it.reader}
 FOLLOWERS = {name: it.follower for name, it in SOURCES.items() if it.follower}
-TRAITS = {system: traits for it in SOURCES.values() for system, traits in it.traits.items()}
-
-
-def traits_of(run: Run) -> Traits:
-    return TRAITS.get(OUR_OWN if run.dispatched else run.source_system or "") or Traits()
 
 
 def logs_of(run: Run) -> Logs | None:

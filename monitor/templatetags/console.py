@@ -19,7 +19,7 @@ from monitor.lib import wording
 from monitor.lib.terminal import command_name
 from monitor.lib.topics import Topic
 from monitor.models import Run
-from monitor.sources.registry import traits_of
+from monitor.sources.traits import traits_of
 
 register = template.Library()
 register.filter(wording.without_colours)

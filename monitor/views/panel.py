@@ -19,7 +19,8 @@ from monitor.functions.readiness import readiness
 from monitor.lib.urls import ids
 from monitor.lib.wording import duration
 from monitor.models import Run, Task
-from monitor.sources.registry import logs_of, traits_of
+from monitor.sources.registry import logs_of
+from monitor.sources.traits import traits_of
 from monitor.store.read import StoredRun, cached_run
 from monitor.views.operating import operating
 

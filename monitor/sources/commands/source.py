@@ -1,10 +1,8 @@
-from monitor.analysis.traits import Traits
 from monitor.documents.states import FAILURES
 from monitor.lib.refusals import Refusal
 from monitor.models import Attempt, Job, Run
 from monitor.sources.base import SourceType, Way
 from monitor.sources.commands.folding import ReportFolder
-from monitor.sources.commands.steps import SOURCE_SYSTEM
 from monitor.sources.logs import Log, Logs, find_error, line_with
 
 
@@ -35,7 +33,4 @@ def _way(name: str) -> Way:
     return Way(name, run, jobs.values_list("error", flat=True).first() or "")
 
 
-TRAITS = Traits("its command", knows_retry_limits=False, how_to_get_a_graph="`--after` on each step")
-COMMANDS = SourceType(
-    "commands", "command", {SOURCE_SYSTEM: TRAITS}, service=ReportFolder, logs=Outputs(), ways=ways
-)
+COMMANDS = SourceType("commands", "command", service=ReportFolder, logs=Outputs(), ways=ways)

@@ -14,12 +14,12 @@ from monitor.documents.values import given
 from monitor.lib.wording import listing, plain
 from monitor.models import Job, Run, RunLink
 from monitor.sources.commands.reports import Report
+from monitor.sources.commands.traits import SOURCE_SYSTEM
 from monitor.sources.dbt.watched import End
 from monitor.store.names import lock_scenarios
 from monitor.store.read import load_run
 from monitor.store.write import Receipt, store
 
-SOURCE_SYSTEM = "command"
 SAME_RUN_WITHIN = timedelta(minutes=5)
 
 

@@ -1,4 +1,3 @@
-from monitor.analysis.traits import Traits
 from monitor.sources.base import Reader, SourceType
 from monitor.sources.context import Head
 from monitor.sources.csv.reader import read_table
@@ -12,4 +11,4 @@ class TableReader(Reader):
         return not head.is_json
 
 
-CSV = SourceType("csv", "CSV or .xlsx", {"csv": Traits()}, TableReader())
+CSV = SourceType("csv", "CSV or .xlsx", TableReader())

@@ -21,8 +21,9 @@ from monitor.sources.dagster.client import Client
 from monitor.sources.dagster.document import Surroundings, keep_what_was_deleted, run_document, tags_of
 from monitor.sources.dagster.execution import Execution, Try
 from monitor.sources.dagster.replies import Plan, Run
-from monitor.sources.dagster.settings import SYSTEM, DagsterForm
+from monitor.sources.dagster.settings import DagsterForm
 from monitor.sources.dagster.steps import op_of
+from monitor.sources.dagster.traits import SYSTEM
 from monitor.sources.mirroring import RunId
 from monitor.sources.settings import matches
 from monitor.sources.slots import Held, holder_name, limit_wait

@@ -12,7 +12,7 @@ from monitor.sources.dagster.client import Client
 from monitor.sources.dagster.document import ITSELF
 from monitor.sources.dagster.execution import ENDS, is_a_remark
 from monitor.sources.dagster.replies import Event
-from monitor.sources.dagster.settings import SYSTEM
+from monitor.sources.dagster.traits import SYSTEM
 from monitor.sources.logs import Log, line_with
 from monitor.sources.mirroring import PAGE_SECONDS, MirroredLogs, client_for_logs
 

@@ -1,6 +1,5 @@
+from monitor.sources.dagster.traits import SYSTEM
 from monitor.sources.settings import SettingsForm, help_texts, names_field
-
-SYSTEM = "dagster"
 
 
 class DagsterForm(SettingsForm):

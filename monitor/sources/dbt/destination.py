@@ -9,7 +9,8 @@ from monitor.sources.context import Context
 from monitor.sources.dbt.artifacts import RunResults
 from monitor.sources.dbt.graph import kind
 from monitor.sources.dbt.invocation import PENDING, Invocation, is_itself
-from monitor.sources.dbt.naming import BY_EVENTS, SOURCE_SYSTEMS, full_scenario_name, project_name, variant
+from monitor.sources.dbt.naming import full_scenario_name, project_name, variant
+from monitor.sources.dbt.traits import BY_EVENTS, SOURCE_SYSTEMS
 from monitor.sources.stored import Retry, RunName
 
 RETRIED_STATES = ("error", "waiting", "skipped")

@@ -28,7 +28,8 @@ from monitor.sources.dbt.invocation import (
     itself,
     result_of,
 )
-from monitor.sources.dbt.naming import BY_ITSELF, SOURCE_SYSTEMS, short_name, variant
+from monitor.sources.dbt.naming import short_name, variant
+from monitor.sources.dbt.traits import BY_ITSELF, SOURCE_SYSTEMS
 
 
 def reading_of(invocation: Invocation, to: Destination, context: Context, origin: object) -> Reading:

@@ -7,7 +7,8 @@ from datetime import datetime
 from monitor.documents.schema import Container
 from monitor.documents.states import Outcome
 from monitor.sources.dbt.artifacts import Manifest, Result, RunResults, Timing
-from monitor.sources.dbt.naming import BY_ITSELF, with_selection
+from monitor.sources.dbt.naming import with_selection
+from monitor.sources.dbt.traits import BY_ITSELF
 
 # Statuses beside dbt's: it is selected and has yet to start; it runs; dbt stopped with no word of it.
 PENDING, RUNNING, UNREPORTED = "pending", "running", "unreported"

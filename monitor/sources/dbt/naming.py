@@ -15,7 +15,6 @@ SELECTING_ARGUMENTS = {
     "exclude_resource_types": "--exclude-resource-type",
     "macro": "--macro",
 }
-BY_ITSELF, BY_EVENTS = SOURCE_SYSTEMS = "dbt", "dbt-openlineage"  # a run's `source_system`
 LONGEST_NAME, LONGEST_TARGET = 200, 100
 
 

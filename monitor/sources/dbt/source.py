@@ -6,12 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from monitor.analysis.traits import Traits
 from monitor.lib.refusals import Refusal
 from monitor.sources.base import Part, Reader, SourceType
 from monitor.sources.context import Context, Head, InputFile, Options, PassedOver, Reading
 from monitor.sources.dbt.artifacts import ended_at
-from monitor.sources.dbt.naming import BY_EVENTS, BY_ITSELF
 from monitor.sources.dbt.reader import read_invocation
 
 Kind = Literal["results", "manifest", "other"]
@@ -102,11 +100,4 @@ def _pass_over(_: Context) -> None:
     raise PassedOver("this dbt artifact holds no run")
 
 
-TRAITS = Traits(
-    "dbt",
-    order="first_ready",
-    reports_at_end=True,
-    how_to_get_a_graph="its `manifest.json`",
-    edits={"run limit": "dbt … --threads {value}"},
-)
-DBT = SourceType("dbt", "dbt", {BY_ITSELF: TRAITS, BY_EVENTS: TRAITS}, ArtifactReader())
+DBT = SourceType("dbt", "dbt", ArtifactReader())

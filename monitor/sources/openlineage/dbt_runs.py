@@ -12,7 +12,8 @@ from monitor.sources.dbt.destination import destination
 from monitor.sources.dbt.document import whole_reading_of
 from monitor.sources.dbt.graph import Graph, kind
 from monitor.sources.dbt.invocation import PENDING, RUNNING, Invocation, has_failed, itself, result_of
-from monitor.sources.dbt.naming import BY_EVENTS, full_scenario_name
+from monitor.sources.dbt.naming import full_scenario_name
+from monitor.sources.dbt.traits import BY_EVENTS
 from monitor.sources.openlineage.attempts import NO_ENDING, attempt_of
 from monitor.sources.openlineage.dbt_facts import DbtFact
 from monitor.sources.openlineage.facts import Group, Heard

@@ -10,8 +10,7 @@ from monitor.documents.values import labels
 from monitor.lib.refusals import check_size
 from monitor.sources.openlineage.attempts import NO_ENDING, attempt_of, began
 from monitor.sources.openlineage.facts import Fact, Group, Heard, JobKey, by_run_id
-
-SOURCE_SYSTEM = "openlineage"
+from monitor.sources.openlineage.traits import SOURCE_SYSTEM
 
 
 @dataclass(slots=True)

@@ -26,12 +26,13 @@ from monitor.sources.openlineage.outlines.of_dags import DagOutline, FollowedOut
 from monitor.sources.openlineage.outlines.of_jobs import JobsOutline
 from monitor.sources.openlineage.relatives import Relatives
 from monitor.sources.openlineage.storage import heard_of
+from monitor.sources.openlineage.traits import SOURCE_SYSTEM
 from monitor.store.names import lock_scenarios
 from monitor.store.narrow.step import ReachesFurther
 from monitor.store.read import StoredRun, load_runs
 from monitor.store.removal import remove_runs
 
-SOURCE_SYSTEMS = BY_EVENTS, BY_REST, jobs.SOURCE_SYSTEM  # of the runs that events may tell of
+SOURCE_SYSTEMS = BY_EVENTS, BY_REST, SOURCE_SYSTEM  # of the runs that events may tell of
 SKEW = timedelta(seconds=5)
 SYNCED = "SELECT id FROM monitor_run WHERE scenario_id = ANY (%s) AND key = ANY (%s) AND source_system = %s"
 
@@ -79,7 +80,7 @@ def _read_by_rest(groups: list[Group], scenario_ids: Iterable[int]) -> dict[Grou
 
 def _remove(scenario_id: int, group: Group) -> None:
     """Its events have turned out to belong to another run."""
-    runs = Run.objects.filter(scenario_id=scenario_id, key=group.key, source_system=jobs.SOURCE_SYSTEM)
+    runs = Run.objects.filter(scenario_id=scenario_id, key=group.key, source_system=SOURCE_SYSTEM)
     if remove_runs(runs, with_events=False) and not Scenario.objects.filter(id=scenario_id).exists():
         datasets.unlink(*group[:2])
     unused = Scenario.objects.filter(named_tasks=None, runs=None, expectation=None, applied=None)

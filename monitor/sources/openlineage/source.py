@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from monitor.analysis.traits import Traits
 from monitor.lib.refusals import Refusal
 from monitor.sources.base import Part, Reader, SourceType, way_of_sources
 from monitor.sources.context import JSON_SUFFIXES, Context, Head, InputFile, Options, PassedOver, Reading
 from monitor.sources.openlineage import storage
 from monitor.sources.openlineage.facts import Notice, read_events
 from monitor.sources.openlineage.folding import EventFolder
-from monitor.sources.openlineage.jobs import SOURCE_SYSTEM
 from monitor.sources.openlineage.readings import readings_of
 
 EVENT_KEY = re.compile(r'"(eventTime|eventType|runId|_producer)"\s*:')
@@ -65,11 +63,9 @@ def _events_in(file: InputFile, options: Options) -> list[Notice]:
     return notices
 
 
-TRAITS = {SOURCE_SYSTEM: Traits(knows_retry_limits=False)}
 OPENLINEAGE = SourceType(
     "openlineage",
     "OpenLineage",
-    TRAITS,
     EventReader(),
     service=EventFolder,
     ways=partial(way_of_sources, "openlineage"),

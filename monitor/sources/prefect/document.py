@@ -11,8 +11,9 @@ from monitor.lib.wording import count, listing, plain
 from monitor.sources.prefect.limits import Limits
 from monitor.sources.prefect.naming import names_of
 from monitor.sources.prefect.order import Call, guessed_parents, of_unknown_order
-from monitor.sources.prefect.own_code import ITSELF, own_code
+from monitor.sources.prefect.own_code import own_code
 from monitor.sources.prefect.replies import FlowRun, State, TaskRun
+from monitor.sources.prefect.traits import ITSELF
 from monitor.sources.prefect.tries import Json, attempts_in, message_of
 
 STATES = {"COMPLETED": "finished", "FAILED": "error", "CRASHED": "error", "CANCELLED": "cancelled"}

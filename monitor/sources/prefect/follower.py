@@ -18,9 +18,9 @@ from monitor.sources.prefect.client import PAGE, Client, any_of
 from monitor.sources.prefect.document import Account, run_document
 from monitor.sources.prefect.limits import ACQUIRED, RELEASED, Limits
 from monitor.sources.prefect.naming import function_of
-from monitor.sources.prefect.own_code import ITSELF
 from monitor.sources.prefect.replies import FlowRun, State, TaskRun
-from monitor.sources.prefect.settings import SYSTEM, PrefectForm
+from monitor.sources.prefect.settings import PrefectForm
+from monitor.sources.prefect.traits import ITSELF, SYSTEM
 from monitor.sources.prefect.tries import Json, tries_of
 from monitor.sources.settings import matches
 from monitor.sources.slots import holder_name

@@ -9,9 +9,8 @@ from monitor.models import Attempt
 from monitor.sources.logs import Log, line_with
 from monitor.sources.mirroring import MirroredLogs, client_for_logs
 from monitor.sources.prefect.client import Client, any_of
-from monitor.sources.prefect.own_code import ITSELF
 from monitor.sources.prefect.replies import LogLine
-from monitor.sources.prefect.settings import SYSTEM
+from monitor.sources.prefect.traits import ITSELF, SYSTEM
 from monitor.sources.prefect.tries import RETRIED
 
 MOST_LINES = 2000

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from monitor.documents.states import STATE_AFTER
 from monitor.sources.prefect.replies import FlowRun, State
+from monitor.sources.prefect.traits import ITSELF
 from monitor.sources.prefect.tries import Json, attempts_in
 
-ITSELF = "(flow)"
 NOTABLE = timedelta(seconds=2)
 BECAUSE_OF_A_TASK = "UnfinishedRun", "states failed"
 

@@ -1,6 +1,5 @@
+from monitor.sources.prefect.traits import SYSTEM
 from monitor.sources.settings import SettingsForm, help_texts, names_field
-
-SYSTEM = "prefect"
 
 
 class PrefectForm(SettingsForm):

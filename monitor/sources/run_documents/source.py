@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from monitor.analysis.traits import Traits
 from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
 from monitor.lib.refusals import Refusal
@@ -13,8 +12,6 @@ from monitor.sources.base import Reader, SourceType, Way
 from monitor.sources.context import JSON_SUFFIXES, Context, Head, InputFile, Reading
 from monitor.sources.json_values import read_json
 from monitor.sources.stored import StoredRuns
-
-OUR_OWN = "tasker"  # the `source_system` of the runs that this console dispatches
 
 
 class DocumentReader(Reader):
@@ -69,6 +66,4 @@ def _way_of_files() -> list[Way]:
     return [Way("files", Run.objects.select_related("scenario").filter(id__in=list(runs)).first())]
 
 
-RUN_DOCUMENTS = SourceType(
-    "json", "run documents", {OUR_OWN: Traits(order="dispatcher")}, DocumentReader(), ways=_way_of_files
-)
+RUN_DOCUMENTS = SourceType("json", "run documents", DocumentReader(), ways=_way_of_files)

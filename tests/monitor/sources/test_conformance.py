@@ -14,7 +14,8 @@ from monitor.sources.base import NotSignedIn, Unavailable
 from monitor.sources.commands.folding import fold_pending
 from monitor.sources.commands.reports import Report, keep
 from monitor.sources.following import sync_once
-from monitor.sources.registry import FOLLOWERS, READERS, SOURCES, TRAITS
+from monitor.sources.registry import FOLLOWERS, READERS, SOURCES
+from monitor.sources.traits import TRAITS
 from monitor.store.read import load_run
 from monitor.store.removal import remove_runs
 from tests.airflow import recorded_events
@@ -98,10 +99,8 @@ def test_its_runs_have_traits_and_every_screen_answers_for_them(name, server, vi
         assert viewer.get(f"/api/v1/runs/{run.id}/{answer}/").status_code == 200
 
 
-@every_source
-def test_its_traits_are_its_own_and_word_changes_with_known_values(name):
-    for system, traits in SOURCES[name].traits.items():
-        assert TRAITS[system] is traits
+def test_traits_word_changes_with_known_values():
+    for traits in TRAITS.values():
         assert traits.edits.keys() <= {
             "run limit",
             "limit",

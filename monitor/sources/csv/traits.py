@@ -1,0 +1,3 @@
+from monitor.analysis.traits import Traits
+
+TRAITS = {"csv": Traits()}
