@@ -16,6 +16,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import ManagementUtility, get_commands, load_command_class
 from django.db import OperationalError
 
+from monitor.lib import cache
 from monitor.lib.refusals import Refusal
 from monitor.lib.terminal import printable
 from tasker_site.cluster import ClusterError
@@ -77,7 +78,7 @@ def main() -> None:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) is not signal.SIG_IGN:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    atexit.register(gc.freeze)  # the system frees the memory sooner than a last collection would
+    atexit.register(_leave_the_memory_to_the_system)
     try:
         _dispatch(["tasker", *sys.argv[1:]])
     except KeyboardInterrupt:
@@ -115,6 +116,13 @@ def _dispatch(argv: list[str]) -> None:
             # SQL may read their deliveries next, with no server to make them.
             if argv[1] in STORING_RUNS or has_collected:
                 import_module("analytics.sla.keeper").bring_up_to_date(RECORDING_SECONDS)
+
+
+def _leave_the_memory_to_the_system() -> None:
+    """It frees a large run sooner than Python would. What a frozen cycle refers to is never freed."""
+    cycle: list[object] = [*vars(cache).values()]
+    cycle.append(cycle)
+    gc.freeze()
 
 
 def _collect_garbage_from_now_on() -> None:

@@ -18,7 +18,7 @@ class Cast:
         }
         self.pieces: list[Piece] = []
         self.origins: list[float] = []
-        self.ranks: list[Any] = []
+        self._ranks: list[Any] = []
         self.lanes: list[int] = []
         self.needs = [Needs()]
         firsts = [self._add(it) for it in runs]
@@ -31,12 +31,14 @@ class Cast:
                 }
                 if dates:
                     self._follow(run.model, first, *dates[max(dates)])
+        self.order = sorted(range(len(self.pieces)), key=self._ranks.__getitem__)  # as in their queues
+        del self._ranks  # they take as much memory as a whole replay
 
     def _add(self, run: Neighbour) -> int:
         model, shift, first = run.model, run.shift, len(self.pieces)
         self.pieces += [_moved(it, first, shift) for it in model.pieces] if first else model.pieces
         self.origins += [shift] * len(model.pieces)
-        self.ranks += _ranks(model, shift)
+        self._ranks += _ranks(model, shift)
         lanes, before = levers.Lanes(self.capacity, model.tasks.values(), run.owner), len(self.needs)
         self.lanes += [before + lanes.of(model.tasks[it.task]) if it.attempt else 0 for it in model.pieces]
         self.needs += lanes.needs
@@ -54,7 +56,7 @@ class Cast:
                     Piece(piece.task, piece.after, piece.start, piece.start, delay=piece.delay)
                 )
                 self.origins.append(self.origins[at])
-                self.ranks.append(self.ranks[at])
+                self._ranks.append(self._ranks[at])
                 self.lanes.append(0)
                 self.pieces[at] = piece._replace(after=(len(self.pieces) - 1, *ended), delay=0)
 

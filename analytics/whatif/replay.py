@@ -103,16 +103,15 @@ def _play_alone(model: Model) -> Played:
     cast, now = Cast(model), model.now
     pieces = cast.pieces
     starts, ends = [it.start for it in pieces], [it.end for it in pieces]
-    left = [at for at, it in enumerate(pieces) if not now or it.end > now]
-    left.sort(key=cast.ranks.__getitem__)
+    left = [at for at in cast.order if not now or pieces[at].end > now]
     ahead = [pieces[at] for at in left]
     number = [-1] * len(pieces)  # by piece, its place among those that are left
     for place, at in enumerate(left):
         number[at] = place
     children: list[list[int]] = [[] for _ in left]
     open_parents, ready_since, running, passive = [0] * len(left), {}, [], {}
-    for place, at in enumerate(left):
-        piece = pieces[at]
+    for at, piece in zip(left, ahead, strict=True):
+        place = number[at]
         if piece.until is not None or not piece.attempt:
             passive[place] = cast.begins if piece.until is None else piece.until
         if now and piece.start < now and piece.attempt:
