@@ -121,3 +121,26 @@ def test_skewed_clocks_and_abandoned_attempts_are_paired_as_they_came(sent, stat
 def test_a_report_that_begins_a_little_earlier_is_not_taken_for_a_late_one(first, then, state):
     run = after(document(task("a", first)), document(task("a", then, state=state), state=state))
     assert (run["state"], run["tasks"][0]["state"]) == (state, state)
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("state", ["error", "warning", "cancelled"])
+def test_a_state_that_one_hook_reports_outlasts_the_times_that_others_report(state):
+    hooks = {
+        "start": task("load", (1,), state="running"),
+        "bare start": task("load", (1,)),
+        "end": task("load", (None, 5)),
+        "state": {"name": "load", "state": state},
+    }
+
+    def after(key, *more):
+        for it in [*map(hooks.get, key.split(", ")), *more]:
+            (found,) = save(it, key=key).document["tasks"]
+        return found["state"], [it["outcome"] for it in found["attempts"]]
+
+    assert after("start, state, end") == (state, [state])
+    for order in "start, end, state", "end, state, start", "end, state, bare start":
+        assert after(order)[0] == state
+    retry = task("load", (7,)), task("load", (None, 9))
+    assert after("bare start, state, end", *retry) == ("finished", [state, "finished"])
+    assert after("start, state", task("load", (None, 5, "finished"))) == ("finished", ["finished"])
