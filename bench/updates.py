@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import partial
 from statistics import mean, median
 from timeit import timeit
@@ -13,13 +14,15 @@ from django.test import Client
 from bench.harness import verdict
 from monitor.accounts.models import Token
 from monitor.models import Attempt
+from monitor.sources.dagster.follower import DagsterFollower
 from monitor.sources.openlineage.folding import fold_pending
 from tasker_site.database import database
 from tests.airflow import PASSWORD, USERNAME, listening
-from tests.builders import at, attempt, document, task
+from tests.builders import at, attempt, document, saved_source, task
 from tests.made_up_dag import MadeUpDag
 from tests.monitor.sources.mirroring import mirror_of
 from tests.monitor.sources.openlineage.sending import event
+from tests.schedulers import Dagster
 
 SIZES, TASKS_MEASURED, ROUNDS = (50, 10_000), 20, 2
 Updates = Iterator[Callable[[], object]]
@@ -97,6 +100,40 @@ def by_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
                 yield mirror.poll
 
 
+def by_dagsters_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
+    """A recorded run is given this graph. The follower works all of it out again, and writes one task."""
+    dagster = Dagster()
+    run = next(it for it in dagster.data["runs"] if it["jobName"] == "hog")
+    plan = dagster.data["answers"][f"Plan {run['id']}"]["runOrError"]
+    run |= {"id": dag.name, "jobName": dag.name, "endTime": None, "allPools": [], "stepStats": []}
+    plan["executionPlan"]["steps"] = [
+        {"key": it, "metadata": [], "inputs": [{"dependsOn": [{"key": one} for one in dag.parents[it]]}]}
+        for it in dag.children
+    ]
+    dagster.data["runs"], dagster.data["answers"][f"Plan {dag.name}"] = [run], {"runOrError": plan}
+
+    def events_of(name: str) -> list[dict]:
+        told = {
+            "stepKey": name,
+            "timestamp": str(int(run["startTime"] + 1) * 1000),
+            "message": "",
+            "level": "DEBUG",
+        }
+        return [told | {"__typename": f"ExecutionStep{it}Event"} for it in ("Start", "Success")]
+
+    events = [it for name in done for it in events_of(name)]
+    dagster.page, dagster.events_of = 10_000, lambda _: events
+    dagster.now = datetime.fromtimestamp(run["startTime"] + 60, UTC)
+    with listening(dagster):
+        source = saved_source(dag.name, "dagster", url=dagster.url)
+        follower = DagsterFollower(source, lambda seconds: None, lambda receipt: None)
+        follower.poll()
+        for name in to_come:
+            for it in events_of(name):
+                events.append(it)
+                yield follower.poll
+
+
 def measure(way: Callable[..., Updates]) -> None:
     times: dict[int, list[float]] = {size: [] for size in SIZES}
     for number, size in enumerate(SIZES * ROUNDS):
@@ -119,5 +156,5 @@ if __name__ == "__main__":
     with database():
         token = Token.issue(User.objects.create_superuser("sender"))
         client = Client(headers={"Authorization": f"Bearer {token}", "Host": "localhost"})
-        for way in by_post, by_airflows_events, by_any_jobs_events, by_poll:
+        for way in by_post, by_airflows_events, by_any_jobs_events, by_poll, by_dagsters_poll:
             measure(way)

@@ -17,9 +17,10 @@ from monitor.documents.values import given, valid_schedule, valid_zone
 from monitor.models import Scenario, Source
 from monitor.sources import status
 from monitor.sources.base import Pause, Stored
+from monitor.sources.last_written import LastWritten
 from monitor.sources.mirroring import REMEMBERED_SECONDS, SWEEP_OVERLAP, SWEEP_SECONDS, Client, Mirror, RunId
 from monitor.store.expectations import state_schedule
-from monitor.store.write import keep_alive, store
+from monitor.store.write import Receipt, keep_alive, store, store_tasks
 
 NO_NAME = "(unknown)"  # of a run whose row cannot be read
 
@@ -67,6 +68,7 @@ class WholeRuns(Mirror[Client]):
         self._history: Iterator[Listed] | None = None
         self._sweep_at = 0.0
         self._documents: dict[RunId, tuple[Json, float]] = {}  # the last of each, and when it changed
+        self._written: dict[RunId, LastWritten] = {}
         self._timetables: dict[str, Timetable] = {}
         self._stated: dict[str, Timetable] = {}
         self._lacks_timetables = False  # then a scenario without one keeps what was stated
@@ -128,6 +130,7 @@ class WholeRuns(Mirror[Client]):
 
     def _forget(self, run_id: RunId) -> None:
         self._documents.pop(run_id, None)
+        self._written.pop(run_id, None)
 
     def _scenario_of(self, key: str, name: str) -> str:
         """A run stays where it is, though its job has been renamed."""
@@ -170,12 +173,23 @@ class WholeRuns(Mirror[Client]):
             "caveat": read["caveat"][:LONGEST_CAVEAT],
         }
         with transaction.atomic():  # a run is never seen without its scenario's schedule
-            (receipt,) = store(
-                [validated(given(document))], combine=self._combined, source_of=lambda _: self.source.id
-            )
+            receipt = self._store_tasks(run_id, given(document)) or self._store_whole(run_id, given(document))
             self._state_timetables([name])
         self._documents[run_id] = read, time.monotonic()
         return self._stored(receipt) if receipt.changed else None
+
+    def _store_tasks(self, run_id: RunId, document: Json) -> Receipt | None:
+        if (last := self._written.pop(run_id, None)) and (update := last.update_to(document)):
+            for receipt in store_tasks([update._replace(source=self.source.id)]):
+                self._written[run_id] = LastWritten(document, last.revision + 1)
+                return receipt
+        return None
+
+    def _store_whole(self, run_id: RunId, document: Json) -> Receipt:
+        (receipt,) = store([validated(document)], combine=self._combined, source_of=lambda _: self.source.id)
+        if written := LastWritten.of(document, receipt.id):
+            self._written[run_id] = written
+        return receipt
 
     def _scheduled_before(self) -> Iterable[str]:
         scheduled = Scenario.objects.filter(
