@@ -55,8 +55,9 @@ class Job:
         return [*runner, f"{__package__}.call_sql", self.url_env or "", *(self.sql or ())]
 
     def environment(self, folder: Path) -> dict[str, str]:
-        places = {"TASKER_REPORT": f"{folder}/report", "TASKER_EXEC_FOLDER": _reports(), "PWD": self.folder}
-        return inherited_environment() | self.variables | places
+        places = {"TASKER_REPORT": f"{folder}/report", "TASKER_EXEC_FOLDER": _reports()}
+        as_a_shell_sets_it = {"PWD": os.path.realpath(self.folder)}
+        return inherited_environment() | self.variables | places | as_a_shell_sets_it
 
 
 def is_our_setting(name: str) -> bool:

@@ -6,7 +6,7 @@ from monitor.dispatch.actions import cancel_run
 from tests.builders import rows
 from tests.monitor.dispatch.processes.rig import database_address, work
 from tests.processes import until
-from tests.scenarios import attempts, outcomes, output, started, states, step, task_of
+from tests.scenarios import applied, attempts, outcomes, output, started, states, step, task_of
 
 DWH = {"dwh": {"url_env": "DWH_URL"}}
 
@@ -61,6 +61,15 @@ def test_a_plain_command_ends_as_it_does_in_a_shell(rig):
     )
     assert plain == in_a_shell
     assert plain[0] == ("warning", "few", f"2 --day=1 a,b {rig.folder} 1\n")
+
+
+def test_a_task_knows_its_real_folder_however_the_file_was_named(rig):
+    real = rig.folder / "releases" / "1"
+    real.mkdir(parents=True)
+    (link := rig.folder / "current").symlink_to(real)
+    tasks = step("shell", 'echo "$PWD"; cd ..; pwd'), step("plain", "/usr/bin/printenv PWD")
+    run = rig.ended(started(applied(link, *tasks)))
+    assert (output(run, "shell"), output(run, "plain")) == (f"{real}\n{real.parent}\n", f"{real}\n")
 
 
 def test_the_ways_to_end(rig):
