@@ -17,6 +17,10 @@ def _unexpired(key: str, now: datetime) -> QuerySet[Session]:
 
 
 class SessionStore(db.SessionStore):  # a session is signed with the name of this class
+    def _validate_session_key(self, key: str | None) -> bool:
+        """A cookie may hold a NUL, which the database would refuse."""
+        return bool(key and len(key) >= 8 and key.isalnum())
+
     def load(self) -> dict[str, Any]:
         for it in _unexpired(self.session_key, timezone.now()) if self.session_key else ():
             return self.decode(it.session_data)

@@ -2,6 +2,7 @@ import pytest
 from django.contrib.auth.models import User
 from django.contrib.sessions.backends import db
 from django.db.models import F
+from django.urls import reverse
 
 from monitor.accounts.sessions import SessionStore
 from monitor.lib.composed import composed_once
@@ -65,3 +66,8 @@ def test_a_sign_in_from_before_an_upgrade_lasts_until_it_expires():
     earlier.set_expiry(-1)
     earlier.save()
     assert (dict(expired := SessionStore(earlier.session_key)), expired.session_key) == ({}, None)
+
+
+def test_a_damaged_cookie_leads_to_the_sign_in(client):
+    reply = client.get("/monitor/", headers={"Cookie": 'tasker_session="aaaaaaaa\\000bb"'})
+    assert (reply.status_code, reply.url.partition("?")[0]) == (302, reverse("login"))
