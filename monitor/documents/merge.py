@@ -147,9 +147,9 @@ def _merged_task(stored: TaskDocument, incoming: TaskDocument, fits: Fits) -> tu
     """Also tells whether the attempts show that `incoming` is the older of the two."""
     outdated = is_outdated(incoming, stored)
     pairs = matched(stored["attempts"], incoming.get("attempts", []), fits)
-    if stored["state"] in STATES_OF_A_LAST_ATTEMPT and _only_times_the_last_attempt(stored, incoming, pairs):
-        incoming = {**incoming, "state": stored["state"]}
-    attempts = _merged_attempts(stored["attempts"], pairs, incoming.get("state"), outdated)
+    stands = "resolved_at" not in incoming and _adds_only_times_to_a_failure(stored, pairs)
+    state = incoming.get("state", stored["state"] if stands else None)
+    attempts = _merged_attempts(stored["attempts"], pairs, state, outdated)
     behind = not outdated and _is_behind(stored, incoming, pairs, attempts)
     task: TaskDocument = {**incoming, **stored} if outdated else {**stored, **incoming}
     task["attempts"] = attempts
@@ -160,28 +160,25 @@ def _merged_task(stored: TaskDocument, incoming: TaskDocument, fits: Fits) -> tu
     if behind:
         task["state"] = stored["state"]
     # An outdated report of an earlier attempt must not undo a state that was observed after it.
-    derive = not outdated and (behind or "state" not in incoming)
-    if derive and (_has_moved_on(stored, task) or task.get("resolved_at") != stored.get("resolved_at")):
+    derive = not outdated and not stands and (behind or "state" not in incoming)
+    if derive and (_tries(task) != _tries(stored) or task.get("resolved_at") != stored.get("resolved_at")):
         del task["state"]
     return task, behind
 
 
-def _has_moved_on(stored: TaskDocument, task: TaskDocument) -> bool:
-    """Times that come late do not undo a failure."""
-    if stored["state"] not in STATES_OF_A_LAST_ATTEMPT:
-        return _tries(task) != _tries(stored)
-    before, after = (
-        [(it.get("outcome"), "finished_at" in it) for it in one["attempts"]] for one in (stored, task)
-    )
-    return before != after
-
-
-def _only_times_the_last_attempt(stored: TaskDocument, incoming: TaskDocument, pairs: Pairs) -> bool:
-    """Then it says nothing against a failure that another hook has reported as the task's state."""
-    if not pairs or incoming.keys() & {"state", "resolved_at"} or any(at is None for at, _ in pairs):
+def _adds_only_times_to_a_failure(stored: TaskDocument, pairs: Pairs) -> bool:
+    """One hook has reported the task's state, and another reports when its last attempt began or ended."""
+    if stored["state"] not in STATES_OF_A_LAST_ATTEMPT or not pairs or any(at is None for at, _ in pairs):
         return False
-    position, attempt = pairs[-1]
-    return position == len(stored["attempts"]) - 1 and "outcome" not in attempt
+    (position, incoming), last = pairs[-1], stored["attempts"][-1]
+    if position != len(stored["attempts"]) - 1 or "outcome" in incoming:
+        return False
+    # A failure from before the attempt began is that of an earlier one.
+    if not (known := last.keys() & {"started_at", "finished_at"}) or _is_before(
+        stored.get("observed_at"), last.get("started_at")
+    ):
+        return False
+    return all(incoming.get(it) == last.get(it) for it in known & incoming.keys())
 
 
 def _merged_attempts(

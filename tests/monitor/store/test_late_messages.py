@@ -144,3 +144,27 @@ def test_a_state_that_one_hook_reports_outlasts_the_times_that_others_report(sta
     retry = task("load", (7,)), task("load", (None, 9))
     assert after("bare start, state, end", *retry) == ("finished", [state, "finished"])
     assert after("start, state", task("load", (None, 5, "finished"))) == ("finished", ["finished"])
+
+
+FAILED = {"name": "load", "state": "error"}
+FIRST_TRY = attempt(1, 5, "error", id="1")
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize(
+    "updates",
+    [
+        [task("load", attempt(1, id="2")), FAILED, task("load", attempt(7, id="2"))],
+        [task("load", FIRST_TRY, attempt(7, id="2")), FAILED | {"observed_at": at(5)}],
+        [
+            task("load", FIRST_TRY, {"id": "2", "queued_at": at(6)}, state="error"),
+            task("load", attempt(7, id="2")),
+        ],
+    ],
+    ids=["run again under its id", "the failure comes late", "queued after the failure"],
+)
+def test_a_failure_is_not_passed_on_to_the_next_attempt(updates):
+    for it in updates:
+        save(it)
+    run = save(task("load", attempt(None, 9, id="2"))).document
+    assert (run["state"], run["tasks"][0]["attempts"][-1]["outcome"]) == ("finished", "finished")
