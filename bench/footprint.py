@@ -1,7 +1,6 @@
 """Start-up, idle memory and page loads, beside an Airflow 3 from the virtual environment that is named."""
 
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -14,7 +13,7 @@ from django.conf import settings
 from playwright.sync_api import sync_playwright
 
 from bench import airflow
-from bench.harness import admin_session, memory, server_process, serving, verdict
+from bench.harness import admin_session, chromium, memory, server_process, serving, verdict
 from monitor.models import Run
 from tasker_site.database import database
 from tests.processes import TASKER
@@ -35,7 +34,7 @@ with DAG("big", schedule=None, is_paused_upon_creation=False, max_active_tasks={
 def page_load(address: str, shown: str, cookies: list[dict]) -> float:
     """In a browser with an empty cache, until a task is on the screen."""
     with sync_playwright() as playwright:
-        browser, times = playwright.chromium.launch(executable_path=shutil.which("chromium")), []
+        browser, times = playwright.chromium.launch(executable_path=chromium()), []
         for _ in range(LOADS):
             with browser.new_context() as context:
                 context.add_cookies(cookies)

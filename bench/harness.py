@@ -1,6 +1,7 @@
 import gc
 import json
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -92,6 +93,11 @@ def memory(*roots: psutil.Process) -> float:
         with suppress(psutil.NoSuchProcess):
             total += process.memory_full_info().pss
     return total / 2**20
+
+
+def chromium() -> str | None:
+    """The whole browser, or else the one that `scripts/test` installs."""
+    return shutil.which("chromium") or shutil.which("chromium-headless-shell")
 
 
 def admin_session() -> str:

@@ -1,7 +1,6 @@
 """The run page and what-if of a run of 50,000 tasks. Given another checkout, it measures that what-if too."""
 
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -13,7 +12,7 @@ from django.conf import settings
 from playwright.sync_api import Browser, sync_playwright
 
 from bench.graphs import run_document
-from bench.harness import admin_session, as_lines, import_bytes, serving, sql, verdict
+from bench.harness import admin_session, as_lines, chromium, import_bytes, serving, sql, verdict
 from tasker_site.database import database
 
 SIZES, LOADS = (5000, 50_000), 3
@@ -41,7 +40,7 @@ def pages() -> None:
     sql("VACUUM ANALYZE")
     session, found = admin_session(), []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=chromium())
         for run_id in runs:
             loads = []
             for _ in range(LOADS):

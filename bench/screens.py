@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -18,6 +17,7 @@ from bench.graphs import run_document
 from bench.harness import (
     admin_session,
     as_lines,
+    chromium,
     empty_tables,
     import_bytes,
     serving,
@@ -105,7 +105,7 @@ def in_a_browser(server: str, session: str, pages: dict[str, str], judged: bool)
     painted = "document.querySelector('.graph-note')?.textContent || document.querySelector('.node') !== null"
     usable = "document.querySelector('#task-rows') && document.querySelector('#live-status')?.textContent"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=chromium())
         for name, ready, most in (
             ("Monitor", usable, 1),
             ("timeline", drawn, 2.5),
