@@ -156,8 +156,10 @@ def _entries(run_ids: Ids, with_others: bool, most: int | None) -> list[_Entry]:
 def _loaded(entries: list[_Entry]) -> list[ShownCard]:
     if not entries:
         return []
-    deliveries = {it.id: it for it in _deliveries(Ids({it.id for it in entries if it.position < 0}))}
-    stored = _stored_cards(Ids({it.id for it in entries if it.position >= 0}))
+    owed = Ids({it.id for it in entries if it.position < 0})
+    outlooks = Ids({it.id for it in entries if it.position >= 0})
+    deliveries = {it.id: it for it in _deliveries(owed)} if owed else {}
+    stored = _stored_cards(outlooks) if outlooks else []
     cards = {outlook_id: CARDS.validate_python(its) for outlook_id, its in stored}
     runs = {it.id: it for it in run_rows({it.run_id for it in entries})}
     behind = dict(_overdue(Ids(runs), timezone.now() - OUT_OF_DATE))
