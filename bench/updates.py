@@ -101,7 +101,7 @@ def by_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
 
 
 def by_dagsters_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
-    """A recorded run is given this graph. The follower works all of it out again, and writes one task."""
+    """A recorded run is given this graph."""
     dagster = Dagster()
     run = next(it for it in dagster.data["runs"] if it["jobName"] == "hog")
     plan = dagster.data["answers"][f"Plan {run['id']}"]["runOrError"]

@@ -33,7 +33,9 @@ class LastWritten:
         before, after = self.document["tasks"], document["tasks"]
         if self.document | {"tasks": []} != document | {"tasks": []} or len(after) < len(before):
             return None
-        changed = [(old, new) for old, new in zip(before, after, strict=False) if old != new]
+        changed = [
+            (old, new) for old, new in zip(before, after, strict=False) if old is not new and old != new
+        ]
         if not all(old["name"] == new["name"] and _tries(old) <= _tries(new) for old, new in changed):
             return None
         tasks = [*(new for _, new in changed), *after[len(before) :]]

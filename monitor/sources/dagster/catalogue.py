@@ -15,16 +15,16 @@ MOST_NAMED = 2
 class Catalogue:
     def __init__(self, client: Client) -> None:
         self._client, self._twins = client, set[str]()
-        self._workspace, self._scenarios = replies.Workspace(), set[str]()
+        self.workspace, self._scenarios = replies.Workspace(), set[str]()
         self.pools_of = lru_cache(1000)(self._pools_of)
 
     @property
     def broken_locations(self) -> list[str]:
-        return self._workspace.broken_locations
+        return self.workspace.broken_locations
 
     def refresh(self, scenarios: Iterable[str]) -> dict[str, Timetable]:
         """`scenarios` are those that are stored, which keep their names."""
-        self._workspace = self._client.parsed(replies.Workspace, self._client.ask(queries.WORKSPACE))
+        self.workspace = self._client.parsed(replies.Workspace, self._client.ask(queries.WORKSPACE))
         self._scenarios = set(scenarios)
         jobs = Counter(job.name for it in self._repositories() for job in it.pipelines)
         self._twins = {name for name, locations in jobs.items() if locations > 1}
@@ -49,7 +49,7 @@ class Catalogue:
         )
         whole = {
             "/".join(it.assetKey.path)
-            for it in self._assets(run)
+            for it in (self._assets(run) if assets else ())
             if it.assetKey and run.jobName in it.jobNames
         }
         part = [it for it in run.solidSelection or () if it != "*"] or (assets if set(assets) < whole else [])
@@ -58,7 +58,7 @@ class Catalogue:
 
     def limit_of(self, pool: str) -> int | None:
         """None too where a pool limits whole runs, and not steps."""
-        instance = self._workspace.instance
+        instance = self.workspace.instance
         settings = instance.poolConfig or replies.PoolSettings()
         own = next((it.limit for it in instance.concurrencyLimits if it.concurrencyKey == pool), None)
         return None if settings.poolGranularity == "run" else own or settings.defaultPoolLimit
@@ -101,7 +101,7 @@ class Catalogue:
         return full if job in self._twins or full in self._scenarios else job
 
     def _repositories(self, location: str = "") -> list[replies.Repository]:
-        return [it for it in self._workspace.repositoriesOrError.nodes if location in ("", it.location.name)]
+        return [it for it in self.workspace.repositoriesOrError.nodes if location in ("", it.location.name)]
 
     def _pools_of(self, snapshot: str | None) -> dict[str, str]:
         """By op, as the job was when the run began."""

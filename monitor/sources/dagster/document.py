@@ -1,24 +1,22 @@
 """A Dagster run, with its re-executions, as a run document."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
 from urllib.parse import quote
 
-from monitor.documents.schema import AttemptDocument, RunDocument, WaitDocument
-from monitor.documents.states import COMPLETED, STATE_AFTER
+from monitor.documents.schema import AttemptDocument, RunDocument
 from monitor.documents.values import given, labels
 from monitor.lib.wording import duration
 from monitor.sources.dagster.catalogue import Catalogue
 from monitor.sources.dagster.causes import Cause
-from monitor.sources.dagster.execution import Execution, Try
+from monitor.sources.dagster.execution import Execution
 from monitor.sources.dagster.replies import Run
-from monitor.sources.dagster.steps import UNRESOLVED, graph_of, op_of
+from monitor.sources.dagster.steps import graph_of, op_of
+from monitor.sources.dagster.tries import Json, WaitOf, progress_of
 
-Json = dict[str, Any]
 STATES = {"SUCCESS": "finished", "FAILURE": "error", "CANCELED": "cancelled"}
 NOT_STARTED = ("QUEUED", "NOT_STARTED", "STARTING", "MANAGED")
 NOTABLE_QUEUE = 60  # seconds
@@ -33,32 +31,67 @@ class Surroundings:
     catalogue: Catalogue
     cause: Cause
     usual_steps: Collection[str]
-    wait_of: Callable[[Run, str, Try], WaitDocument | None]
+    wait_of: WaitOf
 
 
-def run_document(family: Sequence[Execution], around: Surroundings) -> Json:
-    """`family` has the first run, and then its re-executions."""
-    family = [family[0], *(it for it in family[1:] if it.tries or it.run.status != "CANCELED")]
-    first, last, catalogue = family[0].run, family[-1].run, around.catalogue
-    graph = graph_of(family, () if last.ended_at else around.usual_steps)
-    pools = catalogue.pools_of(first.pipelineSnapshotId if first.allPools else None)
-    groups = catalogue.groups_of(first)
-    priorities = _priorities(family[0])
-    tasks = [
-        given(
-            {
-                "name": step,
-                "after": parents,
-                "group": groups.get(step) or op_of(step).rpartition(".")[0] or None,
-                "connection": pools.get(op_of(step)),
-                "priority": priorities.get(op_of(step)),
-                **_tries(step, family, around),
+class Writer:
+    """Of one run. While only its steps have news, it works out only those again."""
+
+    def __init__(self) -> None:
+        self._basis: object = None  # all else that the last document rests on
+        self._document: Json = {}
+        self._settled: dict[str, tuple[int, Json]] = {}  # each step's position, and its fixed fields
+
+    def document(self, family: Sequence[Execution], around: Surroundings) -> Json:
+        """`family` has the first run, and then its re-executions. Their news is taken."""
+        runs = [(it.run, it.trouble, it.is_in_one_process) for it in family]
+        basis, news = (runs, around.scenario, around.catalogue.workspace), set[str]()
+        news.update(*(it.with_news for it in family))
+        shown = [family[0], *(it for it in family[1:] if it.tries or it.run.status != "CANCELED")]
+        if basis == self._basis and news <= self._settled.keys():
+            tasks = self._document["tasks"].copy()
+            for position, fixed in (self._settled[it] for it in news):
+                tasks[position] = _task(fixed, shown, around)
+            self._document = self._document | {"tasks": tasks}
+        else:
+            graph = graph_of(shown, () if shown[-1].run.ended_at else around.usual_steps)
+            steps = _fixed_fields(graph.parents, shown[0], around.catalogue)
+            self._document = _run([_task(it, shown, around) for it in steps], shown, around)
+            self._settled = {
+                it["name"]: (at, it) for at, it in enumerate(steps) if it["name"] in graph.settled
             }
-        )
+        self._basis = basis
+        for it in family:
+            it.with_news.clear()
+        return self._document
+
+
+def _fixed_fields(graph: dict[str, list[str]], first: Execution, catalogue: Catalogue) -> list[Json]:
+    pools, groups = _pools(first.run, catalogue), catalogue.groups_of(first.run)
+    priorities = _priorities(first)
+    return [
+        {
+            "name": step,
+            "after": parents,
+            "group": groups.get(step) or op_of(step).rpartition(".")[0] or None,
+            "connection": pools.get(op_of(step)),
+            "priority": priorities.get(op_of(step)),
+        }
         for step, parents in graph.items()
     ]
+
+
+def _task(fixed: Json, family: Sequence[Execution], around: Surroundings) -> Json:
+    return given(fixed | progress_of(fixed["name"], family, around.link, around.wait_of))
+
+
+def _pools(run: Run, catalogue: Catalogue) -> dict[str, str]:
+    return catalogue.pools_of(run.pipelineSnapshotId if run.allPools else None)
+
+
+def _run(tasks: list[Json], family: Sequence[Execution], around: Surroundings) -> Json:
+    first, last, catalogue = family[0].run, family[-1].run, around.catalogue
     state, gone = _state(family, tasks), FIRST_IS_GONE * bool(first.rootRunId)
-    tasks += _failures_of_the_run(family)
     is_backfill, tags = "dagster/backfill" in first.tag, first.tag
     return {
         "scenario": around.scenario,
@@ -80,86 +113,17 @@ def run_document(family: Sequence[Execution], around: Surroundings) -> Json:
         "caveat": " ".join(filter(None, [around.cause.doubt, gone, *(_queue_note(it.run) for it in family)])),
         "limit": _most_at_once(family[0]),
         "connections": {
-            it: {"limit": size} for it in set(pools.values()) if (size := catalogue.limit_of(it))
+            it: {"limit": size}
+            for it in set(_pools(first, catalogue).values())
+            if (size := catalogue.limit_of(it))
         },
-        **labels(catalogue.owners_of(first, graph), tags_of(first)),
-        "tasks": tasks,
+        **labels(catalogue.owners_of(first, {it["name"] for it in tasks}), tags_of(first)),
+        "tasks": tasks + _failures_of_the_run(family),
     }
 
 
 def tags_of(run: Run) -> list[str]:
     return [f"{key}={it}" if it else key for key, it in run.tag.items() if not key.startswith("dagster")]
-
-
-def _tries(step: str, family: Sequence[Execution], around: Surroundings) -> Json:
-    attempts, cleared, latest, where = list[Json](), list[str](), None, family[0].run
-    for execution in family:
-        for number, it in enumerate(execution.tries.get(step, ()), 1):
-            if attempts and latest and latest.outcome == "error" and latest.retry_after is None:
-                cleared.append(attempts[-1]["id"])
-            latest, where = it, execution.run
-            attempts += [_attempt(it, number, step, execution, around)] if it.started_at else []
-    is_to_come = any(not it.run.ended_at and _will_run(step, it) for it in family[1:])
-    will_retry = bool(
-        latest and (latest.retry_after is not None or not latest.started_at) and not where.ended_at
-    )
-    state = STATE_AFTER[attempts[-1].get("outcome")] if attempts else "waiting"
-    if (not attempts and any(step in it.skipped for it in family)) or (
-        state not in COMPLETED
-        and any(_did_without(step, it) for it in family if it.run.creationTime > where.creationTime)
-    ):
-        state = "skipped"
-    if is_to_come or (latest and not latest.started_at and state != "error" and not where.ended_at):
-        state = "waiting"
-    is_blocked = latest and latest.blocked_at and not latest.launched_at and not where.ended_at
-    backoffs = [it.retry_after for one in family for it in one.tries.get(step, ()) if it.retry_after]
-    return {
-        "state": state,
-        "source_state": "scheduled" if is_blocked else None,
-        "retry_limit": len(attempts) + (state == "waiting" or will_retry or state == "running"),
-        "backoff_seconds": round(backoffs[-1]) if backoffs else None,
-        "url": f"{around.link}/runs/{quote(where.id)}?logs={quote(f'step:{step}')}",
-        "attempts": attempts,
-        "cleared_after": cleared or None,
-    }
-
-
-def _did_without(step: str, again: Execution) -> bool:
-    """A later execution has skipped it, or its dynamic output no longer had that key."""
-    was_planned = any(it.key in (step, op_of(step) + UNRESOLVED) for it in again.plan.steps)
-    return step in again.skipped or (was_planned and again.run.status == "SUCCESS")
-
-
-def _will_run(step: str, again: Execution) -> bool:
-    is_settled = step in again.tries or step in again.skipped
-    return not is_settled and any(it.key == step for it in again.plan.steps)
-
-
-def _attempt(it: Try, number: int, step: str, execution: Execution, around: Surroundings) -> Json:
-    run, wait = execution.run, around.wait_of(execution.run, step, it)
-    attempt = {
-        "id": f"{run.id}/{number}",
-        "queued_at": it.launched_at
-        if it.launched_at and it.started_at and it.launched_at <= it.started_at
-        else None,
-        "started_at": it.started_at,
-        "finished_at": it.finished_at,
-        "outcome": it.outcome,
-        "message": it.message,
-        "waits": [wait] if wait else None,
-    }
-    if run.ended_at and it.started_at and (not it.outcome or _was_terminated(it, run)):
-        is_cancelled = run.status == "CANCELED"
-        attempt["finished_at"] = it.finished_at or max(run.ended_at, it.started_at)
-        attempt |= {
-            "outcome": "cancelled" if is_cancelled else "lost",
-            "message": None if is_cancelled else execution.trouble,
-        }
-    return given(attempt)
-
-
-def _was_terminated(it: Try, run: Run) -> bool:
-    return run.status == "CANCELED" and "DagsterExecutionInterruptedError" in (it.message or "")
 
 
 def _state(family: Sequence[Execution], tasks: list[Json]) -> str:

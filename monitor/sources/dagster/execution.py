@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 from monitor.documents.states import Outcome
 from monitor.sources.dagster.replies import Error, Event, Plan, Run
@@ -43,10 +44,16 @@ class Execution:
     mapping_keys: defaultdict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
     trouble: str = ""  # of the run itself
     is_in_one_process: bool = False
+    with_news: set[str] = field(default_factory=set)  # the steps that the run document does not yet show
+
+    @cached_property
+    def planned(self) -> set[str]:
+        return {it.key for it in self.plan.steps}
 
     def take(self, events: Iterable[Event]) -> None:
         for event in events:
             if event.stepKey:
+                self.with_news.add(event.stepKey)
                 self._take_of_step(event.stepKey, event)
             elif event.error or (event.kind == "RunFailureEvent" and not self.trouble):
                 self.trouble = message_of(event.error) if event.error else event.message

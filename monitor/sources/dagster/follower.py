@@ -18,7 +18,7 @@ from monitor.sources.dagster import queries
 from monitor.sources.dagster.catalogue import Catalogue
 from monitor.sources.dagster.causes import Cause, Causes
 from monitor.sources.dagster.client import Client
-from monitor.sources.dagster.document import Surroundings, keep_what_was_deleted, run_document, tags_of
+from monitor.sources.dagster.document import Surroundings, Writer, keep_what_was_deleted, tags_of
 from monitor.sources.dagster.execution import Execution, Try
 from monitor.sources.dagster.replies import Plan, Run
 from monitor.sources.dagster.settings import DagsterForm
@@ -42,6 +42,7 @@ class Known:
     usual_steps: list[str]
     executions: dict[str, Execution] = field(default_factory=dict)
     waits: dict[tuple[str, str, datetime], WaitDocument] = field(default_factory=dict)
+    writer: Writer = field(default_factory=Writer)
 
 
 class DagsterFollower(WholeRuns[Client]):
@@ -125,14 +126,17 @@ class DagsterFollower(WholeRuns[Client]):
         return self._scenario_of(run.key, self._catalogue.name_of(run))
 
     def _read(self, run_id: RunId) -> Json | None:
-        key = run_id[1]
-        tries = Attempt.objects.filter(task__run__in=self._ours().filter(key=key)).values_list("source_id")
-        ids = {key, *self._untagged.get(key, ()), *(str(it).partition("/")[0] for (it,) in tries.distinct())}
+        key, known = run_id[1], self._known.get(run_id)
+        ids = {
+            key,
+            *self._untagged.get(key, ()),
+            *((known and known.executions) or self._stored_executions(key)),
+        }
         found = self.client.runs_in(queries.FAMILY, root=key, ids=sorted(ids))
         if not (runs := sorted(found, key=lambda it: it.creationTime)):
             return None
         scenario = self._name_of(runs[0])
-        if (known := self._known.get(run_id)) is None:
+        if known is None:
             known = self._known[run_id] = Known(
                 self._causes.of(runs[0]), self._usual_steps(scenario, runs[0])
             )
@@ -141,7 +145,11 @@ class DagsterFollower(WholeRuns[Client]):
         around = Surroundings(
             scenario, self.source.link, self._catalogue, known.cause, known.usual_steps, wait_of
         )
-        return run_document(list(known.executions.values()), around)
+        return known.writer.document(list(known.executions.values()), around)
+
+    def _stored_executions(self, key: str) -> set[str]:
+        tries = Attempt.objects.filter(task__run__in=self._ours().filter(key=key)).values_list("source_id")
+        return {str(it).partition("/")[0] for (it,) in tries.distinct()}
 
     def _execution(self, run: Run, before: Execution | None) -> Execution:
         if before and before.run.ended_at and before.run.status == run.status:

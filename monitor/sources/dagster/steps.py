@@ -1,6 +1,7 @@
 """The graph of a run's steps. Its plan has only `load[?]` for a dynamic step, even after the run."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from monitor.documents.levels import levels
 from monitor.sources.dagster.execution import Execution
@@ -8,12 +9,17 @@ from monitor.sources.dagster.execution import Execution
 UNRESOLVED = "[?]"
 
 
+class Graph(NamedTuple):
+    parents: dict[str, list[str]]
+    settled: set[str]  # the steps whose events cannot change it
+
+
 def op_of(step: str) -> str:
     return step.partition("[")[0]
 
 
-def graph_of(family: Sequence[Execution], usual: Collection[str]) -> dict[str, list[str]]:
-    """Each step's parents. `usual` are the steps of an earlier run, for what has yet to expand."""
+def graph_of(family: Sequence[Execution], usual: Collection[str]) -> Graph:
+    """`usual` are the steps of an earlier run, for what has yet to expand."""
     planned: dict[str, set[str]] = {}
     for steps in (it.plan.steps for it in family):
         for step in steps:  # a re-execution may name the dynamic steps one by one
@@ -22,7 +28,7 @@ def graph_of(family: Sequence[Execution], usual: Collection[str]) -> dict[str, l
     seen = dict.fromkeys(step for it in family for step in (*it.tries, *it.skipped))
     planned |= {_general(step): set() for step in seen if _general(step) not in planned}
     planned = {step: parents & planned.keys() for step, parents in planned.items()}
-    keys = _mapping_keys(family, planned, seen, usual)
+    keys, guessed = _mapping_keys(family, planned, seen, usual)
 
     def instances(step: str, key: str | None = None) -> list[str]:
         if step not in keys:
@@ -31,13 +37,15 @@ def graph_of(family: Sequence[Execution], usual: Collection[str]) -> dict[str, l
             return [it for parent in planned[step] for it in instances(parent)]
         return [f"{op_of(step)}[{it}]" for it in ([key] if key in keys[step] else keys[step])]
 
-    return {
+    graph = {
         f"{op_of(step)}[{key}]" if key else step: sorted(
             {it for one in planned[step] for it in instances(one, key)}
         )
         for step in sorted(planned)
         for key in keys.get(step, [""])
     }
+    yielding = {parent for step in keys for parent in planned[step]}
+    return Graph(graph, {it for it in graph.keys() - yielding if _general(it) not in guessed})
 
 
 def _mapping_keys(
@@ -45,11 +53,11 @@ def _mapping_keys(
     planned: Mapping[str, set[str]],
     seen: Collection[str],
     usual: Collection[str],
-) -> dict[str, dict[str, None]]:
-    """By dynamic step. They are known once the step that yields them has finished."""
+) -> tuple[dict[str, dict[str, None]], set[str]]:
+    """By dynamic step, and for which of those they are a guess: what yields them has yet to finish."""
     done = {step for it in family for step, tries in it.tries.items() if tries[-1].outcome == "finished"}
     yielded = {step: keys for it in family for step, keys in it.mapping_keys.items() if step in done}
-    found: dict[str, dict[str, None]] = {}
+    found, guessed = dict[str, dict[str, None]](), set[str]()
     is_over, own, earlier = family[-1].run.status == "SUCCESS", _keys_in(seen), _keys_in(usual)
     for step in (
         it for it in levels({name: list(its) for name, its in planned.items()}) if it.endswith(UNRESOLVED)
@@ -59,7 +67,9 @@ def _mapping_keys(
         keys = own.get(step, {}) if is_over and len(family) == 1 else keys | own.get(step, {})
         is_open = not is_over and not all(it in done or found.get(it) == {} for it in parents)
         found[step] = dict.fromkeys(sorted(keys or ((earlier.get(step) or ["?"]) if is_open else ())))
-    return found
+        if not keys:
+            guessed.add(step)
+    return found, guessed
 
 
 def _keys_in(steps: Collection[str]) -> dict[str, dict[str, None]]:
