@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from analytics.forecast.side_by_side import side_by_side, suits
 from analytics.forecast.simulator import Plan, simulate
 from monitor.admission.admit import Gate
 from monitor.analysis.summary import Numbers
@@ -13,6 +14,8 @@ Rows = NDArray[np.bool_]
 def simulate_each(plan: Plan, lengths: Numbers, delays: Numbers) -> tuple[Numbers, Numbers]:
     """A row for each simulated run, exactly as `simulate` gives it."""
     starts, ends, is_exact = _without_a_queue(plan, lengths.T, delays.T)
+    if suits(plan, len(queued := np.flatnonzero(~is_exact))):
+        starts[queued], ends[queued], is_exact[queued] = side_by_side(plan, lengths[queued], delays[queued])
     for row in np.flatnonzero(~is_exact):
         starts[row], ends[row] = simulate(plan, lengths[row].tolist(), delays[row].tolist())
     return starts, ends

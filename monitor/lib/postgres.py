@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import starmap
 from typing import Any, TypeVar
 
 from django.conf import settings
 from django.core.exceptions import EmptyResultSet
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import BooleanField, Expression, F, Func, Q, QuerySet, Value
-from psycopg import Cursor, adapters
+from psycopg import ClientCursor, Connection, Cursor, adapters
 from psycopg.pq import Format
 
 Row = TypeVar("Row")
@@ -16,6 +17,7 @@ Row = TypeVar("Row")
 NATIVE_TIME_LOADER = adapters.get_loader(adapters.types["timestamptz"].oid, Format.TEXT)
 FLOAT_LOADER = adapters.get_loader(adapters.types["float8"].oid, Format.TEXT)
 ROWS_AT_ONCE = 2000
+MOST_IDLE_CURSORS, LONGEST_KEPT = 100, 10_000  # of each connection; bytes of a query
 
 
 class Ids(tuple[int, ...]):
@@ -40,17 +42,32 @@ class _IsAmong(Func):
 
 def fetch(row: Callable[..., Row], statement: str, *arguments: Any) -> list[Row]:
     """Gives each row's columns to `row`, in their order. A numeric arrives as a float, and jsonb as text."""
-    return [row(*values) for values in each_row(statement, *arguments)]
+    return list(starmap(row, each_row(statement, *arguments)))
 
 
 def each_row(statement: str, *arguments: Any) -> Iterator[tuple[Any, ...]]:
     """As `fetch`, without holding all the rows as Python objects at once."""
-    with connection.cursor() as cursor:
-        cursor.adapters.register_loader("timestamptz", NATIVE_TIME_LOADER)
-        cursor.adapters.register_loader("numeric", FLOAT_LOADER)
-        cursor.execute(statement, [it.text if isinstance(it, Ids) else it for it in arguments])
-        for _ in range(0, cursor.rowcount, ROWS_AT_ONCE):
-            yield from cursor.fetchmany(ROWS_AT_ONCE)
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    database.ensure_connection()
+    # A cursor that is given the very same statement again keeps its adapters, which halves a query's cost.
+    idle = vars(database.connection).setdefault("tasker_idle_cursors", {})
+    statement, cursor = idle.pop(statement, None) or (statement, _new_cursor(database.connection))
+    wrapped = database.make_debug_cursor if database.queries_logged else database.make_cursor
+    wrapped(cursor).execute(statement, [it.text if isinstance(it, Ids) else it for it in arguments])
+    for _ in range(0, cursor.rowcount, ROWS_AT_ONCE):
+        yield from cursor.fetchmany(ROWS_AT_ONCE)
+    cursor.pgresult.clear()
+    if len(cursor._query.query) <= LONGEST_KEPT:  # it holds on to its last arguments
+        idle[statement] = statement, cursor
+    if len(idle) > MOST_IDLE_CURSORS:
+        del idle[next(iter(idle))]
+
+
+def _new_cursor(session: Connection) -> Any:
+    cursor: Any = ClientCursor(session)
+    cursor.adapters.register_loader("timestamptz", NATIVE_TIME_LOADER)
+    cursor.adapters.register_loader("numeric", FLOAT_LOADER)
+    return cursor
 
 
 def fetch_rows(row: Callable[..., Row], rows: QuerySet[Any, Any]) -> list[Row]:

@@ -3,11 +3,12 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from analytics.forecast.past import Past
 from analytics.forecast.plan import set_up
+from analytics.forecast.side_by_side import FEWEST_RUNS, side_by_side, suits
 from analytics.forecast.simulator import Plan, simulate, through_admission
 from analytics.forecast.unqueued import simulate_each
 from monitor.admission.admit import Gate, Needs
@@ -121,3 +122,30 @@ def test_one_queue_gives_what_admission_gives(data, count, first_come):
     times = [each(st.sampled_from(it)) for it in ([0, 1, 2, 3.5], [0, 0, 1], [0, 0.5])]
     assert plan.slots == min(gates.values())
     assert simulate(plan, *times) == through_admission(plan, *times)
+
+
+@settings(max_examples=300)
+@given(st.randoms(use_true_random=True), st.integers(1, 4), st.booleans())
+def test_runs_side_by_side_give_what_admission_gives_each(dice, slots, first_come):
+    count, gate = dice.randint(slots + 1, 12), Gate("limit", "scenario")
+    order = dice.sample(range(count), count)
+    parents = {it: dice.choices(order[:at], k=dice.randint(0, min(at, 3))) for at, it in enumerate(order)}
+    children = [[it for it in order for parent in parents[it] if parent == at] for at in range(count)]
+    roots = [it for it in order if not parents[it]]
+    running = [it for it in roots if dice.random() < 0.4]
+    plan = Plan(
+        *(2, dice.choice([0, 0.5]), {gate: slots}, [Needs((gate,))], [0] * count, children),
+        [len(parents[it]) for it in range(count)],
+        *({it: dice.randint(0, 4) for it in roots if it not in running}, running, first_come),
+    )
+    lengths, delays = (
+        np.reshape(dice.choices(it, k=FEWEST_RUNS * count), (FEWEST_RUNS, count)).astype(float)
+        for it in ([0, *[1, 2, 3.5] * 5], [0, 0, 1])
+    )
+    alone = [
+        through_admission(plan, *map(list, row), [plan.handover] * count)
+        for row in zip(lengths, delays, strict=True)
+    ]
+    assert suits(plan, FEWEST_RUNS)
+    assert side_by_side(plan, lengths, delays)[2][lengths.all(axis=1)].all()
+    np.testing.assert_array_equal(np.stack(simulate_each(plan, lengths, delays), axis=1), alone)
