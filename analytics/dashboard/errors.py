@@ -80,8 +80,8 @@ class RecentErrors:
 def errors_of_late(runs: QuerySet[Run], days: int, most: int, also: Ids = NONE) -> RecentErrors:
     """Of the runs that started in the last days, and of the runs in `also`, however old."""
     recent = Q(listed_at__gte=timezone.now() - timedelta(days=days))
-    failures = _failures(runs.filter(recent | also.of("id")))
-    return _described(recurring(failures), most, failures)
+    groups = _errors_in(runs.filter(recent | also.of("id")))
+    return _described(groups, most, groups)
 
 
 def errors_of_run(run: Run, days: int, most: int) -> RecentErrors:
@@ -91,37 +91,42 @@ def errors_of_run(run: Run, days: int, most: int) -> RecentErrors:
         listed_at__gte=run.listed_at - timedelta(days=days),
         listed_at__lt=run.listed_at,
     )
-    failures = _failures(before | Run.objects.filter(id=run.id))
-    return _described([it for it in recurring(failures) if run.id in it.run_ids], most, failures)
+    groups = _errors_in(before | Run.objects.filter(id=run.id))
+    return _described([it for it in groups if run.id in it.run_ids], most, groups)
 
 
-def _failures(runs: QuerySet[Run]) -> list[Failure]:
-    """The latest. Those of ended runs are most of them, and are read again only when one of these changes."""
+def _errors_in(runs: QuerySet[Run]) -> list[RecurringError]:
+    """Of the latest failures. Most are of ended runs, and are read again only when one of those changes."""
     newest = runs.filter(MAY_HAVE_FAILURES).order_by(*NEWEST_FIRST)[:MOST_FAILURES]
     try:
         statement, arguments = newest.values("id", "revision", "state").query.sql_with_params()
     except EmptyResultSet:
         return []
     ((going, ended, revisions),) = fetch(as_tuple, SUSPECTS.format(runs=statement), *arguments)
-    settled = cached(("failures", ended, revisions), lambda: _failures_in(ended), CACHED_SECONDS, size=len)
-    latest_first = sorted(
-        [*settled, *_failures_in(going)], key=lambda it: (it.listed_at, it.run_id), reverse=True
+    settled, groups = cached(
+        ("failures", ended, revisions),
+        lambda: (found := _failures_in(ended), recurring(found)),
+        CACHED_SECONDS,
+        size=lambda it: len(it[0]),
     )
-    return latest_first[:MOST_FAILURES]
+    if len(settled) + len(new := _failures_in(going)) <= MOST_FAILURES:
+        return list(recurring(new, besides=groups).values())
+    latest_first = sorted([*settled, *new], key=lambda it: (it.listed_at, it.run_id), reverse=True)
+    return list(recurring(latest_first[:MOST_FAILURES]).values())
 
 
 def _failures_in(run_ids: str | None) -> list[Failure]:
     return fetch(Failure, FAILED, run_ids, list(FAILURES)) if run_ids else []
 
 
-def _described(groups: list[RecurringError], most: int, failures: list[Failure]) -> RecentErrors:
+def _described(groups: list[RecurringError], most: int, counted: list[RecurringError]) -> RecentErrors:
     shown = groups[:most]
     rows = _names_of(Ids(it.latest.task_id for it in shown))
     names: dict[int, list[Any]] = {task_id: rest for task_id, *rest in rows}
     results = [
         _error(group, *names[group.latest.task_id]) for group in shown if group.latest.task_id in names
     ]
-    return RecentErrors(results, len(groups), complete=len(failures) < MOST_FAILURES)
+    return RecentErrors(results, len(groups), complete=sum(it.count for it in counted) < MOST_FAILURES)
 
 
 @composed_once

@@ -40,19 +40,35 @@ class RecurringError:
     seconds: float = 0
     run_ids: set[int] = field(default_factory=set)
 
+    def __add__(self, other: "RecurringError") -> "RecurringError":
+        latest = max(self.latest, other.latest, key=_recency)
+        return RecurringError(
+            latest, self.count + other.count, self.seconds + other.seconds, self.run_ids | other.run_ids
+        )
+
+
+Groups = dict[tuple[int, str, str], RecurringError]  # by named task, outcome and pattern
+
 
 def pattern(message: str) -> str:
     return JOINED.sub("\0", VARYING.sub("\0", " ".join(without_colours(message).split())))
 
 
-def recurring(failures: Iterable[Failure]) -> list[RecurringError]:
-    """The most recent first."""
-    groups: dict[tuple[int, str, str], RecurringError] = {}
+def recurring(failures: Iterable[Failure], besides: Groups | None = None) -> Groups:
+    """The most recent first. `besides` are those of other failures, and stay as they are."""
+    groups: Groups = {}
     pattern_of = cache(pattern)
-    for failure in sorted(failures, key=lambda it: (it.at or it.listed_at, it.number), reverse=True):
+    for failure in sorted(failures, key=_recency, reverse=True):
         key = failure.named_id, failure.outcome, pattern_of(failure.message)
         group = groups.get(key) or groups.setdefault(key, RecurringError(failure))
         group.count += 1
         group.seconds += failure.seconds or 0
         group.run_ids.add(failure.run_id)
-    return list(groups.values())
+    if not (groups and besides):
+        return besides or groups
+    groups = besides | {key: it + besides[key] if key in besides else it for key, it in groups.items()}
+    return dict(sorted(groups.items(), key=lambda it: _recency(it[1].latest), reverse=True))
+
+
+def _recency(it: Failure) -> tuple[datetime, int, datetime, int, int]:
+    return it.at or it.listed_at, it.number, it.listed_at, it.run_id, -it.task_id

@@ -1,5 +1,6 @@
 """Keeps the stored cards current, one small step at a time."""
 
+import json
 import logging
 import time
 from collections.abc import Collection
@@ -26,6 +27,7 @@ from monitor.lib.postgres import Ids
 from monitor.lib.topics import Topic, publish, scenario_topics
 from monitor.lib.wording import duration
 from monitor.models import Run
+from monitor.store.bulk import upsert
 from monitor.store.read import cached_run
 from monitor.store.versions import version_of
 
@@ -175,22 +177,22 @@ def _refresh(subject: Subject) -> tuple[datetime | None, object]:
     except Exception:  # one run must not cost all the others their cards
         logger.exception("The cards of run %s could not be worked out", run.id)
         found, due_at = Outlook(timezone.now(), [], None), timezone.now() + AFTER_A_FAULT
+    statuses = [[it.status, it.deadline.isoformat() if it.deadline else ""] for it in found.cards]
     values = {
+        "scenario_id": run.scenario_id,
+        "run_id": subject.key[1],
         "expected_at": subject.absent and subject.absent.planned_at,
         **version_of(run)._asdict(),
         "basis": subject.basis,
         "as_of": found.as_of,
         "due_at": due_at,
         "has_deadline": any(card.deadline for card in found.cards),
-        "statuses": [[it.status, it.deadline.isoformat() if it.deadline else ""] for it in found.cards],
-        "cards": CARDS.dump_python(found.cards, mode="json"),
-        "prediction": PREDICTION.dump_python(found.prediction, mode="json"),
+        "statuses": json.dumps(statuses),
+        "cards": CARDS.dump_json(found.cards).decode(),
+        "prediction": found.prediction and PREDICTION.dump_json(found.prediction).decode(),
     }
-    row = StoredOutlook(scenario_id=run.scenario_id, run_id=subject.key[1], **values)
-    StoredOutlook.objects.bulk_create(
-        [row], update_conflicts=True, update_fields=list(values), unique_fields=["run_id", "scenario_id"]
-    )
-    return due_at, values["statuses"]
+    upsert(StoredOutlook, values, matching=("run_id", "scenario_id"))
+    return due_at, statuses
 
 
 def _next_change(found: Outlook, awaits_a_retry: bool) -> datetime | None:

@@ -16,6 +16,7 @@ from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import PastRun, Records, aligned
 from monitor.documents.states import ACTIVE_RUN_STATES, SUCCESSES
 from monitor.lib.cache import cached, once_a_round
+from monitor.lib.composed import composed_once
 from monitor.lib.postgres import fetch
 from monitor.models import Run, Task
 from monitor.store.history import past_runs, timings_of
@@ -138,12 +139,29 @@ def runs_that_ran(run: Run, named_id: int, known_at: datetime | None, most: int)
 
 def longer_durations(run: Run, named_id: int, seconds: float, known_at: datetime | None) -> list[float]:
     """Of the last times that the task took longer than that, and succeeded."""
-    runs = _runs_up_to(run, known_at).filter(listed_at__gte=run.listed_at - LONGEST_MEMORY).exclude(id=run.id)
+    stretch = run.listed_at - LONGEST_MEMORY, run.listed_at
+    given = run.scenario_id, run.id or 0, *stretch, known_at, named_id, seconds
+    return [it for (it,) in _longer(*given, is_past=bool(known_at)) if it]
+
+
+@composed_once
+def _longer(
+    scenario_id: int,
+    but_of_run: int,
+    since: datetime,
+    until: datetime,
+    known_at: datetime | None,
+    named_id: int,
+    seconds: float,
+    *,
+    is_past: bool,
+) -> QuerySet[Task, tuple[float | None]]:
+    runs = Run.objects.filter(scenario_id=scenario_id, listed_at__gte=since, listed_at__lte=until)
+    runs = (runs.filter(finished_at__lte=known_at) if is_past else runs).exclude(id=but_of_run)
     longer = Task.objects.filter(
         named_task_id=named_id, last_duration__gt=seconds, state__in=SUCCESSES, run__in=runs
     )
-    latest = longer.order_by("-finished_at").values_list("last_duration", flat=True)
-    return [it for it in latest[:REFERENCE_RUNS] if it]
+    return longer.order_by("-finished_at").values_list("last_duration")[:REFERENCE_RUNS]
 
 
 def _with_most_tasks(runs: list[PastRun], day: Day) -> Found:

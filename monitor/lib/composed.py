@@ -1,30 +1,35 @@
 """For queries that run all the time. The ORM takes longer to compose one than PostgreSQL to answer it."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial, wraps
-from typing import Any, TypeVar, TypeVarTuple
+from functools import lru_cache, partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Expression, Field, Q, QuerySet
 from django.db.models.query import get_related_populators
 
+from monitor.lib.instances import instance_of
 from monitor.lib.postgres import as_tuple, fetch, is_among
 
 Row = TypeVar("Row")
-Arguments = TypeVarTuple("Arguments")
+Arguments = ParamSpec("Arguments")
+MOST_SHAPES = 100
 
 
-def composed_once(query: Callable[[*Arguments], QuerySet[Any, Row]]) -> Callable[[*Arguments], list[Row]]:
+def composed_once(query: Callable[Arguments, QuerySet[Any, Row]]) -> Callable[Arguments, list[Row]]:
     """Gives the rows of the query, as models or as the tuples of a `values_list`. No row is kept.
 
-    `query` is called once, with stand-ins. So it may only pass an argument to a lookup or, for `Ids`, call
-    its `of`, and it must not read the clock.
+    `query` is called with stand-ins for its positional arguments. So it may only pass those to a lookup or,
+    for `Ids`, call their `of`, and it must not read the clock. It is called again for other keywords.
     """
-    statement = cache(partial(Statement, query))
+
+    @lru_cache(MOST_SHAPES)
+    def statement(argument_count: int, shape: tuple[tuple[str, Any], ...]) -> Statement:
+        return Statement(partial(query, **dict(shape)), argument_count)
 
     @wraps(query)
-    def rows(*arguments: *Arguments) -> list[Row]:
-        return statement(len(arguments)).rows(arguments)
+    def rows(*arguments: Arguments.args, **shape: Arguments.kwargs) -> list[Row]:
+        return statement(len(arguments), tuple(shape.items())).rows(arguments)
 
     return rows
 
@@ -63,7 +68,7 @@ class Statement:
         return list(map(self._model if self._is_of_models else tuple, converted))
 
     def _model(self, row: Sequence[Any]) -> Any:
-        model = self._compiler.query.model.from_db(DEFAULT_DB_ALIAS, self._fields, row[: len(self._fields)])
+        model = instance_of(self._compiler.query.model, self._fields, row)
         for related in self._related:
             related.populate(row, model)
         return model

@@ -1,12 +1,12 @@
 """Talks to PostgreSQL where the ORM would be too slow, or cannot."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import starmap
 from typing import Any, TypeVar
 
 from django.conf import settings
-from django.core.exceptions import EmptyResultSet
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import BooleanField, Expression, F, Func, Q, QuerySet, Value
 from psycopg import ClientCursor, Connection, Cursor, adapters
@@ -45,8 +45,21 @@ def fetch(row: Callable[..., Row], statement: str, *arguments: Any) -> list[Row]
     return list(starmap(row, each_row(statement, *arguments)))
 
 
+def execute(statement: str, *arguments: Any) -> None:
+    """As `fetch`, for a statement that gives no rows."""
+    with _executed(statement, arguments):
+        pass
+
+
 def each_row(statement: str, *arguments: Any) -> Iterator[tuple[Any, ...]]:
     """As `fetch`, without holding all the rows as Python objects at once."""
+    with _executed(statement, arguments) as cursor:
+        for _ in range(0, cursor.rowcount, ROWS_AT_ONCE):
+            yield from cursor.fetchmany(ROWS_AT_ONCE)
+
+
+@contextmanager
+def _executed(statement: str, arguments: Iterable[Any]) -> Iterator[Cursor]:
     database: Any = connections[DEFAULT_DB_ALIAS]
     database.ensure_connection()
     # A cursor that is given the very same statement again keeps its adapters, which halves a query's cost.
@@ -54,8 +67,7 @@ def each_row(statement: str, *arguments: Any) -> Iterator[tuple[Any, ...]]:
     statement, cursor = idle.pop(statement, None) or (statement, _new_cursor(database.connection))
     wrapped = database.make_debug_cursor if database.queries_logged else database.make_cursor
     wrapped(cursor).execute(statement, [it.text if isinstance(it, Ids) else it for it in arguments])
-    for _ in range(0, cursor.rowcount, ROWS_AT_ONCE):
-        yield from cursor.fetchmany(ROWS_AT_ONCE)
+    yield cursor
     cursor.pgresult.clear()
     if len(cursor._query.query) <= LONGEST_KEPT:  # it holds on to its last arguments
         idle[statement] = statement, cursor
@@ -74,19 +86,6 @@ def fetch_rows(row: Callable[..., Row], rows: QuerySet[Any, Any]) -> list[Row]:
     """As `fetch`, for a `values_list`."""
     statement, arguments = rows.query.sql_with_params()
     return fetch(row, statement, *arguments)
-
-
-def fetch_listed(row: Callable[..., Row], statement: str, listed: QuerySet[Any]) -> list[Row]:
-    """As `fetch`, in the order of `listed`. The statement reads the ids of that from `{listed}`.
-
-    The ORM then composes only what varies, and not the many columns.
-    """
-    try:
-        ids, arguments = listed.values("id").query.sql_with_params()
-    except EmptyResultSet:
-        return []
-    source = f"unnest(array({ids})) WITH ORDINALITY AS listed(id, place)"
-    return fetch(row, f"{statement.format(listed=source)} ORDER BY place", *arguments)
 
 
 def fetch_binary(statement: str, *arguments: Any) -> list[tuple[Any, ...]]:

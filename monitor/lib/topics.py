@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 import psycopg
-from django.db import connection
+
+from monitor.lib.postgres import execute
 
 PAGES, SERVICES, DISPATCHER = "tasker_runs", "tasker_services", "tasker_dispatch"  # the channels
 IDS_PER_NOTICE = 300  # a payload must stay under 8,000 bytes
@@ -38,8 +39,7 @@ class Topic(StrEnum):
 
 def publish(*topics: str, channel: str = PAGES) -> None:
     """Within a transaction, they are sent as it commits."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_notify(%s, it) FROM unnest(%s::text[]) AS it", [channel, list(topics)])
+    execute("SELECT pg_notify(%s, it) FROM unnest(%s::text[]) AS it", channel, list(topics))
 
 
 def run_topics(run_ids: list[int]) -> list[str]:

@@ -1,7 +1,7 @@
 """Set-based writes of plain rows."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
@@ -13,10 +13,13 @@ from psycopg.adapt import Dumper
 from psycopg.pq import Format
 from pydantic_core import to_json
 
-from monitor.lib.postgres import as_columns
+from monitor.lib.postgres import Ids, as_columns, execute, fetch
 
 SHARP_GROWTH, ROWS_PER_UPDATE = 1000, 5000
 INTEGER = adapters.types["int4"]
+RESERVE = """
+SELECT array(SELECT nextval((SELECT pg_get_serial_sequence(%s, 'id')::regclass)) FROM generate_series(1, %s))
+"""
 
 
 class _IntegerArray(Dumper):
@@ -30,16 +33,7 @@ class _IntegerArray(Dumper):
 
 
 def reserve_ids(model: type[Model], count: int) -> list[int]:
-    if not count:
-        return []
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT array(SELECT nextval((SELECT pg_get_serial_sequence(%s, 'id')::regclass))"
-            " FROM generate_series(1, %s))",
-            [model._meta.db_table, count],
-        )
-        ids: list[int] = cursor.fetchone()[0]
-    return ids
+    return fetch(list, RESERVE, model._meta.db_table, count)[0] if count else []
 
 
 def insert(model: type[Model], rows: Sequence[NamedTuple]) -> None:
@@ -51,20 +45,33 @@ def insert(model: type[Model], rows: Sequence[NamedTuple]) -> None:
 
 def update(model: type[Model], rows: Sequence[NamedTuple], matching: Sequence[str] = ("id",)) -> None:
     for first in range(0, len(rows), ROWS_PER_UPDATE):
-        table, columns = model._meta.db_table, rows[0]._fields
-        changes = ", ".join(f'"{column}" = new."{column}"' for column in columns if column not in matching)
-        same = " AND ".join(f'old."{column}" = new."{column}"' for column in matching)
         batch = rows[first : first + ROWS_PER_UPDATE]
-        with connection.cursor() as cursor:
-            # The list of keys tells the planner how few rows there are, or it may read the whole table.
-            cursor.execute(
-                f"UPDATE {table} AS old SET {changes} FROM json_populate_recordset(NULL::{table}, %s) AS new"
-                f" WHERE {same} AND old.{matching[0]} = ANY (%s)",
-                [
-                    to_json([row._asdict() for row in batch]).decode(),
-                    [getattr(it, matching[0]) for it in batch],
-                ],
-            )
+        execute(
+            _update(model._meta.db_table, rows[0]._fields, tuple(matching)),
+            to_json([row._asdict() for row in batch]).decode(),
+            Ids(getattr(it, matching[0]) for it in batch),
+        )
+
+
+@cache
+def _update(table: str, columns: tuple[str, ...], matching: tuple[str, ...]) -> str:
+    changes = ", ".join(f'"{column}" = new."{column}"' for column in columns if column not in matching)
+    same = " AND ".join(f'old."{column}" = new."{column}"' for column in matching)
+    # The list of keys tells the planner how few rows there are, or it may read the whole table.
+    return (
+        f"UPDATE {table} AS old SET {changes} FROM json_populate_recordset(NULL::{table}, %s) AS new"
+        f" WHERE {same} AND old.{matching[0]} = ANY (%s)"
+    )
+
+
+def upsert(model: type[Model], row: Mapping[str, object], matching: Sequence[str]) -> None:
+    """A JSON column takes its text."""
+    changes = ", ".join(f'"{column}" = excluded."{column}"' for column in row if column not in matching)
+    execute(
+        f"INSERT INTO {model._meta.db_table} ({_listed(row)}) VALUES ({', '.join(['%s'] * len(row))})"
+        f" ON CONFLICT ({_listed(matching)}) DO UPDATE SET {changes}",
+        *row.values(),
+    )
 
 
 def delete(model: type[Model], keys: Sequence[tuple[int, ...]], matching: Sequence[str] = ("id",)) -> None:
@@ -115,5 +122,5 @@ def _analyze_if_doubled(table: str, key: str | None, added: int) -> None:
             cursor.execute(f"ANALYZE (SKIP_LOCKED) {table} ({key})")
 
 
-def _listed(columns: Sequence[str]) -> str:
+def _listed(columns: Iterable[str]) -> str:
     return ", ".join(f'"{column}"' for column in columns)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from django.db import connection
 
-from monitor.lib.postgres import fetch
+from monitor.lib.instances import instance_of
+from monitor.lib.postgres import Ids, fetch
 from monitor.lib.refusals import Refusal, quote
 from monitor.models import NamedTask, Scenario
 from monitor.store import bulk
@@ -15,6 +16,10 @@ LOCK = """
 SELECT id, namespace, name, is_example FROM monitor_scenario s
 JOIN unnest(%s::text[], %s::text[]) AS wanted(namespace, name) USING (namespace, name)
 ORDER BY id FOR NO KEY UPDATE OF s
+"""
+NAMED = """
+SELECT id, scenario_id, name, label FROM monitor_namedtask
+JOIN unnest(%s::integer[], %s::text[]) AS w(scenario_id, name) USING (scenario_id, name)
 """
 # The file or the run that last named one of these keys.
 NAMING = """coalesce(
@@ -71,8 +76,8 @@ def _locked(wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Scenar
     return {(scenario.namespace, scenario.name): scenario for scenario in scenarios}
 
 
-def _scenario(scenario_id: int, namespace: str, name: str, is_example: bool) -> Scenario:
-    return Scenario(id=scenario_id, namespace=namespace, name=name, is_example=is_example)
+def _scenario(*values: object) -> Scenario:
+    return instance_of(Scenario, ("id", "namespace", "name", "is_example"), values)
 
 
 def label_scenarios(ids: Collection[int], afresh: bool = False) -> None:
@@ -92,19 +97,11 @@ def name_tasks(labels: dict[int, dict[str, str | None]]) -> dict[int, dict[str, 
     """Takes each scenario's task names with their labels; returns their ids."""
     ids: dict[int, dict[str, int]] = {scenario: {} for scenario in labels}
     relabelled = []
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT id, scenario_id, name, label FROM monitor_namedtask"
-            " JOIN unnest(%s::integer[], %s::text[]) AS w(scenario_id, name) USING (scenario_id, name)",
-            [
-                [scenario for scenario, names in labels.items() for _ in names],
-                [name for names in labels.values() for name in names],
-            ],
-        )
-        for named_id, scenario, name, label in cursor.fetchall():
-            ids[scenario][name] = named_id
-            if labels[scenario][name] not in (None, label):
-                relabelled.append(NamedTaskRow(named_id, scenario, name, labels[scenario][name]))
+    owners = Ids(scenario for scenario, names in labels.items() for _ in names)
+    for known in fetch(NamedTaskRow, NAMED, owners, [name for names in labels.values() for name in names]):
+        ids[known.scenario_id][known.name] = known.id
+        if (label := labels[known.scenario_id][known.name]) not in (None, known.label):
+            relabelled.append(known._replace(label=label))
 
     missing = [
         (scenario, name) for scenario, names in labels.items() for name in names if name not in ids[scenario]

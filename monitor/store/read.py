@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 from sys import intern
 from typing import Any, cast
 
-from django.db import DEFAULT_DB_ALIAS, connection, transaction
-from django.db.models import QuerySet
+from django.db import connection, transaction
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -25,7 +24,8 @@ from monitor.documents.schema import (
 )
 from monitor.functions.readiness import stuck_task_ids
 from monitor.lib import cache
-from monitor.lib.postgres import Ids, as_tuple, each_row, fetch, fetch_listed
+from monitor.lib.instances import instance_of
+from monitor.lib.postgres import Ids, as_tuple, each_row, fetch
 from monitor.models import NamedTask, Run, Scenario, Task
 from monitor.store.versions import CACHED_SECONDS, version_of
 
@@ -53,11 +53,13 @@ OF_RUNS = f"""
     FROM monitor_run r JOIN monitor_scenario s ON s.id = scenario_id
 """
 RUNS = f"{OF_RUNS} WHERE r.id = ANY (%s) ORDER BY listed_at, r.id"
-LISTED_RUNS = f"{OF_RUNS} JOIN {{listed}} ON listed.id = r.id"
+LISTED = "unnest(%s::bigint[]) WITH ORDINALITY AS listed(id, place)"
+LISTED_RUNS = f"{OF_RUNS} JOIN {LISTED} ON listed.id = r.id ORDER BY place"
 TASK_COLUMNS = [it.attname for it in Task._meta.concrete_fields if it.name not in ("parents", "children")]
 LISTED_TASKS = f"""
     SELECT n.id, scenario_id, name, label, t."{'", t."'.join(TASK_COLUMNS)}"
-    FROM {{listed}} JOIN monitor_task t USING (id) JOIN monitor_namedtask n ON n.id = named_task_id
+    FROM {LISTED} JOIN monitor_task t USING (id) JOIN monitor_namedtask n ON n.id = named_task_id
+    ORDER BY place
 """
 TASKS = f"""
     SELECT t.id, run_id, named_task_id, parents, details, "{'", "'.join(TASK_FIELDS)}"
@@ -139,25 +141,25 @@ def run_rows(run_ids: Collection[int]) -> list[Run]:
 
 
 def _run_row(*values: Any) -> Run:
-    run = Run.from_db(DEFAULT_DB_ALIAS, RUN_COLUMNS, values[: len(RUN_COLUMNS)])
-    run.scenario = Scenario.from_db(DEFAULT_DB_ALIAS, SCENARIO_COLUMNS, values[len(RUN_COLUMNS) :])
+    scenario = instance_of(Scenario, SCENARIO_COLUMNS, values[len(RUN_COLUMNS) :])
+    run = instance_of(Run, RUN_COLUMNS, values, scenario=scenario)
     run.task_states, run.details = json.loads(run.task_states), run.details and json.loads(run.details)
     return run
 
 
-def listed_runs(runs: QuerySet[Run]) -> list[Run]:
-    """As `list(runs)`, with their scenarios."""
-    return fetch_listed(_run_row, LISTED_RUNS, runs)
+def listed_runs(run_ids: Sequence[int]) -> list[Run]:
+    """In that order, with their scenarios."""
+    return fetch(_run_row, LISTED_RUNS, Ids(run_ids))
 
 
-def listed_tasks(tasks: QuerySet[Task]) -> list[Task]:
-    """As `list(tasks)`, with their names and without their edges."""
-    return fetch_listed(_task_row, LISTED_TASKS, tasks)
+def listed_tasks(task_ids: Sequence[int]) -> list[Task]:
+    """In that order, with their names and without their edges."""
+    return fetch(_task_row, LISTED_TASKS, Ids(task_ids))
 
 
 def _task_row(*values: Any) -> Task:
-    task = Task.from_db(DEFAULT_DB_ALIAS, TASK_COLUMNS, values[4:])
-    task.named_task = NamedTask.from_db(DEFAULT_DB_ALIAS, ["id", "scenario_id", "name", "label"], values[:4])
+    named = instance_of(NamedTask, ("id", "scenario_id", "name", "label"), values)
+    task = instance_of(Task, TASK_COLUMNS, values[4:], named_task=named)
     task.details = task.details and json.loads(task.details)
     return task
 

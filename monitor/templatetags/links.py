@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from html import escape
 from typing import Any
 from urllib.parse import urlencode
 
@@ -17,7 +18,8 @@ from monitor.lib.urls import path_of
 from monitor.lib.wording import Sentence, TaskName
 from monitor.store.read import StoredRun
 from monitor.store.teams import IN_A_URL
-from monitor.templatetags.console import shortened
+from monitor.templatetags.console import icon, shortened
+from monitor.views.chips import Chip
 
 register = template.Library()
 
@@ -96,21 +98,33 @@ def toggled(items: list[object], item: object) -> list[object]:
     return [other for other in items if other != item] if item in items else [*items, item]
 
 
-@register.inclusion_tag("partials/sort_header.html", takes_context=True)
+@register.simple_tag(takes_context=True)
 def sort_header(
     context: template.Context, parameter: str, first: str, title: str, kind: str = ""
-) -> dict[str, Any]:
+) -> SafeString:
     """`first` is the order that a first click gives, and a second click reverses it."""
     column, current = first.removeprefix("-"), context[parameter]
     active = current.removeprefix("-") == column
     following = first if not active else column if current.startswith("-") else f"-{column}"
-    return {
-        "id": f"{parameter}-{column}",
-        "title": title,
-        "kind": kind,
-        "direction": active and ("descending" if current.startswith("-") else "ascending"),
-        "href": here(context, parameter.replace("sort", "page"), **{parameter: following}),
-    }
+    direction = f'aria-sort="{"descending" if current.startswith("-") else "ascending"}"' * active
+    href = escape(here(context, parameter.replace("sort", "page"), **{parameter: following}))
+    link = f'<a id="{parameter}-{escape(column)}" href="{href}">{escape(title)}</a>'
+    return mark_safe(f'<th class="{escape(kind)}" {direction}>{link}</th>')
+
+
+@register.simple_tag(takes_context=True)
+def chip_links(context: template.Context, chips: Iterable[Chip]) -> SafeString:
+    """A click on the chosen one takes the filter off."""
+    links = []
+    for chip in chips:
+        is_chosen = context["request"].GET.get("chip") == chip.name
+        href = escape(here(context, "page", chip=None if is_chosen else chip.name))
+        marks = f'class="chip {chip.name}{" none" * (not chip.count)}" id="chip-{chip.name}" hx-boost="true"'
+        marks += ' aria-current="true"' * is_chosen
+        asides = f" <small>{escape(', '.join(chip.asides))}</small>" if chip.asides else ""
+        words = f"{icon(chip.name)}{chip.name.capitalize()} <b>{chip.count:,}</b>{asides}"
+        links.append(f'<a {marks} href="{href}">{words}</a>')
+    return mark_safe(f'<nav class="chips" aria-label="Filter by status">{" ".join(links)}</nav>')
 
 
 def _task_address(context: template.Context, stored: StoredRun, task: TaskName) -> str:
@@ -133,10 +147,8 @@ def _task_address(context: template.Context, stored: StoredRun, task: TaskName) 
 def task_link(context: template.Context, stored: StoredRun, task: TaskName, longest: int = 500) -> SafeString:
     if task.run_id == 0:
         return conditional_escape(shortened(task.label, longest))
-    href = _task_address(context, stored, task)
-    return format_html(
-        '<a class="task-name" href="{}" title="{}">{}</a>', href, task.name, shortened(task.label, longest)
-    )
+    href, label = escape(_task_address(context, stored, task)), escape(shortened(task.label, longest))
+    return mark_safe(f'<a class="task-name" href="{href}" title="{escape(task.name)}">{label}</a>')
 
 
 @register.simple_tag(takes_context=True)

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
@@ -23,6 +25,7 @@ def console(request: HttpRequest, predict: Predictor, links: Links) -> HttpRespo
         scope = scope.with_run(task.run)
     team = Team.of(query)
     context = {
+        "asked": defaultdict(str, query.dict()),  # a template is slow to find that `request.GET` lacks a name
         **runs,
         **task_list(query, scope, predict),
         "has_scenarios": bool(runs["runs"].items) or Scenario.objects.exists(),

@@ -1,24 +1,20 @@
 """The two lists of the Monitor: runs, and the tasks of the chosen ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from typing import Any
 
-from django.db.models import Case, Count, Expression, F, FloatField, OrderBy, QuerySet, When
-from django.db.models.expressions import RawSQL
-from django.db.models.functions import Coalesce, Extract, Lower, Now
+from django.db.models import F, QuerySet
 from django.http import QueryDict
 from django.utils import timezone
-from django_filters import FilterSet
 
 from monitor.dispatch.actions import RULES, allowed
 from monitor.dispatch.waits import queue_waits_of
-from monitor.documents.states import CHIPS, URGENCY
-from monitor.filters import RunFilter, TaskFilter
+from monitor.documents.states import CHIPS
+from monitor.filters import RunFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
 from monitor.functions.readiness import stuck_task_ids
+from monitor.lib.composed import composed_once
 from monitor.lib.postgres import Ids, as_tuple, fetch
 from monitor.lib.urls import ids, page_number
 from monitor.models import AppliedScenario, Run, Task
@@ -26,33 +22,18 @@ from monitor.models.runs import NEWEST_FIRST
 from monitor.store.read import listed_runs, listed_tasks, run_rows
 from monitor.store.teams import TEAM_PARAMETERS
 from monitor.views.chips import chips_of
+from monitor.views.filtering import errors_of, filtered_by
 from monitor.views.panel import Predictor
 from monitor.views.scope import Scope
+from monitor.views.task_choice import MOST_COUNTED, TASKS_PER_PAGE, TaskChoice
 
-RUNS_PER_PAGE, TASKS_PER_PAGE = 25, 50
-MOST_PREDICTED_RUNS, MOST_COUNTED = 5, 2000  # the second of what a search finds
-
-
+RUNS_PER_PAGE, MOST_PREDICTED_RUNS = 25, 5
 PLACES = 'SELECT DISTINCT "group", connection FROM monitor_task WHERE run_id = ANY (%s)'
 RUN_ORDERS: dict[str, tuple[Any, ...]] = {
     "-start": NEWEST_FIRST,
     "start": ("listed_at", "id"),
     "-duration": (F("duration").desc(nulls_last=True), "-id"),
     "duration": (F("duration").asc(nulls_first=True), "id"),
-}
-TASK_ORDERS: dict[str, Expression | F] = {
-    "name": Lower(Coalesce("named_task__label", "named_task__name")),
-    "state": RawSQL("array_position(%s::text[], monitor_task.state)", [list(URGENCY)]),
-    "run": F("run__listed_at"),
-    "group": F("group"),
-    "connection": F("connection"),
-    "start": F("started_at"),
-    "duration": Case(
-        When(state="running", then=Extract(Now() - F("last_attempted_at"), "epoch")),
-        default="last_duration",
-        output_field=FloatField(),
-    ),
-    "tries": F("try_count"),
 }
 
 
@@ -66,12 +47,13 @@ class Page:
     has_next: bool
 
     @classmethod
-    def of(
-        cls, rows: QuerySet[Any], number: int, size: int, load: Callable[[Any], list[Any]] = list
-    ) -> "Page":
-        skipped = (number - 1) * size
-        items = load(rows[skipped : skipped + size + 1])
-        return cls(items[:size], number, skipped + 1, len(items) > size)
+    def of(cls, rows: QuerySet[Any], number: int, size: int) -> "Page":
+        return cls.found(list(rows[(number - 1) * size : number * size + 1]), number, size)
+
+    @classmethod
+    def found(cls, items: list[Any], number: int, size: int) -> "Page":
+        """`items` has the first of the next page too."""
+        return cls(items[:size], number, (number - 1) * size + 1, len(items) > size)
 
     @property
     def last(self) -> int:
@@ -90,10 +72,13 @@ def chosen_task(query: QueryDict) -> Task | None:
 def run_list(query: QueryDict) -> dict[str, Any]:
     given = {name: query.get(name) for name in RunFilter.base_filters if name not in ("key", "state")}
     given["state"] = query.get("run_state")
-    runs, errors = _filtered(RunFilter, given, Run.objects.all())
-    sort = query["run_sort"] if query.get("run_sort") in RUN_ORDERS else "-start"
-    ordered = runs.order_by(*RUN_ORDERS[str(sort)])
-    page = Page.of(ordered, page_number(query, "run_page"), RUNS_PER_PAGE, listed_runs)
+    runs = filtered_by(RunFilter, given, Run.objects.all())
+    sort = str(query["run_sort"]) if query.get("run_sort") in RUN_ORDERS else "-start"
+    number = page_number(query, "run_page")
+    found = (
+        _run_ids(runs, sort, number) if any(given.values()) else _ids_of_all_runs(sort=sort, number=number)
+    )
+    page = Page.found(listed_runs([it for (it,) in found]), number, RUNS_PER_PAGE)
     has_own_filters = any(it for name, it in given.items() if name not in TEAM_PARAMETERS)
     total = runs[: MOST_COUNTED + 1].count() if has_own_filters and (page.has_next or page.number > 1) else 0
     return {
@@ -101,11 +86,21 @@ def run_list(query: QueryDict) -> dict[str, Any]:
         "run_total": total if total <= MOST_COUNTED else 0,
         "run_rows": _with_contexts(page.items),
         "run_sort": sort,
-        "run_errors": errors,
+        "run_errors": errors_of(RunFilter, given),
         "matching_runs": runs,
         "has_own_filters": has_own_filters,
         "run_filters": " ".join(filter(None, given.values())),
     }
+
+
+def _run_ids(runs: QuerySet[Run], sort: str, number: int) -> QuerySet[Run, tuple[int]]:
+    ordered = runs.order_by(*RUN_ORDERS[sort]).values_list("id")
+    return ordered[(number - 1) * RUNS_PER_PAGE : number * RUNS_PER_PAGE + 1]
+
+
+@composed_once
+def _ids_of_all_runs(*, sort: str, number: int) -> QuerySet[Run, tuple[int]]:
+    return _run_ids(Run.objects.all(), sort, number)
 
 
 def _with_contexts(runs: list[Run]) -> list[tuple[Run, ExecutionContext | None, bool]]:
@@ -121,39 +116,11 @@ def _with_contexts(runs: list[Run]) -> list[tuple[Run, ExecutionContext | None, 
     ]
 
 
-def _filtered(
-    kind: type[FilterSet], given: QueryDict | dict[str, Any], rows: QuerySet[Any]
-) -> tuple[QuerySet[Any], Any]:
-    """With the errors."""
-    if not (used := frozenset(filter(given.get, kind.base_filters))):
-        return rows, {}
-    return (filtered := _with_only(kind, used)(given, rows)).qs, filtered.errors
-
-
-@cache
-def _with_only(kind: type[FilterSet], names: frozenset[str]) -> type[FilterSet]:
-    """Setting up all the filters takes longer than the query."""
-    return type(kind.__name__, (kind,), dict.fromkeys(kind.base_filters.keys() - names))
-
-
 def task_list(query: QueryDict, scope: Scope, predict: Predictor) -> dict[str, Any]:
-    in_scope, is_search = Task.objects.filter(scope.condition), scope.kind == "search"
-    matching, errors = _filtered(TaskFilter, query, in_scope)
-    counted = (
-        _filtered(TaskFilter, query.dict() | {"chip": ""}, in_scope)[0] if query.get("chip") else matching
-    )
-    if is_search:
-        counted = Task.objects.filter(id__in=counted.order_by("-run_id").values("id")[: MOST_COUNTED + 1])
-    chips = chips_of(list(counted.values_list("state", "blocked").annotate(number=Count("*"))))
-    is_counted = not is_search or sum(chip.count for chip in chips) <= MOST_COUNTED
-
-    sort = str(query["sort"]) if query.get("sort", "").removeprefix("-") in TASK_ORDERS else ""
-    sort = sort or ("-run" if is_search else "state")
-    column, is_descending = sort.removeprefix("-"), sort.startswith("-")
-    # A run's time is never null, and its index is of use only if the order does not mention nulls.
-    order = OrderBy(TASK_ORDERS[column], is_descending, nulls_last=None if column == "run" else True)
-    ordered = matching.order_by(order, "started_at", "level", "id")
-    page = Page.of(ordered, page_number(query), TASKS_PER_PAGE, listed_tasks)
+    choice = TaskChoice.of(query, scope)
+    kinds, task_ids = choice.found_in(scope)
+    chips, page = chips_of(kinds), Page.found(listed_tasks(task_ids), choice.page, TASKS_PER_PAGE)
+    is_counted = scope.kind != "search" or sum(chip.count for chip in chips) <= MOST_COUNTED
     by_id = {run.id: run for run in scope.runs}
     by_id |= {run.id: run for run in run_rows({it.run_id for it in page.items} - by_id.keys())}
     for task in page.items:
@@ -168,12 +135,12 @@ def task_list(query: QueryDict, scope: Scope, predict: Predictor) -> dict[str, A
         "estimates": _estimates(page.items, predict),
         "task_total": is_counted
         and sum(chip.count for chip in chips if query.get("chip", "") not in CHIPS.keys() - {chip.name}),
-        "task_errors": errors,
+        "task_errors": choice.errors,
         "is_counted": is_counted,
         "most_counted": MOST_COUNTED,
         "of_several_runs": scope.is_wide or len(scope.runs) > 1,
-        "tasks_filtered": any(query.get(name) for name in TaskFilter.base_filters),
-        "sort": sort,
+        "tasks_filtered": bool(choice.filters),
+        "sort": choice.sort,
         "chips": chips,
         "groups": sorted({name for name, _ in pairs if name} | {query.get("group", "")} - {""}),
         "connections": sorted({name for _, name in pairs if name} | {query.get("connection", "")} - {""}),

@@ -44,6 +44,12 @@ class Part(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, frozen=True)
 
 
+def _absent(part: type[Part]) -> Any:
+    """All the events that lack it share one. pydantic would copy a default that holds a list."""
+    empty = part()
+    return Field(default_factory=lambda: empty)
+
+
 class JobId(Part):
     namespace: Name
     name: Name
@@ -180,10 +186,10 @@ class RunFacets(Part):
     parent: Parent | None = None
     errorMessage: ErrorMessage = ErrorMessage()
     nominalTime: NominalTime = NominalTime()
-    jobDependencies: Dependencies = Field(default_factory=Dependencies)
+    jobDependencies: Dependencies = _absent(Dependencies)
     airflow: AirflowTask | None = None
     airflowDagRun: AirflowDagRun | None = None
-    airflowState: AirflowState = Field(default_factory=AirflowState)
+    airflowState: AirflowState = _absent(AirflowState)
 
     @model_validator(mode="before")
     @classmethod
@@ -234,18 +240,18 @@ class DbtNode(Part):
 
 class JobFacets(Part):
     dbt_node: Annotated[DbtNode | None, OR_NONE] = None
-    airflow: AirflowGraph = Field(default_factory=AirflowGraph)
+    airflow: AirflowGraph = _absent(AirflowGraph)
     jobType: JobType = JobType()
-    ownership: Ownership = Field(default_factory=Ownership)
-    tags: Tags = Field(default_factory=Tags)
+    ownership: Ownership = _absent(Ownership)
+    tags: Tags = _absent(Tags)
 
 
 class Run(RunId):
-    facets: RunFacets = Field(default_factory=RunFacets)
+    facets: RunFacets = _absent(RunFacets)
 
 
 class Job(JobId):
-    facets: JobFacets = Field(default_factory=JobFacets)
+    facets: JobFacets = _absent(JobFacets)
 
 
 class Dataset(Part):

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
-from monitor.lib.postgres import as_columns
+from monitor.lib.postgres import as_columns, execute
 from monitor.lib.refusals import Refusal
 from monitor.models import Task
 from monitor.store import bulk
@@ -75,7 +75,6 @@ def _write(steps: dict[RunKey, Step]) -> dict[RunKey, Written]:
         neighbours += step.neighbours()
     writes.write()
     if neighbours:
-        with connection.cursor() as cursor:
-            cursor.execute(NEIGHBOURS, as_columns(neighbours))
+        execute(NEIGHBOURS, *as_columns(neighbours))
     label_scenarios({key[0] for key, it in steps.items() if it.change.document.keys() & {"owners", "tags"}})
     return written

@@ -1,6 +1,11 @@
-import pytest
+from datetime import timedelta
 
-from analytics.history.errors import pattern
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from analytics.history.errors import Failure, pattern, recurring
+from tests.builders import START
 
 
 @pytest.mark.parametrize(
@@ -29,3 +34,18 @@ def test_numbers_ids_and_times_make_no_difference(one, other):
 )
 def test_words_do(one, other):
     assert pattern(one) != pattern(other)
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 2)] * 4, st.booleans()), max_size=20))
+def test_adding_failures_to_groups_gives_the_groups_of_all_and_leaves_those_alone(drawn):
+    failures = [
+        (
+            Failure(run, task, name, 1, True, START + timedelta(at), START, 1.5, "error", "ab"[text % 2]),
+            is_new,
+        )
+        for task, (run, name, at, text, is_new) in enumerate(drawn)
+    ]
+    old, new = ([it for it, is_new in failures if is_new == wanted] for wanted in (False, True))
+    earlier = recurring(old)
+    assert list(recurring(new, besides=earlier).items()) == list(recurring(old + new).items())
+    assert earlier == recurring(old)

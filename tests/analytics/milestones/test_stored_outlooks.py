@@ -232,16 +232,19 @@ def test_the_backtest_counts_the_warnings_of_a_deadline_beside_a_plain_rule(db, 
 def test_a_card_has_no_backtest_that_rests_on_few_runs(viewer):
     history(4, noise=0.05)
     catch_up()
-    assert len(list(iter(Backtests().step, None))) == 16
+    list(iter(Backtests().step, None))
+    assert StoredTrial.objects.count() == 16
     assert current(viewer)[0]["backtest"] is None
 
 
-def test_each_card_gets_a_line_from_the_stored_backtest(viewer):
+@pytest.mark.parametrize(("step_seconds", "expected_steps"), [(0, 28), (60, 1)])
+def test_each_card_gets_a_line_from_the_stored_backtest(viewer, monkeypatch, step_seconds, expected_steps):
+    monkeypatch.setattr("analytics.milestones.backtests.STEP_SECONDS", step_seconds)
     history(7, noise=0.05)
     catch_up()
     backtests = Backtests()
     steps = len(list(iter(backtests.step, None)))
-    assert steps == StoredTrial.objects.count() == 28
+    assert (steps, StoredTrial.objects.count()) == (expected_steps, 28)
     assert current(viewer)[0]["backtest"].startswith("Backtest: 50% into 5 past runs")
     assert explained(viewer, "day -3", -3 * DAY + 60)["milestones"][0]["backtest"] is None
     remove_runs(Run.objects.all())

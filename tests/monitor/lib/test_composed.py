@@ -52,10 +52,12 @@ def test_listed_rows_are_those_of_the_orm_in_its_order():
     Task.objects.filter(level=1).update(details={"map_label": "100%"})
     runs = Run.objects.filter(key__contains="1").order_by(F("duration").desc(nulls_last=True), "-id")[2:11]
     tasks = Task.objects.order_by("named_task__name", "-started_at", "id")[25:75]
-    assert list(map(loaded, listed_runs(runs))) == list(map(loaded, runs.select_related("scenario")))
+    assert list(map(loaded, listed_runs([it.id for it in runs]))) == list(
+        map(loaded, runs.select_related("scenario"))
+    )
     by_the_orm = tasks.select_related("named_task").defer("parents", "children")
-    assert list(map(loaded, listed_tasks(tasks))) == list(map(loaded, by_the_orm))
-    assert listed_runs(Run.objects.filter(id__in=[])) == []
+    assert list(map(loaded, listed_tasks([it.id for it in tasks]))) == list(map(loaded, by_the_orm))
+    assert listed_runs([]) == []
 
 
 def test_a_sign_in_from_before_an_upgrade_lasts_until_it_expires():
