@@ -12,6 +12,7 @@ from django.utils import timezone
 from analytics.explaining.explanation import Explanation, cached_explanation, is_last_fresh, last_explanation
 from analytics.history.reference import ENOUGH_RUNS, REFERENCE_RUNS
 from analytics.runs.reference import HISTORY_SECONDS, comparable_runs, load_reference, stored_day_of
+from monitor.documents.chips import Chip, chips_of
 from monitor.documents.states import ACTIVE_RUN_STATES, BLOCKING_STATES, CHIPS, TASK_STATES
 from monitor.functions.context import execution_contexts
 from monitor.functions.readiness import stuck_task_ids
@@ -22,7 +23,6 @@ from monitor.live.listener import TICK_SECONDS
 from monitor.models import Run, Task
 from monitor.store.link_map import read_changes
 from monitor.store.read import run_rows
-from monitor.views.chips import Chip, chips_of
 
 # The order of the list, and how the headline counts each status.
 STATUSES = {

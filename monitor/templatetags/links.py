@@ -14,12 +14,12 @@ from django.utils.safestring import SafeString, mark_safe
 from monitor.analysis.critical import CriticalPath, describe
 from monitor.analysis.reasons import Reason
 from monitor.analysis.snapshot import Snapshot
+from monitor.documents.chips import Chip
 from monitor.lib.urls import path_of
 from monitor.lib.wording import Sentence, TaskName
 from monitor.store.read import StoredRun
 from monitor.store.teams import IN_A_URL
 from monitor.templatetags.console import icon, shortened
-from monitor.views.chips import Chip
 
 register = template.Library()
 

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from monitor.dispatch.actions import RULES, allowed
 from monitor.dispatch.waits import queue_waits_of
+from monitor.documents.chips import chips_of
 from monitor.documents.states import CHIPS
 from monitor.filters import RunFilter
 from monitor.functions.context import ExecutionContext, execution_contexts
@@ -21,7 +22,6 @@ from monitor.models import AppliedScenario, Run, Task
 from monitor.models.runs import NEWEST_FIRST
 from monitor.store.read import listed_runs, listed_tasks, run_rows
 from monitor.store.teams import TEAM_PARAMETERS
-from monitor.views.chips import chips_of
 from monitor.views.filtering import errors_of, filtered_by
 from monitor.views.panel import Predictor
 from monitor.views.scope import Scope

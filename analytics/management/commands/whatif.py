@@ -3,7 +3,6 @@ from typing import Any
 from django.core.management.base import CommandParser
 from rich.table import Table
 
-from analytics.api.levers_json import what_if_json
 from analytics.management.levers import GoalCommand
 from analytics.whatif.answer import WhatIf, what_if
 from analytics.whatif.parsing import FORMS
@@ -30,6 +29,8 @@ class Command(GoalCommand):
         row, goal = self.asked(options)
         it = what_if(row, options.__getitem__, goal)
         if options["json"]:
+            from analytics.api.levers_json import what_if_json  # it brings advice and comparisons along
+
             self.print_json(what_if_json(it))
             return
         console = self.console()
