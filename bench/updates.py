@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from statistics import mean, median
 from timeit import timeit
@@ -16,13 +16,14 @@ from monitor.accounts.models import Token
 from monitor.models import Attempt
 from monitor.sources.dagster.follower import DagsterFollower
 from monitor.sources.openlineage.folding import fold_pending
+from monitor.sources.prefect.follower import PrefectFollower
 from tasker_site.database import database
 from tests.airflow import PASSWORD, USERNAME, listening
 from tests.builders import at, attempt, document, saved_source, task
 from tests.made_up_dag import MadeUpDag
 from tests.monitor.sources.mirroring import mirror_of
 from tests.monitor.sources.openlineage.sending import event
-from tests.schedulers import Dagster
+from tests.schedulers import Dagster, Prefect
 
 SIZES, TASKS_MEASURED, ROUNDS = (50, 10_000), 20, 2
 Updates = Iterator[Callable[[], object]]
@@ -134,6 +135,44 @@ def by_dagsters_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Upd
                 yield follower.poll
 
 
+def by_prefects_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
+    """One task, and then a map over all the others. Prefect has a task only once it has been called."""
+    prefect, size = Prefect(), len(dag.children)
+    run, called = prefect.data["flow_runs"][0], prefect.data["task_runs"][0]
+    news = next(it for it in prefect.data["events"] if it["event"].startswith("prefect.task-run"))
+    began = datetime.fromisoformat(run["start_time"])
+    states = [it for it in prefect.data["states"][run["id"]] if it["type"] != "COMPLETED"]
+    run |= {"id": dag.name, "deployment_id": None, "state": states[-1], "end_time": None}
+    flows, tasks = [prefect.data["flows"][0] | {"id": run["flow_id"], "name": dag.name}], []
+    prefect.data |= {"flows": flows, "deployments": [], "flow_runs": [run], "task_runs": tasks, "events": []}
+    prefect.data["states"][dag.name], prefect._rows = states, prefect.data.get
+
+    def row(number: int, has_ended: bool) -> dict:
+        name = "load" if number else "extract"
+        start, end = (str(began + timedelta(seconds=10 * number + it)) for it in (0, 5))
+        state = (
+            {"type": "COMPLETED", "timestamp": end} if has_ended else {"type": "RUNNING", "timestamp": start}
+        )
+        times = {"expected_start_time": start, "start_time": start, "end_time": end if has_ended else None}
+        names = {"id": f"{number:05}", "name": f"{name}-abc", "task_key": name, "dynamic_key": "abc"}
+        return called | times | names | {"flow_run_id": dag.name, "state": state}
+
+    tasks += [row(it, it != size - TASKS_MEASURED - 1) for it in range(size - TASKS_MEASURED)]
+    prefect.now = began + timedelta(seconds=10 * size)
+    with listening(prefect):
+        source = saved_source(dag.name, "prefect", url=prefect.url)
+        prefect.password, follower = None, PrefectFollower(source, lambda seconds: None, lambda receipt: None)
+        follower.poll()
+        for number in range(size - TASKS_MEASURED, size):
+            for has_ended in False, True:
+                tasks[:] = [row(number, has_ended)]  # as for Airflow, the stand-in holds only this
+                resource = {"prefect.resource.id": f"prefect.task-run.{number:05}"}
+                related = [{"prefect.resource.id": f"prefect.flow-run.{dag.name}"}]
+                told = {"occurred": str(prefect.now), "resource": resource, "related": related}
+                prefect.data["events"] = [news | told]
+                yield follower.poll
+
+
 def measure(way: Callable[..., Updates]) -> None:
     times: dict[int, list[float]] = {size: [] for size in SIZES}
     for number, size in enumerate(SIZES * ROUNDS):
@@ -156,5 +195,12 @@ if __name__ == "__main__":
     with database():
         token = Token.issue(User.objects.create_superuser("sender"))
         client = Client(headers={"Authorization": f"Bearer {token}", "Host": "localhost"})
-        for way in by_post, by_airflows_events, by_any_jobs_events, by_poll, by_dagsters_poll:
+        for way in (
+            by_post,
+            by_airflows_events,
+            by_any_jobs_events,
+            by_poll,
+            by_dagsters_poll,
+            by_prefects_poll,
+        ):
             measure(way)

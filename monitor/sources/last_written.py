@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from monitor.documents.merge import with_tasks_of
+from monitor.documents.schema import RunDocument
 from monitor.documents.validation import validated
 from monitor.store.narrow.step import Update
 from monitor.store.read import run_rows
 
 Json = dict[str, Any]
-NAMING = "namespace", "scenario", "key", "state"
+CARRIED = "namespace", "scenario", "key", "state", "caveat"
+NOT_COMPARED = dict.fromkeys(("tasks", "caveat"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +31,9 @@ class LastWritten:
         return cls(document, row.revision) if is_all else None
 
     def update_to(self, document: Json) -> Update | None:
-        """None if the run's own fields have changed, or a task or an attempt has moved or gone."""
+        """None if another of the run's fields than its caveat has changed, or a task or a try has moved."""
         before, after = self.document["tasks"], document["tasks"]
-        if self.document | {"tasks": []} != document | {"tasks": []} or len(after) < len(before):
+        if self.document | NOT_COMPARED != document | NOT_COMPARED or len(after) < len(before):
             return None
         changed = [
             (old, new) for old, new in zip(before, after, strict=False) if old is not new and old != new
@@ -39,8 +41,13 @@ class LastWritten:
         if not all(old["name"] == new["name"] and _tries(old) <= _tries(new) for old, new in changed):
             return None
         tasks = [*(new for _, new in changed), *after[len(before) :]]
-        part = validated({it: document[it] for it in NAMING} | {"tasks": tasks})
-        return Update(part, with_tasks_of, revision=self.revision)
+        part = validated({it: document[it] for it in CARRIED if it in document} | {"tasks": tasks})
+        return Update(part, _with_tasks_and_caveat, revision=self.revision)
+
+
+def _with_tasks_and_caveat(stored: RunDocument, incoming: RunDocument) -> RunDocument:
+    """A caveat may count tasks, and then changes with each new one."""
+    return with_tasks_of(stored, incoming) | {"caveat": incoming.get("caveat", "")}
 
 
 def _tries(task: Json) -> set[str | None]:

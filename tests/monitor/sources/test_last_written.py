@@ -2,7 +2,10 @@
 
 import pytest
 
+from monitor.documents.validation import validated
 from monitor.sources.last_written import LastWritten
+from monitor.store.read import load_run
+from monitor.store.write import store, store_tasks
 from tests.builders import document, save, task
 from tests.monitor.sources.dagster import test_follower as dagster
 from tests.monitor.sources.mirroring import follow
@@ -49,3 +52,18 @@ def test_a_run_that_keeps_what_its_scheduler_has_deleted_is_always_written_whole
     stored = save(task("a", (0, 1, "error"), (2,)))
     assert LastWritten.of(running(task("a", (0, 1, "error"), (2,))), stored.row.id).revision == 1
     assert LastWritten.of(running(task("a", (2,))), stored.row.id) is None
+
+
+@pytest.mark.parametrize("caveats", [("", "one", "two"), ("one", "", "two"), ("one", "one", "")])
+def test_a_caveat_that_changes_with_the_tasks_is_written_with_them(caveats):
+    def polls():
+        last = None
+        for number, caveat in enumerate(caveats, 1):
+            now = running(*(task(f"t{it}", (it,)) for it in range(number)), caveat=caveat)
+            narrowly = store_tasks([last.update_to(now)]) if last else []
+            (receipt,) = narrowly or store([validated(now)], combine=lambda stored, incoming: incoming)
+            last = LastWritten.of(now, receipt.id)
+            assert load_run(receipt.id).document.get("caveat", "") == caveat
+            yield
+
+    assert narrow_share(polls) == pytest.approx(2 / 3)
