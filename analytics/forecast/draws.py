@@ -71,7 +71,7 @@ def _as_they_stand(setup: Setup, delays: Numbers) -> Numbers:
     return delays
 
 
-def _paces(run: Snapshot, past: Past, model: Durations, count: int, chance: "np.random.Generator") -> Numbers:
+def _paces(run: Snapshot, past: Past, model: Durations, count: int, chance: np.random.Generator) -> Numbers:
     """Evenly spread quantiles, so that few simulated runs cover slow days and fast ones."""
     seen = [
         (past.column[name], last.seconds, last.running)

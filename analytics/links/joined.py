@@ -47,10 +47,11 @@ class Joined(Precedence):
         self._connect()
         root = chain.root
         self.nodes = self._in_order(self.last_of(root, it) for it in root.graph.nodes)
-        self.of_task = {}
+        of_task: dict[str, list[Node]] = {}
         for node in self.nodes:
             if node.attempt:
-                self.of_task.setdefault(self.place[node].member.full_name(node.task.name), []).append(node)
+                of_task.setdefault(self.place[node].member.full_name(node.task.name), []).append(node)
+        self.of_task = {**of_task}
 
     def could_hold(self, node: Node) -> list[Node]:
         return self._holders[node]

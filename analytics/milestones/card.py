@@ -9,6 +9,8 @@ from monitor.lib.wording import duration
 SHORT_RUN_SECONDS = 1200  # its times are given with their seconds
 NOTABLE_OVERRUN = 1.5
 
+DEFAULT_MILESTONE = "Run complete"
+
 
 @dataclass(frozen=True, slots=True)
 class TaskRef:

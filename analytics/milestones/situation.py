@@ -9,6 +9,7 @@ from analytics.deliveries.successes import Successes
 from analytics.forecast.past import Past
 from analytics.links.chain import Chain
 from analytics.links.needs import Blocker
+from analytics.milestones.card import DEFAULT_MILESTONE
 from monitor.analysis.blockers import Obstruction, blocked_tasks, is_stuck, minds_failures, undelivered
 from monitor.analysis.scheduling import Scheduling
 from monitor.analysis.snapshot import Snapshot
@@ -16,8 +17,6 @@ from monitor.analysis.summary import Records
 from monitor.analysis.traits import Order
 from monitor.documents.schema import MilestoneDocument
 from monitor.documents.states import COMPLETED
-
-DEFAULT_MILESTONE = "Run complete"
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Situation:
     planned_at: datetime
     declared: list[MilestoneDocument]  # one with no tasks is of the whole run
     deliveries: Mapping[str, tuple[int, datetime]]  # by milestone, the id and the deadline
-    task_ids: dict[str, int]
+    task_ids: Mapping[str, int]
     dispatched: bool = False
     order: Order = "as_started"
     stale: bool = False

@@ -92,7 +92,7 @@ def _with_usual_indexes(stored: StoredRun, at: datetime | None) -> StoredRun:
     latest = (earlier.filter(finished_at__lte=at) if at else earlier).order_by("-listed_at").values("id")
     if not firsts.exists() or not (model := latest.first()):
         return stored
-    named_ids, missing = stored.named_ids.copy(), set()
+    named_ids, missing = dict(stored.named_ids), set()
     indexed = Task.objects.filter(run_id=model["id"], named_task__name__endswith="]")
     for named_id, full_name in indexed.values_list("named_task_id", "named_task__name"):
         name, index = instance_of(full_name)
@@ -109,7 +109,7 @@ def _with(stored: StoredRun, model: int, missing: set[int]) -> StoredRun:
         return stored
     of_model = fetch(_UsualTask, AROUND, model, *[Ids(missing)] * 2)
     added = [it for it in of_model if it.named_task_id in missing]
-    named_ids = stored.named_ids | {it.name: it.named_task_id for it in added}
+    named_ids = dict(stored.named_ids) | {it.name: it.named_task_id for it in added}
     name_of = (
         {named_id: name for name, named_id in named_ids.items()} if stored.row.dependencies_known else {}
     )

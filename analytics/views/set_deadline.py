@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from analytics.deliveries.remarks import erase_record
 from analytics.deliveries.terms import Terms
-from analytics.milestones.situation import DEFAULT_MILESTONE
+from analytics.milestones.card import DEFAULT_MILESTONE
 from analytics.sla.trying import Trial
 from monitor.documents.calendars import WEEKDAYS, Calendar
 from monitor.lib.forms import as_field_error

@@ -71,7 +71,7 @@ class WhatIf:
     @cached_property
     def outcome(self) -> tuple[Scheduling, StoredRun]:
         """With its waits and limits; and its stored form, in which a part leads to its whole task."""
-        ids, new = self.replay.stored.task_ids, self.graph.run.tasks.keys() - self.run.tasks.keys()
+        ids, new = dict(self.replay.stored.task_ids), self.graph.run.tasks.keys() - self.run.tasks.keys()
         stored = replace(self.replay.stored, task_ids=ids | {it: ids[it.rpartition(" (")[0]] for it in new})
         return Scheduling(self.graph, installation_in(self._predicted.model)), stored
 
@@ -214,7 +214,8 @@ def is_reached(scheduling: Scheduling, goal: Goal) -> bool:
     return all(
         tasks[it].state in COMPLETED
         or (it in timed and (last := timed[it][-1].attempt) and last.outcome in SUCCESSES)
-        for it in goal.tasks & tasks.keys()
+        for it in goal.tasks
+        if it in tasks
     )
 
 

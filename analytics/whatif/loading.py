@@ -12,10 +12,9 @@ from analytics.links.chain import ROOT, Chain, Member
 from analytics.links.expecting import linked_runs
 from analytics.links.finding import Finder
 from analytics.links.joined import Joined
-from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from analytics.whatif.couplings import coupled
 from analytics.whatif.model import Model
-from analytics.whatif.neighbours import installation_of, neighbours_of, typical_before
+from analytics.whatif.neighbours import installation_of, neighbours_of, predicted, typical_before
 from analytics.whatif.sharing import Sharer, modelled_together
 from monitor.analysis.precedence import Precedence
 from monitor.analysis.prediction import Prediction, continued
@@ -131,9 +130,7 @@ def whole_run(stored: StoredRun) -> tuple[Precedence, float]:
 
 
 def _prediction(stored: StoredRun) -> Prediction:
-    outlook = outlook_at_hand(stored.row)
-    prediction = (outlook and outlook.prediction) or cached_outlook(stored.row).prediction
-    if prediction is None:
+    if (prediction := predicted(stored.row)) is None:
         raise Refusal(
             "this run has not ended, and there is no forecast for the rest:"
             " that takes finished runs like it, and nothing held or failed in its way"

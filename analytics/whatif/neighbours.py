@@ -8,11 +8,10 @@ from typing import cast
 import numpy as np
 from django.db.models import Q
 
-from analytics.milestones.outlook import cached_outlook, outlook_at_hand
 from analytics.whatif.sharing import Sharer
 from monitor.analysis.limits import LEVERS
 from monitor.analysis.precedence import Precedence
-from monitor.analysis.prediction import continued
+from monitor.analysis.prediction import Prediction, continued
 from monitor.analysis.scheduling import OBSTACLES
 from monitor.analysis.snapshot import Snapshot
 from monitor.analysis.summary import aligned, typical_work
@@ -58,9 +57,7 @@ def _sharers(row: Run, others: list[StoredRun]) -> Iterator[Sharer]:
     typicals: dict[object, dict[str, float]] = {}
     for other in others:
         its = other.snapshot()
-        if its.active and (
-            prediction := (outlook_at_hand(other.row) or cached_outlook(other.row)).prediction
-        ):
+        if its.active and (prediction := predicted(other.row)):
             its = continued(its, prediction)
         # The dispatcher counts all runs of a scenario against its limit. Other schedulers count each alone.
         owner = other.row.scenario_id if row.dispatched else -other.row.id
@@ -99,3 +96,11 @@ def _overlapping(row: Run, run: Snapshot, is_going: bool) -> list[Run]:
     going = Q(state__in=ACTIVE_RUN_STATES)
     runs = runs.filter(going if is_going else going | Q(finished_at__gt=run.origin))
     return [it for it in runs.exclude(id=row.id).select_related("scenario") if not it.stale]
+
+
+def predicted(row: Run) -> Prediction | None:
+    # The forecast is much code to load, and only a run that is running needs it.
+    from analytics.milestones.outlook import cached_outlook, outlook_at_hand
+
+    outlook = outlook_at_hand(row)
+    return (outlook and outlook.prediction) or cached_outlook(row).prediction

@@ -8,7 +8,7 @@ from typing import get_args
 from urllib.parse import parse_qsl, urlencode
 
 from analytics.deliveries.successes import Successes
-from analytics.milestones.situation import DEFAULT_MILESTONE
+from analytics.milestones.card import DEFAULT_MILESTONE
 from analytics.whatif.changes import INSTALLATION, PAIRS, Change, Kind
 from monitor.analysis.limits import members
 from monitor.analysis.snapshot import Snapshot

@@ -1,6 +1,7 @@
 """Plays a model through the simulator, in the order of its source."""
 
-from collections.abc import Collection
+from array import array
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from analytics.forecast.simulator import Plan, simulate
@@ -11,8 +12,8 @@ from analytics.whatif.model import Around, Coupling, Model, Moment, Piece
 @dataclass(frozen=True, slots=True)
 class Played:
     model: Model
-    starts: list[float]  # of each piece
-    ends: list[float]
+    starts: Sequence[float]  # of each piece
+    ends: Sequence[float]
     later: float = 0  # by how much the runs above it have moved its start
     linked: "dict[str, Played]" = field(default_factory=dict)
 
@@ -100,10 +101,20 @@ def _times(piece: Piece) -> object:
 
 def _play_alone(model: Model) -> Played:
     """Without its linked runs, but with those that share its limits."""
+    plan, left, ahead = _rest_of(model)
+    played = simulate(plan, [it.work for it in ahead], [it.delay for it in ahead], [it.lead for it in ahead])
+    starts, ends = array("d", [it.start for it in model.pieces]), array("d", [it.end for it in model.pieces])
+    for at, start, end in zip(left, *played, strict=True):
+        if at < len(starts):
+            starts[at], ends[at] = min(start, starts[at]) if starts[at] < model.now else start, end
+    return Played(model, starts, ends)
+
+
+def _rest_of(model: Model) -> tuple[Plan, Sequence[int], list[Piece]]:
+    """The plan of the pieces that have yet to end, their places in the cast, and those pieces."""
     cast, now = Cast(model), model.now
     pieces = cast.pieces
-    starts, ends = [it.start for it in pieces], [it.end for it in pieces]
-    left = [at for at in cast.order if not now or pieces[at].end > now]
+    left = array("l", [at for at in cast.order if not now or pieces[at].end > now])
     ahead = [pieces[at] for at in left]
     number = [-1] * len(pieces)  # by piece, its place among those that are left
     for place, at in enumerate(left):
@@ -122,7 +133,7 @@ def _play_alone(model: Model) -> Played:
                 children[number[parent]].append(place)
                 open_parents[place] += 1
         if not open_parents[place]:
-            ready_since[place] = max((ends[parent] for parent in piece.after), default=cast.origins[at])
+            ready_since[place] = max((pieces[it].end for it in piece.after), default=cast.origins[at])
     own = len(model.pieces)
     plan = Plan(
         *(now or cast.begins, 0, cast.capacity, cast.needs, [cast.lanes[at] for at in left]),
@@ -133,7 +144,4 @@ def _play_alone(model: Model) -> Played:
         outside=[*model.outside, *model.relief],
         foreign={place for place, at in enumerate(left) if at >= own} if model.company else (),
     )
-    played = simulate(plan, [it.work for it in ahead], [it.delay for it in ahead], [it.lead for it in ahead])
-    for at, start, end in zip(left, *played, strict=True):
-        starts[at], ends[at] = min(start, starts[at]) if starts[at] < now else start, end
-    return Played(model, starts[:own], ends[:own])
+    return plan, left, ahead

@@ -50,6 +50,8 @@ def modelled_together(
         sharers = [replace(own, graph=Precedence(tightest.run)), *others]
     then = installation and _installation_then(sharers, installation)
     schedulings = [Scheduling(it.graph, then) for it in sharers]
+    for scheduling in schedulings:
+        del scheduling.waits  # a replay seldom needs them again, and then they are worked out anew
     names = [(it.run.details["scenario"], it.run.details["key"], it.owner) for it in sharers if others]
 
     def beside(owner: int) -> Beside:

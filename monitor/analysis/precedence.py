@@ -43,7 +43,7 @@ class Precedence:
     def __init__(self, run: Snapshot) -> None:
         self.run = run
         self.nodes: list[Node] = []
-        self.of_task: dict[str, list[Node]] = {}
+        self.of_task: dict[str, Sequence[Node]] = {}
         self._releasing: dict[str, list[Node]] = {}  # those that can hold children, unless all can
         self._joins: dict[str, Node] = {}
         for task in run.tasks.values():
@@ -122,7 +122,7 @@ class Precedence:
         if nodes:
             if len(releasing) > 1:
                 releasing.sort(key=attrgetter("holds_from"))
-            self.of_task[task.name] = nodes
+            self.of_task[task.name] = tuple(nodes)
             if releasing != nodes:
                 self._releasing[task.name] = releasing
 

@@ -51,7 +51,6 @@ class Scheduling:
         # A run that waits for a limit has started up, though none of its tasks has begun.
         queued = (self.run.offset(it["started_at"]) for it in self.recorded if it["reason"] == "limit")
         self.first_ready = max(min(self.first_start, min(queued, default=inf)), min(self.first_start, 0))
-        self.waits = self._waits() if self.run.dependencies_known else []
         self.limits = stated_limits(self.run, self.members, self.installation)
         for limit in self.limits:
             if limit.lever == "limit" and len(limit.tasks) == len(self.run.tasks):
@@ -91,7 +90,10 @@ class Scheduling:
                 )
         return spans
 
-    def _waits(self) -> list[Wait]:
+    @cached_property
+    def waits(self) -> list[Wait]:
+        if not self.run.dependencies_known:
+            return []
         waits = []
         for node in self.graph.nodes:
             if node.attempt and node.attempt.start is not None:

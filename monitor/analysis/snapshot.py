@@ -1,6 +1,6 @@
 """A run as the analyses see it. Every time is in seconds since the run's start."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -39,7 +39,7 @@ class Task:
     name: str
     state: TaskState
     parents: list[str]
-    attempts: list[Attempt]
+    attempts: Sequence[Attempt]
     details: TaskDocument
 
     @property
@@ -116,7 +116,7 @@ def snapshot_of(
         # Any other attempt without an end was abandoned, and its length is unknown.
         if active and task["state"] == "running" and attempts and attempts[-1].outcome is None:
             running.append(attempts[-1])
-        tasks[name] = Task(name, task["state"], task["after"], attempts, task)
+        tasks[name] = Task(name, task["state"], task["after"], tuple(attempts), task)
     for open_attempt in running:
         open_attempt.running, open_attempt.end = True, duration
     return Snapshot(origin, duration, active, tasks, document, stuck)

@@ -1,8 +1,9 @@
 """Stretches of time, and step curves over them."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, compress
 from operator import itemgetter, ne
@@ -66,7 +67,7 @@ def touches(spans: list[Span], start: float, end: float) -> bool:
 class Curve:
     """`values[i]` holds from `times[i]` until the next time. It is 0 before the first."""
 
-    times: list[float]
+    times: Sequence[float]
     values: list[float]
 
     @classmethod
@@ -88,12 +89,16 @@ class Curve:
     @classmethod
     def of_arrays(cls, starts: Array, ends: Array, amounts: Array | float = 1) -> "Curve":
         """As `of`. It is quicker for many spans, and slower for few."""
-        times, moment = np.unique(np.concatenate([starts, ends]), return_inverse=True)
-        amounts = np.broadcast_to(amounts, len(starts))
-        changes = np.bincount(moment, np.concatenate([amounts, -amounts]), len(times)).round(9)
+        moments, amounts = np.concatenate([starts, ends]), np.broadcast_to(amounts, len(starts))
+        times = np.unique(moments)
+        changes = np.bincount(
+            times.searchsorted(moments), np.concatenate([amounts, -amounts]), len(times)
+        ).round(9)
         # The few different values share their objects, which halves the curve's memory.
-        levels, level = np.unique(np.cumsum(changes)[changes != 0].round(9) + 0.0, return_inverse=True)
-        return cls(times[changes != 0].tolist(), levels.astype(object)[level].tolist())
+        values = np.cumsum(changes)[changes != 0].round(9) + 0.0
+        levels = np.unique(values)
+        shared = levels.astype(object)[levels.searchsorted(values)].tolist()
+        return cls(array("d", times[changes != 0].astype(float).tobytes()), shared)
 
     @property
     def peak(self) -> float:

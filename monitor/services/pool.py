@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Future
 from functools import partial
 from queue import LifoQueue
 from threading import Lock
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import django
 from django.db import connections
+from loky import ProcessPoolExecutor
 
 from monitor.lib.cache import cached
 from monitor.lib.postgres import fetch
@@ -30,13 +31,11 @@ class _Worker:
 
     def __init__(self, initializer: Callable[[], None]) -> None:
         self._initializer = initializer
-        self._executor: Executor | None = None
+        self._executor: ProcessPoolExecutor | None = None
         self._started: Future[None] = Future()
         self._up_until = 0.0
 
     def run(self, work: Callable[..., Result], arguments: tuple[Any, ...], call: Any = None) -> Result:
-        from loky import ProcessPoolExecutor  # most commands never need it
-
         self._executor = self._executor or ProcessPoolExecutor(
             1, timeout=IDLE_SECONDS, initializer=self._initializer
         )
@@ -46,7 +45,7 @@ class _Worker:
             self._up_until = time.monotonic() + IDLE_SECONDS
             if not self._started.done():
                 return work(*arguments)
-            return self._executor.submit(call or work, *arguments).result()
+            return self._executor.submit(call or work, *arguments).result()  # type: ignore[no-any-return]
         except BrokenExecutor:
             self._executor, self._up_until = None, 0
             raise

@@ -1,8 +1,9 @@
 """The one loader: stored runs as documents, for `export`, for merging and for every analysis."""
 
 import json
+from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -24,6 +25,7 @@ from monitor.documents.schema import (
 )
 from monitor.functions.readiness import stuck_task_ids
 from monitor.lib import cache
+from monitor.lib.compact import IdsByName, sharing_keys
 from monitor.lib.instances import instance_of
 from monitor.lib.postgres import Ids, as_tuple, each_row, fetch
 from monitor.models import NamedTask, Run, Scenario, Task
@@ -43,7 +45,12 @@ TASK_FIELDS = (
     *("retry_limit", "retryable", "backoff_seconds"),
 )
 SHARED_WORDS = "state", "group", "connection"  # many tasks have the same, so one copy will do
+USUAL_WEIGHT = 1.0  # likewise
 ATTEMPT_FIELDS = ("queued_at", "started_at", "finished_at", "outcome", "message", "release_seconds", "waits")
+new_task, new_attempt = (
+    sharing_keys([*TASK_FIELDS, "after", "attempts"]),
+    sharing_keys(["id", *ATTEMPT_FIELDS]),
+)
 # Written out, since the ORM takes longer to compose these than PostgreSQL to answer them.
 RUN_COLUMNS, SCENARIO_COLUMNS = (
     [it.attname for it in model._meta.concrete_fields] for model in (Run, Scenario)
@@ -83,8 +90,8 @@ RunKey = tuple[int, str]  # a scenario's id and a key
 class StoredRun:
     row: Run
     document: RunDocument
-    task_ids: dict[str, int]
-    named_ids: dict[str, int]
+    task_ids: Mapping[str, int]
+    named_ids: Mapping[str, int]
     stuck: set[str]
 
     def snapshot(self, at: datetime | None = None) -> Snapshot:
@@ -178,21 +185,28 @@ def load_runs(run_ids: Sequence[int]) -> list[StoredRun]:
         return []
     with _one_view_of_the_database():
         runs = run_rows(run_ids)
-        stored = {run.id: StoredRun(run, run_document(run), {}, {}, set()) for run in runs}
         attempts = attempts_by_task(ATTEMPTS, list(run_ids))
         stuck = stuck_task_ids(run.id for run in runs if run.troubled)
-        names = {}
+        found = {run.id: (list[TaskDocument](), array("q"), array("q")) for run in runs}
         for task_id, run_id, named_id, parents, details, *values in each_row(TASKS, list(run_ids)):
-            task, run = task_document(details, values, parents, attempts.pop(task_id, [])), stored[run_id]
-            run.document["tasks"].append(task)
-            name = names[named_id] = task["name"]
-            run.task_ids[name], run.named_ids[name] = task_id, named_id
-            if task_id in stuck:
-                run.stuck.add(name)
+            tasks, task_ids, named_ids = found[run_id]
+            tasks.append(task_document(details, values, parents, attempts.pop(task_id, [])))
+            task_ids.append(task_id)
+            named_ids.append(named_id)
+    return [_stored(run, *found[run.id], stuck) for run in runs]
+
+
+def _stored(
+    row: Run, tasks: list[TaskDocument], task_ids: Sequence[int], named_ids: Sequence[int], stuck: set[int]
+) -> StoredRun:
+    names = [it["name"] for it in tasks]
     # A parent may be listed after its child, so it is known by its id until all are loaded.
-    for task in (it for run in stored.values() for it in run.document["tasks"]):
-        task["after"] = list(map(names.__getitem__, task["after"]))
-    return list(stored.values())
+    name_of: dict[Any, str] = dict(zip(named_ids, names, strict=True))
+    for task in tasks:
+        task["after"] = [name_of[it] for it in task["after"]].copy()  # a copy has no room to spare
+    its_stuck = {name for name, it in zip(names, task_ids, strict=True) if it in stuck} if stuck else set()
+    document = run_document(row) | {"tasks": tasks}
+    return StoredRun(row, document, IdsByName(names, task_ids), IdsByName(names, named_ids), its_stuck)
 
 
 @contextmanager
@@ -213,13 +227,18 @@ def task_document(
     details: str | None, values: list[Any], after: list[str], attempts: list[AttemptDocument]
 ) -> TaskDocument:
     """`values` are those of `TASK_FIELDS`."""
-    task = {key: value for key, value in zip(TASK_FIELDS, values, strict=True) if value is not None}
+    task = new_task()
+    for key, value in zip(TASK_FIELDS, values, strict=True):
+        if value is not None:
+            task[key] = value
     for key in SHARED_WORDS:
         if key in task:
             task[key] = intern(task[key])
+    if task.get("weight") == USUAL_WEIGHT:
+        task["weight"] = USUAL_WEIGHT
     if details:
         task |= TASK.validate_python({"name": task["name"], **json.loads(details)})
-    task["after"], task["attempts"] = after, attempts
+    task["after"], task["attempts"] = after, attempts.copy()
     return cast(TaskDocument, task)
 
 
@@ -227,7 +246,10 @@ def attempts_by_task(query: str, ids: list[int]) -> defaultdict[int, list[Attemp
     found: defaultdict[int, list[AttemptDocument]] = defaultdict(list)
     keys = "id", *ATTEMPT_FIELDS
     for task_id, *values in each_row(query, ids):
-        attempt = {key: value for key, value in zip(keys, values, strict=True) if value is not None}
+        attempt = new_attempt()
+        for key, value in zip(keys, values, strict=True):
+            if value is not None:
+                attempt[key] = value
         if "outcome" in attempt:
             attempt["outcome"] = intern(attempt["outcome"])
         if "waits" in attempt:

@@ -1,7 +1,7 @@
 """A run's rows as the write path compares and writes them."""
 
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -120,8 +120,8 @@ class Identity:
     revision: int
     dispatched: bool
     scenario: int
-    tasks: dict[str, int]
-    named_tasks: dict[str, int]
+    tasks: Mapping[str, int]
+    named_tasks: Mapping[str, int]
     source: int | None = None
     end_inferred: bool = False
 
