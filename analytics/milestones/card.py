@@ -8,7 +8,6 @@ from monitor.lib.wording import duration
 
 SHORT_RUN_SECONDS = 1200  # its times are given with their seconds
 NOTABLE_OVERRUN = 1.5
-
 DEFAULT_MILESTONE = "Run complete"
 
 
@@ -66,6 +65,11 @@ class Card:
     @property
     def is_late(self) -> bool:
         return bool(self.deadline and self.estimated_finish and self.estimated_finish > self.deadline)
+
+    def withdraw_estimate(self) -> None:
+        """With all that follows from it."""
+        self.reached, self.miss_probability = False, None
+        self.estimated_finish = self.earliest = self.latest = self.latest_start = None
 
 
 def chance_text(chance: float) -> str:

@@ -34,6 +34,8 @@ def card_of(delivery: Delivery) -> Card:
     elif status != card.status or not card.text:
         without = "No estimate yet" if delivery.has_run else "Not started yet"
         card.status, card.text = status, WITHOUT_A_FORECAST.get(status, without)
+        if not (status == "late" and card.is_late and not delivery.is_stopped):
+            card.withdraw_estimate()
         card.miss_probability = 1.0 if status == "late" else None
     return card
 
@@ -55,7 +57,7 @@ def give_outcomes(cards: list[Card], run: Run | None, is_going: bool) -> None:
             card.text = (
                 "Another run is working on it" if delivery.has_run else "Its scheduled run has not started"
             )
-            card.reached, card.estimated_finish = False, None
+            card.withdraw_estimate()
 
 
 def post_cards(scenario_id: int) -> None:
@@ -109,9 +111,10 @@ def _give_outcome(card: Card, delivery: Delivery) -> None:
         card.blocker = card.latest_start = None
     elif not delivery.has_run and delivery.ended_at:
         card.text = "No run came"
-        card.estimated_finish = card.earliest = card.latest = card.latest_start = None
+        card.withdraw_estimate()
     elif card.status == "met" or not card.text:
-        card.reached, card.estimated_finish, card.text = False, None, "Its run ended without it"
+        card.text = "Its run ended without it"
+        card.withdraw_estimate()
     card.status = delivery.status  # type: ignore[assignment]
     card.miss_probability = float(delivery.missed) if delivery.ended_at else card.miss_probability
     if delivery.status == "excused":

@@ -67,7 +67,8 @@ def _executed(statement: str, arguments: Iterable[Any]) -> Iterator[Cursor]:
     statement, cursor = idle.pop(statement, None) or (statement, _new_cursor(database.connection))
     wrapped = database.make_debug_cursor if database.queries_logged else database.make_cursor
     wrapped(cursor).execute(statement, [it.text if isinstance(it, Ids) else it for it in arguments])
-    yield cursor
+    with database.wrap_database_errors:
+        yield cursor
     cursor.pgresult.clear()
     if len(cursor._query.query) <= LONGEST_KEPT:  # it holds on to its last arguments
         idle[statement] = statement, cursor

@@ -7,6 +7,7 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
+from analytics.deliveries import record
 from analytics.milestones.backtests import Backtests
 from analytics.models import StoredOutlook, StoredTrial
 from monitor.documents.validation import validated
@@ -258,6 +259,21 @@ def test_a_run_of_a_few_chosen_tasks_hides_no_deadline(admin, minutes_ago):
     set_in_admin(admin, schedule=f"{due.minute} {due.hour} * * *")
     save(task("extract", (start, start + 60)), key="by hand")
     assert (current(admin)[0]["name"], current(admin)[0]["status"]) == ("Mart", "late")
+
+
+@pytest.mark.parametrize("state", ["cancelled", "error"])
+def test_a_run_that_stops_loses_its_estimate_before_the_forecaster_has_seen_it(viewer, state):
+    nights_until(5, deadline="+40m")
+    start = since_start(minutes=5)
+    tasks = task("extract", (start,)), task("load", after="extract"), task("mart", after="load")
+    save(*tasks, key="today", milestones=[{"name": "Mart", "tasks": ["mart"], "deadline": "+40m"}])
+    assert current(viewer)[0]["estimated_finish"]
+    save(task("extract", (start, start + 60, state)), key="today", state=state)
+    record.catch_up()
+    (found,) = viewer.get("/api/v1/milestones/").json()["results"]
+    estimate = [found[it] for it in ("estimated_finish", "earliest", "latest", "miss_probability")]
+    assert (found["status"], estimate) == ("blocked", [None] * 4)
+    assert "Its run ended without it" in text_of(viewer.get("/"))
 
 
 def test_a_failure_keeps_its_card_while_its_deadline_lies_ahead(viewer):

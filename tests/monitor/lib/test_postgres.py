@@ -25,6 +25,11 @@ def test_a_statement_works_again_after_an_error_and_after_rows_that_were_not_rea
     assert (fetch(int, "SELECT 6 / %s", 2), fetch(int, COUNTING, 2)) == ([3], [1, 2])
 
 
+def test_a_row_that_cannot_be_read_is_an_error_of_djangos():
+    with pytest.raises(DataError):
+        fetch(as_tuple, "SELECT '12000-01-01'::timestamptz")
+
+
 def test_a_connection_keeps_few_cursors_and_none_with_large_arguments():
     for number in range(2 * MOST_IDLE_CURSORS):
         fetch(int, f"SELECT {number}")
