@@ -195,8 +195,9 @@ def main(scenarios: int, running: int, days: int, seconds: int) -> None:
     with serving() as server:
         viewers, began = viewers_of(server, families), time.time() + WARM_UP
         due = [it for one in families for it in changes_of(one, began) if it.at < began + seconds]
-        store([validated(it.document) for it in due if it.at < time.time()])
-        changes = sorted((it for it in due if it.at >= time.time()), key=lambda it: it.at)
+        now = time.time()  # read once, or the changes that fall due during this write would be lost
+        store([validated(it.document) for it in due if it.at < now])
+        changes = sorted((it for it in due if it.at >= now), key=lambda it: it.at)
         processes = server_process(), database_process()
         before, since = list(map(processor_time, processes)), time.time()
         asyncio.run(measure(server, token, [it for _, it, _ in viewers], changes))
