@@ -70,6 +70,10 @@ class Curve:
     times: Sequence[float]
     values: list[float]
 
+    def __eq__(self, other: object) -> bool:
+        """The times may be in a list or, to save memory, in an array."""
+        return isinstance(other, Curve) and ([*self.times], self.values) == ([*other.times], other.values)
+
     @classmethod
     def of(cls, amounts: Iterable[tuple[float, float, float]]) -> "Curve":
         """The sum of the amounts, each of which holds from its start until just before its end."""

@@ -151,9 +151,7 @@ def test_any_runs_have_every_screen_and_the_curve_counts_their_attempts(viewer, 
 def test_a_thinned_curve_keeps_its_peak_and_its_end(spans, cut):
     starts, lengths = np.array(spans, float).reshape(-1, 2).T
     curve = Curve.of_arrays(starts, starts + lengths)
-    assert Curve(list(curve.times), curve.values) == Curve.of(
-        (start, start + length, 1) for start, length in spans
-    )
+    assert curve == Curve.of((start, start + length, 1) for start, length in spans)
     part = curve.within(cut, 400)
     thinned = part.thinned(10)
     assert len(thinned.times) <= 12
