@@ -7,19 +7,20 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from monitor.documents.mapped import instance_of
 from monitor.lib.refusals import Refusal
 from monitor.lib.wording import duration
 from monitor.models import NamedTask, Source
 from monitor.sources.base import Pause, Stored
 from monitor.sources.mirroring import RunId
+from monitor.sources.prefect.account import Account, Children
 from monitor.sources.prefect.catalogue import Catalogue
 from monitor.sources.prefect.client import PAGE, Client, any_of
-from monitor.sources.prefect.document import Account, run_document
+from monitor.sources.prefect.document import run_document
 from monitor.sources.prefect.limits import ACQUIRED, RELEASED, Limits
 from monitor.sources.prefect.naming import function_of
 from monitor.sources.prefect.replies import FlowRun, State, TaskRun
 from monitor.sources.prefect.settings import PrefectForm
+from monitor.sources.prefect.tasks import Tasks
 from monitor.sources.prefect.traits import ITSELF, SYSTEM
 from monitor.sources.prefect.tries import Json, tries_of
 from monitor.sources.settings import matches
@@ -43,6 +44,9 @@ class Known:
     limits: Limits
     tasks: dict[str, TaskRun] = field(default_factory=dict)
     tries: dict[str, list[Json]] = field(default_factory=dict)
+    children: dict[str, Children] = field(default_factory=dict)
+    functions: set[str] = field(default_factory=set)  # after which its tasks may be named
+    worked_out: Tasks | None = None
     states: list[State] = field(default_factory=list)
     ended_at: datetime | None = None
     note: str | None = None
@@ -156,33 +160,43 @@ class PrefectFollower(WholeRuns[Client]):
         else:
             rows = self.client.rows("task_runs", task_runs={"flow_run_id": any_of([run.id])}, sort="ID_DESC")
         known = self._known[run_id] = known or Known(Limits(self.client))
-        for task in (self.client.parsed(TaskRun, it) for it in list(rows)):
-            if task != known.tasks.get(task.id) or _lacks_an_error(known.tries[task.id]):
-                known.tasks[task.id], known.tries[task.id] = (
-                    task,
-                    [] if task.child_id and not task.ended_at else tries_of(task, self.client),
-                )
+        tasks, known.worked_out = known.worked_out, None  # news is lost if a request fails half-way
+        changed = self._take_tasks(known, [self.client.parsed(TaskRun, it) for it in rows])
         if known.tasks:
-            known.limits.refresh(run)
+            changed |= known.limits.refresh(run)
         if run.state and run.state.timestamp not in (it.timestamp for it in known.states):
             states = self.client.listed(State, "/flow_run_states/", flow_run_id=run.id)
             known.states = sorted(states, key=lambda it: it.timestamp)
         if known.note is None and run.start_time:
             known.note = self._why_it_began_late(run, run.start_time, known.states)
         known.ended_at, scenario = run.ended_at, self._name_of(run)
-        tasks = sorted(known.tasks.values(), key=lambda it: (it.due_at, it.id))
         account = Account(
-            *(run, scenario, self.source.link, tasks, known.tries),
-            children=self._children([it.id for it in tasks if it.child_id]),
+            *(run, scenario, self.source.link, known.tasks, known.tries, known.children),
             states=known.states,
             limits=known.limits,
-            usually_mapped=self._usually_mapped(scenario),
+            usually_mapped=self._usually_mapped(scenario, known.functions),
             holder_name=self._holder_name,
             note=known.note or "",
         )
-        return run_document(account)
+        known.worked_out = tasks if tasks and tasks.follow(account, changed) else Tasks(account)
+        return run_document(account, known.worked_out)
 
-    def _children(self, stand_ins: list[str]) -> dict[str, list[tuple[FlowRun, str]]]:
+    def _take_tasks(self, known: Known, tasks: list[TaskRun]) -> set[str]:
+        """Returns the ids of those that have changed."""
+        changed, children = set[str](), self._children([it.id for it in tasks if it.child_id])
+        for task in tasks:
+            if task != known.tasks.get(task.id) or _lacks_an_error(known.tries[task.id]):
+                tries = [] if task.child_id and not task.ended_at else tries_of(task, self.client)
+                known.tasks[task.id], known.tries[task.id] = task, tries
+                known.functions.add(function_of(task))
+                changed.add(task.id)
+            if (its := children.get(task.id, [])) != known.children.get(task.id, []):
+                known.children[task.id] = its
+                known.functions.update(scenario for _, scenario in its)
+                changed.add(task.id)
+        return changed
+
+    def _children(self, stand_ins: list[str]) -> dict[str, Children]:
         runs = (
             self.client.parsed(FlowRun, it)
             for it in self._by_ids("flow_runs", stand_ins, "parent_task_run_id")
@@ -195,12 +209,14 @@ class PrefectFollower(WholeRuns[Client]):
     def _flow_run(self, key: str) -> FlowRun | None:
         return next((self.client.parsed(FlowRun, it) for it in self._by_ids("flow_runs", [key])), None)
 
-    def _usually_mapped(self, scenario: str) -> set[str]:
+    def _usually_mapped(self, scenario: str, functions: set[str]) -> set[str]:
         """So that a map over one item has the name that it has over many."""
         firsts = NamedTask.objects.filter(
-            scenario__namespace=self.source.namespace, scenario__name=scenario, name__endswith="[0]"
+            scenario__namespace=self.source.namespace,
+            scenario__name=scenario,
+            name__in=[f"{it}[0]" for it in functions],
         )
-        return {instance_of(it)[0] for it in firsts.values_list("name", flat=True)}
+        return {it.removesuffix("[0]") for it in firsts.values_list("name", flat=True)}
 
     def _name_of_holder(self, run_id: str, task_id: str) -> str:
         run = self._flow_run(run_id) if run_id else None

@@ -46,21 +46,40 @@ class Limits:
         self._read_until: datetime | None = None
         self.slots: dict[str, Slot] = {}  # the first that each task took, by its id
         self.given_back: dict[str, datetime] = {}  # when it did so with that
+        self.sizes: dict[str, int] = {}  # by limit
+        self.by_weight: set[str] = set()  # the limits of which a task took several slots
         self._waits: dict[tuple[str, datetime], WaitDocument | None] = {}
 
-    def refresh(self, run: FlowRun) -> None:
-        since, self._read_until = self._read_until, self._client.clock
+    def refresh(self, run: FlowRun) -> set[str]:
+        """Returns the ids of the tasks that have taken a slot or given it back."""
+        since, until, changed = self._read_until, self._client.clock, set[str]()
         for event in self._client.events(
             occurred={"since": (since or run.created) - OVERLAP},
             event={"name": [ACQUIRED, RELEASED]},
             related={"id": [f"prefect.flow-run.{run.id}"]},
             order="ASC",
         ):
-            if (task := event.id_of("task-run")) and event.id_of("flow-run") == run.id:
-                if event.event == ACQUIRED:
-                    self.slots.setdefault(task, Slot.of(event))
-                elif task in self.slots and self.slots[task].limit_id == Slot.of(event).limit_id:
-                    self.given_back[task] = event.occurred
+            if (
+                (task := event.id_of("task-run"))
+                and event.id_of("flow-run") == run.id
+                and self._take(task, event)
+            ):
+                changed.add(task)
+        self._read_until = until
+        return changed
+
+    def _take(self, task: str, event: Event) -> bool:
+        """False if it is no news."""
+        slot, first = Slot.of(event), self.slots.get(task)
+        if event.event == ACQUIRED and not first:
+            self.slots[task], self.sizes[slot.limit] = slot, slot.size
+            self.by_weight.update([slot.limit] if slot.cost > 1 else [])
+            return True
+        is_new = task not in self.given_back or self.given_back[task] < event.occurred
+        if event.event == RELEASED and first and first.limit_id == slot.limit_id and is_new:
+            self.given_back[task] = event.occurred
+            return True
+        return False
 
     def held_throughout(self, task: TaskRun) -> Slot | None:
         """Only such a limit can be replayed. A task may hold a slot for a part, and a rate limit has none."""
@@ -76,9 +95,6 @@ class Limits:
             self._waits[task, since] = self._wait(task, since, name_of)
         return self._waits[task, since]
 
-    def is_by_weight(self, limit: str) -> bool:
-        return any(it.limit == limit and it.cost > 1 for it in self.slots.values())
-
     def _wait(self, task: str, since: datetime, name_of: Callable[[str, str], str]) -> WaitDocument | None:
         slot = self.slots[task]
         if slot.taken_at - since < SHORTEST_WAIT:
@@ -90,7 +106,7 @@ class Limits:
         if total(full) < FULL_SHARE * (end - start) or all(gave > end for _, gave, _, _ in others):
             return None
         since += timedelta(seconds=full[0][0] - start)
-        kind = "load" if self.is_by_weight(slot.limit) else "limit"
+        kind = "load" if slot.limit in self.by_weight else "limit"
         held = (Held(took, gave, name_of(*who)) for took, gave, _, who in others)
         return limit_wait(
             f"the {kind} of {slot.size} on connection {slot.limit}", since, slot.taken_at, held

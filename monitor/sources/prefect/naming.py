@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from monitor.sources.prefect.replies import TaskRun
 
@@ -15,25 +16,51 @@ def function_of(task: TaskRun) -> str:
     return (_without_its_suffix(task) or CODE_HASH.sub("", task.task_key))[:LONGEST]
 
 
-def names_of(
-    tasks: Sequence[TaskRun], children: Mapping[str, str], usually_mapped: Collection[str]
-) -> dict[str, str]:
-    """By id. `tasks` are in the order of their calls, and `children` has the scenario of each stand-in."""
-    calls, flow_try = defaultdict[str, defaultdict[int, list[TaskRun]]](lambda: defaultdict(list)), 1
-    for task in tasks:
-        flow_try = max(flow_try, task.flow_run_run_count)  # each counts afresh
-        calls[children.get(task.id) or function_of(task)][flow_try].append(task)
-    found: dict[str, str] = {}
-    for function, by_try in calls.items():
-        is_mapped = function in usually_mapped or any(its[1:] for its in by_try.values())
-        for its in by_try.values():
-            chosen = [it.name[:LONGEST] for it in its if it.id not in children and _has_a_lasting_name(it)]
-            indexes = chosen if len(set(chosen)) == len(its) else range(len(its))
-            found |= {
-                it.id: f"{function}[{at}]" if is_mapped else function
-                for it, at in zip(its, indexes, strict=True)
-            }
-    return found
+@dataclass(slots=True)
+class _Calls:
+    """Of one function, in one try of the flow."""
+
+    ids: list[str] = field(default_factory=list)
+    chosen: set[str] = field(default_factory=set)  # the lasting names that the author gave them
+    style: str = ""  # in which they have been named
+    named: int = 0
+
+
+class Names:
+    def __init__(self) -> None:
+        self.by_id: dict[str, str] = {}
+        self._calls = defaultdict[str, defaultdict[int, _Calls]](lambda: defaultdict(_Calls))
+        self._repeated, self._flow_try = set[str](), 1
+        self._usually_mapped: set[str] = set()
+
+    def extend(
+        self, tasks: Sequence[TaskRun], children: Mapping[str, str], usually_mapped: Collection[str]
+    ) -> bool:
+        """Takes further calls in their order, and the scenario of each stand-in. False if they rename any."""
+        functions, chosen = self._usually_mapped.symmetric_difference(usually_mapped), dict[str, str]()
+        self._usually_mapped = set(usually_mapped)
+        for task in tasks:
+            self._flow_try = max(self._flow_try, task.flow_run_run_count)  # each counts afresh
+            function = children.get(task.id) or function_of(task)
+            functions.add(function)
+            calls = self._calls[function][self._flow_try]
+            calls.ids.append(task.id)
+            if len(calls.ids) > 1:
+                self._repeated.add(function)
+            if task.id not in children and _has_a_lasting_name(task):
+                chosen[task.id] = task.name[:LONGEST]
+                calls.chosen.add(chosen[task.id])
+        return all(self._name(it, calls, chosen) for it in functions for calls in self._calls[it].values())
+
+    def _name(self, function: str, calls: _Calls, chosen: Mapping[str, str]) -> bool:
+        style = "{function}[{chosen}]" if len(calls.chosen) == len(calls.ids) else "{function}[{index}]"
+        style = style if function in self._repeated or function in self._usually_mapped else "{function}"
+        if calls.named and style != calls.style:
+            return False
+        for index, task in enumerate(calls.ids[calls.named :], calls.named):
+            self.by_id[task] = style.format(function=function, index=index, chosen=chosen.get(task))
+        calls.style, calls.named = style, len(calls.ids)
+        return True
 
 
 def _without_its_suffix(task: TaskRun) -> str:

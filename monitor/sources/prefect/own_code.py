@@ -14,10 +14,13 @@ BECAUSE_OF_A_TASK = "UnfinishedRun", "states failed"
 
 def own_code(run: FlowRun, states: Sequence[State], tasks: list[Json]) -> Json | None:
     """None where it would tell nothing. While the flow runs and no task does, it keeps the run open."""
-    tried = [it for task in tasks for it in task["attempts"]]
     attempts = attempts_in(run.id, states, [])
     if not attempts and run.state_type in ("FAILED", "CRASHED") and run.state:  # before it could start
         attempts = attempts_in(run.id, [State(type="RUNNING", timestamp=run.state.timestamp), run.state], [])
+    is_busy = any(it["state"] in ("running", "waiting") for it in reversed(tasks))
+    if len(attempts) == 1 and "outcome" not in attempts[0] and (is_busy or not tasks):
+        return None
+    tried = [it for task in tasks for it in task["attempts"]]
     for attempt in attempts:
         ends = (it["finished_at"] for it in tried if "finished_at" in it)
         until: datetime | None = attempt.get("finished_at")
@@ -40,7 +43,7 @@ def own_code(run: FlowRun, states: Sequence[State], tasks: list[Json]) -> Json |
 
 def _tells(attempt: Json, tasks: list[Json]) -> bool:
     if "outcome" not in attempt:
-        return bool(tasks) and all(it["state"] not in ("running", "waiting") for it in tasks)
+        return True
     if attempt["outcome"] in ("finished", "cancelled"):
         return not tasks or (
             attempt["outcome"] == "finished" and attempt["finished_at"] - attempt["started_at"] > NOTABLE

@@ -78,12 +78,11 @@ def documents(namespace="default"):
 
 def follow(system, server, moments, **settings):
     """Polls at each of those moments of the recording, and yields what is stored then."""
-    server.now = moments[0]
     source = saved_source(system=system, url=server.url, **settings)
     follower = FOLLOWERS[system](source, lambda seconds: None, lambda receipt: None)
     for server.now in moments:
         follower.poll()
-        assert not list(source.unread.values_list("error"))
+        assert not (errors := list(source.unread.values_list("error"))), errors
         yield documents(source.namespace)
 
 
