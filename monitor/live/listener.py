@@ -9,7 +9,7 @@ import psycopg
 from django.db import connection
 
 from monitor.lib.postgres import direct_connection
-from monitor.lib.topics import PAGES, Topic, topics_in
+from monitor.lib.topics import PAGES, Topic, name_of, topics_in
 from monitor.services.service import Service
 
 QUIET_SECONDS = 0.25  # the least time between two messages
@@ -51,6 +51,7 @@ class Listener(Service):
         self._subscriptions: set[Subscription] = set()
         self._database: psycopg.Connection | None = None
         self._tick_at, self._was_quiet = 0.0, True
+        self._changes_in_a_row = 0
 
     @contextmanager
     def subscribed(self) -> Iterator[Subscription]:
@@ -68,9 +69,7 @@ class Listener(Service):
             connection.pool.check()  # type: ignore[attr-defined]  # whatever cut ours has cut the pool's too
             topics: set[str] = {Topic.EVERYTHING}
         else:
-            topics = topics_in(
-                self._database.notifies(timeout=QUIET_SECONDS, stop_after=self._was_quiet or None)
-            )
+            topics = self._gathered(self._database)
         if time.monotonic() >= self._tick_at:
             topics, self._tick_at = topics | {Topic.CLOCK}, time.monotonic() + TICK_SECONDS
         self._was_quiet = not topics
@@ -78,6 +77,16 @@ class Listener(Service):
             ((as_of,),) = self._database.execute("SELECT date_part('epoch', clock_timestamp())").fetchall()
             self.loop.call_soon_threadsafe(self._tell, topics, as_of)
         return 0
+
+    def _gathered(self, database: psycopg.Connection) -> set[str]:
+        """While runs keep changing, their new cards go with the next change, and cause no refresh of their own."""
+        topics = topics_in(database.notifies(timeout=QUIET_SECONDS, stop_after=self._was_quiet or None))
+        until = time.monotonic() + QUIET_SECONDS
+        while self._changes_in_a_row > 1 and _are_cards(topics) and (left := until - time.monotonic()) > 0:
+            topics |= topics_in(database.notifies(timeout=left, stop_after=1))
+        if topics:
+            self._changes_in_a_row = 0 if _are_cards(topics) else self._changes_in_a_row + 1
+        return topics
 
     def close(self) -> None:
         if self._database:
@@ -92,6 +101,10 @@ class Listener(Service):
             self.changed_at = as_of
         for subscription in self._subscriptions:
             subscription.add(topics)
+
+
+def _are_cards(topics: set[str]) -> bool:
+    return bool(topics) and all(name_of(it) in (Topic.CARDS, Topic.CARDS_OF) for it in topics)
 
 
 listener = Listener()

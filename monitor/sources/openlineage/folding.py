@@ -35,7 +35,10 @@ from monitor.store.removal import remove_named_runs
 from monitor.store.write import store
 
 MOST_EVENTS = 50_000
-GATHER_SECONDS, POOLED_GATHER_SECONDS, CHECK_SECONDS = 0.15, 0.12, 1
+GATHER_SECONDS, WAKE_SECONDS, CHECK_SECONDS = 0.15, 0.12, 1
+# From the start of one write of a flood to the next. It is longer than the pause between two messages to
+# pages, so an event waits here and not there as well.
+FLOOD_BEAT = 0.4
 MANY_FACTS = 300  # in all the runs that wait: a large run, or a flood of small ones
 FACTS_PER_RUN = 20  # what writing a run costs by itself
 WORK = f"""
@@ -74,8 +77,10 @@ class EventFolder(Service):
         if not (facts := fetch(int, WORK)[0]):
             return CHECK_SECONDS
         if facts >= MANY_FACTS or time.monotonic() < self._pooled_until:  # a flood stays there while it lasts
+            next_at = time.monotonic() + FLOOD_BEAT
             write_in_pool(fold_pending)
-            self.least_rest, self._pooled_until = POOLED_GATHER_SECONDS, time.monotonic() + CHECK_SECONDS
+            self.least_rest = max(next_at - time.monotonic(), WAKE_SECONDS)
+            self._pooled_until = time.monotonic() + CHECK_SECONDS
         else:
             fold_pending()
             self.least_rest = GATHER_SECONDS
@@ -85,7 +90,7 @@ class EventFolder(Service):
 def wake_folder() -> None:
     """NOTIFY makes commits take turns, so a flood sends few. A folder that found work looks again anyway."""
     if not cache.get(Topic.EVENTS):
-        cache.put(Topic.EVENTS, True, POOLED_GATHER_SECONDS)
+        cache.put(Topic.EVENTS, True, WAKE_SECONDS)
         publish(Topic.EVENTS, channel=SERVICES)
 
 
