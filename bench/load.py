@@ -6,6 +6,7 @@ import json
 import time
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 from itertools import count, cycle
 from statistics import median, quantiles
@@ -37,6 +38,10 @@ CREATE CONSTRAINT TRIGGER note AFTER DELETE ON monitor_lineagenews
 FOLDED = """
 SELECT date_part('epoch', happened_at), date_part('epoch', min(at)), min(scenario)
 FROM folded GROUP BY 1 ORDER BY 1
+"""
+CARD_AGES = """
+SELECT date_part('epoch', now() - as_of) FROM analytics_storedoutlook JOIN monitor_run r ON r.id = run_id
+JOIN monitor_scenario s ON s.id = r.scenario_id WHERE namespace = 'load' AND state = 'running'
 """
 STORED = """
 WITH runs AS (
@@ -86,22 +91,29 @@ def restart_database() -> None:
     cluster.revive()
 
 
+def ages_of_cards() -> list[float]:
+    with closing(connection):  # it would not outlast the restart
+        return [age for (age,) in sql(CARD_AGES)]
+
+
 async def measure(
     server: str, sessions: list[str], token: str, seconds: int
 ) -> tuple[int, list[Viewer], list[float]]:
     viewers = [Viewer(server, *it) for it in zip(sessions, cycle(PAGES))]
     watching = [asyncio.create_task(it.watch()) for it in viewers]
-    began, sizes = time.time() + 5, []
+    began, sizes, ages = time.time() + 5, [], []
     sending = asyncio.gather(*(send(server, token, n, began, seconds) for n in range(SENDERS)))
     for tenth in range(1, 11):
         await asyncio.sleep(began + tenth * seconds / 10 - time.time())
         sizes.append(await asyncio.to_thread(memory, server_process()))
+        ages += await asyncio.to_thread(ages_of_cards)
         if tenth == 5:
             await asyncio.to_thread(restart_database)
     acknowledged = sum(await sending)
     await asyncio.sleep(5)
     for task in watching:
         task.cancel()
+    print(f"The cards of running runs were {median(ages):.1f} s old at the median, and {max(ages):.1f} s at most")
     return acknowledged, viewers, sizes
 
 

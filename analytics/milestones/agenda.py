@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from heapq import nsmallest
 from math import inf
+from typing import NamedTuple
 
 from django.utils import timezone
 
@@ -18,8 +19,14 @@ BATCH_SECONDS, AT_ONCE = 0.3, 15
 # After its cards, a scenario rests so many times as long as they took: a run that changes all the time
 # must not take all of it. A long rest is cut, but never to less than a few times the cost.
 REST, LONGEST_REST, LEAST_REST = 60, 3, 4
+SHARED_REST = 10  # nor must many together: times as long as the cards of all that rest took
 # A few scenarios are checked anyway, in turn, for a change that was never announced.
 SWEEP_SECONDS, SWEPT_AT_ONCE = 60, 50
+
+
+class _Rest(NamedTuple):
+    until: float
+    cost: float  # of its last cards
 
 
 class Agenda:
@@ -32,7 +39,7 @@ class Agenda:
         self._links, self._news = link_map(), {scenario_id for (scenario_id,) in everything}
         self._backlog: dict[int, tuple[Rank, datetime]] = {}
         self._due_at, self._stale_at = dict[int, datetime](), dict[int, datetime]()
-        self._resting: dict[int, float] = {}
+        self._resting: dict[int, _Rest] = {}
         self._swept_up_to, self._sweep_at = 0, time.monotonic() + SWEEP_SECONDS
 
     def add(self, scenario_ids: Collection[int]) -> None:
@@ -56,10 +63,11 @@ class Agenda:
         if not (chosen := news.union(nsmallest(AT_ONCE, waiting, key=self._backlog.__getitem__))):
             return {}
         costs = self._refresh(chosen, ranks)
+        shared = SHARED_REST * sum([*costs.values(), *(it.cost for it in self._resting.values())])
         for scenario_id, cost in costs.items():
-            rest = max(min(REST * cost, LONGEST_REST), LEAST_REST * cost)
+            rest = max(min(max(REST * cost, shared), LONGEST_REST), LEAST_REST * cost)
             if scenario_id not in self._backlog:
-                self._resting[scenario_id] = time.monotonic() + rest
+                self._resting[scenario_id] = _Rest(time.monotonic() + rest, cost)
         return costs
 
     def most_urgent(self) -> Rank | None:
@@ -67,7 +75,7 @@ class Agenda:
 
     def seconds_to_spare(self) -> float:
         """Until the clock brings more work."""
-        rests = [until - time.monotonic() for it, until in self._resting.items() if self._is_wanted(it)]
+        rests = [rest.until - time.monotonic() for it, rest in self._resting.items() if self._is_wanted(it)]
         moment = min([*self._due_at.values(), *self._stale_at.values()], default=None)
         return min([*rests, (moment - timezone.now()).total_seconds() if moment else inf])
 
@@ -89,7 +97,7 @@ class Agenda:
 
     def _follow_the_clock(self) -> None:
         now, moment = time.monotonic(), timezone.now()
-        self._resting = {it: until for it, until in self._resting.items() if until > now}
+        self._resting = {it: rest for it, rest in self._resting.items() if rest.until > now}
         for scenario_id in [it for it, at in self._due_at.items() if at <= moment]:
             place = Rank.ROUTINE, self._due_at.pop(scenario_id) - CLOCK_FIRST
             self._backlog[scenario_id] = min(place, self._backlog.get(scenario_id, place))

@@ -28,7 +28,7 @@ from tests.processes import until
 
 @pytest.fixture(autouse=True)
 def no_rest(db, monkeypatch):
-    monkeypatch.setattr(agenda, "REST", 0)
+    monkeypatch.setattr(agenda, "LONGEST_REST", 0)
     monkeypatch.setattr(agenda, "LEAST_REST", 0)
 
 
