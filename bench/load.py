@@ -113,7 +113,7 @@ async def measure(
     await asyncio.sleep(5)
     for task in watching:
         task.cancel()
-    print(f"The cards of running runs were {median(ages):.1f} s old at the median, and {max(ages):.1f} s at most")
+    print(f"The cards were {median(ages):.1f} s old at the median, and {max(ages):.1f} s at most")
     return acknowledged, viewers, sizes
 
 

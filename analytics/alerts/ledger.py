@@ -4,12 +4,13 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Q, TextField, Value
+from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
 
 from analytics.alerts.conditions import Condition
 from analytics.models import Alert, Notification, Receiver, Silence
+from monitor.lib.composed import composed_once
 from monitor.lib.locks import ALERTS_LOCK, take_turn
 from monitor.lib.topics import Topic, publish
 from monitor.models import Scenario
@@ -17,9 +18,19 @@ from monitor.models import Scenario
 HELD_FOR = timedelta(days=7)  # how long ago an acknowledged alert may have been raised
 
 
-@transaction.atomic
 def record(kinds: Collection[str], holding: Collection[Condition], ripe: Collection[str]) -> None:
     """`holding` is all that is true of these kinds. The `ripe` keys have held for long enough."""
+    if holding or _one_open(kinds=tuple(kinds)):
+        _record(kinds, holding, ripe)
+
+
+@composed_once
+def _one_open(*, kinds: tuple[str, ...]) -> QuerySet[Alert, tuple[int]]:
+    return Alert.objects.filter(ended_at=None, kind__in=kinds).order_by().values_list("id")[:1]
+
+
+@transaction.atomic
+def _record(kinds: Collection[str], holding: Collection[Condition], ripe: Collection[str]) -> None:
     take_turn(ALERTS_LOCK)
     now = timezone.now()
     by_key = {it.full_key: it for it in holding}

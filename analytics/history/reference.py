@@ -15,6 +15,7 @@ SHARED_TASKS = 0.8
 ENOUGH_RUNS = 3
 HABIT_SECONDS = 1800  # most starts lie this close to a usual starting time
 DAY = 86400
+SAME_DAY = dt.timedelta(hours=6)  # whatever the clocks have done meanwhile
 
 
 def comparable(earlier: Sequence[PastRun], iteration: str | None, date: dt.date, tasks: int) -> list[PastRun]:
@@ -23,9 +24,9 @@ def comparable(earlier: Sequence[PastRun], iteration: str | None, date: dt.date,
     # A code that is new each time, such as a batch number, says nothing about the kind of run.
     if len(same := [run for run in runs if run.iteration == iteration]) >= ENOUGH_RUNS:
         runs = same
-    if len(runs) < 2 * ENOUGH_RUNS:
-        return runs
     weekdays = np.array([run.day.weekday() for run in runs])
+    if len(runs) < 2 * ENOUGH_RUNS or (weekdays == weekdays[0]).all():
+        return runs
     offsets = weekday_offsets(np.log([max(run.duration, 0.001) for run in runs]), weekdays)
     alike = np.abs(offsets[weekdays] - offsets[date.weekday()]) <= LEAST_RHYTHM
     return [run for run, is_alike in zip(runs, alike, strict=True) if is_alike] or runs
@@ -40,7 +41,7 @@ def usual_start(earlier: Sequence[dt.datetime], start: dt.datetime, zone: dt.tzi
     """The scenario's usual starting time that is nearest to `start`. None if it keeps no habit."""
     local = start.astimezone(zone).replace(tzinfo=None)
     nearest: dict[int, float] = {}  # on each earlier day, how far from this time of day it started
-    for moment in earlier:
+    for moment in (it for it in earlier if abs(it - start) > SAME_DAY):
         apart = (moment.astimezone(zone).replace(tzinfo=None) - local).total_seconds()
         day = round(apart / DAY)
         if day:

@@ -13,6 +13,7 @@ from analytics.forecast.calibration import REMEMBERED_RUNS
 from analytics.milestones.backtest import POINTS, SHAPE, TRIALS, runs_to_try, trials_at
 from analytics.milestones.simulating import simulate_pooled
 from analytics.models import StoredOutlook, StoredTrial
+from monitor.lib.cache import one_round
 from monitor.lib.topics import SERVICES, publish, scenario_topics
 from monitor.models import Expectation, Run
 from monitor.services.pool import in_pool_if_busy
@@ -67,8 +68,9 @@ def _try_some(scenario_id: int, basis: str) -> bool:
         if (run.id, at) not in made
     ]
     until, new = time.monotonic() + STEP_SECONDS, list[StoredTrial]()
-    while left and not (new and time.monotonic() > until):
-        new.append(_tried(*left.pop(0), basis))
+    with one_round():  # the points of one run mostly have the same history
+        while left and not (new and time.monotonic() > until):
+            new.append(_tried(*left.pop(0), basis))
     StoredTrial.objects.bulk_create(new)
     if new and not left:
         StoredOutlook.objects.filter(scenario_id=scenario_id).update(due_at=timezone.now())

@@ -38,7 +38,7 @@ def load_situation(
     """With `at`, it holds nothing that happened later. `absent` is the run that `stored` stands for."""
     row, expected = stored.row, absent
     if absent is None:
-        take_in(row)
+        once_a_round(("taken in", row.id, row.revision), lambda: take_in(row))
         counted = next(iter(_counted(row.id)), None)
         expected = counted.expected if counted else None
         if counted and row.end_inferred and row.state == "finished" and counted.is_going(timezone.now()):

@@ -165,7 +165,8 @@ def _longer(
 
 
 def _with_most_tasks(runs: list[PastRun], day: Day) -> Found:
-    timings = timings_of([it.id for it in runs])
+    ids = [it.id for it in runs]
+    timings = once_a_round(("timings", *ids), lambda: timings_of(ids))
     return list(compress(zip(runs, timings, strict=True), have_most_tasks(aligned(timings, day.ids))))
 
 

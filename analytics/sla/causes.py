@@ -3,7 +3,7 @@
 import logging
 
 import numpy as np
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from analytics.deliveries.successes import Successes
 from analytics.explaining.explanation import Explanation, explain
@@ -13,6 +13,7 @@ from analytics.runs.reference import day_of, load_reference
 from monitor.analysis.blockers import undelivered
 from monitor.analysis.critical import CriticalPath, critical_path
 from monitor.analysis.summary import column_medians
+from monitor.lib.composed import composed_once
 from monitor.lib.topics import Topic, publish
 from monitor.lib.wording import duration, plain
 from monitor.models import Run
@@ -24,9 +25,20 @@ UPSTREAM_WAITS = ("sensor", "earlier_date")
 logger = logging.getLogger(__name__)
 
 
+def _lacking() -> QuerySet[Delivery]:
+    return Delivery.objects.filter(LACKS_A_CAUSE, ended_at__isnull=False)
+
+
+@composed_once
+def _one_lacking() -> QuerySet[Delivery, tuple[int]]:
+    return _lacking().order_by("-deadline").values_list("id")[:1]
+
+
 def add_causes(most: int = 20, *only: Q) -> bool:
     """The latest first. Tells whether there were any to add."""
-    lacking = Delivery.objects.filter(LACKS_A_CAUSE, *only, ended_at__isnull=False)
+    if not _one_lacking():
+        return False
+    lacking = _lacking().filter(*only)
     found = list(lacking.defer("card").order_by("-deadline")[:most])
     for it in found:
         try:

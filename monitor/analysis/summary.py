@@ -30,6 +30,7 @@ TIMING = np.dtype(
         ("critical", "?"),
     ]
 )
+ABSENT = np.array([(0, nan, nan, nan, nan, nan, nan, False, False)], TIMING).tobytes()
 SPAN = np.dtype([("start", "<f4"), ("end", "<f4"), ("place", "<i4"), ("waiting", "?")])
 
 Numbers = NDArray[np.float64]
@@ -130,24 +131,24 @@ def _delays(scheduling: Scheduling) -> dict[str, float]:
 
 def aligned(runs: list[Records], named_ids: NDArray[np.int64]) -> Records:
     """The timings as a table: a row for each run, a column for each task. An absent task has the id 0."""
-    absent = np.array([(0, nan, nan, nan, nan, nan, nan, False, False)], TIMING)
-    table = np.empty((len(runs), len(named_ids)), TIMING)
-    listed = places = np.empty(0, np.int64)
+    places, first = np.empty((len(runs), len(named_ids)), np.intp), 1
+    listed, own = b"", np.full(len(named_ids), -1)
     for row, timings in enumerate(runs):
-        # Most runs list the same tasks as the one before.
-        if not row or not np.array_equal(timings["task"], listed):
-            listed, places = timings["task"], _places(named_ids, timings["task"])
-            lacks_any = (places == len(listed)).any()
-        table[row] = (np.concatenate([timings, absent]) if lacks_any else timings).take(places)
-    return table
+        if (tasks := timings["task"].tobytes()) != listed:  # most runs list the same as the one before
+            listed, own = tasks, _places(named_ids, timings["task"])
+        places[row] = np.where(own < 0, 0, own + first)
+        first += len(timings)
+    # As plain bytes, which NumPy copies many times faster than it does the fields.
+    records = np.frombuffer(b"".join([ABSENT, *(it.tobytes() for it in runs)]), f"V{TIMING.itemsize}")
+    return records.take(places).view(TIMING)
 
 
 def _places(wanted: NDArray[np.int64], listed: NDArray[np.int64]) -> NDArray[np.intp]:
-    """One that is not listed gets the place after the last."""
+    """One that is not listed gets -1."""
     known = np.append(listed, 0)
     order = np.argsort(known, kind="stable")
     found = order[np.searchsorted(known, wanted, "right", order) - 1]
-    return np.where(known[found] == wanted, found, len(listed))
+    return np.where((known[found] == wanted) & (found < len(listed)), found, -1)
 
 
 def column_medians(table: NDArray[np.floating[Any]]) -> Numbers:

@@ -72,20 +72,22 @@ class Listener(Service):
             topics = self._gathered(self._database)
         if time.monotonic() >= self._tick_at:
             topics, self._tick_at = topics | {Topic.CLOCK}, time.monotonic() + TICK_SECONDS
-        self._was_quiet = not topics
         if topics:
             ((as_of,),) = self._database.execute("SELECT date_part('epoch', clock_timestamp())").fetchall()
             self.loop.call_soon_threadsafe(self._tell, topics, as_of)
         return 0
 
     def _gathered(self, database: psycopg.Connection) -> set[str]:
-        """While runs keep changing, their new cards go with the next change, and cause no refresh of their own."""
+        """While runs keep changing, new cards wait a moment for the next change, and share its refresh."""
         topics = topics_in(database.notifies(timeout=QUIET_SECONDS, stop_after=self._was_quiet or None))
         until = time.monotonic() + QUIET_SECONDS
         while self._changes_in_a_row > 1 and _are_cards(topics) and (left := until - time.monotonic()) > 0:
             topics |= topics_in(database.notifies(timeout=left, stop_after=1))
-        if topics:
-            self._changes_in_a_row = 0 if _are_cards(topics) else self._changes_in_a_row + 1
+        if _are_cards(topics) or (self._was_quiet and not topics):
+            self._changes_in_a_row = 0
+        elif topics:
+            self._changes_in_a_row += 1
+        self._was_quiet = not topics
         return topics
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
@@ -163,3 +164,15 @@ def test_without_a_deadline_the_record_waits_until_a_run_ends_or_moves(news, is_
     scenario_id = tell(family, "ingest", **news)
     assert scenarios_behind() == [scenario_id] * is_taken_in
     assert Run.objects.filter(state="running").exists() != (news == {"state": "cancelled"})
+
+
+@pytest.mark.parametrize(("scenarios", "seconds"), [(1, 0.6), (10, 1), (100, 3)])
+def test_a_scenario_rests_longer_among_many_that_keep_changing(monkeypatch, scenarios, seconds):
+    costs, plan = dict.fromkeys(range(scenarios), 0.01), Agenda()
+    monkeypatch.setattr(agenda, "LONGEST_REST", 3)
+    monkeypatch.setattr(agenda, "time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(plan, "_refresh", lambda *_: costs)
+    plan.add([0])
+    assert plan.work(Rank) == costs
+    plan.add([0])
+    assert (plan.work(Rank), plan.seconds_to_spare()) == ({}, pytest.approx(seconds))
