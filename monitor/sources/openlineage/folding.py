@@ -75,6 +75,7 @@ class EventFolder(Service):
 
     def step(self) -> float:
         if not (facts := fetch(int, WORK)[0]):
+            self.least_rest = WAKE_SECONDS
             return CHECK_SECONDS
         if facts >= MANY_FACTS or time.monotonic() < self._pooled_until:  # a flood stays there while it lasts
             next_at = time.monotonic() + FLOOD_BEAT

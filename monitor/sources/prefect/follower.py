@@ -51,6 +51,9 @@ class Known:
     ended_at: datetime | None = None
     note: str | None = None
 
+    def stand_ins_for(self, keys: set[str]) -> set[str]:
+        return {task for task, its in self.children.items() if any(it.id in keys for it, _ in its)}
+
 
 class PrefectFollower(WholeRuns[Client]):
     form, system, client_type = PrefectForm, SYSTEM, Client
@@ -84,6 +87,10 @@ class PrefectFollower(WholeRuns[Client]):
         stand_ins = {task for row in rows if (task := row.get("parent_task_run_id"))}
         parents = list(self._by_ids("task_runs", list(stand_ins)))
         asked = set(news)
+        if deleted := asked - {it.get("id") for it in rows}:
+            for (_, key), known in self._known.items():
+                if theirs := known.stand_ins_for(deleted):
+                    news[key] |= theirs
         for task in (it for it in parents if it.get("flow_run_id")):
             news[task["flow_run_id"]].add(task["id"])
         rows += self._by_ids("flow_runs", list(news.keys() - asked))

@@ -1,9 +1,11 @@
 """A flow run's tasks. They are kept from poll to poll, and only those that news touches are worked out."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 from itertools import pairwise
+from operator import itemgetter
 
 from monitor.documents.values import given
 from monitor.sources.prefect.account import Account
@@ -26,6 +28,7 @@ class Tasks:
         self._readers = defaultdict[str, set[str]](set)  # by id, the names whose documents rest on it
         self._awaited: set[str] = set()  # ids that tasks were called in, and that Prefect has not listed
         self._stated: dict[str, Json] = {}  # without guessed parents
+        self._pauses = [(a.timestamp, b.timestamp) for a, b in pairwise(account.states) if a.type == "PAUSED"]
         self.follow(account, account.tasks)
 
     def follow(self, account: Account, changed: Collection[str]) -> bool:
@@ -112,13 +115,13 @@ class Tasks:
 
     def _holds(self, place: int, called_at: datetime) -> list[Json]:
         """A pause held the task that was called next."""
-        pauses = [it for it in pairwise(self._it.states) if it[0].type == "PAUSED"]
-        earlier = (self._shown[it] for it in reversed(range(place if pauses else 0)))
+        if not (until := bisect_right(self._pauses, called_at, key=itemgetter(0))):
+            return []
+        earlier = (self._shown[it] for it in reversed(range(place)))
         last = next((self._it.tasks[it] for it in earlier if self._is_a_call(it)), None)
+        since = bisect_right(self._pauses, last.due_at, key=itemgetter(0)) if last else 0
         return [
-            {"started_at": paused.timestamp, "finished_at": max(called_at, resumed.timestamp)}
-            for paused, resumed in pauses
-            if paused.timestamp <= called_at and not (last and paused.timestamp <= last.due_at)
+            {"started_at": at, "finished_at": max(called_at, end)} for at, end in self._pauses[since:until]
         ]
 
     def _is_a_call(self, task_id: str) -> bool:

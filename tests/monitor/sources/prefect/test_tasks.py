@@ -1,6 +1,7 @@
 """Random news of random flows: working out only the tasks that it touches must give what all of them give."""
 
 from copy import deepcopy
+from datetime import timedelta
 from random import Random
 from unittest.mock import patch
 
@@ -73,3 +74,23 @@ def test_one_more_call_of_a_map_leaves_the_others_alone(flow):
     with patch.object(TaskReader, "document", autospec=True, side_effect=TaskReader.document) as read:
         (run,) = next(seen)["main"]
     assert (read.call_count, by_name(run)["load[100]"]["state"]) == (2, "running")
+
+
+def test_a_subflow_that_is_deleted_is_no_longer_waited_for(flow):
+    flow.begin(Random(0))
+    flow.call("sub", child="c0"), flow._move(flow.tasks[0])
+    seen = follow("prefect", flow, [flow.now + timedelta(seconds=it) for it in (0, 10, 20, 30)])
+    assert ["waits_for" in next(seen)["main"][0]["tasks"][0] for _ in range(3)] == [True] * 3
+    flow.data["flow_runs"].pop()
+    flow._tell("prefect.flow-run.deleted", {"prefect.resource.id": "prefect.flow-run.c0"}, [])
+    assert not any("waits_for" in it for it in next(seen)["main"][0]["tasks"])
+
+
+def test_a_pause_holds_only_the_task_that_was_called_next(flow):
+    flow.begin(Random(0))
+    times = [flow.now + timedelta(seconds=it) for it in range(1, 6)]
+    for flow.now, step in zip(times, ["a", "PAUSED", "RUNNING", "b", "c"], strict=True):
+        flow._set(flow.run, step) if step.isupper() else flow.call(step)
+    (run,) = next(follow("prefect", flow, [flow.now]))["main"]
+    hold = {"started_at": times[1], "finished_at": times[3]}
+    assert [it.get("holds") for it in run["tasks"]] == [None, [hold], None]
