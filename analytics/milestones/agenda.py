@@ -26,6 +26,7 @@ SWEEP_SECONDS, SWEPT_AT_ONCE = 60, 50
 
 class _Rest(NamedTuple):
     until: float
+    least_until: float  # for a failure or a run's end
     cost: float  # of its last cards
 
 
@@ -54,20 +55,21 @@ class Agenda:
         """Gives the seconds spent on each scenario that has got new cards."""
         self._follow_the_clock()
         self._follow_the_links()
-        news = self._news - self._resting.keys()
-        self._news -= news
-        if len(news) > AT_ONCE:
-            self._refresh(news, ranks=())
-            news = set()
+        heard, self._news = self._news, set()
+        news = heard - self._resting.keys()
+        news = set() if len(news) > AT_ONCE else news
+        if others := heard - news:  # only ranked for now
+            self._refresh(others, ranks=())
         waiting = [it for it in self._waiting() if self._backlog[it][0] in ranks]
         if not (chosen := news.union(nsmallest(AT_ONCE, waiting, key=self._backlog.__getitem__))):
             return {}
         costs = self._refresh(chosen, ranks)
         shared = SHARED_REST * sum([*costs.values(), *(it.cost for it in self._resting.values())])
         for scenario_id, cost in costs.items():
-            rest = max(min(max(REST * cost, shared), LONGEST_REST), LEAST_REST * cost)
+            least, now = LEAST_REST * cost, time.monotonic()
+            rest = max(min(max(REST * cost, shared), LONGEST_REST), least)
             if scenario_id not in self._backlog:
-                self._resting[scenario_id] = _Rest(time.monotonic() + rest, cost)
+                self._resting[scenario_id] = _Rest(now + rest, now + least, cost)
         return costs
 
     def most_urgent(self) -> Rank | None:
@@ -75,15 +77,17 @@ class Agenda:
 
     def seconds_to_spare(self) -> float:
         """Until the clock brings more work."""
-        rests = [rest.until - time.monotonic() for it, rest in self._resting.items() if self._is_wanted(it)]
+        rests = [self._rest_left(it) for it in self._resting if it in self._backlog]
         moment = min([*self._due_at.values(), *self._stale_at.values()], default=None)
         return min([*rests, (moment - timezone.now()).total_seconds() if moment else inf])
 
-    def _is_wanted(self, scenario_id: int) -> bool:
-        return scenario_id in self._news or scenario_id in self._backlog
+    def _rest_left(self, scenario_id: int) -> float:
+        rest, is_urgent = self._resting[scenario_id], self._backlog[scenario_id][0] <= Rank.ENDED
+        return (rest.least_until if is_urgent else rest.until) - time.monotonic()
 
     def _waiting(self) -> Collection[int]:
-        return self._backlog.keys() - self._resting.keys()
+        resting = self._backlog.keys() & self._resting.keys()
+        return self._backlog.keys() - {it for it in resting if self._rest_left(it) > 0}
 
     def _refresh(self, scenario_ids: set[int], ranks: Collection[Rank]) -> dict[int, float]:
         done = in_pool_if_busy(_refresh, self._links.stamp, scenario_ids, list(ranks), BATCH_SECONDS)

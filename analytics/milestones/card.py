@@ -66,6 +66,12 @@ class Card:
     def is_late(self) -> bool:
         return bool(self.deadline and self.estimated_finish and self.estimated_finish > self.deadline)
 
+    @property
+    def is_under_way(self) -> bool:
+        """It was made while its run was still working towards it."""
+        is_worked_on = bool(self.blocker and self.blocker.state == "running")
+        return not self.reached and (is_worked_on or self.estimated_finish is not None)
+
     def withdraw_estimate(self) -> None:
         """With all that follows from it."""
         self.reached, self.miss_probability = False, None

@@ -31,9 +31,11 @@ def card_of(delivery: Delivery) -> Card:
     card.expected_at = card.expected_at or (None if delivery.has_run else delivery.planned_at)
     if delivery.ended_at or status == "excused":
         _give_outcome(card, delivery)
-    elif status != card.status or not card.text:
+    elif status != card.status or not card.text or (delivery.is_stopped and card.is_under_way):
         without = "No estimate yet" if delivery.has_run else "Not started yet"
         card.status, card.text = status, WITHOUT_A_FORECAST.get(status, without)
+        if delivery.is_stopped and card.is_under_way:
+            card.blocker = None
         if not (status == "late" and card.is_late and not delivery.is_stopped):
             card.withdraw_estimate()
         card.miss_probability = 1.0 if status == "late" else None
@@ -112,8 +114,8 @@ def _give_outcome(card: Card, delivery: Delivery) -> None:
     elif not delivery.has_run and delivery.ended_at:
         card.text = "No run came"
         card.withdraw_estimate()
-    elif card.status == "met" or not card.text:
-        card.text = "Its run ended without it"
+    elif card.status == "met" or not card.text or (delivery.is_stopped and card.is_under_way):
+        card.text, card.blocker = "Its run ended without it", None
         card.withdraw_estimate()
     card.status = delivery.status  # type: ignore[assignment]
     card.miss_probability = float(delivery.missed) if delivery.ended_at else card.miss_probability

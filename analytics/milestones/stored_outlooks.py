@@ -40,9 +40,10 @@ logger = logging.getLogger(__name__)
 
 class Rank(IntEnum):
     FAILURE = 1  # a task of it, or above it, has failed or been put right
-    CHANGED = 2  # and it is running, or a delivery of it is open
-    CHANGED_ABOVE = 3  # its run is not due yet
-    ROUTINE = 4  # the clock or its history has moved on, or it ended long ago
+    ENDED = 2  # and its cards still look ahead
+    CHANGED = 3  # and it is running, or a delivery of it is open
+    CHANGED_ABOVE = 4  # its run is not due yet
+    ROUTINE = 5  # the clock or its history has moved on, or it ended long ago
 
 
 class Job(NamedTuple):
@@ -145,12 +146,13 @@ def _urgency(
         if kept.due_at and (kept.due_at <= now or not history_due_at):
             return Rank.ROUTINE, kept.due_at - CLOCK_FIRST, kept.due_at
         return Rank.ROUTINE, now, history_due_at and min(history_due_at, kept.due_at or history_due_at)
-    # The last card of a run that has just ended is as urgent as those before it.
     if not (subject.is_owed or run.state in ACTIVE_RUN_STATES or (kept and kept.due_at)):
         return Rank.ROUTINE, run.scenario.changed_at, now
     since = kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta()) if kept else run.listed_at
     if subject.has_failures_other_than(kept.basis if kept else None):
         return Rank.FAILURE, since, now
+    if kept and kept.due_at and run.finished_at and not (subject.absent or kept.version.has_run(run)):
+        return Rank.ENDED, since, now
     return Rank.CHANGED_ABOVE if is_early else Rank.CHANGED, since, now
 
 

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from datetime import timedelta
+from math import inf
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +14,7 @@ from analytics.deliveries.record import catch_up, scenarios_behind
 from analytics.milestones import agenda
 from analytics.milestones.agenda import Agenda
 from analytics.milestones.forecaster import Forecaster
-from analytics.milestones.stored_outlooks import Rank
+from analytics.milestones.stored_outlooks import Rank, Round
 from analytics.models import Delivery, StoredOutlook
 from monitor.documents.validation import validated
 from monitor.lib.topics import scenario_topics
@@ -21,6 +22,7 @@ from monitor.models import Run, Scenario
 from monitor.services.coordinator import Coordinator
 from monitor.store.removal import remove_runs
 from monitor.store.write import store
+from tests.analytics.milestones.test_stored_outlooks import nights_until
 from tests.builders import document, save, since_start, task
 from tests.forecasting import refresh_all_outlooks
 from tests.large_estate import families_of, store_days
@@ -166,13 +168,41 @@ def test_without_a_deadline_the_record_waits_until_a_run_ends_or_moves(news, is_
     assert Run.objects.filter(state="running").exists() != (news == {"state": "cancelled"})
 
 
+@pytest.fixture
+def clock(monkeypatch):
+    """The agenda's own, which stands still. Scenarios rest."""
+    it = SimpleNamespace(now=0, monotonic=lambda: it.now)
+    for name, value in ("time", it), ("LONGEST_REST", 3), ("LEAST_REST", 4):
+        monkeypatch.setattr(agenda, name, value)
+    return it
+
+
 @pytest.mark.parametrize(("scenarios", "seconds"), [(1, 0.6), (10, 1), (100, 3)])
-def test_a_scenario_rests_longer_among_many_that_keep_changing(monkeypatch, scenarios, seconds):
-    costs, plan = dict.fromkeys(range(scenarios), 0.01), Agenda()
-    monkeypatch.setattr(agenda, "LONGEST_REST", 3)
-    monkeypatch.setattr(agenda, "time", SimpleNamespace(monotonic=lambda: 0))
-    monkeypatch.setattr(plan, "_refresh", lambda *_: costs)
+def test_a_scenario_rests_longer_among_many_that_keep_changing(clock, monkeypatch, scenarios, seconds):
+    plan, costs = Agenda(), dict.fromkeys(range(scenarios), 0.01)
+    rounds = [Round(seconds=costs), Round(left={0: (Rank.CHANGED, timezone.now())})]
+    monkeypatch.setattr(agenda, "refresh", lambda *_: rounds.pop(0))
     plan.add([0])
     assert plan.work(Rank) == costs
     plan.add([0])
     assert (plan.work(Rank), plan.seconds_to_spare()) == ({}, pytest.approx(seconds))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "state", "is_at_once"),
+    [("finished", "running", False), ("error", "running", True), ("cancelled", "cancelled", True)],
+)
+def test_a_failure_or_an_end_cuts_a_rest_short(clock, monkeypatch, outcome, state, is_at_once):
+    nights_until(5)
+    start = since_start(minutes=5)
+    row = save(task("extract", (start,)), task("load", after="extract"), task("mart"), key="today").row
+    for name, value in ("REST", inf), ("LEAST_REST", 0):
+        monkeypatch.setattr(agenda, name, value)
+    plan = Agenda()
+    assert plan.work(Rank).keys() == {row.scenario_id}
+    save(task("extract", (start, start + 60, outcome)), key="today", state=state)
+    plan.add([row.scenario_id])
+    assert bool(plan.work(Rank)) == is_at_once
+    clock.now += 3
+    assert bool(plan.work(Rank)) != is_at_once
+    assert StoredOutlook.objects.get(run_id=row.id).revision == row.revision + 1

@@ -262,17 +262,20 @@ def test_a_run_of_a_few_chosen_tasks_hides_no_deadline(admin, minutes_ago):
 
 
 @pytest.mark.parametrize("state", ["cancelled", "error"])
-def test_a_run_that_stops_loses_its_estimate_before_the_forecaster_has_seen_it(viewer, state):
-    nights_until(5, deadline="+40m")
+@pytest.mark.parametrize(("deadline", "status"), [("+40m", "blocked"), ("+2m", "missed")])
+def test_a_run_that_stops_loses_its_estimate_before_the_forecaster_has_seen_it(
+    viewer, state, deadline, status
+):
+    nights_until(5, deadline=deadline)
     start = since_start(minutes=5)
     tasks = task("extract", (start,)), task("load", after="extract"), task("mart", after="load")
-    save(*tasks, key="today", milestones=[{"name": "Mart", "tasks": ["mart"], "deadline": "+40m"}])
+    save(*tasks, key="today", milestones=[{"name": "Mart", "tasks": ["mart"], "deadline": deadline}])
     assert current(viewer)[0]["estimated_finish"]
     save(task("extract", (start, start + 60, state)), key="today", state=state)
     record.catch_up()
     (found,) = viewer.get("/api/v1/milestones/").json()["results"]
-    estimate = [found[it] for it in ("estimated_finish", "earliest", "latest", "miss_probability")]
-    assert (found["status"], estimate) == ("blocked", [None] * 4)
+    assert [found[it] for it in ("estimated_finish", "earliest", "latest", "blocker")] == [None] * 4
+    assert (found["status"], found["miss_probability"]) == (status, 1 if status == "missed" else None)
     assert "Its run ended without it" in text_of(viewer.get("/"))
 
 
