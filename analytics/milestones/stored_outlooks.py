@@ -33,6 +33,7 @@ from monitor.store.versions import version_of
 
 CLOCK_STEP, SHORTEST_STEP = timedelta(seconds=15), timedelta(seconds=2)
 AFTER_A_FAULT = timedelta(minutes=5)
+HEAD_START = timedelta(minutes=1)  # of cards with a deadline, within their rank
 CLOCK_FIRST = timedelta(minutes=1)  # the head start of a running run over other routine work
 
 logger = logging.getLogger(__name__)
@@ -148,7 +149,8 @@ def _urgency(
         return Rank.ROUTINE, now, history_due_at and min(history_due_at, kept.due_at or history_due_at)
     if not (subject.is_owed or run.state in ACTIVE_RUN_STATES or (kept and kept.due_at)):
         return Rank.ROUTINE, run.scenario.changed_at, now
-    since = kept.as_of - (4 * CLOCK_STEP if kept.has_deadline else timedelta()) if kept else run.listed_at
+    # A run without cards may have a deadline too.
+    since = (kept.as_of if kept else min(run.listed_at, now)) - HEAD_START * (not kept or kept.has_deadline)
     if subject.has_failures_other_than(kept.basis if kept else None):
         return Rank.FAILURE, since, now
     if kept and kept.due_at and run.finished_at and not (subject.absent or kept.version.has_run(run)):

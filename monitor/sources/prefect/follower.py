@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
@@ -16,6 +15,7 @@ from monitor.sources.prefect.account import Account, Children
 from monitor.sources.prefect.catalogue import Catalogue
 from monitor.sources.prefect.client import PAGE, Client, any_of
 from monitor.sources.prefect.document import run_document
+from monitor.sources.prefect.known import Known
 from monitor.sources.prefect.limits import ACQUIRED, RELEASED, Limits
 from monitor.sources.prefect.naming import function_of
 from monitor.sources.prefect.replies import FlowRun, State, TaskRun
@@ -37,22 +37,6 @@ NEWS = {
     "prefix": ["prefect.flow-run.", "prefect.task-run.", ACQUIRED, RELEASED],
     "exclude_name": ["prefect.flow-run.heartbeat"],
 }
-
-
-@dataclass
-class Known:
-    limits: Limits
-    tasks: dict[str, TaskRun] = field(default_factory=dict)
-    tries: dict[str, list[Json]] = field(default_factory=dict)
-    children: dict[str, Children] = field(default_factory=dict)
-    functions: set[str] = field(default_factory=set)  # after which its tasks may be named
-    worked_out: Tasks | None = None
-    states: list[State] = field(default_factory=list)
-    ended_at: datetime | None = None
-    note: str | None = None
-
-    def stand_ins_for(self, keys: set[str]) -> set[str]:
-        return {task for task, its in self.children.items() if any(it.id in keys for it, _ in its)}
 
 
 class PrefectFollower(WholeRuns[Client]):
@@ -162,8 +146,7 @@ class PrefectFollower(WholeRuns[Client]):
         news, known = self._news.pop(run.id, None), self._known.get(run_id)
         rows: Iterable[dict[str, Any]]
         if known and news is not None and known.ended_at == run.ended_at:
-            # A subflow's events also name the task that stands in for it, which is another run's.
-            rows = (it for it in self._by_ids("task_runs", sorted(news)) if it.get("flow_run_id") == run.id)
+            rows = self._latest_rows(run.id, known, news)
         else:
             rows = self.client.rows("task_runs", task_runs={"flow_run_id": any_of([run.id])}, sort="ID_DESC")
         known = self._known[run_id] = known or Known(Limits(self.client))
@@ -188,14 +171,21 @@ class PrefectFollower(WholeRuns[Client]):
         known.worked_out = tasks if tasks and tasks.follow(account, changed) else Tasks(account)
         return run_document(account, known.worked_out)
 
+    def _latest_rows(self, key: str, known: Known, news: set[str]) -> Iterator[dict[str, Any]]:
+        """Prefect lists its events seconds late, so the latest calls and the running tasks are read too."""
+        wanted = {"flow_run_id": any_of([key]), "expected_start_time": {"after_": known.last_call_at}}
+        latest = {it.get("id"): it for it in self.client.rows("task_runs", task_runs=wanted, sort="ID_DESC")}
+        others = self._by_ids("task_runs", sorted((news | known.running) - latest.keys()))
+        # A subflow's events also name the task that stands in for it, which is another run's.
+        return (it for it in (*latest.values(), *others) if it.get("flow_run_id") == key)
+
     def _take_tasks(self, known: Known, tasks: list[TaskRun]) -> set[str]:
         """Returns the ids of those that have changed."""
         changed, children = set[str](), self._children([it.id for it in tasks if it.child_id])
         for task in tasks:
             if task != known.tasks.get(task.id) or _lacks_an_error(known.tries[task.id]):
                 tries = [] if task.child_id and not task.ended_at else tries_of(task, self.client)
-                known.tasks[task.id], known.tries[task.id] = task, tries
-                known.functions.add(function_of(task))
+                known.add(task, tries)
                 changed.add(task.id)
             if (its := children.get(task.id, [])) != known.children.get(task.id, []):
                 known.children[task.id] = its

@@ -20,7 +20,23 @@ class TaskReader:
     names: Mapping[str, str]  # by id
 
     def document(self, task: TaskRun, following: TaskRun | None) -> Json:
-        return self._stand_in(task, following) if task.child_id else self._task(task)
+        found = self._stand_in(task, following) if task.child_id else self._task(task)
+        if found["state"] == "error" and self._may_be_called_again(task):
+            found["retry_limit"] = max(found["retry_limit"], len(found["attempts"]) + 1)
+        return found
+
+    def _may_be_called_again(self, task: TaskRun) -> bool:
+        """By a later try of the flow, which has begun or is still to be had."""
+        run = self.it.run
+        is_of_an_earlier_try = self._flow_try_of(task) < run.run_count
+        return not run.ended_at and (
+            is_of_an_earlier_try or 0 < run.run_count <= (run.empirical_policy.retries or 0)
+        )
+
+    def _flow_try_of(self, task: TaskRun) -> int:
+        """Some rows do not say."""
+        tries = attempts_in(self.it.run.id, self.it.states, [])
+        return task.flow_run_run_count or sum(it["started_at"] <= task.due_at for it in tries) or 1
 
     def rests_on(self, task: TaskRun) -> list[str]:
         """The ids of the other tasks that its document reads, but for the following one."""

@@ -38,6 +38,7 @@ class AnyRun(Reply):
     end_time: AwareDatetime | None = None
     run_count: int = 0
     tags: list[str] = []
+    empirical_policy: Policy = Policy()
 
     @property
     def due_at(self) -> datetime:
@@ -76,7 +77,6 @@ class TaskRun(AnyRun):
     dynamic_key: str = ""
     task_inputs: dict[str, list[Input]] = {}
     flow_run_run_count: int = 0
-    empirical_policy: Policy = Policy()
 
     @property
     def child_id(self) -> str | None:

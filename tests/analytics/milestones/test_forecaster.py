@@ -206,3 +206,18 @@ def test_a_failure_or_an_end_cuts_a_rest_short(clock, monkeypatch, outcome, stat
     clock.now += 3
     assert bool(plan.work(Rank)) != is_at_once
     assert StoredOutlook.objects.get(run_id=row.id).revision == row.revision + 1
+
+
+def test_a_runs_first_cards_come_before_newer_ones_are_renewed(monkeypatch):
+    def begin(name, seconds):
+        milestones = [{"name": "End", "tasks": ["b"], "deadline": "+1h"}]
+        started = task("a", (since_start(seconds=seconds),)), task("b", after="a")
+        return save(*started, scenario=name, milestones=milestones).row.scenario_id
+
+    served = begin("served", 30)
+    plan, new = settled(), begin("new", 20)
+    save(task("c"), scenario="served")
+    catch_up()
+    monkeypatch.setattr(agenda, "BATCH_SECONDS", 0)
+    plan.add([served, new])
+    assert plan.work(Rank).keys() == {new}

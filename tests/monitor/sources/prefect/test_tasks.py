@@ -94,3 +94,35 @@ def test_a_pause_holds_only_the_task_that_was_called_next(flow):
     (run,) = next(follow("prefect", flow, [flow.now]))["main"]
     hold = {"started_at": times[1], "finished_at": times[3]}
     assert [it.get("holds") for it in run["tasks"]] == [None, [hold], None]
+
+
+def test_tasks_whose_events_prefect_has_yet_to_list_are_read_with_other_news(flow):
+    flow.begin(Random(0))
+    flow.call("a")
+    seen = follow("prefect", flow, [flow.now + timedelta(seconds=it) for it in (0, 10, 20, 30)])
+    next(seen), next(seen), next(seen), flow.call("b")
+    listed = list(flow.data["events"])
+    flow._set(flow.tasks[0], "COMPLETED"), flow.call("c")
+    flow.data["events"] = listed
+    assert [it["state"] for it in next(seen)["main"][0]["tasks"]] == ["finished", "running", "running"]
+
+
+@pytest.mark.parametrize("row_tells_its_try", [True, False])
+def test_a_failed_task_blocks_nothing_while_the_flow_may_call_it_again(flow, row_tells_its_try):
+    def has_a_try_left(*flow_states, call=None):
+        flow.now += timedelta(seconds=1)
+        for kind in flow_states:
+            flow._set(flow.run, kind)
+        if call:
+            flow.call(call, **{} if row_tells_its_try else {"flow_run_run_count": 0})
+            flow._set(flow.tasks[-1], "FAILED")
+        boom = by_name(next(seen)["main"][0])["boom"]
+        return boom["retry_limit"] > len(boom["attempts"])
+
+    flow.begin(Random(0))
+    flow.run["empirical_policy"] = {"retries": 1}
+    seen = follow("prefect", flow, iter(lambda: flow.now, None))
+    assert [has_a_try_left(call="boom"), has_a_try_left("SCHEDULED"), has_a_try_left("RUNNING")] == [True] * 3
+    if row_tells_its_try:
+        assert not has_a_try_left(call="boom")
+    assert not has_a_try_left("FAILED")
