@@ -135,7 +135,7 @@ def by_dagsters_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Upd
                 yield follower.poll
 
 
-def by_prefects_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
+def by_prefects_poll(dag: MadeUpDag, done: list[str], to_come: list[str], gathered: bool = False) -> Updates:
     """One task, and then a map over all the others. Prefect has a task only once it has been called."""
     prefect, size = Prefect(), len(dag.children)
     run, called = prefect.data["flow_runs"][0], prefect.data["task_runs"][0]
@@ -158,6 +158,12 @@ def by_prefects_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Upd
         return called | times | names | {"flow_run_id": dag.name, "state": state}
 
     tasks += [row(it, it != size - TASKS_MEASURED - 1) for it in range(size - TASKS_MEASURED)]
+    if gathered:
+        waiting = {"id": "total", "name": "total", "task_key": "total", "start_time": None}
+        inputs = {"task_inputs": {"x": [{"id": f"{it:05}"} for it in range(1, size)]}}
+        tasks.append(
+            row(1, False) | waiting | inputs | {"state": {"type": "PENDING", "timestamp": str(began)}}
+        )
     prefect.now = began + timedelta(seconds=10 * size)
     with listening(prefect):
         source = saved_source(dag.name, "prefect", url=prefect.url)
@@ -173,6 +179,11 @@ def by_prefects_poll(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Upd
                 yield follower.poll
 
 
+def with_a_task_after_the_map(dag: MadeUpDag, done: list[str], to_come: list[str]) -> Updates:
+    """Prefect lists that one at once, so each call of the map gives it another parent."""
+    return by_prefects_poll(dag, done, to_come, gathered=True)
+
+
 def measure(way: Callable[..., Updates]) -> None:
     times: dict[int, list[float]] = {size: [] for size in SIZES}
     for number, size in enumerate(SIZES * ROUNDS):
@@ -184,7 +195,7 @@ def measure(way: Callable[..., Updates]) -> None:
         )
     small, large = ([average(its) for average in (median, mean)] for its in times.values())
     print(
-        f"{way.__name__:20} median {small[0] * 1000:5.1f} ms and {large[0] * 1000:5.1f} ms,"
+        f"{way.__name__:25} median {small[0] * 1000:5.1f} ms and {large[0] * 1000:5.1f} ms,"
         f" {large[0] / small[0]:.2f}×; mean {large[1] / small[1]:.2f}× {verdict(large[1] / small[1], 1.5)}",
         flush=True,
     )
@@ -202,5 +213,6 @@ if __name__ == "__main__":
             by_poll,
             by_dagsters_poll,
             by_prefects_poll,
+            with_a_task_after_the_map,
         ):
             measure(way)

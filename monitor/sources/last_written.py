@@ -40,9 +40,20 @@ class LastWritten:
         ]
         if not all(old["name"] == new["name"] and _tries(old) <= _tries(new) for old, new in changed):
             return None
-        tasks = [*(new for _, new in changed), *after[len(before) :]]
+        added = after[len(before) :]
+        gained = {new["name"]: more for old, new in changed if (more := _gained_parents(old, new, added))}
+        tasks = [new | {"after": []} if new["name"] in gained else new for _, new in changed] + added
         part = validated({it: document[it] for it in CARRIED if it in document} | {"tasks": tasks})
-        return Update(part, _with_tasks_and_caveat, revision=self.revision)
+        for task in (it for it in part["tasks"] if it["name"] in gained):
+            del task["after"]
+        return Update(part, _with_tasks_and_caveat, revision=self.revision, gained=gained)
+
+
+def _gained_parents(old: Json, new: Json, added: list[Json]) -> list[str]:
+    """The task after a map may be listed before the map's own tasks, and get them one by one."""
+    had, has = old.get("after", []), new.get("after", [])
+    more: list[str] = has[len(had) :]
+    return more if more and has[: len(had)] == had and {it["name"] for it in added} >= set(more) else []
 
 
 def _with_tasks_and_caveat(stored: RunDocument, incoming: RunDocument) -> RunDocument:

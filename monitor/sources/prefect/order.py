@@ -39,18 +39,18 @@ class Order:
     def take(self, calls: Iterable[Call]) -> set[str]:
         """Takes the calls that have changed, and new ones in their order. Returns whose guess may differ."""
         known, last_start = len(self.calls), self._starts[-1]
-        first = first_with_other_parents = known
+        first, with_other_parents = known, list[Call]()
         for call in calls:
             if (place := self._places.get(call.name)) is None:
                 self._append(call)
             elif (before := self.calls[place]) != call:
                 self.calls[place], first = call, min(first, place)
-                if before.parents != call.parents:
-                    first_with_other_parents = min(first_with_other_parents, place)
+                with_other_parents += [before, call] if before.parents != call.parents else []
         batches = len(self._starts)
         self._judge(first)
         is_same_batch = first >= last_start and len(self._starts) == batches
-        if is_same_batch and first_with_other_parents == known and self._extend(known):
+        has_same_roots = not self._roots_of(with_other_parents, last_start, len(self.calls))
+        if is_same_batch and has_same_roots and self._extend(known):
             return {it.name for it in self.calls[known:]}
         return self._guess(min(first, last_start))
 

@@ -1,6 +1,7 @@
 """The parts of Prefect's replies that we use."""
 
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AwareDatetime
@@ -83,7 +84,7 @@ class TaskRun(AnyRun):
         """A subflow, or a run of another deployment, has a task that stands in for it."""
         return self.state.state_details.child_flow_run_id if self.state else None
 
-    @property
+    @cached_property
     def parent_ids(self) -> list[str]:
         return [it.id for name, its in self.task_inputs.items() if name != NESTED_IN for it in its if it.id]
 

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from operator import itemgetter
 
 from monitor.documents.values import given
@@ -100,17 +100,20 @@ class Tasks:
     def _one_try(self, place: int) -> Json:
         names, limits = self._names.by_id, self._it.limits
         task, *following = (self._it.tasks[it] for it in self._shown[place : place + 2])
-        name, reader, parent_ids = names[task.id], TaskReader(self._it, names), task.parent_ids
-        for other in [*reader.rests_on(task), *(it for it in parent_ids if it not in names)]:
+        name, reader = names[task.id], TaskReader(self._it, names)
+        parents = dict.fromkeys(map(names.get, task.parent_ids))  # mostly in order, which is quick to sort
+        missing = filterfalse(names.__contains__, task.parent_ids) if None in parents else ()
+        for other in [*reader.rests_on(task), *missing]:
             self._readers[other].add(name)
         if task.id in limits.slots and not limits.held_throughout(task):
             self.passed_limits[task.id] = limits.slots[task.id].limit
         else:
             self.passed_limits.pop(task.id, None)
-        parents = {names[it] for it in parent_ids if it in names} - {name}
+        # By their calls, so that one that is listed later comes last.
+        after = sorted((it for it in parents if it and it != name), key=self._places.__getitem__)
         if self._it.run.run_count > 1:  # a name may then mean another call, and make a cycle
-            parents = {it for it in parents if self._places[it][0] < self._places[name][0]}
-        own = {"name": name, "url": f"{self._it.link}/runs/task-run/{task.id}", "after": sorted(parents)}
+            after = [it for it in after if self._places[it] < self._places[name]]
+        own = {"name": name, "url": f"{self._it.link}/runs/task-run/{task.id}", "after": after}
         return given(own | reader.document(task, next(iter(following), None)))
 
     def _holds(self, place: int, called_at: datetime) -> list[Json]:

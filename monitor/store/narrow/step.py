@@ -2,7 +2,7 @@
 with one stand-in for all the other tasks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
@@ -29,6 +29,8 @@ class Update(NamedTuple):
     source: int | None = None
     revision: int | None = None  # that the stored run must still have
     inferred: Collection[str] = ()  # children whose state the source works out, once their parents are done
+    # New tasks that a stored one gets as its last parents. The document has it too, without its parents.
+    gained: Mapping[str, list[str]] = {}
 
 
 class ReachesFurther(Exception):
@@ -41,8 +43,8 @@ def require(condition: object) -> None:
 
 
 class Step:
-    """Raises `ReachesFurther` for an update that ends the run, moves its start, changes an edge or a link,
-    takes a completion back, or may block or unblock other tasks."""
+    """Raises `ReachesFurther` for an update that ends the run, moves its start, changes a link or an edge
+    between stored tasks, takes a completion back, or may block or unblock other tasks."""
 
     ids: Identity
 
@@ -51,7 +53,7 @@ class Step:
         incoming, self._before = _without_edges(update.document), run_document(part.row)
         milestones = self._before.pop("milestones", None)
         require(incoming.pop("milestones", milestones) == milestones)
-        self.new = self._new_tasks(update.document["tasks"])
+        self.new, self._gained = self._new_tasks(update.document["tasks"]), update.gained
         stand_in: TaskDocument = {"name": THE_REST, "state": "running", "after": [], "attempts": []}
         old = [part.tasks[it["name"]] for it in incoming["tasks"] if it["name"] in part.tasks]
         self._before["tasks"] = [stand_in, *old]
@@ -73,8 +75,12 @@ class Step:
             if self._is_completed(it["name"])
             for child in part.places[it["name"]].children or ()
         )
+        self._levels = {name: it.level for name, it in part.places.items()}
+        for name in (it for it in self._order if it in self.new):
+            self._levels[name] = self._level_after(self.new[name])
         self._check_the_run()
         self._check_the_tasks(update.inferred)
+        self._check_the_gains()
 
     def rows(self, named_ids: dict[str, int], fresh: Iterator[int]) -> tuple[Rows, Rows]:
         """As stored, and as they become."""
@@ -101,7 +107,8 @@ class Step:
     def neighbours(self) -> list[tuple[int, int, int, str | None]]:
         """By run and named task: how many more parents have completed, and the new children as an array."""
         children, named = defaultdict(list), self.ids.named_tasks
-        for name, after in self.new.items():
+        gains = sorted(self._gained.items(), key=lambda it: self.part.places[it[0]].position)
+        for name, after in (*gains, *self.new.items()):
             for parent in (it for it in after if not self._is_completed(it)):
                 children[named[parent]].append(str(named[name]))
         arrays = {parent: "{" + ",".join(its) + "}" for parent, its in children.items()}
@@ -156,20 +163,37 @@ class Step:
         for name in inferred:
             require(name in part.tasks and self._completed_parents(name) < part.places[name].total_parents)
 
+    def _check_the_gains(self) -> None:
+        """No level may change but the task's own. That also rules out a cycle."""
+        for name, more in self._gained.items():
+            require(name in self.part.tasks and self.new.keys() >= set(more))
+            require(self.part.tasks[name]["state"] == self.tasks[name]["state"] == "waiting")
+            has_children = self.part.places[name].children or any(name in it for it in self.new.values())
+            require(not has_children or self._level_after(more) <= self._levels[name])
+
+    def _level_after(self, parents: list[str]) -> int:
+        return max((self._levels[it] for it in parents), default=-1) + 1
+
     def _completed_parents(self, name: str) -> int:
         return self.part.places[name].completed_parents + self._released[self.part.named_ids[name]]
 
     def _edge_count(self) -> int:
-        return (self.part.row.edge_count or 0) + sum(map(len, self.new.values()))
+        return (self.part.row.edge_count or 0) + sum(map(len, [*self.new.values(), *self._gained.values()]))
 
     def _with_new(self, places: dict[str, Place]) -> dict[str, Place]:
-        positions = {name: at for at, name in enumerate(self.new, self.part.row.task_count)}
-        for name in (it for it in self._order if it in self.new):
-            after = self.new[name]
+        for name, more in self._gained.items():
+            old = places[name]
+            places[name] = old._replace(
+                parents=old.parents + [self.ids.named_tasks[it] for it in more],
+                level=max(old.level, self._level_after(more)),
+                total_parents=old.total_parents + len(more),
+                completed_parents=old.completed_parents + sum(map(self._is_completed, more)),
+            )
+        for position, (name, after) in enumerate(self.new.items(), self.part.row.task_count):
             places[name] = Place(
-                positions[name],
+                position,
                 [self.ids.named_tasks[it] for it in after],
-                level=max((places[it].level for it in after), default=-1) + 1,
+                level=self._levels[name],
                 total_parents=len(after),
                 completed_parents=sum(map(self._is_completed, after)),
                 blocked=False,
