@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from monitor.documents.states import MilestoneStatus, TaskState
+from monitor.documents.states import BLOCKING_STATES, MilestoneStatus, TaskState
 from monitor.lib.wording import duration
 
 SHORT_RUN_SECONDS = 1200  # its times are given with their seconds
@@ -71,6 +71,9 @@ class Card:
         """It was made while its run was still working towards it."""
         is_worked_on = bool(self.blocker and self.blocker.state == "running")
         return not self.reached and (is_worked_on or self.estimated_finish is not None)
+
+    def keep_only_a_failed_blocker(self) -> None:
+        self.blocker = self.blocker if self.blocker and self.blocker.state in BLOCKING_STATES else None
 
     def withdraw_estimate(self) -> None:
         """With all that follows from it."""

@@ -35,7 +35,7 @@ def card_of(delivery: Delivery) -> Card:
         without = "No estimate yet" if delivery.has_run else "Not started yet"
         card.status, card.text = status, WITHOUT_A_FORECAST.get(status, without)
         if delivery.is_stopped and card.is_under_way:
-            card.blocker = None
+            card.keep_only_a_failed_blocker()
         if not (status == "late" and card.is_late and not delivery.is_stopped):
             card.withdraw_estimate()
         card.miss_probability = 1.0 if status == "late" else None
@@ -115,7 +115,8 @@ def _give_outcome(card: Card, delivery: Delivery) -> None:
         card.text = "No run came"
         card.withdraw_estimate()
     elif card.status == "met" or not card.text or (delivery.is_stopped and card.is_under_way):
-        card.text, card.blocker = "Its run ended without it", None
+        card.text = "Its run ended without it"
+        card.keep_only_a_failed_blocker()
         card.withdraw_estimate()
     card.status = delivery.status  # type: ignore[assignment]
     card.miss_probability = float(delivery.missed) if delivery.ended_at else card.miss_probability

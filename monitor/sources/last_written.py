@@ -52,7 +52,7 @@ class LastWritten:
 def _gained_parents(old: Json, new: Json, added: list[Json]) -> list[str]:
     """The task after a map may be listed before the map's own tasks, and get them one by one."""
     had, has = old.get("after", []), new.get("after", [])
-    more: list[str] = has[len(had) :]
+    more = list[str](dict.fromkeys(has[len(had) :]))
     return more if more and has[: len(had)] == had and {it["name"] for it in added} >= set(more) else []
 
 

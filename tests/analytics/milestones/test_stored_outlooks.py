@@ -279,6 +279,20 @@ def test_a_run_that_stops_loses_its_estimate_before_the_forecaster_has_seen_it(
     assert "Its run ended without it" in text_of(viewer.get("/"))
 
 
+@pytest.mark.parametrize("deadline", ["+40m", "+2m"])
+def test_a_run_that_fails_while_it_awaits_a_retry_still_names_that_task(viewer, deadline):
+    nights_until(5, deadline=deadline)
+    start = since_start(minutes=5)
+    failed = task("extract", (start, start + 290, "error"), retry_limit=2)
+    tasks = failed, task("load", after="extract"), task("mart", after="load")
+    save(*tasks, key="today", milestones=[{"name": "Mart", "tasks": ["mart"], "deadline": deadline}])
+    assert current(viewer)[0]["estimated_finish"]
+    save(key="today", state="error")
+    record.catch_up()
+    (found,) = viewer.get("/api/v1/milestones/").json()["results"]
+    assert (found["estimated_finish"], "extract" in str(found["blocker"])) == (None, True)
+
+
 def test_a_failure_keeps_its_card_while_its_deadline_lies_ahead(viewer):
     def hourly(minutes_ago, deadline, *end):
         start = since_start(minutes=minutes_ago)

@@ -139,3 +139,9 @@ def test_a_gained_parent_that_makes_a_cycle_is_refused():
     first, waiting = task("a", (0,)), task("b", after="a")
     later = running(first, task("b", after="a c"), task("c", after="b"))
     assert "cycle" in list(writing([running(first, waiting), later])())[-1]
+
+
+def test_a_gained_parent_that_is_named_twice_is_one_edge():
+    first = task("a", (0,))
+    later = running(first, task("b", after="a c c"), task("c", (1,)))
+    assert narrow_share(writing([running(first, task("b", after="a")), later])) == 1 / 2
