@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from math import inf
 
 from django.utils import timezone
 
 from analytics.models import StoredOutlook
+from analytics.scenarios.digests import renew_digests
 from bench.graphs import run_document
 from bench.harness import (
     as_lines,
@@ -21,7 +23,7 @@ from bench.harness import (
     verdict,
 )
 from monitor.documents.validation import validated
-from monitor.models import Run
+from monitor.models import Run, Scenario
 from monitor.store.write import store
 from tasker_site.database import database
 from tests.forecasting import refresh_all_outlooks
@@ -67,6 +69,7 @@ def costs(size: int) -> tuple[float, float]:
     store([validated(nightly(number, 1)) for number in range(size)])
     sql("VACUUM ANALYZE")
     refresh_all_outlooks()
+    renew_digests(Scenario.objects.all(), inf)  # or the import's own work would count as that of the changes
     sql("VACUUM ANALYZE")
     with serving():
         processes = server_process(), database_process()
