@@ -29,7 +29,8 @@ from tasker_site.database import database
 from tests.forecasting import refresh_all_outlooks
 
 NEW, RUNNING, HISTORY = 1000, 100, 10
-SIZES, IDLE_SECONDS, CHANGES = (50, 5000), 20, 10
+# Rest and changes each take a minute, so that both have the work that comes once a minute.
+SIZES, SECONDS, CHANGES = (50, 5000), 60, 50
 
 
 def nightly(scenario: int, days_ago: int, tasks_ended: int = 6) -> dict:
@@ -75,12 +76,12 @@ def costs(size: int) -> tuple[float, float]:
         processes = server_process(), database_process()
         time.sleep(5)
         before = processor_time(*processes)
-        time.sleep(IDLE_SECONDS)
-        idle = (processor_time(*processes) - before) / IDLE_SECONDS
+        time.sleep(SECONDS)
+        idle = (processor_time(*processes) - before) / SECONDS
         began, before = time.monotonic(), processor_time(*processes)
         for number in range(CHANGES):
             store([validated(nightly(number, 0))])
-            time.sleep(1)
+            time.sleep(SECONDS / CHANGES)
         return idle, (processor_time(*processes) - before - idle * (time.monotonic() - began)) / CHANGES
 
 
